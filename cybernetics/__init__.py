@@ -1,0 +1,1 @@
+"""The ground everything stands on: wiring, organisations, boards, the audit log and model providers."""

@@ -1,0 +1,35 @@
+"""Refusals. Actions raise them; the API, the pages, the terminal and the agents each show the message."""
+
+
+class Refusal(Exception):
+    """A request that was not carried out, and stored nothing. The message names the cause."""
+
+    status = 400
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Invalid(Refusal):
+    status = 422
+
+
+class TooFast(Refusal):
+    status = 429
+
+
+class Interrupted(Exception):
+    """Work stopped in the middle because its `alive` callback said so: it was cancelled, or its lease was lost."""

@@ -1,0 +1,1 @@
+"""What an agent may do: the policy, the tools, the sandbox and the workspaces."""

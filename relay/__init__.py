@@ -1,0 +1,1 @@
+"""What has to reach a person: approvals and webhooks."""
