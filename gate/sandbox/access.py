@@ -1,0 +1,59 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from gate.sandbox.paths import within
+
+
+@dataclass(frozen=True)
+class Access:
+    """What one call needs beyond the defaults. Paths are absolute and resolved; writing includes reading."""
+
+    network: bool = False
+    read_paths: tuple[str, ...] = ()
+    write_paths: tuple[str, ...] = ()
+    unsandboxed: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.network or self.read_paths or self.write_paths or self.unsandboxed)
+
+    def __or__(self, other: "Access") -> "Access":
+        return Access(
+            network=self.network or other.network,
+            read_paths=tuple(dict.fromkeys(self.read_paths + other.read_paths)),
+            write_paths=tuple(dict.fromkeys(self.write_paths + other.write_paths)),
+            unsandboxed=self.unsandboxed or other.unsandboxed,
+        )
+
+    def covers(self, other: "Access") -> bool:
+        return (
+            (self.network or not other.network)
+            and (self.unsandboxed or not other.unsandboxed)
+            and all(within(path, *self.read_paths, *self.write_paths) for path in other.read_paths)
+            and all(within(path, *self.write_paths) for path in other.write_paths)
+        )
+
+    def describe(self) -> str:
+        """Words that follow "asks to"."""
+        parts = ["run without a sandbox"] if self.unsandboxed else []
+        parts += ["use the network"] if self.network else []
+        parts += [f"read {path}" for path in self.read_paths]
+        parts += [f"write to {path}" for path in self.write_paths]
+        return ", ".join(parts) or "use nothing beyond the sandbox"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "network": self.network,
+            "readPaths": list(self.read_paths),
+            "writePaths": list(self.write_paths),
+            "unsandboxed": self.unsandboxed,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            network=data.get("network", False),
+            read_paths=tuple(data.get("readPaths", ())),
+            write_paths=tuple(data.get("writePaths", ())),
+            unsandboxed=data.get("unsandboxed", False),
+        )

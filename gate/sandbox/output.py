@@ -1,0 +1,52 @@
+"""A command's output: the start and the end in memory, and more of it on disk."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+HEAD_BYTES = 8_000
+TAIL_BYTES = 12_000
+SAVED_BYTES = 16_000_000
+SAVED_FILES = 20
+
+
+def storable(data: bytes) -> str:
+    """Text that any database takes. Without its NULs, ASCII in UTF-16 reads as itself."""
+    return data.replace(b"\0", b"").decode(errors="replace")
+
+
+class Output:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / f"{time.time_ns()}.txt"
+        self.head = b""
+        self.tail = b""
+        self.size = 0
+        self.saved = 0
+
+    def write(self, data: bytes) -> None:
+        data = data.replace(b"\0", b"")
+        if self.size + len(data) > HEAD_BYTES + TAIL_BYTES:
+            self._save(data)
+        self.size += len(data)
+        room = HEAD_BYTES - len(self.head)
+        self.head += data[:room]
+        self.tail = (self.tail + data[room:])[-TAIL_BYTES:]
+
+    def _save(self, data: bytes) -> None:
+        if self.size <= HEAD_BYTES + TAIL_BYTES:
+            data = self.head + self.tail + data
+            for old in sorted(self.path.parent.iterdir(), reverse=True)[SAVED_FILES - 1 :]:
+                old.unlink(missing_ok=True)
+        elif self.saved < self.size:
+            return
+        # A full disk shortens the saved copy; it does not fail the command.
+        with suppress(OSError), self.path.open("ab", buffering=0) as file:
+            self.saved += file.write(data[: SAVED_BYTES - self.saved])
+
+    def text(self) -> str:
+        omitted = self.size - len(self.head) - len(self.tail)
+        if not omitted:
+            return storable(self.head + self.tail)
+        kept = "The whole output is" if self.saved == self.size else f"The first {self.saved:,} bytes are"
+        note = f"[{omitted:,} bytes left out. {kept} in {self.path} for read or grep.]"
+        return f"{storable(self.head)}\n{note}\n{storable(self.tail)}"

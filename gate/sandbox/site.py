@@ -1,0 +1,100 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+from gate.sandbox import views
+from gate.sandbox.paths import AnyPath, below, real, within
+
+
+class Backend(StrEnum):
+    BUBBLEWRAP = "bubblewrap"
+    LANDLOCK = "landlock"
+    NONE = "none"
+
+
+class Mode(StrEnum):
+    WRITE = "write"
+    READ_ONLY = "read-only"
+    THROWAWAY = "throwaway"
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one agent run, or the checks, work. Building one touches no file."""
+
+    workspace: Path  # the path that agents see
+    folder: Path  # what is really there: the workspace itself, or an isolated copy
+    private: Path  # this site's alone: scratch, full outputs and the throwaway view
+    mode: Mode
+    backend: Backend
+    hidden: tuple[Path, ...] = ()  # never reachable, never askable
+    roots: tuple[Path, ...] = ()  # paths under these may be asked for
+    read_paths: tuple[Path, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    network: bool = False
+    shell_refusal: str = ""
+
+    @property
+    def scratch(self) -> Path:
+        return self.private / "scratch"
+
+    @property
+    def outputs(self) -> Path:
+        return self.private / "outputs"
+
+    @property
+    def view(self) -> Path:
+        return self.private / "view"
+
+    @cached_property
+    def resolved(self) -> "Site":
+        """This site with no links in its paths, so that they can be compared."""
+        site = replace(
+            self,
+            workspace=real(self.workspace),
+            folder=real(self.folder),
+            private=real(self.private),
+            hidden=tuple(map(real, self.hidden)),
+            roots=tuple(map(real, self.roots)),
+        )
+        return replace(site, read_paths=tuple(real(path) for path in self.read_paths if site._may_share(path)))
+
+    def _may_share(self, path: Path) -> bool:
+        # An agent can turn a path in its workspace into a link to anywhere.
+        if any(within(real(step), self.workspace, self.folder) for step in (path, *path.parents)):
+            return False
+        target = real(path)
+        return not within(target, *self.hidden) and (target == path or within(target, *self.roots))
+
+    def hides(self, path: AnyPath) -> bool:
+        """Whether `path` is hidden. The site's own folders show through the hidden ones around them."""
+        for own in (self.scratch, self.outputs, self.workspace):
+            if within(path, own):
+                return within(path, *below(own, self.hidden))
+        return within(path, self.private, *self.hidden)
+
+    def may_ask_for(self, path: AnyPath) -> bool:
+        return within(path, *self.roots) and not self.hides(path) and not within(path, "/proc", "/sys", "/dev")
+
+    def prepare(self) -> None:
+        for folder in (self.scratch, self.outputs):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def content(self) -> Path:
+        """The folder that holds what the agent sees in its workspace now."""
+        return self.view if self.mode is Mode.THROWAWAY and self.view.exists() else self.folder
+
+    def ensure_view(self, alive: Callable[[], bool]) -> None:
+        if self.mode is Mode.THROWAWAY and not self.view.exists():
+            self.copy_to(self.view, alive)
+
+    def copy_to(self, target: Path, alive: Callable[[], bool]) -> None:
+        self.prepare()
+        views.copy(self.folder, target, (*self.hidden, self.private), alive)
+
+    def discard_view(self) -> None:
+        # The pattern also takes the half-made views that a killed worker left.
+        for folder in self.private.glob("view*"):
+            views.remove(folder)

@@ -1,0 +1,94 @@
+"""The programs and libraries that commands may read. Only the server's own set-up decides, never a workspace."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from gate.sandbox.paths import outermost, real, within
+from gate.sandbox.site import Site
+
+SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+# Parts of /usr and /etc, not the whole: deployments keep their secrets in /usr/src and /etc.
+SYSTEM = """
+    bin sbin lib lib32 lib64 nix/store sys/devices/system/cpu
+    usr/bin usr/sbin usr/lib* usr/include usr/share usr/local usr/*-linux-*
+    etc/alternatives etc/ld.so.* etc/ld-musl-* etc/passwd etc/group etc/nsswitch.conf etc/hosts etc/host.conf
+    etc/resolv.conf etc/gai.conf etc/protocols etc/services etc/localtime etc/timezone etc/os-release
+    etc/debian_version etc/mime.types etc/fonts etc/terminfo etc/python3* etc/java* etc/perl etc/php etc/R
+    etc/ssl/certs etc/ssl/cert.pem etc/ssl/openssl.cnf etc/ca-certificates etc/crypto-policies
+    etc/pki/ca-trust etc/pki/tls/certs etc/pki/tls/cert.pem etc/pki/tls/openssl.cnf
+"""
+# The variable that moves a version manager, its usual place in the home folder, and the parts that hold programs.
+MANAGERS = (
+    ("PYENV_ROOT", ".pyenv", "bin libexec plugins pyenv.d shims version versions"),
+    ("RBENV_ROOT", ".rbenv", "bin libexec plugins rbenv.d shims version versions"),
+    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", "."),
+    ("NVM_DIR", ".nvm", "alias nvm.sh nvm-exec versions"),
+    ("FNM_DIR", ".local/share/fnm", "aliases node-versions"),
+    ("ASDF_DATA_DIR", ".asdf", "installs"),
+    ("MISE_DATA_DIR", ".local/share/mise", "installs"),
+    ("RUSTUP_HOME", ".rustup", "settings.toml toolchains"),
+)
+PROGRAMS = "python python3 uv node npm pnpm yarn bun deno cargo go java ruby git make bash"
+PREFIX_PARTS = "bin lib lib64 libexec include share pkg conf pyvenv.cfg"
+
+
+@dataclass(frozen=True)
+class Toolchains:
+    paths: tuple[Path, ...]  # resolved
+    links: Mapping[Path, Path]  # other names for them, such as /bin
+    variables: Mapping[str, str]
+
+
+def toolchains(site: Site) -> Toolchains:
+    entries = [entry for entry in os.environ.get("PATH", "").split(os.pathsep) if entry.startswith("/")]
+    # A PATH entry in a workspace, such as an activated .venv, is an agent's to rewrite: its links are not followed.
+    trusted = [entry for entry in entries if not _agents_can_write(Path(entry), site)]
+    managers = tuple(os.environ.get(variable, "") for variable, _, _ in MANAGERS)
+    found = _discover(tuple(trusted), Path.home(), managers)
+    paths = tuple(path for path in found.paths if not within(path, site.workspace, *site.hidden))
+    shared = (*paths, *found.links, site.workspace, *site.read_paths)
+    usable = [entry for entry in entries if within(entry, *shared) or Path(entry) in {p.parent for p in shared}]
+    search_path = os.pathsep.join(dict.fromkeys([*usable, *SYSTEM_PATH]))
+    return Toolchains(paths, found.links, {**found.variables, "PATH": search_path})
+
+
+def _agents_can_write(entry: Path, site: Site) -> bool:
+    places = (site.workspace, site.folder, *site.hidden)
+    return within(entry, *places) or within(real(entry.parent), *places)
+
+
+@lru_cache(maxsize=16)
+def _discover(search_path: tuple[str, ...], home: Path, managers: tuple[str, ...]) -> Toolchains:
+    wanted = [path for pattern in SYSTEM.split() for path in Path("/").glob(pattern)]
+    variables = {}
+    for (variable, usual, parts), moved in zip(MANAGERS, managers, strict=True):
+        root = Path(moved) if moved else home / usual
+        if os.access(root, os.X_OK):
+            variables[variable] = str(root)
+            wanted += [root / part for part in parts.split()]
+    programs = [shutil.which(name, path=os.pathsep.join(search_path)) for name in PROGRAMS.split()]
+    for program in filter(None, [*programs, f"{sys.base_prefix}/bin/python3"]):
+        wanted += _installation(Path(program), home)
+        wanted += _installation(real(program), home)
+    targets = {path: real(path) for path in wanted if os.access(path, os.F_OK)}
+    targets = {path: target for path, target in targets.items() if not within(real(home), target)}
+    paths = outermost(targets.values())
+    links = {name: targets[name] for name in outermost(targets) if not within(name, *paths)}
+    return Toolchains(tuple(paths), links, variables)
+
+
+def _installation(program: Path, home: Path) -> Iterator[Path]:
+    """The program, and what was installed with it unless that shares a folder with the user's own files."""
+    yield program
+    prefix = program.parent.parent
+    if program.parent.name == "bin" and not within(real(home / ".local"), real(prefix)):
+        yield from (prefix / part for part in PREFIX_PARTS.split())
+    if (configuration := prefix / "pyvenv.cfg").is_file() and program.is_symlink():
+        # A virtual environment names its interpreter by a path that may itself be a link.
+        yield configuration
+        yield Path(os.path.normpath(program.parent / program.readlink()))

@@ -1,0 +1,96 @@
+"""Where a path leads in the agent's picture of the file system, and whether the agent may go there."""
+
+from pathlib import Path
+
+from gate.sandbox import Access, Backend, Mode, Site
+from gate.sandbox.paths import within
+from gate.sandbox.toolchains import toolchains
+from gate.tools.base import ToolError
+
+MAX_LINKS = 40
+
+
+def locate(site: Site, text: str) -> Path:
+    """The absolute path, without links, that `text` means to the agent. It need not exist."""
+    if text == "~" or text.startswith("~/"):
+        text = f"{site.scratch}{text[1:]}"
+    pending = list(reversed((site.workspace / text).parts))
+    path, links = Path("/"), 0
+    while pending:
+        part = pending.pop()
+        step = path.parent if part == ".." else Path("/") if part.startswith("/") else path / part
+        if site.backend is not Backend.BUBBLEWRAP and step in (site.folder, site.view):
+            step = site.workspace  # where nothing is mounted, commands print these real names
+        if (target := _link_target(site, step)) is None:
+            path = step
+        elif (links := links + 1) > MAX_LINKS:
+            raise ToolError(f"{text} leads through too many symbolic links.")
+        else:
+            pending += reversed(target.parts)
+    return path
+
+
+def _link_target(site: Site, path: Path) -> Path | None:
+    try:
+        target = on_disk(site, path).readlink()
+    except OSError:
+        return None
+    return None if site.hides(path) else target
+
+
+def on_disk(site: Site, path: Path) -> Path:
+    """Where a located path really is."""
+    if within(path, site.workspace) and not within(path, site.scratch, site.outputs):
+        return site.content() / path.relative_to(site.workspace)
+    return path
+
+
+def shown(site: Site, path: Path) -> str:
+    return str(path.relative_to(site.workspace) if within(path, site.workspace) else path)
+
+
+def to_read(site: Site, path: Path) -> Access:
+    if site.hides(path):
+        raise _out_of_reach(site, path)
+    if within(path, site.workspace, site.scratch, site.outputs, *site.read_paths):
+        return Access()
+    if within(path, *toolchains(site).paths):
+        return Access()
+    if not site.may_ask_for(path):
+        raise _out_of_reach(site, path)
+    return Access(read_paths=(str(path),))
+
+
+def to_write(site: Site, path: Path) -> Access:
+    if site.hides(path) or within(path, site.outputs):
+        raise _out_of_reach(site, path)
+    if within(path, site.scratch):
+        return Access()
+    if site.mode is Mode.READ_ONLY:
+        raise ToolError(f"This work is read-only. Only the scratch folder, {site.scratch}, can be written.")
+    if within(path, site.workspace):
+        # Folded, since some file systems ignore case.
+        if within(str(path).casefold(), str(site.workspace / ".git").casefold()):
+            raise ToolError("The workspace's .git can be read but not changed.")
+        return Access()
+    if site.mode is Mode.THROWAWAY or not site.may_ask_for(path):
+        raise _out_of_reach(site, path)
+    return Access(write_paths=(str(path),))
+
+
+def reach(site: Site, text: str, access: Access, *, write: bool = False) -> Path:
+    """Locates `text` afresh, and refuses unless `access` covers where it leads now."""
+    path = locate(site, text)
+    needed = to_write(site, path) if write else to_read(site, path)
+    if not access.covers(needed):
+        raise ToolError(f"This call has no approval to {needed.describe()}.")
+    if within(path, site.private):
+        site.prepare()
+    return path
+
+
+def _out_of_reach(site: Site, path: Path) -> ToolError:
+    return ToolError(
+        f"{path} is outside the sandbox and cannot be asked for. "
+        f"Use the workspace, {site.workspace}, or the scratch folder, {site.scratch}."
+    )

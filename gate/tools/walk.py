@@ -1,0 +1,90 @@
+"""Finds the paths that match a glob, in bounded time, without following links or entering hidden folders."""
+
+import re
+import time
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from cybernetics.errors import Interrupted
+from gate.sandbox import TOOL_CACHES, Site
+from gate.sandbox.paths import below
+from gate.tools import disk
+from gate.tools.base import Alive, ToolError
+from gate.tools.places import on_disk
+
+SEARCH_SECONDS = 10.0
+MAX_ALTERNATIVES = 64
+# `**` passes these by; a pattern or path that names one goes in.
+NOISE = TOOL_CACHES | {".git", ".venv", "node_modules"}
+
+Pattern = tuple[str, ...]  # the components that are still to match
+
+
+class Clock:
+    def __init__(self, alive: Alive) -> None:
+        self.alive = alive
+        self.deadline = time.monotonic() + SEARCH_SECONDS
+        self.next_poll = 0.0
+
+    def remaining(self) -> float:
+        """The seconds left. Raises `TimeoutError` if there are none."""
+        now = time.monotonic()
+        if now >= self.next_poll:
+            self.next_poll = now + 0.1
+            if not self.alive():
+                raise Interrupted
+        if now >= self.deadline:
+            raise TimeoutError
+        return self.deadline - now
+
+
+def matches(site: Site, start: Path, glob: str, clock: Clock) -> Iterator[tuple[Path, bool]]:
+    """Each match under `start`, and whether it is a folder."""
+    hidden = set(below(start, (*site.hidden, site.private)))
+    pending = [(start, {Path(alternative).parts for alternative in _expand_braces(glob)})]
+    while pending:
+        folder, patterns = pending.pop()
+        try:
+            entries = disk.list_folder(on_disk(site, folder))
+        except OSError:
+            if folder == start:
+                raise
+            continue
+        deeper = []
+        for name, is_folder in entries:
+            clock.remaining()
+            rest = {after for pattern in patterns for after in _advance(pattern, name)}
+            if not rest or (path := folder / name) in hidden:
+                continue
+            if () in rest:
+                yield path, is_folder
+            if is_folder and any(rest):
+                deeper.append((path, rest))
+        pending += reversed(deeper)
+
+
+def _advance(pattern: Pattern, name: str) -> Iterator[Pattern]:
+    """What can remain of `pattern` once it has taken `name`."""
+    for index, part in enumerate(pattern):
+        if part != "**":
+            if fnmatchcase(name, part):
+                yield pattern[index + 1 :]
+            return
+        if name not in NOISE:
+            yield pattern[index:]
+            if index == len(pattern) - 1:
+                yield ()
+
+
+def _expand_braces(glob: str) -> list[str]:
+    done, pending = [], [glob]
+    while pending:
+        text = pending.pop()
+        if match := re.search(r"\{([^{},]*,[^{}]*)\}", text):
+            pending += [text[: match.start()] + choice + text[match.end() :] for choice in match[1].split(",")]
+        else:
+            done.append(text)
+        if len(done) + len(pending) > MAX_ALTERNATIVES:
+            raise ToolError(f"The braces in the pattern give more than {MAX_ALTERNATIVES} alternatives.")
+    return done
