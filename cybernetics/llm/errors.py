@@ -1,0 +1,25 @@
+"""Why a model gave no answer."""
+
+from typing import Literal
+
+Trigger = Literal["quota", "rate-limit", "authentication", "network", "server", "unknown-model", "unknown-provider"]
+
+
+class ModelError(Exception):
+    """The request failed. The message is a short cause that never holds the key."""
+
+
+class ModelUnavailable(ModelError):
+    """The fault lies with the provider or its settings, so another model may well answer."""
+
+    def __init__(self, trigger: Trigger, message: str) -> None:
+        super().__init__(trigger, message)
+        self.trigger = trigger
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class ContextTooLong(ModelError):
+    """The prompt does not fit the model's context window."""

@@ -1,0 +1,138 @@
+"""A conversation with a model. Messages are stored as JSON, so a field may be added but never renamed or removed."""
+
+import re
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+
+# Many models refuse a higher limit.
+DEFAULT_MAX_OUTPUT_TOKENS = 8192
+
+_PORTABLE_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+
+
+def storable(text: str) -> str:
+    """Without NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 cannot carry."""
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+StorableText = Annotated[str, AfterValidator(storable)]
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class _Part(_Stored):
+    """A piece of a reply, with what its provider wants to see again when the reply is sent back."""
+
+    item_id: StorableText | None = None
+    details: dict[str, Any] | None = None
+
+
+class Text(_Part):
+    kind: Literal["text"] = "text"
+    text: StorableText
+
+
+class Reasoning(_Part):
+    kind: Literal["reasoning"] = "reasoning"
+    text: StorableText
+    signature: StorableText | None = None
+
+
+class ToolCall(_Part):
+    kind: Literal["call"] = "call"
+    id: str
+    name: StorableText
+    arguments: StorableText  # JSON as the model wrote it, perhaps broken
+
+
+Part = Annotated[Text | Reasoning | ToolCall, Field(discriminator="kind")]
+
+
+class Usage(_Stored):
+    input_tokens: int = 0  # includes the tokens read from and written to the cache
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class UserText(_Stored):
+    kind: Literal["user"] = "user"
+    text: StorableText
+
+
+class Reply(_Stored):
+    kind: Literal["reply"] = "reply"
+    parts: tuple[Part, ...] = ()
+    usage: Usage = Usage()
+    model: str = ""  # as it was asked for
+    truncated: bool = False  # cut off at the limit on output tokens
+    source: str = ""  # identifies the endpoint and model, the only ones that can read the reasoning
+
+    @classmethod
+    def of(cls, text: str = "", calls: Iterable[ToolCall] = ()) -> Self:
+        parts: list[Part] = [Text(text=text)] if text else []
+        return cls(parts=with_unique_call_ids([*parts, *calls], history=()))
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.parts if isinstance(part, Text) and part.text)
+
+    @property
+    def reasoning(self) -> str:
+        return "\n\n".join(part.text for part in self.parts if isinstance(part, Reasoning) and part.text)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+class ToolResult(_Stored):
+    kind: Literal["result"] = "result"
+    call_id: str
+    name: StorableText
+    content: StorableText
+    is_error: bool = False
+
+
+Message = UserText | Reply | ToolResult
+_MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
+
+
+def read_message(stored: object) -> Message:
+    """The inverse of `message.model_dump(mode="json")`."""
+    return _MESSAGE.validate_python(stored)
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    instructions: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    must_call: bool = False  # a wish: some models cannot be forced, so the reply may still hold no call
+    max_output_tokens: int = DEFAULT_MAX_OUTPUT_TOKENS
+
+
+def with_unique_call_ids(parts: Iterable[Part], history: Iterable[Message]) -> tuple[Part, ...]:
+    """Replace each call id that is empty, already used, or in a form that some provider would refuse."""
+    used = {call.id for message in history if isinstance(message, Reply) for call in message.calls}
+    unique = []
+    for part in parts:
+        if isinstance(part, ToolCall):
+            if part.id in used or not _PORTABLE_CALL_ID.fullmatch(part.id):
+                part = part.model_copy(update={"id": f"call_{secrets.token_hex(12)}"})
+            used.add(part.id)
+        unique.append(part)
+    return tuple(unique)

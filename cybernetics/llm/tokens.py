@@ -1,0 +1,29 @@
+"""Token counts without a tokeniser. They err on the high side, since limits and budgets rest on them."""
+
+import json
+from collections.abc import Iterable
+
+from cybernetics.llm.messages import Message, Part, Prompt, Reply, ToolCall, ToolResult
+
+# Prose takes about four bytes a token and code about three. A Chinese character is three bytes and up to one token.
+_BYTES_PER_TOKEN = 3
+_FRAMING_TOKENS = 4
+
+
+def estimate_tokens(prompt: Prompt) -> int:
+    tools = (tool.name + tool.description + json.dumps(tool.schema, ensure_ascii=False) for tool in prompt.tools)
+    return _count(prompt.instructions) + sum(map(_count, tools)) + sum(map(_count_message, prompt.messages))
+
+
+def estimate_output_tokens(parts: Iterable[Part]) -> int:
+    return sum(_count(part.name + part.arguments if isinstance(part, ToolCall) else part.text) for part in parts)
+
+
+def _count_message(message: Message) -> int:
+    if isinstance(message, Reply):
+        return estimate_output_tokens(message.parts)
+    return _count(message.content if isinstance(message, ToolResult) else message.text)
+
+
+def _count(text: str) -> int:
+    return len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + _FRAMING_TOKENS

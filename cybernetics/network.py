@@ -1,0 +1,117 @@
+"""HTTP clients for addresses that users supply, which must not lead into the server's own network."""
+
+import asyncio
+import ipaddress
+import socket
+import ssl
+from contextlib import suppress
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpcore2
+import httpx2
+
+DEFAULT_TIMEOUT = 30.0
+
+# A request never queues for a connection. The pool looks at each idle one per request, so few are kept.
+_LIMITS: dict[str, Any] = {"max_connections": None, "max_keepalive_connections": 32, "keepalive_expiry": 30.0}
+_NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
+
+
+class PrivateAddress(Exception):
+    """The address is not known to be on the public internet."""
+
+
+def is_public(address: str) -> bool:
+    """Whether an IP address is on the public internet. An IPv4 address wrapped in IPv6 is judged as itself."""
+    ip = ipaddress.ip_address(address)
+    if isinstance(ip, ipaddress.IPv6Address):
+        wrapped = ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
+        if wrapped:
+            return is_public(str(wrapped))
+        if ip.is_site_local:
+            return False
+    return ip.is_global and not ip.is_multicast and not ip.is_reserved
+
+
+def require_public(url: str) -> None:
+    """Refuse all but an http(s) URL whose name resolves to public addresses only.
+
+    The name may resolve differently later, so prefer `client` where the request is ours to make.
+    """
+    try:
+        parts = urlsplit(url)
+        # Programs disagree on which host a URL with a backslash names.
+        if parts.scheme not in ("http", "https") or not parts.hostname or "\\" in parts.netloc:
+            raise PrivateAddress("The address must be an http:// or https:// URL with a host name.")
+        _public_addresses(parts.hostname, parts.port)
+    except ValueError as error:
+        raise PrivateAddress("The address is not a valid URL.") from error
+    except httpcore2.ConnectError as error:
+        raise PrivateAddress(str(error)) from error
+
+
+def client(*, allow_private: bool, **options: Any) -> httpx2.Client:
+    """A client that follows no redirects. Options go to `httpx2.Client`.
+
+    Without `allow_private` a request may raise PrivateAddress, and proxy variables are ignored, since a proxy would
+    choose the address itself.
+    """
+    return httpx2.Client(transport=None if allow_private else _PublicTransport(), **_with_defaults(options))
+
+
+def async_client(*, allow_private: bool, **options: Any) -> httpx2.AsyncClient:
+    """As `client`, for coroutines."""
+    return httpx2.AsyncClient(transport=None if allow_private else _AsyncPublicTransport(), **_with_defaults(options))
+
+
+def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
+    defaults = {"timeout": DEFAULT_TIMEOUT, "limits": httpx2.Limits(**_LIMITS), "verify": _ssl_context()}
+    return defaults | options | {"follow_redirects": False}
+
+
+@cache
+def _ssl_context() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+def _public_addresses(host: str, port: int | None) -> list[str]:
+    try:
+        addresses = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+    except (OSError, UnicodeError) as error:
+        raise httpcore2.ConnectError(f"The name {host} could not be resolved.") from error
+    if not all(map(is_public, addresses)):
+        raise PrivateAddress(f"{host} is a private address.")
+    return addresses
+
+
+class _PublicBackend(httpcore2.SyncBackend):
+    """Connects to the very addresses that it checked, so a name cannot change its answer in between."""
+
+    def connect_tcp(self, host: str, port: int, *args: Any, **kwargs: Any) -> httpcore2.NetworkStream:
+        *others, last = _public_addresses(host, port)
+        for address in others:
+            with suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
+                return super().connect_tcp(address, port, *args, **kwargs)
+        return super().connect_tcp(last, port, *args, **kwargs)
+
+
+class _AsyncPublicBackend(httpcore2.AnyIOBackend):
+    async def connect_tcp(self, host: str, port: int, *args: Any, **kwargs: Any) -> httpcore2.AsyncNetworkStream:
+        *others, last = await asyncio.to_thread(_public_addresses, host, port)
+        for address in others:
+            with suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
+                return await super().connect_tcp(address, port, *args, **kwargs)
+        return await super().connect_tcp(last, port, *args, **kwargs)
+
+
+# httpx2 has no option for a network backend, so these two build the pool that their parent would have built.
+class _PublicTransport(httpx2.HTTPTransport):
+    def __init__(self) -> None:
+        self._pool = httpcore2.ConnectionPool(_ssl_context(), network_backend=_PublicBackend(), **_LIMITS)
+
+
+class _AsyncPublicTransport(httpx2.AsyncHTTPTransport):
+    def __init__(self) -> None:
+        self._pool = httpcore2.AsyncConnectionPool(_ssl_context(), network_backend=_AsyncPublicBackend(), **_LIMITS)
