@@ -1,0 +1,25 @@
+"""Snapshots, diffs, undo, merges and protected paths, kept outside the workspace and its own `.git`.
+
+Plain synchronous Python with no Django in it. Folders are read and written here, never by git, so nothing that a
+workspace configures can run. Git sees only the store's objects, to compare and merge text.
+"""
+
+from gate.snapshots.copies import copy_workspace, remove_tree
+from gate.snapshots.patterns import CACHE_FILES, CACHE_FOLDERS, validate_glob
+from gate.snapshots.store import Store
+from gate.snapshots.values import Diff, FileChange, MergeConflict, Snapshot, SnapshotError, WorkspaceTooLarge
+
+__all__ = [
+    "CACHE_FILES",
+    "CACHE_FOLDERS",
+    "Diff",
+    "FileChange",
+    "MergeConflict",
+    "Snapshot",
+    "SnapshotError",
+    "Store",
+    "WorkspaceTooLarge",
+    "copy_workspace",
+    "remove_tree",
+    "validate_glob",
+]

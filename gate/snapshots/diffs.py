@@ -1,0 +1,81 @@
+"""What changed between two snapshots."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+from gate.snapshots import disk, git, values
+from gate.snapshots.objects import Changes, Objects
+from gate.snapshots.values import Diff, FileChange, Snapshot, printable
+
+DIFF = ("diff-tree", "-r", "--no-renames", "--patch")
+
+
+def stored_changes(objects: Objects, before: Snapshot, after: Snapshot) -> Changes:
+    """A file that `after` lists without its content still exists there, so it does not count as deleted."""
+    changes = objects.changes(before.tree, after.tree)
+    if all(new for _, new in changes.values()):
+        return changes
+    listed = objects.changes(before.ignored, after.ignored)
+    hidden = {path for path, (_, new) in listed.items() if new}
+    return {
+        path: (old, new)
+        for path, (old, new) in changes.items()
+        if new or hidden.isdisjoint([path, *disk.parents(path)])
+    }
+
+
+def diff(objects: Objects, before: Snapshot, after: Snapshot) -> Diff:
+    changes = stored_changes(objects, before, after)
+    shown = dict(islice(changes.items(), values.MAX_DIFF_FILES))
+    files, patch = _compare(objects, shown) if shown else ([], b"")
+    listed = objects.changes(before.ignored, after.ignored)
+    # Edits come first, so that an install of thousands of files cannot bury a replaced test runner.
+    ignored = sorted(listed.keys() - changes.keys(), key=lambda path: (not all(listed[path]), path))
+    return Diff(
+        files=files,
+        ignored=[printable(path) for path in ignored[: values.MAX_DIFF_IGNORED]],
+        patch=printable(patch[: values.MAX_PATCH_BYTES]),
+        truncated=len(changes) > len(shown)
+        or len(ignored) > values.MAX_DIFF_IGNORED
+        or len(patch) > values.MAX_PATCH_BYTES,
+        total_files=len(changes),
+        total_ignored=len(ignored),
+    )
+
+
+def whole_patch(objects: Objects, before: Snapshot, after: Snapshot) -> Iterator[bytes]:
+    return git.stream(objects.git_dir, *DIFF, "--binary", *_sides(objects, stored_changes(objects, before, after)))
+
+
+def _sides(objects: Objects, changes: Changes) -> tuple[str, str]:
+    """Two trees that hold only these changes, so that git needs no pathspec and reads nothing else."""
+    return (
+        objects.build({path: old for path, (old, _) in changes.items() if old}),
+        objects.build({path: new for path, (_, new) in changes.items() if new}),
+    )
+
+
+def _compare(objects: Objects, changes: Changes) -> tuple[list[FileChange], bytes]:
+    enough = values.MAX_PATCH_BYTES + sum(len(os.fsencode(path)) + 32 for path in changes)
+    output = bytearray()
+    for chunk in git.stream(objects.git_dir, *DIFF, "--numstat", "-z", *_sides(objects, changes)):
+        output += chunk
+        if len(output) > enough:
+            break
+    counts, _, patch = bytes(output).partition(b"\0\0")
+    files = []
+    for row in counts.split(b"\0"):
+        added, removed, path = row.split(b"\t", 2)
+        old, new = changes[os.fsdecode(path)]
+        binary = added == b"-"
+        files.append(
+            FileChange(
+                path=printable(path),
+                status="modified" if old and new else "added" if new else "deleted",
+                added=0 if binary else int(added),
+                removed=0 if binary else int(removed),
+                binary=binary,
+            )
+        )
+    return files, patch

@@ -1,0 +1,165 @@
+"""File access that never follows a symlink: every step is taken from an open folder."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import stat
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from operator import attrgetter
+from pathlib import Path
+from typing import BinaryIO
+
+CHUNK = 2**20
+GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+# A file changed this recently can change again within the same tick of its file system's clock.
+SETTLE_NS = 2 * 10**9
+
+Stamp = tuple[int, ...]
+# No program can set ctime, so an edit that puts size and mtime back still changes the stamp.
+stamp_of: "attrgetter[Stamp]" = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+
+
+def join(parent: str, name: str) -> str:
+    return f"{parent}/{name}" if parent else name
+
+
+def split(path: str) -> tuple[str, str]:
+    parent, _, name = path.rpartition("/")
+    return parent, name
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above a relative path, nearest first."""
+    while path := split(path)[0]:
+        yield path
+
+
+def relative_paths(folder: Path, paths: Iterable[Path]) -> frozenset[str]:
+    """Those of `paths` that lie inside the folder."""
+    root = folder.resolve()
+    return frozenset(str(real.relative_to(root)) for path in paths if root in (real := path.resolve()).parents)
+
+
+@contextmanager
+def closing(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def open_child(parent: int, name: str) -> int:
+    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+
+
+def open_folder(root: Path, path: str = "", *, create: bool = False) -> int:
+    descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    for name in filter(None, path.split("/")):
+        with closing(descriptor) as parent:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=parent)
+            descriptor = open_child(parent, name)
+    return descriptor
+
+
+def lstat(root: Path, path: str) -> os.stat_result | None:
+    """None if there is nothing at the path, or if it is reached only through a symlink."""
+    parent, name = split(path)
+    try:
+        with closing(open_folder(root, parent)) as folder:
+            return os.lstat(name, dir_fd=folder)
+    except OSError as error:
+        if error.errno in GONE:
+            return None
+        raise
+
+
+def list_folder(folder: int) -> dict[str, os.stat_result]:
+    found = {}
+    for name in os.listdir(folder):
+        try:
+            found[name] = os.lstat(name, dir_fd=folder)
+        except FileNotFoundError:
+            continue
+    return found
+
+
+def open_file(folder: int | None, name: str) -> BinaryIO:
+    """Open a regular file. A FIFO in its place is refused, not waited for."""
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise FileNotFoundError(errno.ENOENT, "Not a regular file", name)
+    return os.fdopen(descriptor, "rb")
+
+
+def read_start(folder: int | None, name: str, limit: int = 2**18) -> bytes:
+    """The start of a regular file, or nothing if there is none to read."""
+    try:
+        with open_file(folder, name) as file:
+            return file.read(limit)
+    except OSError:
+        return b""
+
+
+def draft_name(name: str) -> str:
+    """The same on every try, so that a retry clears what a crash left."""
+    return f".cybernetics-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+
+
+def place(folder: int, name: str, content: Iterable[bytes], mode: int, *, exact: bool) -> None:
+    """Put a file or symlink at `name` in one step. Unless `exact`, the umask applies to the mode."""
+    draft = draft_name(name)
+    with suppress(FileNotFoundError):
+        os.unlink(draft, dir_fd=folder)
+    if stat.S_ISLNK(mode):
+        os.symlink(b"".join(content), draft, dir_fd=folder)
+    else:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o777, dir_fd=folder), "wb") as file:
+            file.writelines(content)
+            file.flush()
+            if exact:
+                os.fchmod(file.fileno(), mode & 0o777)
+            os.fsync(file.fileno())
+    os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def remove_empty_parents(root: Path, path: str, *, spare: Iterable[str] = ()) -> None:
+    for parent in parents(path):
+        if parent in spare:
+            return
+        above, name = split(parent)
+        try:
+            with closing(open_folder(root, above)) as folder:
+                os.rmdir(name, dir_fd=folder)
+        except FileNotFoundError:
+            continue
+        except OSError:
+            return
+
+
+def write_atomically(path: Path, content: bytes, *, drafts: Path) -> None:
+    """For the store's own files."""
+    draft = drafts / uuid.uuid4().hex
+    draft.write_bytes(content)
+    move_into_place(draft, path)
+
+
+def move_into_place(draft: Path, path: Path) -> None:
+    try:
+        draft.replace(path)
+    except FileNotFoundError:
+        path.parent.mkdir(exist_ok=True)
+        draft.replace(path)
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
+    """The kernel holds the lock, so it ends with a killed process."""
+    with closing(os.open(path, os.O_RDWR | os.O_CREAT, 0o600)) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,75 @@
+"""Three-way merges, made in the store without touching a folder."""
+
+import stat
+import tempfile
+from pathlib import Path
+
+from gate.snapshots import disk, git
+from gate.snapshots.diffs import stored_changes
+from gate.snapshots.objects import Entry, Objects
+from gate.snapshots.values import MAX_TEXT_BYTES, Snapshot
+
+OURS, THEIRS = "workspace", "goal"
+
+
+class Merge:
+    """Both sides' changes. Where they conflict, both versions are in `files`: between markers, or side by side."""
+
+    def __init__(self, objects: Objects, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> None:
+        self._objects = objects
+        self._ours = objects.files(ours.tree)
+        self._aside: list[tuple[str, str, Entry]] = []
+        self.files = dict(self._ours)
+        self.conflicts: set[str] = set()
+        for path, (old, new) in stored_changes(objects, base, theirs).items():
+            if merged := self._merge(path, old, self._ours.get(path), new):
+                self.files[path] = merged
+            else:
+                self.files.pop(path, None)
+        self._separate()
+
+    def _merge(self, path: str, base: Entry | None, ours: Entry | None, theirs: Entry | None) -> Entry | None:
+        if ours in (base, theirs):
+            return theirs
+        if not ours or not theirs:
+            self.conflicts.add(path)
+            return ours or theirs
+        if all(stat.S_ISREG(entry[0]) for entry in (base or ours, ours, theirs)):
+            mode = theirs[0] if base and ours[0] == base[0] else ours[0]
+            oid, clean = self._merge_content(base[1] if base else self._objects.put(b""), ours[1], theirs[1])
+            if oid:
+                if not clean or not base:
+                    self.conflicts.add(path)
+                return mode, oid
+        self.conflicts.add(path)
+        self._aside.append((path, THEIRS, theirs))
+        return ours
+
+    def _merge_content(self, base: str, ours: str, theirs: str) -> tuple[str | None, bool]:
+        """The merged content, None unless it is text, and whether it is free of conflicts."""
+        if ours in (base, theirs):
+            return theirs, True
+        if theirs == base:
+            return ours, True
+        with tempfile.TemporaryDirectory(dir=self._objects.drafts) as scratch:
+            sides = {Path(scratch, OURS): ours, Path(scratch, "base"): base, Path(scratch, THEIRS): theirs}
+            for path, oid in sides.items():
+                with path.open("wb") as file:
+                    file.writelines(self._objects.stream(oid))
+                if path.stat().st_size > MAX_TEXT_BYTES:
+                    return None, False
+            labels = ("-L", OURS, "-L", "base", "-L", THEIRS)
+            conflicts, merged = git.run(self._objects.git_dir, "merge-file", "-p", *labels, *map(str, sides))
+        return (self._objects.put(merged), conflicts == 0) if 0 <= conflicts <= 127 else (None, False)
+
+    def _separate(self) -> None:
+        """Give a name of its own to each file that the other side's file or folder displaces."""
+        folders = {parent for path in self.files for parent in disk.parents(path)}
+        for path in sorted(folders & self.files.keys()):
+            self.conflicts.add(path)
+            self._aside.append((path, OURS if path in self._ours else THEIRS, self.files.pop(path)))
+        for path, side, entry in self._aside:
+            name = f"{path}~{side}"
+            while name in self.files or name in folders:
+                name += "~"
+            self.files[name] = entry

@@ -1,0 +1,69 @@
+"""Dropping what no snapshot or guard needs any more. The caller holds the store's lock alone."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from gate.snapshots.copies import remove_tree
+from gate.snapshots.guards import Guard
+from gate.snapshots.objects import FOLDER, Objects
+from gate.snapshots.scan import Index
+from gate.snapshots.values import Snapshot, SnapshotError
+
+
+def prune(objects: Objects, keep: Iterable[str], grace_seconds: float) -> None:
+    git_dir = objects.git_dir
+    roots = {*keep, *_recent(git_dir, grace_seconds), *_latest(git_dir)} - {""}
+    live = _reachable(objects, roots)
+    for path in git_dir.glob("objects/??/*"):
+        if path.parent.name + path.name not in live:
+            path.unlink()
+    for path in git_dir.glob("restores/*"):
+        if path.name.partition("-")[0] not in roots:
+            path.unlink()
+    for path in objects.drafts.iterdir():
+        remove_tree(path)
+
+
+def _recent(git_dir: Path, grace_seconds: float) -> Iterable[str]:
+    """Ids handed out so lately that their holder may not have saved them yet."""
+    for path in git_dir.glob("recent/*"):
+        if time.time() - path.stat().st_mtime < grace_seconds:
+            yield path.name
+        else:
+            path.unlink()
+
+
+def _latest(git_dir: Path) -> Iterable[str]:
+    """The last snapshot of each folder that still exists, which its next one builds on."""
+    for path in git_dir.glob("indexes/*"):
+        index = Index.load(path)
+        if index.folder and Path(index.folder).exists():
+            yield index.snapshot
+        else:
+            path.unlink()
+
+
+def _reachable(objects: Objects, roots: set[str]) -> set[str]:
+    live: set[str] = set()
+    trees: set[str] = set()
+    waiting = []
+    for root in roots:
+        if ":" in root:
+            snapshot = Snapshot.parse(root)
+            waiting += [snapshot.tree, snapshot.ignored]
+        else:
+            with suppress(SnapshotError):  # dropped earlier
+                live |= {
+                    root,
+                    *(original.oid for original in Guard.load(objects, root).originals.values() if original.oid),
+                }
+    while waiting:
+        if (tree := waiting.pop()) not in trees:
+            trees.add(tree)
+            with suppress(SnapshotError):
+                entries = objects.tree(tree).values()
+                live.update(oid for _, oid in entries)
+                waiting += [oid for mode, oid in entries if mode == FOLDER]
+    return live | trees

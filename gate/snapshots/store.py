@@ -1,0 +1,162 @@
+"""One board's snapshots."""
+
+import json
+import os
+import posixpath
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from gate.snapshots import applying, diffs, disk, git, guards, retention
+from gate.snapshots.merging import Merge
+from gate.snapshots.objects import FOLDER, Objects, digest
+from gate.snapshots.scan import Index, Scan
+from gate.snapshots.values import Diff, MergeConflict, Snapshot, SnapshotError, printable, printable_paths
+
+
+class Store:
+    """Serves a workspace and its isolated copies, from any number of threads and processes.
+
+    Every file in it is replaced in one step, and its locks end with their process, so a kill leaves it usable.
+    """
+
+    def __init__(self, git_dir: Path, *, exclude: Sequence[Path] = ()) -> None:
+        self.git_dir = git_dir.absolute()
+        self._exclude = (*exclude, self.git_dir)
+        self._objects = Objects(self.git_dir)
+
+    def snapshot(self, folder: Path, *, include: Iterable[str] = ()) -> Snapshot:
+        """The files at or under `include` are stored even if ignored, from now on and in every copy."""
+        root = folder.resolve()
+        index_path = self.git_dir / "indexes" / _key(root)
+        with self._open():
+            previous = Index.load(index_path)
+            included = frozenset(posixpath.normpath(path) for path in include if path)
+            scan = Scan(self._objects, root, previous, self._excluded(root), included, self._kept())
+            snapshot = scan.run()
+            self._keep(scan.newly_kept)
+            if scan.index != previous:
+                disk.write_atomically(index_path, scan.index.dump(), drafts=self._objects.drafts)
+            self._hand_out(str(snapshot))
+            return snapshot
+
+    def diff(self, before: Snapshot, after: Snapshot) -> Diff:
+        with self._open():
+            return diffs.diff(self._objects, before, after)
+
+    def patch(self, before: Snapshot, after: Snapshot) -> Iterator[bytes]:
+        """The whole change, binary files included, as `git apply` takes it."""
+        with self._open():
+            yield from diffs.whole_patch(self._objects, before, after)
+
+    def read(self, snapshot: Snapshot, path: str) -> bytes | None:
+        """A regular file's content."""
+        with self._open():
+            mode, oid = FOLDER, snapshot.tree
+            for name in posixpath.normpath(path).split("/"):
+                if mode != FOLDER or not (entry := self._objects.tree(oid).get(name)):
+                    return None
+                mode, oid = entry
+            return self._objects.read(oid) if stat.S_ISREG(mode) else None
+
+    def plan(self, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> Snapshot:
+        """`ours` with the changes from `base` to `theirs`. Raises MergeConflict, and touches no folder."""
+        with self._open():
+            merge = Merge(self._objects, base=base, ours=ours, theirs=theirs)
+            if merge.conflicts:
+                raise MergeConflict(merge.conflicts)
+            planned = Snapshot(self._objects.build(merge.files), ours.ignored)
+            self._hand_out(str(planned))
+            return planned
+
+    def apply(self, folder: Path, *, current: Snapshot, target: Snapshot) -> None:
+        """Raises MergeConflict first if a path to change is as in neither snapshot. Call it again after a crash."""
+        with self._open(), self._writing(folder) as root:
+            applying.apply(self._objects, root, diffs.stored_changes(self._objects, current, target))
+
+    def absorb(self, copy: Path, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> list[str]:
+        """Merge the workspace (`ours`) into its copy (`theirs`), and return the paths that conflict.
+
+        Text gets conflict markers. Otherwise the workspace's version takes the name and the copy's becomes
+        `NAME~goal`; a file that the other side's folder displaces becomes `NAME~goal` or `NAME~workspace`; and an
+        edit outlasts a deletion. From then on, `ours` is the base for merging this copy.
+        """
+        with self._open(), self._writing(copy) as root:
+            merge = Merge(self._objects, base=base, ours=ours, theirs=theirs)
+            applying.apply(self._objects, root, self._objects.changes(theirs.tree, self._objects.build(merge.files)))
+            return printable_paths(merge.conflicts)
+
+    def guard(self, folder: Path, globs: Sequence[str]) -> str:
+        """Record the protected paths, ignored ones too, and return the record's id."""
+        if not globs:
+            return ""
+        with self._open():
+            guard = guards.record(self._objects, folder.resolve(), globs, self._excluded(folder))
+            self._hand_out(guard)
+            return guard
+
+    def restore(self, folder: Path, globs: Sequence[str], guard: str, *, keep_in: Path) -> list[str]:
+        """Put the protected paths back, and return all that any call with this `guard` and `keep_in` put back."""
+        if not globs or not guard:
+            return []
+        with self._open(), self._writing(folder) as root:
+            journal = self.git_dir / "restores" / f"{guard}-{_key(keep_in.resolve())}"
+            excluded = disk.relative_paths(root, [*self._exclude, keep_in])
+            recorded = guards.Guard.load(self._objects, guard)
+            return printable_paths(guards.Restoration(self._objects, root, recorded, excluded, keep_in, journal).run())
+
+    def prune(self, keep: Iterable[str], *, grace_seconds: float = 3600) -> None:
+        """Drop all snapshots and guards but these, those made within the grace period, and each folder's last."""
+        keep = list(keep)
+        with self._open(alone=True):
+            retention.prune(self._objects, keep, grace_seconds)
+
+    @staticmethod
+    def git_fingerprint(folder: Path) -> str:
+        """Changes with the HEAD, refs, configuration or hooks of the folder's own repository. Empty without one."""
+        return git.fingerprint(folder)
+
+    @contextmanager
+    def _open(self, *, alone: bool = False) -> Iterator[None]:
+        try:
+            if not (self.git_dir / "HEAD").exists():
+                self._create()
+            with disk.locked(self.git_dir / "store.flock", shared=not alone):
+                yield
+        except OSError as error:
+            raise SnapshotError(f"A file could not be read or written: {printable(str(error))}") from error
+
+    def _create(self) -> None:
+        self.git_dir.mkdir(0o700, parents=True, exist_ok=True)
+        for name in ("objects", "refs", "drafts", "recent"):
+            (self.git_dir / name).mkdir(exist_ok=True)
+        disk.write_atomically(self.git_dir / "HEAD", b"ref: refs/heads/unused\n", drafts=self._objects.drafts)
+
+    @contextmanager
+    def _writing(self, folder: Path) -> Iterator[Path]:
+        with disk.locked(self.git_dir / "writing.flock"):
+            yield folder.resolve()
+
+    def _excluded(self, folder: Path) -> frozenset[str]:
+        return disk.relative_paths(folder, self._exclude)
+
+    def _hand_out(self, root: str) -> None:
+        (self.git_dir / "recent" / root).touch()
+
+    def _kept(self) -> dict[str, list[str]]:
+        path = self.git_dir / "kept.json"
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+    def _keep(self, paths: set[str]) -> None:
+        if not paths:
+            return
+        with disk.locked(self.git_dir / "kept.flock"):
+            kept = self._kept()
+            for parent, name in map(disk.split, paths):
+                kept.setdefault(parent, []).append(name)
+            disk.write_atomically(self.git_dir / "kept.json", json.dumps(kept).encode(), drafts=self._objects.drafts)
+
+
+def _key(path: Path) -> str:
+    return digest([os.fsencode(path)])

@@ -1,0 +1,101 @@
+"""What the store takes and returns, and the limits that it holds to."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+MAX_FILES = 200_000
+MAX_PATHS = 1_000_000
+MAX_BYTES = 2 * 2**30
+MAX_FILE_BYTES = 100 * 2**20
+MAX_DEPTH = 100
+MAX_TEXT_BYTES = 8 * 2**20
+MAX_DIFF_FILES = 1_000
+MAX_DIFF_IGNORED = 200
+MAX_PATCH_BYTES = 2**20
+
+
+class SnapshotError(Exception):
+    """The store or the folder could not be read or written."""
+
+
+class WorkspaceTooLarge(SnapshotError):
+    """The message states the limit."""
+
+
+class MergeConflict(Exception):
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.paths = printable_paths(paths)
+        super().__init__(self.paths)
+
+    def __str__(self) -> str:
+        more = f" and {len(self.paths) - 10} more" if len(self.paths) > 10 else ""
+        return f"Conflicting changes in {', '.join(self.paths[:10])}{more}."
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tree: str
+    """Equal for equal content. Ignored files and tool caches are not in it."""
+    ignored: str
+    """A listing of the paths whose content is not stored. It compares only with listings of the same folder."""
+
+    def __str__(self) -> str:
+        return f"{self.tree}:{self.ignored}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not re.fullmatch(r"[0-9a-f]{40}:[0-9a-f]{40}", text):
+            raise ValueError(f"{text!r} is not a snapshot id.")
+        return cls(*text.split(":"))
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    added: int
+    removed: int
+    binary: bool
+
+
+@dataclass(frozen=True)
+class Diff:
+    files: list[FileChange]
+    ignored: list[str]
+    patch: str
+    truncated: bool
+    total_files: int
+    total_ignored: int = 0
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "files": [asdict(change) for change in self.files],
+            "ignored": self.ignored,
+            "patch": self.patch,
+            "truncated": self.truncated,
+            "totalFiles": self.total_files,
+            "totalIgnored": self.total_ignored,
+        }
+
+
+def printable(raw: str | bytes) -> str:
+    """Text that any database takes: NUL and bytes that are not UTF-8 become escapes."""
+    return os.fsencode(raw).decode(errors="backslashreplace").replace("\0", "\\x00")
+
+
+def printable_paths(paths: Iterable[str]) -> list[str]:
+    return sorted({printable(path) for path in paths})
+
+
+def check_size(*, files: int = 0, size: int = 0, paths: int = 0, depth: int = 0) -> None:
+    if files > MAX_FILES:
+        raise WorkspaceTooLarge(f"The workspace has more than the limit of {MAX_FILES:,} files to store.")
+    if size > MAX_BYTES:
+        raise WorkspaceTooLarge(f"The workspace has more than the limit of {MAX_BYTES / 2**30:g} GiB to store.")
+    if paths > MAX_PATHS:
+        raise WorkspaceTooLarge(f"The workspace has more than the limit of {MAX_PATHS:,} paths, ignored ones included.")
+    if depth > MAX_DEPTH:
+        raise WorkspaceTooLarge(f"The workspace nests folders deeper than the limit of {MAX_DEPTH}.")
