@@ -4,7 +4,7 @@ from gate.sandbox.access import Access
 from gate.sandbox.commands import CommandResult, run_command
 from gate.sandbox.detection import SandboxUnavailable, detect_backend, problem_with
 from gate.sandbox.site import Backend, Mode, Site
-from gate.sandbox.views import TOOL_CACHES
+from gate.sandbox.views import TOOL_CACHES, remove_tree
 
 __all__ = [
     "TOOL_CACHES",
@@ -16,5 +16,6 @@ __all__ = [
     "Site",
     "detect_backend",
     "problem_with",
+    "remove_tree",
     "run_command",
 ]

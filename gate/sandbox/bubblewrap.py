@@ -10,7 +10,6 @@ from pathlib import Path
 from gate.sandbox.paths import below, outermost, real, within
 from gate.sandbox.plan import CannotStart, Plan
 from gate.sandbox.process import Launch
-from gate.sandbox.site import Mode
 
 ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1")
 BASE = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
@@ -26,7 +25,7 @@ class Mount:
 
     @property
     def options(self) -> tuple[str | Path, ...]:
-        return ("--bind" if self.writable else "--ro-bind", self.source, self.target)
+        return ("--bind" if self.writable else "--ro-bind-try", self.source, self.target)
 
 
 Step = tuple[Path, tuple[str | Path, ...]]
@@ -44,7 +43,7 @@ def launch(plan: Plan) -> Launch:
         raise CannotStart("A path or variable contains a NUL character.")
     # Options go through a file, so that the board's variables do not show in the host's process list.
     return Launch(
-        argv=lambda descriptor: [program, "--args", str(descriptor), *INIT, *plan.argv],
+        argv=lambda settings, report: [program, "--args", settings, "--info-fd", report, *INIT, *plan.argv],
         settings=b"".join(os.fsencode(option) + b"\0" for option in options),
         stop_signal=signal.SIGKILL,
     )
@@ -54,8 +53,8 @@ def _filesystem(plan: Plan) -> Iterator[str | Path]:
     site = plan.site
     workspace = Mount(plan.content, site.workspace, plan.writes_workspace)
     shared = [Mount(path, path) for path in plan.readable] + [Mount(path, path, True) for path in plan.writable]
-    steps: list[Step] = [(mount.target, mount.options) for mount in shared]
     targets = [mount.target for mount in (*shared, workspace)]
+    steps: list[Step] = [(mount.target, mount.options) for mount in (*shared, *_own_mounts(plan))]
     steps += [(name, ("--symlink", to, name)) for name, to in plan.links.items() if not within(name, *targets)]
     if plan.layer:
         overlay = ("--overlay-src", plan.content, "--overlay-src", plan.layer, "--tmp-overlay", site.workspace)
@@ -68,16 +67,22 @@ def _filesystem(plan: Plan) -> Iterator[str | Path]:
         for target, is_folder in hidden.items():
             steps.append((target, ("--tmpfs", target) if is_folder else ("--ro-bind", os.devnull, target)))
             masked += [target] if is_folder else []
-        if mount.writable and site.mode is Mode.WRITE:
+        if mount.writable and not (mount is workspace and plan.layer):
             steps += _pins(mount, [*hidden, *below(mount.target, [site.workspace])])
-    own = [Mount(site.scratch, site.scratch, True), Mount(site.outputs, site.outputs)]
-    if (git := plan.content / ".git").exists() and not git.is_symlink():
-        own.append(Mount(git, site.workspace / ".git"))
-    steps += [(mount.target, mount.options) for mount in own]
+    # Outer mounts first, so that the most specific one decides.
     for _, options in sorted(steps, key=lambda step: len(step[0].parts)):
         yield from options
     for target in (*masked, Path("/")):
         yield from ("--remount-ro", target)
+
+
+def _own_mounts(plan: Plan) -> Iterator[Mount]:
+    site = plan.site
+    yield Mount(site.scratch, site.scratch, True)
+    yield Mount(site.outputs, site.outputs)
+    git = plan.content / ".git"
+    if git.exists() and not git.is_symlink() and plan.writes_workspace:
+        yield Mount(git, site.workspace / ".git")
 
 
 def _hidden_in(mount: Mount, plan: Plan) -> dict[Path, bool]:

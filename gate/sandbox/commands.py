@@ -48,6 +48,8 @@ def run_command(
         return _result(execute(backend.launch(plan), output, timeout, alive), output.text())
 
     try:
+        if not site.folder.is_dir():
+            raise CannotStart(f"The workspace {site.workspace} does not exist.")
         site.prepare()
         if not fresh_view:
             site.ensure_view(alive)

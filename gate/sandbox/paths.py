@@ -1,10 +1,12 @@
 """Comparing paths, always by whole components."""
 
+import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 AnyPath = str | Path
+MAX_LINKS = 40
 
 
 def within(path: AnyPath, *folders: AnyPath) -> bool:
@@ -29,3 +31,27 @@ def outermost(paths: Iterable[Path]) -> list[Path]:
 def real(path: AnyPath) -> Path:
     """Unlike `Path.resolve`, this does not raise on a loop of links."""
     return Path(os.path.realpath(path))
+
+
+def link_target(path: Path) -> Path | None:
+    try:
+        return path.readlink()
+    except OSError:
+        return None
+
+
+def trace(start: Path, target_of: Callable[[Path], Path | None] = link_target) -> Iterator[Path]:
+    """Every place passed while resolving an absolute path. The last is where it leads."""
+    pending = list(reversed(start.parts))
+    path, links = Path("/"), 0
+    while pending:
+        part = pending.pop()
+        step = path.parent if part == ".." else Path("/") if part.startswith("/") else path / part
+        yield step
+        if (target := target_of(step)) is None:
+            path = step
+        elif (links := links + 1) > MAX_LINKS:
+            raise OSError(errno.ELOOP, "it leads through too many symbolic links", str(start))
+        else:
+            pending += reversed(target.parts)
+    yield path

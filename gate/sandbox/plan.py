@@ -45,8 +45,7 @@ def make_plan(site: Site, command: str, access: Access, content: Path, layer: Pa
         raise CannotStart("Nothing outside the scratch folder can be made writable here.")
     tools = toolchains(site)
     writable = outermost(_granted(site, access.write_paths))
-    shared = [path for path in site.read_paths if path.exists()]
-    readable = outermost([*tools.paths, *shared, *_granted(site, access.read_paths)])
+    readable = outermost([*tools.paths, *site.read_paths, *_granted(site, access.read_paths)])
     return Plan(
         site=site,
         argv=(bash(), "-c", command),

@@ -1,5 +1,6 @@
 """Starts a sandbox, collects its output, and ends it: on time, on request, or when this worker stops answering."""
 
+import json
 import os
 import selectors
 import signal
@@ -9,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import IO
 
 from cybernetics.errors import Interrupted
 from gate.sandbox.output import Output, storable
@@ -18,6 +20,7 @@ POLL_SECONDS = 0.2
 WATCHDOG_SECONDS = 10
 STOP_SECONDS = 5
 CHUNK = 1 << 16
+LARGEST_PIPE = 1 << 20
 # A separate process, so that it acts when the worker is killed (end of input) or frozen (no input).
 WATCHDOG = 'while read -r -t "$1"; do :; done; kill -s "$2" -- "-$3"'
 
@@ -26,9 +29,14 @@ Process = subprocess.Popen[bytes]
 
 @dataclass(frozen=True)
 class Launch:
-    """A launcher keeps standard error for its own failures, and holds it open until the command is gone."""
+    """How to start a launcher: bubblewrap, or our supervisor.
 
-    argv: Callable[[int], list[str]]  # given the descriptor from which `settings` can be read
+    It is given two descriptors. From the first it reads `settings`. To the second it reports, as `{"child-pid": N}`,
+    the process that takes `stop_signal`. It keeps standard error for its own failures, and exits only when every
+    process of the command has gone.
+    """
+
+    argv: Callable[[str, str], list[str]]
     settings: bytes
     stop_signal: signal.Signals
 
@@ -55,13 +63,14 @@ def execute(launch: Launch, output: Output, timeout: float, alive: Callable[[], 
 
 def _collect(process: Process, output: Output) -> Iterator[None]:
     """Reads until the launcher has gone, yielding after each read or wait."""
-    assert process.stdout and process.stderr
+    assert process.stdout
+    assert process.stderr
     complaint = b""
     with selectors.PollSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         selector.register(process.stderr, selectors.EVENT_READ)
-        while (running := process.stderr in selector.get_map()) or selector.select(0):
-            for key, _ in selector.select(POLL_SECONDS / 2 if running else 0):
+        while process.stderr in selector.get_map():
+            for key, _ in selector.select(POLL_SECONDS / 2):
                 if not (data := os.read(key.fd, CHUNK)):
                     selector.unregister(key.fileobj)
                 elif key.fileobj is process.stdout:
@@ -69,39 +78,42 @@ def _collect(process: Process, output: Output) -> Iterator[None]:
                 else:
                     complaint = (complaint + data)[:CHUNK]
             yield
+        if selector.select(0):
+            output.write(os.read(process.stdout.fileno(), LARGEST_PIPE))
     if complaint and process.wait():
         raise CannotStart(f"The sandbox could not start: {storable(complaint).strip()}")
 
 
 @contextmanager
 def _started(launch: Launch) -> Iterator[Process]:
-    with tempfile.TemporaryFile() as settings:
+    with tempfile.TemporaryFile() as settings, tempfile.TemporaryFile() as report:
         settings.write(launch.settings)
         settings.seek(0)
-        process = subprocess.Popen(
-            launch.argv(settings.fileno()),
+        with subprocess.Popen(
+            launch.argv(str(settings.fileno()), str(report.fileno())),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            pass_fds=[settings.fileno()],
+            pass_fds=[settings.fileno(), report.fileno()],
             env={"LANG": "C.UTF-8"},
             cwd="/",
             start_new_session=True,
-        )
-    with process:
-        try:
-            yield process
-        finally:
-            _stop(process, launch.stop_signal)
+        ) as process:
+            try:
+                yield process
+            finally:
+                _stop(process, report, launch.stop_signal)
 
 
-def _stop(process: Process, stop_signal: signal.Signals) -> None:
-    for number in (stop_signal, signal.SIGKILL):
-        if process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, number)
-            with suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=STOP_SECONDS)  # the pipes close when the last process has gone
+def _stop(process: Process, report: IO[bytes], stop_signal: signal.Signals) -> None:
+    if process.poll() is not None:
+        return
+    # With no report yet, the command has not started and there is nothing to wait for.
+    with suppress(ValueError, ProcessLookupError, subprocess.TimeoutExpired):
+        os.kill(json.loads(os.pread(report.fileno(), CHUNK, 0))["child-pid"], stop_signal)
+        process.wait(STOP_SECONDS)
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gate.sandbox import views
-from gate.sandbox.paths import AnyPath, below, real, within
+from gate.sandbox.paths import AnyPath, below, real, trace, within
 
 
 class Backend(StrEnum):
@@ -18,6 +18,11 @@ class Mode(StrEnum):
     WRITE = "write"
     READ_ONLY = "read-only"
     THROWAWAY = "throwaway"
+
+
+def _is_kernel(path: AnyPath) -> bool:
+    """Whether sharing `path` would share the host's devices, or the server's environment through /proc."""
+    return str(path) == "/" or within(path, "/proc", "/sys", "/dev")
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,13 @@ class Site:
         return replace(site, read_paths=tuple(real(path) for path in self.read_paths if site._may_share(path)))
 
     def _may_share(self, path: Path) -> bool:
-        # An agent can turn a path in its workspace into a link to anywhere.
-        if any(within(real(step), self.workspace, self.folder) for step in (path, *path.parents)):
-            return False
         target = real(path)
-        return not within(target, *self.hidden) and (target == path or within(target, *self.roots))
+        if not target.exists() or _is_kernel(target) or within(target, *self.hidden):
+            return False
+        # An agent can turn a path in its workspace into a link to anywhere.
+        if any(within(step, self.workspace, self.folder) for step in trace(path)):
+            return False
+        return target == path or within(target, *self.roots)
 
     def hides(self, path: AnyPath) -> bool:
         """Whether `path` is hidden. The site's own folders show through the hidden ones around them."""
@@ -76,7 +83,7 @@ class Site:
         return within(path, self.private, *self.hidden)
 
     def may_ask_for(self, path: AnyPath) -> bool:
-        return within(path, *self.roots) and not self.hides(path) and not within(path, "/proc", "/sys", "/dev")
+        return within(path, *self.roots) and not self.hides(path) and not _is_kernel(path)
 
     def prepare(self) -> None:
         for folder in (self.scratch, self.outputs):
@@ -97,4 +104,4 @@ class Site:
     def discard_view(self) -> None:
         # The pattern also takes the half-made views that a killed worker left.
         for folder in self.private.glob("view*"):
-            views.remove(folder)
+            views.remove_tree(folder)

@@ -19,7 +19,7 @@ Rule = tuple[str, str]  # a path, and one of the supervisor's RIGHTS
 
 
 def launch(plan: Plan) -> Launch:
-    settings = {
+    command = {
         "argv": plan.argv,
         "folder": str(plan.content),
         "variables": dict(plan.variables),
@@ -27,8 +27,8 @@ def launch(plan: Plan) -> Launch:
         "rules": list(_rules(plan)) if plan.site.backend is Backend.LANDLOCK else None,
     }
     return Launch(
-        argv=lambda descriptor: [sys.executable, "-I", "-S", SUPERVISOR, str(descriptor)],
-        settings=marshal.dumps(settings),
+        argv=lambda settings, report: [sys.executable, "-I", "-S", SUPERVISOR, settings, report],
+        settings=marshal.dumps(command),
         stop_signal=signal.SIGTERM,
     )
 

@@ -169,6 +169,8 @@ def main() -> None:
     if LINUX:
         call("prctl", SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         call("prctl", SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+    with os.fdopen(int(sys.argv[2]), "wb") as report:
+        report.write(b'{"child-pid": %d}' % os.getpid())
     shell = os.fork()
     if shell == 0:
         become_command(int(sys.argv[1]))

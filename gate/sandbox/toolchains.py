@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from gate.sandbox.paths import outermost, real, within
+from gate.sandbox.paths import outermost, real, trace, within
 from gate.sandbox.site import Site
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 # Parts of /usr and /etc, not the whole: deployments keep their secrets in /usr/src and /etc.
 SYSTEM = """
     bin sbin lib lib32 lib64 nix/store sys/devices/system/cpu
-    usr/bin usr/sbin usr/lib* usr/include usr/share usr/local usr/*-linux-*
+    usr/bin usr/sbin usr/lib* usr/include usr/share usr/*-linux-*
+    usr/local/bin usr/local/sbin usr/local/lib* usr/local/include usr/local/share usr/local/cuda*
     etc/alternatives etc/ld.so.* etc/ld-musl-* etc/passwd etc/group etc/nsswitch.conf etc/hosts etc/host.conf
     etc/resolv.conf etc/gai.conf etc/protocols etc/services etc/localtime etc/timezone etc/os-release
     etc/debian_version etc/mime.types etc/fonts etc/terminfo etc/python3* etc/java* etc/perl etc/php etc/R
@@ -31,10 +32,11 @@ MANAGERS = (
     ("FNM_DIR", ".local/share/fnm", "aliases node-versions"),
     ("ASDF_DATA_DIR", ".asdf", "installs"),
     ("MISE_DATA_DIR", ".local/share/mise", "installs"),
-    ("RUSTUP_HOME", ".rustup", "settings.toml toolchains"),
+    ("RUSTUP_HOME", ".rustup", "downloads settings.toml tmp toolchains update-hashes"),
 )
 PROGRAMS = "python python3 uv node npm pnpm yarn bun deno cargo go java ruby git make bash"
-PREFIX_PARTS = "bin lib lib64 libexec include share pkg conf pyvenv.cfg"
+PREFIX_PARTS = "bin lib lib64 libexec include share pyvenv.cfg"
+EXTRA_PARTS = {"go": "VERSION go.env pkg src", "java": "conf release"}
 
 
 @dataclass(frozen=True)
@@ -45,25 +47,32 @@ class Toolchains:
 
 
 def toolchains(site: Site) -> Toolchains:
-    entries = [entry for entry in os.environ.get("PATH", "").split(os.pathsep) if entry.startswith("/")]
-    # A PATH entry in a workspace, such as an activated .venv, is an agent's to rewrite: its links are not followed.
-    trusted = [entry for entry in entries if not _agents_can_write(Path(entry), site)]
+    entries = tuple(entry for entry in os.environ.get("PATH", "").split(os.pathsep) if entry.startswith("/"))
+    # A program reached through a workspace, such as an activated .venv, is a link that an agent can point anywhere.
+    untrusted = (site.workspace, site.folder, *site.hidden)
+    programs: dict[str, Path] = {}
+    for program, route in _programs(entries).items():
+        if program.name not in programs and not any(within(step, *untrusted) for step in route):
+            programs[program.name] = program
     managers = tuple(os.environ.get(variable, "") for variable, _, _ in MANAGERS)
-    found = _discover(tuple(trusted), Path.home(), managers)
-    paths = tuple(path for path in found.paths if not within(path, site.workspace, *site.hidden))
+    found = _discover(tuple(programs.values()), Path.home(), managers)
+    paths = tuple(path for path in found.paths if not within(path, *untrusted))
     shared = (*paths, *found.links, site.workspace, *site.read_paths)
-    usable = [entry for entry in entries if within(entry, *shared) or Path(entry) in {p.parent for p in shared}]
+    holders = {str(program.parent) for program in programs.values()}
+    usable = [entry for entry in entries if entry.rstrip("/") in holders or within(entry, *shared)]
     search_path = os.pathsep.join(dict.fromkeys([*usable, *SYSTEM_PATH]))
     return Toolchains(paths, found.links, {**found.variables, "PATH": search_path})
 
 
-def _agents_can_write(entry: Path, site: Site) -> bool:
-    places = (site.workspace, site.folder, *site.hidden)
-    return within(entry, *places) or within(real(entry.parent), *places)
+@lru_cache(maxsize=16)
+def _programs(search_path: tuple[str, ...]) -> dict[Path, list[Path]]:
+    """The known programs on the path, in its order, each with the places through which its links lead."""
+    found = (shutil.which(name, path=entry) for entry in search_path for name in PROGRAMS.split())
+    return {Path(program): list(trace(Path(program))) for program in found if program}
 
 
 @lru_cache(maxsize=16)
-def _discover(search_path: tuple[str, ...], home: Path, managers: tuple[str, ...]) -> Toolchains:
+def _discover(programs: tuple[Path, ...], home: Path, managers: tuple[str, ...]) -> Toolchains:
     wanted = [path for pattern in SYSTEM.split() for path in Path("/").glob(pattern)]
     variables = {}
     for (variable, usual, parts), moved in zip(MANAGERS, managers, strict=True):
@@ -71,10 +80,8 @@ def _discover(search_path: tuple[str, ...], home: Path, managers: tuple[str, ...
         if os.access(root, os.X_OK):
             variables[variable] = str(root)
             wanted += [root / part for part in parts.split()]
-    programs = [shutil.which(name, path=os.pathsep.join(search_path)) for name in PROGRAMS.split()]
-    for program in filter(None, [*programs, f"{sys.base_prefix}/bin/python3"]):
-        wanted += _installation(Path(program), home)
-        wanted += _installation(real(program), home)
+    for program in (*programs, Path(sys.base_prefix, "bin/python3")):
+        wanted += [*_installation(program, home), *_installation(real(program), home)]
     targets = {path: real(path) for path in wanted if os.access(path, os.F_OK)}
     targets = {path: target for path, target in targets.items() if not within(real(home), target)}
     paths = outermost(targets.values())
@@ -87,8 +94,4 @@ def _installation(program: Path, home: Path) -> Iterator[Path]:
     yield program
     prefix = program.parent.parent
     if program.parent.name == "bin" and not within(real(home / ".local"), real(prefix)):
-        yield from (prefix / part for part in PREFIX_PARTS.split())
-    if (configuration := prefix / "pyvenv.cfg").is_file() and program.is_symlink():
-        # A virtual environment names its interpreter by a path that may itself be a link.
-        yield configuration
-        yield Path(os.path.normpath(program.parent / program.readlink()))
+        yield from (prefix / part for part in f"{PREFIX_PARTS} {EXTRA_PARTS.get(program.name, '')}".split())

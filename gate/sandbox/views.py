@@ -1,8 +1,10 @@
 """Throwaway views of a folder: a copy, or a layer that blanks its tool caches in an overlay."""
 
+import errno
 import os
 import shutil
 import stat
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +13,7 @@ from pathlib import Path
 from cybernetics.errors import Interrupted
 
 TOOL_CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".eslintcache"})
+LARGE_FILE_BYTES = 100_000_000
 
 
 def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> None:
@@ -20,9 +23,8 @@ def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Callable[[],
         draft.mkdir()
         for entry, relative in _entries(source, hidden, alive):
             if entry.name not in TOOL_CACHES:
-                # What vanished meanwhile, or cannot be read, a command could not have used either.
-                with suppress(FileNotFoundError, PermissionError):
-                    _copy_entry(entry, f"{draft}/{relative}")
+                with suppress(FileNotFoundError):
+                    _copy_entry(entry, draft / relative)
         try:
             draft.rename(target)
         except OSError:
@@ -30,11 +32,19 @@ def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Callable[[],
                 raise
 
 
-def _copy_entry(entry: os.DirEntry[str], target: str) -> None:
-    if entry.is_dir(follow_symlinks=False):
-        Path(target).mkdir(stat.S_IMODE(entry.stat().st_mode) | stat.S_IRWXU)
-    elif entry.is_symlink() or entry.is_file():
-        shutil.copy2(entry.path, target, follow_symlinks=False)
+def _copy_entry(entry: os.DirEntry[str], target: Path) -> None:
+    """What cannot be read stays in the view, still unreadable: a check must trip over it, not miss it."""
+    status = entry.stat(follow_symlinks=False)
+    if stat.S_ISDIR(status.st_mode):
+        readable = os.access(entry.path, os.R_OK | os.X_OK)
+        target.mkdir(stat.S_IMODE(status.st_mode) | stat.S_IRWXU if readable else 0)
+    elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+        if status.st_size > LARGE_FILE_BYTES and status.st_size > shutil.disk_usage(target.parent).free / 2:
+            raise OSError(errno.ENOSPC, "too large for a throwaway view on this disk", entry.path)
+        try:
+            shutil.copy2(entry.path, target, follow_symlinks=False)
+        except PermissionError:
+            target.touch(0)
 
 
 def blank_caches(source: Path, layer: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> None:
@@ -55,13 +65,9 @@ def _entries(root: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> I
         if not alive():
             raise Interrupted
         prefix = pending.pop()
-        try:
-            entries = list(os.scandir(f"{root}/{prefix}"))
-        except (FileNotFoundError, PermissionError):
-            if not prefix:
-                raise
+        if prefix and not os.access(f"{root}/{prefix}", os.R_OK | os.X_OK):
             continue
-        for entry in entries:
+        for entry in list(os.scandir(f"{root}/{prefix}")):
             is_folder = entry.is_dir(follow_symlinks=False)
             if is_folder or entry.path not in closed:
                 yield entry, prefix + entry.name
@@ -75,18 +81,10 @@ def temporary(parent: Path) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        remove(folder)
+        remove_tree(folder)
 
 
-def remove(folder: Path) -> None:
-    """Delete a tree, even one in which a command took the permissions off folders."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if not folder.exists():
-        return
-    folder.chmod(stat.S_IRWXU)
-    for parent, names, _ in os.walk(folder):
-        for child in (Path(parent, name) for name in names):
-            with suppress(OSError):
-                if not child.is_symlink():
-                    child.chmod(stat.S_IRWXU)
-    shutil.rmtree(folder, ignore_errors=True)
+def remove_tree(folder: Path) -> None:
+    """Delete a tree that commands wrote in. `shutil.rmtree` fails on locked folders and on deep nesting."""
+    script = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
+    subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={"PATH": os.defpath}, stderr=subprocess.DEVNULL)

@@ -78,17 +78,18 @@ class BuiltinTool(Tool, Generic[ArgumentsT]):
         try:
             return self.requires(parsed, site.resolved)
         except (OSError, ToolError) as error:
-            raise self._explained(error) from None
+            raise self._explained(error, parsed) from None
 
     def run(self, parsed: ArgumentsT, site: Site, *, access: Access, alive: Alive) -> str:
         try:
             return _clean(self.perform(parsed, site.resolved, access, alive))
         except (OSError, ToolError) as error:
-            raise self._explained(error) from None
+            raise self._explained(error, parsed) from None
 
-    def _explained(self, error: Exception) -> ToolError:
+    def _explained(self, error: Exception, parsed: ArgumentsT) -> ToolError:
         if isinstance(error, OSError):
-            return ToolError(_clean(f"Could not {self.name} {error.filename or 'it'}: {error.strerror or error}."))
+            subject = getattr(parsed, "path", error.filename)  # the error names only the component that failed
+            return ToolError(_clean(f"{subject}: {error.strerror or error}."))
         return ToolError(_clean(str(error)))
 
     @abstractmethod

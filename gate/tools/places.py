@@ -3,39 +3,24 @@
 from pathlib import Path
 
 from gate.sandbox import Access, Backend, Mode, Site
-from gate.sandbox.paths import within
+from gate.sandbox.paths import link_target, trace, within
 from gate.sandbox.toolchains import toolchains
 from gate.tools.base import ToolError
-
-MAX_LINKS = 40
 
 
 def locate(site: Site, text: str) -> Path:
     """The absolute path, without links, that `text` means to the agent. It need not exist."""
     if text == "~" or text.startswith("~/"):
         text = f"{site.scratch}{text[1:]}"
-    pending = list(reversed((site.workspace / text).parts))
-    path, links = Path("/"), 0
-    while pending:
-        part = pending.pop()
-        step = path.parent if part == ".." else Path("/") if part.startswith("/") else path / part
-        if site.backend is not Backend.BUBBLEWRAP and step in (site.folder, site.view):
-            step = site.workspace  # where nothing is mounted, commands print these real names
-        if (target := _link_target(site, step)) is None:
-            path = step
-        elif (links := links + 1) > MAX_LINKS:
-            raise ToolError(f"{text} leads through too many symbolic links.")
-        else:
-            pending += reversed(target.parts)
+    *_, path = trace(site.workspace / text, lambda step: _leads_to(site, step))
     return path
 
 
-def _link_target(site: Site, path: Path) -> Path | None:
-    try:
-        target = on_disk(site, path).readlink()
-    except OSError:
-        return None
-    return None if site.hides(path) else target
+def _leads_to(site: Site, path: Path) -> Path | None:
+    if site.backend is not Backend.BUBBLEWRAP and path != site.workspace and path in (site.folder, site.view):
+        return site.workspace  # where nothing is mounted, commands print these real names
+    target = link_target(on_disk(site, path))
+    return None if target is None or site.hides(path) or within(path, "/proc") else target
 
 
 def on_disk(site: Site, path: Path) -> Path:

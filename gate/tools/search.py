@@ -103,21 +103,26 @@ def _search_file(site: Site, path: Path, pattern: "regex.Pattern[str]", clock: C
     with disk.open_file(on_disk(site, path)) as file:
         if disk.is_binary(file):
             return
-        number = 1
+        first = 1
         for block in _blocks(file):
-            position = 0
-            while position < len(block):
-                timeout = min(clock.remaining(), MATCH_SECONDS)
-                match = pattern.search(block, position, concurrent=True, timeout=timeout)
-                if not match or (match.start() == len(block) and block.endswith("\n")):
-                    break
-                begin = block.rfind("\n", 0, match.start()) + 1
-                end = block.find("\n", match.start()) + 1 or len(block)
-                number += block.count("\n", position, begin)
-                yield f"{shown(site, path)}:{number}:{_excerpt(block[begin:end], match.start() - begin)}"
-                number += block.count("\n", begin, end)
-                position = end
-            number += block.count("\n", position)
+            for index, excerpt in _matching_lines(block, pattern, clock):
+                yield f"{shown(site, path)}:{first + index}:{excerpt}"
+            first += block.count("\n")
+
+
+def _matching_lines(block: str, pattern: "regex.Pattern[str]", clock: Clock) -> Iterator[tuple[int, str]]:
+    def search(text: str, position: int = 0) -> "regex.Match[str] | None":
+        return pattern.search(text, position, concurrent=True, timeout=min(clock.remaining(), MATCH_SECONDS))
+
+    # One search over the block finds a candidate much faster than one a line, but may match across lines.
+    block = block.removesuffix("\n")
+    position = 0
+    while position <= len(block) and (candidate := search(block, position)):
+        begin = block.rfind("\n", 0, candidate.start()) + 1
+        position = block.find("\n", candidate.start()) + 1 or len(block) + 1
+        line = block[begin : position - 1]
+        if match := search(line):
+            yield block.count("\n", 0, begin), _excerpt(line, match.start())
 
 
 def _blocks(file: BinaryIO) -> Iterator[str]:
@@ -127,7 +132,6 @@ def _blocks(file: BinaryIO) -> Iterator[str]:
 
 
 def _excerpt(line: str, column: int) -> str:
-    line = line.removesuffix("\n")
     if len(line) <= EXCERPT_CHARACTERS:
         return line
     start = max(0, column - EXCERPT_CHARACTERS // 4)

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from gate.sandbox import Access, Backend, SandboxUnavailable, bubblewrap, detect_backend, problem_with
+
+
+@pytest.mark.parametrize(
+    ("granted", "needed", "covered"),
+    [
+        (Access(), Access(), True),
+        (Access(), Access(network=True), False),
+        (Access(network=True), Access(unsandboxed=True), False),
+        (Access(read_paths=("/a/b",)), Access(read_paths=("/a/b/c",)), True),
+        (Access(read_paths=("/a/b",)), Access(read_paths=("/a/bc",)), False),
+        (Access(read_paths=("/a/b",)), Access(read_paths=("/a",)), False),
+        (Access(read_paths=("/a",)), Access(write_paths=("/a",)), False),
+        (Access(write_paths=("/a",)), Access(read_paths=("/a/b",), write_paths=("/a",)), True),
+    ],
+)
+def test_covers(granted, needed, covered):
+    assert granted.covers(needed) is covered
+
+
+def test_access_is_stored_and_described():
+    access = Access(network=True, read_paths=("/a",), write_paths=("/b",), unsandboxed=True)
+    assert Access.from_json(json.loads(json.dumps(access.to_json()))) == access
+    assert access.describe() == "run without a sandbox, use the network, read /a, write to /b"
+    assert access
+    assert not Access()
+
+
+def test_a_backend_can_be_chosen(anywhere, monkeypatch):
+    monkeypatch.setenv("CYBERNETICS_SANDBOX", anywhere.backend)
+    assert detect_backend() is anywhere.backend
+
+
+def test_an_unknown_backend_is_named(monkeypatch):
+    monkeypatch.setenv("CYBERNETICS_SANDBOX", "docker")
+    with pytest.raises(SandboxUnavailable, match=r"docker.*bubblewrap, landlock, none"):
+        detect_backend()
+
+
+def test_a_broken_bubblewrap_is_passed_over_unless_it_was_chosen(monkeypatch, request):
+    problem_with.cache_clear()
+    request.addfinalizer(problem_with.cache_clear)
+    monkeypatch.setattr(bubblewrap, "BASE", ("--no-such-option",))
+    monkeypatch.delenv("CYBERNETICS_SANDBOX", raising=False)
+    assert detect_backend() is not Backend.BUBBLEWRAP
+    monkeypatch.setenv("CYBERNETICS_SANDBOX", "bubblewrap")
+    with pytest.raises(SandboxUnavailable, match="bwrap"):
+        detect_backend()
