@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 TEXT_INTERVAL_SECONDS = 0.1
 
-# By name, because each SDK takes about a second to import and most processes need one or none.
+# By name, because each SDK is slow to import and most processes need one or none.
 _PROVIDERS = {
     Kind.OPENAI: "cybernetics.llm.providers.openai:Responses",
     Kind.OPENAI_COMPATIBLE: "cybernetics.llm.providers.openai:ChatCompletions",

@@ -58,7 +58,9 @@ def _rate(prices: "ModelPrice", name: str) -> Decimal | None:
 
 @lru_cache(maxsize=1024)
 def _find(kind: Kind, model: str) -> "ModelInfo | None":
-    # Behind a compatible server, only OpenAI's own names say anything: an open model's price depends on its host.
+    # Behind a compatible server, only OpenAI's closed models are known: an open model's price depends on its host.
+    if kind == Kind.OPENAI_COMPATIBLE and "gpt-oss" in model.lower():
+        return None
     maker = Kind.OPENAI if kind == Kind.OPENAI_COMPATIBLE else kind
     provider = next(provider for provider in resolve_name("genai_prices.data:providers") if provider.id == maker)
     listed: ModelInfo | None = provider.find_model(model)

@@ -2,28 +2,21 @@
 
 from functools import cached_property
 
-from anthropic import AsyncAnthropic, Omit
+from anthropic import AsyncAnthropic
 from pydantic_ai.models import Model
 from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
-from cybernetics.llm.providers.base import HEADERS, Provider
+from cybernetics.llm.providers.base import Provider
 
-_API_VERSION = "2023-06-01"
 _LARGEST_PAGE = 1000
-
-
-class _Client(AsyncAnthropic):
-    @property
-    def default_headers(self) -> dict[str, str | Omit]:
-        return {**HEADERS, **self.auth_headers, "anthropic-version": _API_VERSION}
 
 
 class Anthropic(Provider):
     @cached_property
     def client(self) -> AsyncAnthropic:
-        return _Client(
+        client = AsyncAnthropic(
             base_url=self.endpoint.url.removesuffix("/v1"),  # the SDK adds it
             api_key=self.api_key,
             http_client=self.http,
@@ -31,6 +24,9 @@ class Anthropic(Provider):
             max_retries=0,
             open_telemetry=False,
         )
+        # The SDK fills these from ANTHROPIC_CUSTOM_HEADERS, and has no option to stop it.
+        client._custom_headers = {}
+        return client
 
     def build_model(self, name: str) -> Model:
         return AnthropicModel(

@@ -24,9 +24,6 @@ DEFAULT_TIMEOUT_SECONDS = 600
 CONNECT_TIMEOUT_SECONDS = 15
 LISTING_TIMEOUT_SECONDS = 10
 
-# The SDKs' own defaults include headers from the environment, which are not meant for every organisation's endpoint.
-HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "cybernetics"}
-
 os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 
@@ -79,7 +76,8 @@ class Provider(ABC):
     ) -> ModelResponse:
         messages = translation.history(prompt, source, model.system)
         parameters = translation.parameters(prompt)
-        settings = ModelSettings(max_tokens=prompt.max_output_tokens)
+        # The announcement explains system messages in mid-conversation, which a Prompt cannot hold.
+        settings = ModelSettings(max_tokens=prompt.max_output_tokens, framing_announcement="never")
         if on_text is None:
             return await model_request(
                 model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
@@ -89,4 +87,7 @@ class Provider(ABC):
         ) as stream:
             async for _ in stream:
                 on_text("\n\n".join(part.content for part in stream.get().parts if isinstance(part, TextPart)))
-            return stream.get()
+            response = stream.get()
+        if not (response.finish_reason or (response.provider_details or {}).get("finish_reason")):
+            raise httpx2.ReadError("the stream ended before the reply did")
+        return response

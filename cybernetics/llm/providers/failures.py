@@ -51,6 +51,10 @@ def explain(error: Exception, endpoint: Endpoint) -> Failure:
     response = next((r for cause in causes if isinstance(r := getattr(cause, "response", None), httpx2.Response)), None)
     status = response.status_code if response is not None and not response.is_success else 0
     detail = _tidy(_detail(causes, status), endpoint)
+    # Before the triggers, since some servers answer an overlong prompt with a 500.
+    too_long = isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _TOO_LONG.search(detail)
+    if too_long and status != 429:
+        return Failure(ContextTooLong(f"The conversation is too long for the model ({detail})"))
     if trigger := _trigger(causes, status):
         return Failure(
             ModelUnavailable(trigger, f"{_SUMMARIES[trigger]} ({detail})"),
@@ -58,8 +62,6 @@ def explain(error: Exception, endpoint: Endpoint) -> Failure:
             rate_limited=trigger == "rate-limit",
             retry_after=_retry_after(response.headers) if response is not None else None,
         )
-    if isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _TOO_LONG.search(detail):
-        return Failure(ContextTooLong(f"The conversation is too long for the model ({detail})"))
     if status or isinstance(error, ai.ModelRequestRejectedError | ai.ContentFilterError):
         refusal = ModelError(f"The provider refused the request ({detail})")
         return Failure(refusal, refuses_forced_call=bool(_FORCED_CALL.search(detail)))
@@ -69,8 +71,6 @@ def explain(error: Exception, endpoint: Endpoint) -> Failure:
 def _trigger(causes: list[BaseException], status: int) -> Trigger | None:
     """An error inside a stream has no status, and is known by pydantic-ai's class alone."""
     error = causes[0]
-    if isinstance(error, ai.ModelContextWindowExceededError):
-        return None
     if status == 402 or isinstance(error, ai.ModelQuotaExceededError) or (status and _NO_CREDIT.search(str(error))):
         return "quota"
     if status == 429 or isinstance(error, ai.ModelRateLimitError):

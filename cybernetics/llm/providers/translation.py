@@ -52,9 +52,9 @@ def history(prompt: Prompt, source: str, provider: str) -> list[ai.ModelMessage]
         if isinstance(message, Reply):
             messages.append(_response(message, provider if message.source == source else None))
         elif messages and isinstance(request := messages[-1], ai.ModelRequest):
-            request.parts = [*request.parts, _request_part(message)]
+            request.parts = [*request.parts, _request_part(message, provider)]
         else:
-            messages.append(ai.ModelRequest([_request_part(message)]))
+            messages.append(ai.ModelRequest([_request_part(message, provider)]))
     return messages
 
 
@@ -82,19 +82,18 @@ def _stored_parts(response: ai.ModelResponse) -> Iterator[Part]:
         elif isinstance(part, ai.ThinkingPart):
             yield Reasoning(text=part.content, signature=part.signature, **kept)
         else:
-            arguments = json.dumps(part.args, ensure_ascii=False) if isinstance(part.args, dict) else part.args
+            arguments = part.args if isinstance(part.args, str | None) else json.dumps(part.args, ensure_ascii=False)
             yield ToolCall(id=part.tool_call_id or "", name=part.tool_name, arguments=arguments or "{}", **kept)
 
 
-def _request_part(message: UserText | ToolResult) -> ai.ModelRequestPart:
+def _request_part(message: UserText | ToolResult, provider: str) -> ai.ModelRequestPart:
     if isinstance(message, UserText):
         return ai.UserPromptPart(message.text if message.text.strip() else _EMPTY)
-    return ai.ToolReturnPart(
-        tool_name=_tool_name(message.name),
-        content=message.content if message.content.strip() else _EMPTY,
-        tool_call_id=message.call_id,
-        outcome="failed" if message.is_error else "success",
-    )
+    name, content = _tool_name(message.name), message.content if message.content.strip() else _EMPTY
+    if message.is_error and provider == "anthropic":
+        return ai.ToolReturnPart(name, content, message.call_id, outcome="failed")
+    # The other protocols have no flag for failure. pydantic-ai would wrap the text in JSON, escaping every line.
+    return ai.ToolReturnPart(name, f"Error: {content}" if message.is_error else content, message.call_id)
 
 
 def _response(stored: Reply, provider: str | None) -> ai.ModelResponse:

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from email.message import Message
+from threading import Event
 
 from tests.support.model_server.answers import Call
 
@@ -23,7 +24,7 @@ class Request:
     body: dict = field(repr=False)
     turns: list[Turn]
     schemas: dict[str, dict] = field(repr=False)  # by tool name
-    abandoned: bool = False  # the client left before the answer
+    abandoned: Event = field(default_factory=Event, repr=False)  # set if the client leaves before a delayed answer
 
     @property
     def model(self):

@@ -94,8 +94,9 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(path, self.headers, body, list(protocol.turns(body)), protocol.schemas(body))
         self.server.requests.append(request)
         answer = self._answer(request)
-        request.abandoned = self._closed_within(answer.delay)
-        if request.abandoned or answer.dropped:
+        if self._closed_within(answer.delay):
+            request.abandoned.set()
+        if request.abandoned.is_set() or answer.dropped:
             self.close_connection = True
         elif answer.body is not None:
             self._send(answer)

@@ -1,0 +1,28 @@
+import pytest
+
+from cybernetics.llm import Kind
+from cybernetics.llm.providers import retries
+from tests.llm.asking import Asker
+from tests.support.model_server import ModelServer
+
+
+@pytest.fixture(autouse=True)
+def _quick_retries(monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_DELAY_SECONDS", 0.001)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(params=Kind)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def ask(request, server, kind):
+    """Asks the scripted model in every protocol, streamed and not."""
+    return Asker(server, kind, streamed=request.param)

@@ -1,0 +1,110 @@
+import time
+import traceback
+from email.utils import formatdate
+
+import pytest
+
+from cybernetics.llm import ContextTooLong, ModelError, ModelUnavailable
+from cybernetics.llm.providers.retries import FAULT_RETRIES, RATE_LIMIT_RETRIES
+from tests.llm.asking import KEY, Asker
+from tests.support.model_server import drop, fail, hang, in_turn, raw_body, say
+
+
+@pytest.mark.parametrize(
+    ("answer", "trigger", "retries"),
+    [
+        (fail(401, f"Incorrect API key: {KEY}"), "authentication", 0),
+        (fail(403), "authentication", 0),
+        (fail(402), "quota", 0),
+        (fail(429, "You exceeded your current quota"), "quota", 0),
+        (fail(400, "Your credit balance is too low"), "quota", 0),
+        (fail(404), "unknown-model", 0),
+        (fail(400, "Model Not Exist"), "unknown-model", 0),
+        (fail(307, headers={"Location": "/v1/elsewhere"}), "unknown-provider", 0),
+        (fail(429), "rate-limit", RATE_LIMIT_RETRIES),
+        (fail(429, headers={"Retry-After": "3600"}), "rate-limit", 0),
+        (fail(429, headers={"Retry-After": formatdate(time.time() + 86400)}), "rate-limit", 0),
+        (fail(500, "x" * 5000), "server", FAULT_RETRIES),
+        (fail(529), "server", FAULT_RETRIES),
+        (drop(), "network", FAULT_RETRIES),
+    ],
+)
+def test_an_unavailable_model_names_its_trigger(server, kind, answer, trigger, retries):
+    server.respond = lambda request: answer
+    with pytest.raises(ModelUnavailable) as caught:
+        Asker(server, kind)()
+    assert (caught.value.trigger, len(server.requests)) == (trigger, 1 + retries)
+    assert len(str(caught.value)) < 400
+    assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+def test_passing_faults_are_ridden_out(server, ask):
+    server.respond = in_turn(fail(503), drop(), fail(429, headers={"Retry-After": "soon"}), say("At last."))
+    assert ask().text == "At last."
+
+
+@pytest.mark.parametrize("headers", [{"Retry-After": "0.2"}, {"retry-after-ms": "200", "Retry-After": "3600"}])
+def test_a_rate_limit_is_waited_out_as_asked(server, headers):
+    times = []
+    answers = in_turn(fail(429, headers=headers), say("OK"))
+    server.respond = lambda request: times.append(time.monotonic()) or answers(request)
+    Asker(server)()
+    assert times[1] - times[0] >= 0.2
+
+
+def test_a_stream_that_ends_early_is_not_taken_for_a_reply(server, kind):
+    whole = say("one two three four five six seven")
+    server.respond = in_turn(whole.ending_early(5), whole)
+    assert Asker(server, kind, streamed=True)().text == whole.text
+
+
+def test_a_silent_model_times_out(server, monkeypatch):
+    monkeypatch.setenv("CYBERNETICS_MODEL_TIMEOUT", "0.05")
+    server.respond = lambda request: hang()
+    with pytest.raises(ModelUnavailable, match="timed out") as caught:
+        Asker(server)()
+    assert caught.value.trigger == "network"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        fail(400, "This model's maximum context length is 8192 tokens."),
+        fail(400, "prompt is too long: 210000 tokens > 200000 maximum"),
+        fail(500, "the request exceeds the available context size"),
+        fail(413),
+    ],
+)
+def test_an_overlong_prompt_is_told_apart(server, kind, answer):
+    server.respond = lambda request: answer
+    with pytest.raises(ContextTooLong):
+        Asker(server, kind)()
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "answer", [raw_body("<html>Sign in</html>", "text/html"), *map(raw_body, ['{"choices": []}', "[]", "{", ""])]
+)
+def test_garbage_is_an_error(server, ask, answer):
+    server.respond = lambda request: answer
+    with pytest.raises(ModelError):
+        ask()
+
+
+@pytest.mark.parametrize("url", ["", "localhost/v1", "ftp://localhost", "http://", "http://localhost:port"])
+def test_a_bad_base_url_is_refused_before_any_request(server, url):
+    with pytest.raises(ModelUnavailable, match="base URL must be"):
+        Asker(server, base_url=url)()
+
+
+def test_a_pasted_key_loses_its_line_end_and_a_mangled_one_is_refused(server):
+    Asker(server, api_key=f"{KEY}\r\n")()
+    assert server.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+    with pytest.raises(ModelUnavailable, match="Enter it again"):
+        Asker(server, api_key="sk-…")()
+
+
+def test_a_private_endpoint_is_never_contacted_unless_allowed(server, kind):
+    with pytest.raises(ModelUnavailable, match="private address"):
+        Asker(server, kind, allow_private=False)()
+    assert not server.requests

@@ -1,0 +1,30 @@
+from decimal import Decimal
+
+import pytest
+
+from cybernetics.llm import Kind, Price, Prompt, Usage, UserText, context_window, estimate_tokens, known_price
+from tests.llm.asking import MODELS, READ
+
+
+def test_cached_tokens_are_charged_once_at_their_own_rate():
+    price = Price(Decimal(3), Decimal(15), Decimal("0.3"), Decimal("3.75"))
+    usage = Usage(input_tokens=1000, output_tokens=100, cache_read_tokens=600, cache_write_tokens=200)
+    assert price.cost(usage) == Decimal("0.00303")
+
+
+@pytest.mark.parametrize("kind", [Kind.OPENAI, Kind.ANTHROPIC, Kind.DEEPSEEK])
+def test_a_listed_model_has_a_price_and_a_window(kind):
+    price = known_price(kind, MODELS[kind])
+    assert 0 < price.cache_read < price.input < price.output
+    assert context_window(kind, MODELS[kind]) >= 64_000
+
+
+@pytest.mark.parametrize("model", ["llama3", "gpt-oss-120b", ""])
+def test_a_local_model_has_neither(model):
+    assert known_price(Kind.OPENAI_COMPATIBLE, model) is None
+    assert context_window(Kind.OPENAI_COMPATIBLE, model) is None
+
+
+def test_the_estimate_counts_chinese_and_tools():
+    messages = [UserText(text="目标" * 500)]
+    assert 1000 <= estimate_tokens(Prompt("", messages)) < estimate_tokens(Prompt("", messages, [READ])) < 1200
