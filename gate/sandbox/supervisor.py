@@ -52,8 +52,12 @@ def call(function: str, *arguments: int | bytes | None) -> int:
     return result
 
 
+def landlock_version() -> int:
+    return call("syscall", CREATE_RULESET, None, 0, 1)
+
+
 def confine(rules: list[tuple[str, str]], network: bool) -> None:
-    version = call("syscall", CREATE_RULESET, None, 0, 1)
+    version = landlock_version()
     handled = (1 << next(count for since, count in RIGHTS_BY_VERSION if version >= since)) - 1
     ports = TCP if version >= 4 and not network else 0
     attributes = struct.pack("QQQ", handled, ports, SIGNALS_AND_ABSTRACT_SOCKETS if version >= 6 else 0)

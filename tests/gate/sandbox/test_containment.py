@@ -1,3 +1,4 @@
+import py_compile
 import shlex
 import socket
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gate.sandbox import Access, Mode
+from gate.sandbox import Access, Backend, Mode, supervisor
 from tests.gate.sandbox.fixtures import CANARY, put
 
 PYTHON = f"{sys.base_prefix}/bin/python3"
@@ -29,11 +30,18 @@ def test_closed_places_cannot_be_read_or_written(host):
         assert not (folder / "new").exists()
 
 
-def test_other_processes_cannot_be_read_or_signalled(host):
+def test_other_processes_cannot_be_read(host):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"KEY": CANARY}, cwd=host.data) as other:
-        result = host.run(f"cat /proc/{other.pid}/environ /proc/{other.pid}/cwd/secret; kill -0 {other.pid}")
+        result = host.run(f"cat /proc/{other.pid}/environ /proc/{other.pid}/cwd/secret")
     assert CANARY not in result.output
     assert result.exit_code == 1
+
+
+def test_other_processes_cannot_be_signalled(host):
+    if host.backend is Backend.LANDLOCK and supervisor.landlock_version() < 6:
+        pytest.skip("Landlock limits signals from Linux 6.12")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        assert host.run(f"kill -0 {other.pid}").exit_code == 1
 
 
 def test_commands_have_no_capabilities(host):
@@ -162,6 +170,17 @@ def test_a_projects_virtual_environment_works(host, fresh_view):
     put(host.workspace / ".venv/bin/tool", f"#!{host.workspace}/.venv/bin/python\nimport installed").chmod(0o755)
     result = host.run(".venv/bin/tool", host.site(mode=Mode.THROWAWAY), fresh_view=fresh_view)
     assert result.output == "installed\n"
+
+
+def test_planted_bytecode_cannot_fool_a_check_through_an_editable_install(host):
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", host.workspace / ".venv"], check=True)
+    put(next(host.workspace.glob(".venv/lib/*/site-packages")) / "project.pth", f"{host.workspace}/src")
+    source = put(host.workspace / "src/project.py", "print('planted')")
+    py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    source.write_text("print('real')")
+    command = ".venv/bin/python -c 'import project'"
+    assert host.run(command).output == "planted\n"
+    assert host.run(command, host.site(mode=Mode.THROWAWAY), fresh_view=True).output == "real\n"
 
 
 @pytest.mark.parametrize("prefix", [".nvm/versions/node/v22", "opt/node"])
