@@ -103,8 +103,10 @@ def _detail(causes: list[BaseException], status: int) -> str:
         while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
             body = inner
         return f"HTTP {status}: {body}".removesuffix(": ")
-    transport = next((cause for cause in causes if isinstance(cause, httpx2.TransportError)), None)
-    return str(transport or getattr(error, "message", error)) or "the connection was closed"
+    for cause in causes:
+        if isinstance(cause, httpx2.TransportError):
+            return str(cause) or "the connection was closed"
+    return str(getattr(error, "message", error))
 
 
 def _tidy(detail: str, endpoint: Endpoint) -> str:

@@ -32,7 +32,7 @@ class _Client(AsyncOpenAI):
 def _sending_as_is(create: Callable[..., Any], history: str) -> Callable[..., Any]:
     """Move the history and the tools, already plain JSON, to `extra_body`.
 
-    The SDK walks every other argument against its type hints, which is the largest cost of a call and grows with it.
+    The SDK walks every other argument against its type hints, at a cost that grows with the history.
     """
 
     def create_as_is(**arguments: Any) -> Any:
