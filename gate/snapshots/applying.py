@@ -48,7 +48,7 @@ def _check(root: Path, changes: Changes) -> Changes:
         raise MergeConflict(conflicts)
     for path in waiting:
         parent = next((above for above in disk.parents(path) if _is_folder(disk.lstat(root, above))), "")
-        if not os.access(root / parent, os.W_OK):
+        if not os.access(root / parent, os.W_OK, effective_ids=True):
             raise SnapshotError(f"{printable(path)} cannot be changed, because its folder is read-only.")
     return waiting
 

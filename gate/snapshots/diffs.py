@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gate.snapshots import disk, git, values
-from gate.snapshots.objects import Changes, Objects
+from gate.snapshots.objects import CLOSED_FOLDER, Changes, Objects
 from gate.snapshots.values import Diff, FileChange, Snapshot, printable
 
 DIFF = ("diff-tree", "-r", "--no-renames", "--patch")
@@ -16,12 +16,11 @@ def stored_changes(objects: Objects, before: Snapshot, after: Snapshot) -> Chang
     changes = objects.changes(before.tree, after.tree)
     if all(new for _, new in changes.values()):
         return changes
-    listed = objects.changes(before.ignored, after.ignored)
-    hidden = {path for path, (_, new) in listed.items() if new}
+    listed = {path: new for path, (_, new) in objects.changes(before.ignored, after.ignored).items() if new}
     return {
         path: (old, new)
         for path, (old, new) in changes.items()
-        if new or hidden.isdisjoint([path, *disk.parents(path)])
+        if new or not (path in listed or CLOSED_FOLDER in map(listed.get, disk.parents(path)))
     }
 
 

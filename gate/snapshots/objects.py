@@ -1,5 +1,6 @@
 """Git's loose objects and trees, read and written in this process, which is far quicker than starting git."""
 
+import errno
 import hashlib
 import os
 import re
@@ -21,6 +22,8 @@ TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 Entry = tuple[int, str]
 """A git mode and an object id."""
+CLOSED_FOLDER: Entry = (FILE, "0" * 40)
+"""How a listing shows a folder that could not be read."""
 Changes = dict[str, tuple[Entry | None, Entry | None]]
 
 
@@ -75,7 +78,7 @@ class Objects:
                 os.readlink(os.fsencode(name), dir_fd=folder) if stat.S_ISLNK(mode) else disk.open_file(folder, name)
             )
         except OSError as error:
-            if isinstance(error, PermissionError) or error.errno in disk.GONE:
+            if isinstance(error, PermissionError) or error.errno in (*disk.GONE, errno.EINVAL, errno.ENXIO):
                 return None
             raise
         if isinstance(source, bytes):

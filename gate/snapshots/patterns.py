@@ -134,6 +134,8 @@ def _glob_rule(pattern: str) -> Rule:
         raise ValueError(f"The protected path {pattern!r} is absolute. Give it relative to the workspace.")
     if ".." in parts:
         raise ValueError(f"The protected path {pattern!r} contains '..', which could leave the workspace.")
+    if "\\" in pattern:
+        raise ValueError(f"The protected path {pattern!r} contains a backslash. Separate folders with '/'.")
     if pattern.startswith("!"):
         raise ValueError(f"The protected path {pattern!r} is a negation. For a name that starts with '!', use './!'.")
     while parts[-1:] == [ANY_DEPTH]:  # a folder that matches protects all that it holds

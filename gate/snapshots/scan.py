@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gate.snapshots import disk, git, values
-from gate.snapshots.objects import EMPTY_TREE, FILE, FOLDER, Entry, Objects, digest, git_mode
+from gate.snapshots.objects import CLOSED_FOLDER, EMPTY_TREE, FILE, FOLDER, Entry, Objects, digest, git_mode
 from gate.snapshots.patterns import Rules, compile_rules, is_left_out, parse_ignore_file
 from gate.snapshots.values import Snapshot
 
@@ -30,7 +30,7 @@ class Record(NamedTuple):
     subfolders: tuple[tuple[str, bool], ...] = ()  # with whether each is ignored
     stored: int = 0
     size: int = 0
-    content: bytes = marshal.dumps(({}, {}))  # its files and its listing, unpacked only when something changed
+    content: bytes = marshal.dumps(({}, {}, {}))  # a Work, unpacked only when something changed
     below: tuple[tuple[str, str, str], ...] = ()
     tree: str = ""
     ignored: str = ""
@@ -64,6 +64,8 @@ class Work:
 
     files: Files = field(default_factory=dict)
     listed: dict[str, Entry] = field(default_factory=dict)
+    revealed: dict[str, Entry] = field(default_factory=dict)
+    """Stored only since an ignore rule went, and unchanged. If the rule comes back, they are ignored again."""
     unread: dict[str, os.stat_result] = field(default_factory=dict)
 
 
@@ -147,7 +149,8 @@ class Scan:
         return bool(self.include) and not self.include.isdisjoint([path, *disk.parents(path)])
 
     def _sort(self, path: str, found: dict[str, os.stat_result], rules: Rules, ignored: bool, old: Record) -> Record:
-        known: Files = marshal.loads(old.content)[0]
+        last = Work(*marshal.loads(old.content))
+        known, once_listed = last.files, last.listed | last.revealed
         kept, tracked = set(self.kept.get(path, ())), set(self._tracked.get(path, "").split("/"))
         excluded = {name for parent, name in map(disk.split, self.excluded) if parent == path}
         work = self._work[path] = Work()
@@ -162,13 +165,16 @@ class Scan:
             fits = status.st_size <= values.MAX_FILE_BYTES
             wanted = name in kept or (fits and (name in tracked or not (ignored or rules.matches(name))))
             # As in git, a new ignore rule does not drop a file that is already stored.
-            if not wanted and ((fits and name in known) or self._is_included(disk.join(path, name))):
+            revealed = name in once_listed and once_listed[name] == _listing_entry(stamp)
+            if not wanted and ((fits and name in known and not revealed) or self._is_included(disk.join(path, name))):
                 self.newly_kept.add(disk.join(path, name))
                 wanted = True
             if not wanted or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
                 work.listed[name] = _listing_entry(stamp)
                 continue
             size += status.st_size
+            if revealed:
+                work.revealed[name] = once_listed[name]
             if name in known and known[name][0] == stamp:
                 work.files[name] = known[name]
             else:
@@ -193,9 +199,9 @@ class Scan:
         entries = {name: entry for name, (_, entry) in work.files.items()}
         entries |= {name: (FOLDER, tree) for name, tree, _ in below if tree != EMPTY_TREE}
         listing = work.listed | {name: (FOLDER, tree) for name, _, tree in below if tree != EMPTY_TREE}
-        listing |= dict.fromkeys(closed, _listing_entry(()))
+        listing |= dict.fromkeys(closed, CLOSED_FOLDER)
         record = self.index.records[path] = record._replace(
-            content=marshal.dumps((work.files, work.listed)),
+            content=marshal.dumps((work.files, work.listed, work.revealed)),
             below=tuple(below),
             tree=self.objects.put_tree(entries) if entries else EMPTY_TREE,
             ignored=self.objects.put_tree(listing) if listing else EMPTY_TREE,
