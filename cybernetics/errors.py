@@ -1,5 +1,8 @@
 """Refusals. Actions raise them; the API, the pages, the terminal and the agents each show the message."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 
 class Refusal(Exception):
     """A request that was not carried out, and stored nothing. The message names the cause."""
@@ -33,3 +36,10 @@ class TooFast(Refusal):
 
 class Interrupted(Exception):
     """Work stopped in the middle because its `alive` callback said so: it was cancelled, or its lease was lost."""
+
+
+def describe(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's errors as one line that names each field."""
+    return "; ".join(
+        f"{'.'.join(map(str, error['loc']))}: {error['msg']}" if error["loc"] else error["msg"] for error in errors
+    )

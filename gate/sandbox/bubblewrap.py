@@ -79,7 +79,7 @@ def _filesystem(plan: Plan) -> Iterator[str | Path]:
 def _own_mounts(plan: Plan) -> Iterator[Mount]:
     site = plan.site
     yield Mount(site.scratch, site.scratch, True)
-    yield Mount(site.outputs, site.outputs)
+    yield from (Mount(folder, folder) for folder in site.handouts if folder.exists())
     git = plan.content / ".git"
     if git.exists() and not git.is_symlink() and plan.writes_workspace:
         yield Mount(git, site.workspace / ".git")

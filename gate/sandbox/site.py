@@ -37,6 +37,7 @@ class Site:
     hidden: tuple[Path, ...] = ()  # never reachable, never askable
     roots: tuple[Path, ...] = ()  # paths under these may be asked for
     read_paths: tuple[Path, ...] = ()
+    attachments: Path | None = None  # a read-only folder that shows through the hidden data directory
     variables: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
     shell_refusal: str = ""
@@ -48,6 +49,11 @@ class Site:
     @property
     def outputs(self) -> Path:
         return self.private / "outputs"
+
+    @property
+    def handouts(self) -> tuple[Path, ...]:
+        """The site's own read-only folders."""
+        return (self.outputs, self.attachments) if self.attachments else (self.outputs,)
 
     @property
     def view(self) -> Path:
@@ -77,7 +83,7 @@ class Site:
 
     def hides(self, path: AnyPath) -> bool:
         """Whether `path` is hidden. The site's own folders show through the hidden ones around them."""
-        for own in (self.scratch, self.outputs, self.workspace):
+        for own in (self.scratch, *self.handouts, self.workspace):
             if within(path, own):
                 return within(path, *below(own, self.hidden))
         return within(path, self.private, *self.hidden)

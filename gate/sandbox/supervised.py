@@ -37,7 +37,8 @@ def _rules(plan: Plan) -> Iterator[Rule]:
     site = plan.site
     hidden = (*site.hidden, site.private)
     yield from ((device, "write") for device in DEVICES)
-    yield from (("/proc", "read"), (str(site.scratch), "write"), (str(site.outputs), "read"))
+    yield from (("/proc", "read"), (str(site.scratch), "write"))
+    yield from ((str(folder), "read") for folder in site.handouts if folder.exists())
     if not any(within(path, SHARED_MEMORY) for path in (site.workspace, *hidden)):
         yield SHARED_MEMORY, "semaphores"
     for path in plan.readable:

@@ -25,7 +25,7 @@ def _leads_to(site: Site, path: Path) -> Path | None:
 
 def on_disk(site: Site, path: Path) -> Path:
     """Where a located path really is."""
-    if within(path, site.workspace) and not within(path, site.scratch, site.outputs):
+    if within(path, site.workspace) and not within(path, site.scratch, *site.handouts):
         return site.content() / path.relative_to(site.workspace)
     return path
 
@@ -37,7 +37,7 @@ def shown(site: Site, path: Path) -> str:
 def to_read(site: Site, path: Path) -> Access:
     if site.hides(path):
         raise _out_of_reach(site, path)
-    if within(path, site.workspace, site.scratch, site.outputs, *site.read_paths):
+    if within(path, site.workspace, site.scratch, *site.handouts, *site.read_paths):
         return Access()
     if within(path, *toolchains(site).paths):
         return Access()
@@ -47,7 +47,7 @@ def to_read(site: Site, path: Path) -> Access:
 
 
 def to_write(site: Site, path: Path) -> Access:
-    if site.hides(path) or within(path, site.outputs):
+    if site.hides(path) or within(path, *site.handouts):
         raise _out_of_reach(site, path)
     if within(path, site.scratch):
         return Access()

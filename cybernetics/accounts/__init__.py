@@ -1,0 +1,1 @@
+"""Signing in, and the pages of an organisation: members, invitations and tokens."""

@@ -1,0 +1,87 @@
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from cybernetics import folders, limits
+from cybernetics.access import Actor, Right, authorise
+from cybernetics.audit import changing, record
+from cybernetics.errors import Conflict, Invalid
+from cybernetics.masking import Masker
+from cybernetics.models import Board, Chain, Organisation
+
+
+def create_board(
+    organisation: Organisation, title: str, *, actor: Actor, workspace: str | Path | None = None, is_demo: bool = False
+) -> Board:
+    """With no `workspace`, the board gets a new managed folder."""
+    with transaction.atomic():
+        authorise(actor, organisation.pk, Right.MANAGE if workspace else Right.DECIDE)
+        board = Board.objects.create(
+            organisation=organisation,
+            title=Masker.of(organisation.pk).clean(limits.required("title", title, limits.TITLE)),
+            attached_folder=str(_attachable(organisation, workspace)) if workspace else "",
+            is_demo=is_demo,
+        )
+        Chain.objects.create(id=board.chain_id)
+        record(
+            board, "board.created", {"after": {"title": board.title, "workspace": str(board.workspace)}}, actor=actor
+        )
+        board.workspace.mkdir(parents=True, exist_ok=True)
+    return board
+
+
+def update_board(
+    board: Board,
+    *,
+    actor: Actor,
+    title: str | None = None,
+    standing_checks: list[str] | None = None,
+    isolate_goals: bool | None = None,
+) -> None:
+    with changing(board, actor=actor, right=Right.MANAGE):
+        before = _described(board)
+        masker = Masker.of(board.organisation_id)
+        if title is not None:
+            board.title = masker.clean(limits.required("title", title, limits.TITLE))
+        if standing_checks is not None:
+            board.standing_checks = masker.clean(valid_checks(standing_checks))
+        if isolate_goals is not None:
+            board.isolate_goals = isolate_goals
+        if (after := _described(board)) != before:
+            board.save()
+            record(board, "board.changed", {"before": before, "after": after}, actor=actor)
+
+
+def set_control_mode(board: Board, override: bool | None, *, actor: Actor) -> None:
+    """`None` inherits the organisation's `allGoalsMode`."""
+    with changing(board, actor=actor, right=Right.DECIDE):
+        if override != board.control_override:
+            change = {"before": {"override": board.control_override}, "after": {"override": override}}
+            board.control_override = override
+            board.save(update_fields=["control_override"])
+            record(board, "board.control_mode_changed", change, actor=actor)
+
+
+def valid_checks(commands: list[str]) -> list[str]:
+    limits.within("checks", commands, limits.LIST_ITEMS)
+    return list(dict.fromkeys(limits.required("check", command, limits.COMMAND) for command in commands))
+
+
+def _described(board: Board) -> dict[str, Any]:
+    return {"title": board.title, "standingChecks": board.standing_checks, "isolateGoals": board.isolate_goals}
+
+
+def _attachable(organisation: Organisation, given: str | Path) -> Path:
+    folder = folders.existing_folder(folders.within_roots(organisation, given))
+    if organisation.is_local:
+        return folder
+    if settings.HOME.is_relative_to(folder):
+        raise Invalid(_("“%(path)s” holds the server's data directory.") % {"path": given})
+    # The rule spans organisations, so all who attach a folder queue on one row.
+    Organisation.objects.select_for_update(no_key=True).order_by("pk").first()
+    if any(folders.overlap(folder, other) for other in folders.attached_workspaces()):
+        raise Conflict(_("“%(path)s” overlaps the workspace of another board.") % {"path": given})
+    return folder

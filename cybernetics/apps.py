@@ -1,0 +1,19 @@
+from django.apps import AppConfig
+from django.contrib.admin import apps as admin_apps
+from django.db.models.signals import post_migrate, pre_migrate
+
+from cybernetics import frozen
+
+
+class CyberneticsConfig(AppConfig):
+    name = "cybernetics"
+    default = True
+
+    def ready(self) -> None:
+        pre_migrate.connect(frozen.drop_triggers, sender=self)
+        post_migrate.connect(frozen.install_triggers, sender=self)
+
+
+class AdminConfig(admin_apps.AdminConfig):
+    default = False
+    default_site = "cybernetics.web.admin_site.AdminSite"

@@ -1,0 +1,39 @@
+"""The `cybernetics` command, which is `manage.py` under another name."""
+
+import os
+import sys
+from importlib.metadata import version
+
+import django
+from django.core.management import execute_from_command_line, get_commands, load_command_class
+
+OUR_APPS = ("cybernetics", "gate", "goals", "relay")
+
+
+def main() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cybernetics.settings")
+    arguments = sys.argv[1:]
+    if arguments == ["--version"]:
+        print(f"cybernetics {version('cybernetics-server')}")
+    elif arguments in ([], ["--help"], ["-h"]):
+        print(overview())
+    else:
+        execute_from_command_line(["cybernetics", *arguments])
+
+
+def overview() -> str:
+    django.setup()
+    lines = [
+        f"  {name:<10} {load_command_class(app, name).help}"
+        for name, app in sorted(get_commands().items())
+        if app in OUR_APPS
+    ]
+    return "\n".join(
+        [
+            "usage: cybernetics COMMAND [options]",
+            "",
+            *lines,
+            "",
+            "`cybernetics COMMAND --help` explains one. `cybernetics help` lists Django's own commands too.",
+        ]
+    )

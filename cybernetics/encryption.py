@@ -1,0 +1,22 @@
+"""Credentials at rest, under a key derived from the server's secret key."""
+
+import base64
+
+from cryptography.fernet import Fernet, InvalidToken
+from django.utils.crypto import salted_hmac
+
+
+def encrypt(secret: str) -> str:
+    return _fernet().encrypt(secret.encode()).decode() if secret else ""
+
+
+def decrypt(stored: str) -> str:
+    """What was stored under another secret key reads as unset, so that an admin can enter it again."""
+    try:
+        return _fernet().decrypt(stored).decode()
+    except InvalidToken:
+        return ""
+
+
+def _fernet() -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(salted_hmac("cybernetics.encryption", "", algorithm="sha256").digest()))

@@ -1,0 +1,159 @@
+"""One worker at a time holds a piece of work, for as long as it keeps renewing its lease."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, Generic, Self, TypeVar
+
+from django.db import Error, connection, transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from cybernetics.audit import locked
+from cybernetics.errors import Interrupted
+from cybernetics.jobs.connections import release_connection
+from cybernetics.models import Board, Leased
+
+logger = logging.getLogger(__name__)
+
+LEASE_SECONDS = 20.0
+RENEW_SECONDS = 3.0
+# The holder gives up this long before others may take over, so that its commands are dead by then.
+MARGIN_SECONDS = 4.0
+WATCH_SECONDS = 0.5
+
+Row = TypeVar("Row", bound=Leased)
+
+draining = threading.Event()
+"""Set when the process is shutting down: work is handed over at its next step."""
+halting = threading.Event()
+"""Set when it cannot wait any longer: steps in flight are cut off too."""
+
+
+class LeaseLost(Interrupted):
+    """Another worker may have the work now, so this one writes nothing more."""
+
+
+def expired() -> Q:
+    """By the database's clock, which all workers share."""
+    return Q(lease_until__lt=Now())
+
+
+class Lease(Generic[Row]):
+    """Made under the board's lock, which claims the row. Renewed for as long as it is used in `with`."""
+
+    def __init__(self, row: Row, board: Board) -> None:
+        self.row, self.board = row, board
+        self.number = row.claim = row.claim + 1
+        self.stop_requested = row.stop_requested
+        self.lost = False
+        self.renewed_at = time.monotonic()
+        self._rows = type(row)._base_manager.filter(pk=row.pk)
+        self._rows.update(claim=self.number, lease_until=_from_now())
+
+    def __enter__(self) -> Self:
+        _keeper.add(self)
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        _keeper.discard(self)
+
+    def alive(self) -> bool:
+        """Whether long work should go on. Cheap enough to poll."""
+        fresh = time.monotonic() - self.renewed_at < LEASE_SECONDS - MARGIN_SECONDS
+        return fresh and not (self.lost or self.stop_requested or halting.is_set())
+
+    def before_step(self) -> None:
+        if draining.is_set() or not self.alive():
+            raise Interrupted
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """The only way for the holder to write: under the board's lock, and only while the claim is still its own."""
+        with locked(self.board):
+            mine = self._rows.filter(claim=self.number, lease_until__isnull=False)
+            found = list(mine.values_list("stop_requested", flat=True).order_by())
+            if not found:
+                self.lost = True
+                raise LeaseLost
+            self.stop_requested = self.row.stop_requested = found[0]
+            yield
+
+    def save(self, **fields: Any) -> None:
+        with self.writing():
+            self.set(**fields)
+
+    def set(self, **fields: Any) -> None:
+        """Inside `writing`."""
+        self._rows.update(**fields)
+        for name, value in fields.items():
+            setattr(self.row, name, value)
+
+
+class Keeper:
+    """One thread renews and watches all of a process's leases, so a waiting thread needs no connection."""
+
+    def __init__(self) -> None:
+        self.leases: set[Lease[Any]] = set()
+        self.lock = threading.Lock()
+        self.running = False
+
+    def add(self, lease: Lease[Any]) -> None:
+        with self.lock:
+            self.leases.add(lease)
+            if not self.running:
+                self.running = True
+                threading.Thread(target=self.keep, name="lease-keeper", daemon=True).start()
+
+    def discard(self, lease: Lease[Any]) -> None:
+        with self.lock:
+            self.leases.discard(lease)
+
+    def keep(self) -> None:
+        while by_model := self.after_a_pause():
+            try:
+                for model, leases in by_model.items():
+                    self.tend(model, leases)
+                release_connection()
+            except Error as error:
+                logger.warning("Leases were not renewed: %s", error)
+                connection.close()
+        connection.close()
+
+    def after_a_pause(self) -> dict[type[Leased], list[Lease[Any]]]:
+        time.sleep(WATCH_SECONDS)
+        by_model = defaultdict(list)
+        with self.lock:
+            for lease in self.leases:
+                by_model[type(lease.row)].append(lease)
+            self.running = bool(by_model)
+        return by_model
+
+    def tend(self, model: type[Leased], leases: list[Lease[Any]]) -> None:
+        now = time.monotonic()
+        rows = model._base_manager.filter(pk__in=[lease.row.pk for lease in leases], lease_until__isnull=False)
+        stops = {(pk, claim): stop for pk, claim, stop in rows.values_list("pk", "claim", "stop_requested")}
+        for lease in leases:
+            stop = stops.get((lease.row.pk, lease.number))
+            lease.lost |= stop is None
+            lease.stop_requested |= bool(stop)
+        if all(now - lease.renewed_at < RENEW_SECONDS for lease in leases):
+            return
+        with transaction.atomic():
+            # Waiting for one locked row would put every other lease at risk; it is renewed next time.
+            free = set(rows.select_for_update(skip_locked=True, no_key=True).values_list("pk", "claim"))
+            renewed = [lease for lease in leases if (lease.row.pk, lease.number) in free]
+            model._base_manager.filter(pk__in=[lease.row.pk for lease in renewed]).update(lease_until=_from_now())
+        for lease in renewed:
+            lease.renewed_at = now
+
+
+def _from_now() -> Any:
+    return Now() + timedelta(seconds=LEASE_SECONDS)
+
+
+_keeper = Keeper()

@@ -1,0 +1,32 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from cybernetics.audit.verify import first_break
+from cybernetics.management.base import ProductCommand
+from cybernetics.models import Board, Chain, Organisation
+
+
+class Command(ProductCommand):
+    help = "`audit verify` checks that every hash chain of the audit log is whole."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("action", choices=["verify"])
+
+    def handle(self, **options: Any) -> None:
+        scopes: list[Board | Organisation] = [*Organisation.objects.all(), *Board.objects.all()]
+        broken = events = 0
+        for scope in scopes:
+            chain = Chain.objects.filter(pk=scope.chain_id).first()
+            if chain is None:
+                self.stdout.write(f"{scope.chain_id} ({scope}): the whole chain is missing")
+            elif found := first_break(chain):
+                self.stdout.write(f"{scope.chain_id} ({scope}): event {found.seq} is {found.cause}")
+            else:
+                events += chain.length
+                continue
+            broken += 1
+        if broken:
+            raise CommandError(f"{broken} of {len(scopes)} chains are broken.")
+        self.stdout.write(f"All {len(scopes)} chains are whole ({events} events).")

@@ -1,0 +1,55 @@
+"""Makes text safe to store and to send: no known secret in it, and nothing that a database refuses."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from django.apps import apps
+from django.conf import settings
+
+from cybernetics.encryption import decrypt
+
+T = TypeVar("T")
+
+MASK = "[masked]"
+# Local servers are given keys such as "none" or "ollama"; masking those would garble ordinary text.
+SHORTEST_SECRET = 12
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    return UNSTORABLE.sub("\ufffd", text)
+
+
+@dataclass(frozen=True)
+class Masker:
+    secrets: tuple[str, ...]
+
+    @classmethod
+    def of(cls, organisation_id: int) -> Self:
+        """The server's secrets, and every credential that the organisation keeps in an `encrypted_key` field."""
+        holders = [model for model in apps.get_models() if hasattr(model, "encrypted_key")]
+        first, *others = (
+            model._default_manager.filter(organisation_id=organisation_id).order_by().values_list("encrypted_key")
+            for model in holders
+        )
+        known = {
+            settings.SECRET_KEY,
+            settings.DATABASES["default"].get("PASSWORD") or "",
+            *(provider["api_key"] for provider in settings.SERVER_PROVIDERS.values()),
+            *(decrypt(stored) for (stored,) in first.union(*others)),
+        }
+        return cls(tuple(sorted((key for key in known if len(key) >= SHORTEST_SECRET), key=len, reverse=True)))
+
+    def clean(self, value: T) -> T:
+        """Text, or JSON with text anywhere in it."""
+        cleaned: Any = value
+        if isinstance(value, str):
+            cleaned = storable(value)
+            for secret in self.secrets:
+                cleaned = cleaned.replace(secret, MASK)
+        elif isinstance(value, list):
+            cleaned = [self.clean(item) for item in value]
+        elif isinstance(value, dict):
+            cleaned = {self.clean(key): self.clean(item) for key, item in value.items()}
+        return cleaned  # type: ignore[no-any-return]

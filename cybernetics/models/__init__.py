@@ -1,0 +1,23 @@
+from cybernetics.models.audit import Chain, Event, Redacting
+from cybernetics.models.boards import Board
+from cybernetics.models.config import Config, ModelPrice, ModelRole, Provider
+from cybernetics.models.leased import Leased
+from cybernetics.models.people import Membership, Organisation, Role, Root, Token, User
+
+__all__ = [
+    "Board",
+    "Chain",
+    "Config",
+    "Event",
+    "Leased",
+    "Membership",
+    "ModelPrice",
+    "ModelRole",
+    "Organisation",
+    "Provider",
+    "Redacting",
+    "Role",
+    "Root",
+    "Token",
+    "User",
+]

@@ -1,0 +1,89 @@
+from pathlib import Path
+
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+
+class User(AbstractUser):
+    """A superuser is an operator: they run the server, and may act as an admin of any organisation."""
+
+
+class Organisation(models.Model):
+    LOCAL_SLUG = "local"
+
+    slug = models.SlugField(_("slug"), unique=True)
+    name = models.CharField(_("name"), max_length=200)
+    created_at = models.DateTimeField(_("created"), auto_now_add=True)
+
+    class Meta:
+        ordering = ["slug"]
+        verbose_name = _("organisation")
+        verbose_name_plural = _("organisations")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_local(self) -> bool:
+        """The organisation of terminal runs, which needs no roots."""
+        return self.slug == self.LOCAL_SLUG
+
+    @property
+    def chain_id(self) -> str:
+        return f"org-{self.pk}"
+
+    def root_paths(self) -> tuple[Path, ...]:
+        return (Path("/"),) if self.is_local else tuple(Path(root.path) for root in self.roots.all())
+
+
+class Root(models.Model):
+    """A host folder that the operator lets an organisation use."""
+
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="roots")
+    path = models.TextField(_("path"))
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["organisation", "path"], name="root_granted_once")]
+        verbose_name = _("root")
+        verbose_name_plural = _("roots")
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class Role(models.TextChoices):
+    ADMIN = "admin", _("Admin")
+    MEMBER = "member", _("Member")
+    REVIEWER = "reviewer", _("Reviewer")
+
+
+class Membership(models.Model):
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.CharField(_("role"), max_length=10, choices=Role)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["organisation", "user"], name="one_membership_each")]
+
+    def __str__(self) -> str:
+        return f"{self.user} ({self.role})"
+
+
+class Token(models.Model):
+    """An API token for one membership. Only a prefix and a hash are kept."""
+
+    class Kind(models.TextChoices):
+        PERSON = "person", _("Person")
+        AGENT = "agent", _("Agent")
+
+    membership = models.ForeignKey(Membership, models.CASCADE, related_name="tokens")
+    kind = models.CharField(max_length=10, choices=Kind)
+    name = models.CharField(max_length=64, blank=True)
+    prefix = models.CharField(max_length=12)
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"

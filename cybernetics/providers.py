@@ -1,0 +1,110 @@
+"""From a model's name to the endpoint that serves it, with its price and context window."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from django.conf import settings as server
+from django.utils.translation import gettext as _
+
+from cybernetics import llm
+from cybernetics.config import RoleModel, Settings
+from cybernetics.models import ModelPrice, Provider
+
+ASSUMED_CONTEXT_TOKENS = 64_000
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    """As `provider/model`."""
+    complete: Callable[..., llm.Reply] = field(compare=False)
+    """Takes a prompt and the keywords of `llm.complete`."""
+    price: llm.Price | None
+    context_tokens: int
+
+
+def server_endpoints() -> dict[str, llm.Endpoint]:
+    endpoints = {}
+    for name, given in server.SERVER_PROVIDERS.items():
+        if given["api_key"] or given["base_url"]:
+            kind = llm.Kind.OPENAI_COMPATIBLE if name == "openai" and given["base_url"] else llm.Kind(name)
+            endpoints[name] = llm.Endpoint(kind, given["base_url"], given["api_key"])
+    return endpoints
+
+
+class Catalogue:
+    """The models that one organisation can name."""
+
+    def __init__(self, organisation_id: int, settings: Settings) -> None:
+        self.organisation_id = organisation_id
+        self.settings = settings
+        self.own = {provider.name: provider for provider in Provider.objects.filter(organisation_id=organisation_id)}
+        # An organisation's provider replaces the server's whole, so a server key never meets an organisation's URL.
+        self.endpoints = server_endpoints() | {name: provider.endpoint for name, provider in self.own.items()}
+
+    @property
+    def session_name(self) -> str:
+        return self.settings.session_model or server.DEFAULT_MODEL
+
+    def problem(self) -> str:
+        """Why no agent can run, or nothing."""
+        if not self.session_name:
+            return _(
+                "No model is connected. Set CYBERNETICS_MODEL (such as openai/NAME) and that provider's key "
+                "(OPENAI_API_KEY, OPENAI_BASE_URL, ANTHROPIC_API_KEY or DEEPSEEK_API_KEY), or add a provider and a "
+                "session model in the organisation's settings."
+            )
+        provider, _slash, model = self.session_name.partition("/")
+        if provider not in self.endpoints or not model:
+            return _(
+                "The session model “%(model)s” names no provider that exists. Write it as provider/model, and set "
+                "that provider's key. Providers that exist: %(providers)s."
+            ) % {"model": self.session_name, "providers": ", ".join(sorted(self.endpoints)) or _("none")}
+        return ""
+
+    def split(self, name: str) -> tuple[str, str]:
+        """Model names contain slashes too, so the first segment is a provider only if one of that name exists."""
+        provider, _slash, model = name.partition("/")
+        if model and provider in self.endpoints:
+            return provider, model
+        return self.session_name.partition("/")[0], name
+
+    def choice(self, agent: str, task_role: str = "default") -> tuple[str, str]:
+        """The provider and model for `agent`: session, task, verify or triage."""
+        settings = self.settings
+        named = settings.roles.get(task_role) if task_role not in ("default", "verify", "triage") else None
+        candidates: dict[str, list[RoleModel | str | None]] = {
+            "session": [],
+            "task": [named, settings.task_agent_model, settings.roles.get("default")],
+            "verify": [settings.verify_agent_model, settings.roles.get("verify")],
+            "triage": [settings.triage_agent_model, settings.roles.get("triage")],
+        }
+        for candidate in candidates[agent]:
+            if isinstance(candidate, RoleModel) and candidate.model:
+                return (candidate.provider, candidate.model) if candidate.provider else self.split(candidate.model)
+            if isinstance(candidate, str) and candidate:
+                return self.split(candidate)
+        return self.split(self.session_name)
+
+    def model(self, provider: str, name: str) -> Model:
+        if provider not in self.endpoints:
+            raise llm.ModelUnavailable("unknown-provider", self.problem() or f"There is no provider “{provider}”.")
+        endpoint = self.endpoints[provider]
+        stated_window = self.own[provider].context_tokens if provider in self.own else None
+        return Model(
+            name=f"{provider}/{name}",
+            complete=lambda prompt, **options: llm.complete(endpoint, name, prompt, **options),
+            price=self._own_price(f"{provider}/{name}") or llm.known_price(endpoint.kind, name),
+            context_tokens=stated_window or llm.context_window(endpoint.kind, name) or ASSUMED_CONTEXT_TOKENS,
+        )
+
+    def _own_price(self, model: str) -> llm.Price | None:
+        row = ModelPrice.objects.filter(organisation_id=self.organisation_id, model=model).first()
+        if row is None:
+            return None
+        return llm.Price(
+            input=row.input,
+            output=row.output,
+            cache_read=row.input if row.cache_read is None else row.cache_read,
+            cache_write=row.input if row.cache_write is None else row.cache_write,
+        )

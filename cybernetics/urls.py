@@ -1,0 +1,9 @@
+from django.contrib import admin
+from django.urls import include, path
+
+urlpatterns = [
+    path("admin/", admin.site.urls),
+    path("api/v1/", include("goals.api.urls")),
+    path("", include("cybernetics.accounts.urls")),
+    path("", include("goals.pages.urls")),
+]

@@ -1,0 +1,1 @@
+"""What every page shares: the admin site and the security headers."""

@@ -1,0 +1,46 @@
+"""Files that people send: their limits, their names, and a folder to hold them until they are accepted."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from django.core.files.uploadedfile import UploadedFile
+from django.utils.translation import gettext as _
+
+from cybernetics import limits
+from cybernetics.errors import Invalid, TooLarge
+from cybernetics.masking import storable
+from gate.sandbox import remove_tree
+
+NAME_BYTES = 255
+
+
+def relative_path(given: str) -> PurePosixPath:
+    """A path that stays inside whatever folder it is joined to, and out of its `.git`."""
+    limits.within("path", given, limits.PATH)
+    path = PurePosixPath(storable(given).replace("\\", "/"))
+    bad_parts = (part for part in path.parts if part.casefold() in ("..", ".git") or len(part.encode()) > NAME_BYTES)
+    if path.is_absolute() or any(bad_parts):
+        raise Invalid(_("“%(path)s” is not a usable path inside the workspace.") % {"path": storable(given)})
+    return path
+
+
+@contextmanager
+def staged(files: Sequence[UploadedFile[Any]], folder: Path) -> Iterator[list[str]]:
+    """Writes the files to a new folder and gives their names. The folder is removed if the block fails."""
+    limits.within("files", files, limits.LIST_ITEMS)
+    if sum(file.size or 0 for file in files) > limits.UPLOAD_BYTES:
+        raise TooLarge(_("The files are over the limit of %(size)s MB in all.") % {"size": limits.UPLOAD_BYTES >> 20})
+    names = [relative_path(file.name or "").name for file in files]
+    if not all(names) or len(set(names)) < len(names):
+        raise Invalid(_("Each file needs a name of its own."))
+    try:
+        for name, file in zip(names, files, strict=True):
+            folder.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("xb") as stored:
+                stored.writelines(file.chunks())
+        yield names
+    except BaseException:
+        remove_tree(folder)
+        raise

@@ -1,0 +1,44 @@
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from cybernetics.encryption import decrypt
+from cybernetics.models import Board, Organisation
+
+
+class Environment(models.Model):
+    """What an admin adds to a board's sandbox. The task agent, the checks and the verifier share it."""
+
+    board = models.OneToOneField(Board, models.CASCADE, primary_key=True, related_name="environment")
+    read_paths = models.JSONField(_("read-only paths"), default=list, blank=True)
+    setup_command = models.TextField(_("set-up command"), blank=True)
+    network = models.BooleanField(_("standing network access"), default=False)
+
+    class Meta:
+        verbose_name = _("environment")
+        verbose_name_plural = _("environments")
+
+    def __str__(self) -> str:
+        return str(self.board)
+
+
+class Variable(models.Model):
+    """An environment variable of a board's commands. A secret one is kept encrypted, and masked in all output."""
+
+    board = models.ForeignKey(Board, models.CASCADE, related_name="variables")
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="+", editable=False)
+    name = models.CharField(_("name"), max_length=128)
+    plain_value = models.TextField(_("value"), blank=True)
+    encrypted_key = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["board", "name"], name="variable_named_once")]
+        verbose_name = _("variable")
+        verbose_name_plural = _("variables")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def value(self) -> str:
+        return decrypt(self.encrypted_key) if self.encrypted_key else self.plain_value

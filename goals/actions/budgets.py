@@ -1,0 +1,81 @@
+"""Setting a goal's budget, and waking the rounds that a budget suspended."""
+
+from contextlib import suppress
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from cybernetics.access import CONTROLLER, Actor, Right
+from cybernetics.audit import record
+from cybernetics.config import Settings, settings_of
+from cybernetics.errors import Conflict, Forbidden, Invalid
+from cybernetics.models import Organisation
+from goals import spending
+from goals.actions.scheduling import advance
+from goals.actions.state import changing_goal, move, refuse_if_superseded
+from goals.agents.choosing import unpriced_model
+from goals.inputs import Budget
+from goals.models import Goal, Lineage, Round, Status
+
+
+def set_budget(goal: Goal, budget: Budget, *, actor: Actor) -> None:
+    """If the new budget is enough, a suspended round goes on from its last step."""
+    with changing_goal(goal, actor=actor, right=Right.DECIDE):
+        refuse_if_superseded(goal)
+        if goal.status == Status.CONFIRMED:
+            raise Conflict(_("%(goal)s is confirmed. Only revise applies to it.") % {"goal": goal.pk})
+        if not budget.model_dump(exclude_none=True):
+            raise Invalid(_("Give at least one of tokens, usd and minutes."))
+        settings = settings_of(goal.board.organisation_id)
+        change_budget(goal, budget, settings, actor=actor)
+        _wake_if_affordable(goal, settings, actor=actor)
+
+
+def wake_after_settings_change(organisation: Organisation, keys: list[str], **_signal: Any) -> None:
+    if not any("Budget" in key for key in keys):
+        return
+    suspended = Goal.objects.filter(board__organisation=organisation, rounds__state=Round.State.SUSPENDED)
+    for goal in suspended.select_related("board"):
+        with suppress(Conflict), changing_goal(goal, actor=CONTROLLER, right=Right.DRIVE):
+            _wake_if_affordable(goal, settings_of(organisation.pk), actor=CONTROLLER)
+
+
+def change_budget(goal: Goal, budget: Budget, settings: Settings, *, actor: Actor) -> None:
+    """Under the lock."""
+    before = own_budget(goal.lineage)
+    apply_budget(goal, budget, settings, actor=actor)
+    change = {"before": before, "after": own_budget(goal.lineage)}
+    record(goal.board, "goal.budget_changed", change, actor=actor, goal_id=goal.pk)
+
+
+def apply_budget(goal: Goal, budget: Budget | None, settings: Settings, *, actor: Actor) -> None:
+    """Under the lock. What the budget leaves out stays as it is."""
+    lineage = goal.lineage
+    if not actor.is_person and spending.raises(budget, spending.budget_of(lineage, settings)):
+        raise Forbidden(_("Only a person can give a goal more than its budget, or than the organisation's default."))
+    if given := {f"budget_{unit}": amount for unit, amount in budget or () if amount is not None}:
+        Lineage.objects.filter(pk=lineage.pk).update(**given)
+        lineage.refresh_from_db()
+    counts_money = spending.budget_of(lineage, settings).usd or settings.monthly_budget_usd
+    if counts_money and (model := unpriced_model(goal, settings)):
+        raise Invalid(spending.price_request(model))
+
+
+def own_budget(lineage: Lineage) -> dict[str, float | None]:
+    return {"tokens": lineage.budget_tokens, "usd": lineage.budget_usd, "minutes": lineage.budget_minutes}
+
+
+def wake(goal: Goal, round: Round, settings: Settings, *, actor: Actor) -> None:
+    """Under the lock."""
+    if shortfall := spending.shortfall(goal.board, goal.lineage, settings):
+        raise Conflict(_("%(shortfall)s Raise it to go on.") % {"shortfall": shortfall})
+    # The terminal that began it has gone, so a worker takes over.
+    Round.objects.filter(pk=round.pk).update(state=Round.State.BLOCKED, decision=None, in_terminal=False)
+    move(goal, Status.PENDING, "round.resumed", actor=actor, round=round.number)
+    advance(goal.board)
+
+
+def _wake_if_affordable(goal: Goal, settings: Settings, *, actor: Actor) -> None:
+    suspended = goal.rounds.filter(state=Round.State.SUSPENDED).first()
+    if suspended and not spending.shortfall(goal.board, goal.lineage, settings):
+        wake(goal, suspended, settings, actor=actor)

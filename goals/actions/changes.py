@@ -1,0 +1,132 @@
+"""The turn for writes that are not rounds, and the crash-safe way in which a merge or an undo is applied."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from cybernetics.access import Actor
+from cybernetics.audit import locked, record
+from cybernetics.errors import Conflict
+from cybernetics.jobs.connections import release_connection
+from cybernetics.jobs.leases import Lease, expired
+from cybernetics.models import Board
+from gate.sandbox import remove_tree
+from gate.snapshots import MergeConflict, Snapshot, SnapshotError
+from gate.workspace import store_of
+from goals.actions.scheduling import advance, turn_holder
+from goals.actions.state import move
+from goals.models import Goal, Lineage, Round, Status, WorkspaceChange
+from goals.models.goals import folder_of
+
+logger = logging.getLogger(__name__)
+
+Turn = Lease[WorkspaceChange]
+
+
+class FilesConflict(Conflict):
+    """Nothing was changed. `paths` names the files."""
+
+    def __init__(self, message: str, paths: list[str]) -> None:
+        super().__init__(message % {"paths": ", ".join(paths[:20]) + ("…" if paths[20:] else "")})
+        self.paths = paths
+
+
+def take_turn(board: Board, kind: WorkspaceChange.Kind, *, actor: Actor, copy: str = "", **fields: Any) -> Turn:
+    """Under the lock. Someone is waiting for the answer, so a busy workspace is refused instead of queued for."""
+    if copy:
+        holder = Goal.objects.filter(board=board, lineage__copy=copy, rounds__state__in=Round.ACTIVE).first()
+    else:
+        holder = turn_holder(board)
+    if holder:
+        raise Conflict(
+            _("The workspace is busy: “%(title)s” (%(goal)s) is working in it. Try again when that goal pauses.")
+            % {"title": holder.title, "goal": holder.pk}
+        )
+    if other := board.changes.filter(copy=copy, state=WorkspaceChange.State.PENDING).first():
+        raise Conflict(_("The workspace is busy with another change (%(kind)s). Try again.") % {"kind": other.kind})
+    made_by = {"kind": actor.kind, "name": actor.name}
+    return Lease(WorkspaceChange.objects.create(board=board, kind=kind, copy=copy, made_by=made_by, **fields), board)
+
+
+@contextmanager
+def holding(turn: Turn) -> Iterator[None]:
+    """Gives the turn up at the end, unless the block stored an intent and broke off: a sweep finishes that."""
+    release_connection()
+    with turn:
+        try:
+            yield
+        except SnapshotError as error:
+            raise Conflict(str(error)) from error
+        finally:
+            if turn.row.state == WorkspaceChange.State.PENDING and not turn.row.target:
+                with turn.writing():
+                    end(turn, WorkspaceChange.State.FAILED)
+
+
+def end(turn: Turn, state: WorkspaceChange.State = WorkspaceChange.State.DONE) -> None:
+    """Inside `turn.writing`."""
+    turn.set(state=state, lease_until=None)
+    advance(turn.board)
+
+
+def carry_out(turn: Turn, *, actor: Actor) -> None:
+    """Applies the stored intent of a merge or an undo. It can be repeated after a crash."""
+    change = turn.row
+    release_connection()
+    try:
+        current, target = Snapshot.parse(change.current), Snapshot.parse(change.target)
+        store_of(turn.board).apply(change.folder, current=current, target=target)
+    except (MergeConflict, SnapshotError) as error:
+        with turn.writing():
+            data = {
+                "kind": change.kind,
+                "cause": str(error),
+                "snapshots": {"from": change.current, "to": change.target},
+            }
+            record(turn.board, "workspace.change_failed", data, actor=actor, goal_id=change.goal_id or "")
+            end(turn, WorkspaceChange.State.FAILED)
+        raise
+    with turn.writing():
+        goal = Goal.objects.select_related("lineage", "board").get(pk=change.goal_id or "")
+        snapshots = {"before": {"snapshot": change.current}, "after": {"snapshot": change.target}}
+        if change.round:
+            record(
+                turn.board, "round.undone", {"round": change.round.number, **snapshots}, actor=actor, goal_id=goal.pk
+            )
+        else:
+            record(turn.board, "goal.merged", snapshots, actor=actor, goal_id=goal.pk)
+            mark_confirmed(goal, change.target, change.warnings, actor=actor)
+        end(turn)
+
+
+def mark_confirmed(goal: Goal, snapshot: str, warnings: list[str], *, actor: Actor) -> None:
+    """Under the lock."""
+    goal.confirmed_by, goal.confirmed_at, goal.confirmed_snapshot = actor.name, timezone.now(), snapshot
+    goal.member_name = goal.pause_reason = goal.pause_note = ""
+    Lineage.objects.filter(pk=goal.lineage_id).update(copy="", copy_base="")
+    move(goal, Status.CONFIRMED, "goal.confirmed", actor=actor, snapshot=snapshot, warnings=warnings)
+
+
+def remove_copy(board: Board, copy: str) -> None:
+    if copy:
+        remove_tree(folder_of(board, copy))
+
+
+def finish_abandoned() -> None:
+    abandoned = WorkspaceChange.objects.filter(expired(), state=WorkspaceChange.State.PENDING)
+    for found in abandoned.select_related("board"):
+        with locked(found.board):
+            change = abandoned.filter(pk=found.pk).first()
+            if change is None:
+                continue
+            turn = Lease(change, found.board)
+        try:
+            with holding(turn):
+                if change.target:
+                    carry_out(turn, actor=Actor(**change.made_by))
+        except (MergeConflict, Conflict) as error:
+            logger.warning("An interrupted %s could not be finished: %s", change, error)

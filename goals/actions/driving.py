@@ -1,0 +1,193 @@
+"""Starting a goal, and setting a resting one going again."""
+
+from django.db.models import F
+from django.utils.translation import gettext as _
+
+from cybernetics import limits
+from cybernetics.access import Actor, Right
+from cybernetics.audit import changing, record
+from cybernetics.config import Settings, settings_of
+from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
+from cybernetics.masking import Masker
+from cybernetics.models import Board
+from goals.actions import budgets
+from goals.actions.scheduling import open_round, turn_holder
+from goals.actions.state import changing_goal, focus_on, refuse_if_superseded, require_status
+from goals.agents.choosing import require_model
+from goals.inputs import GoalInput
+from goals.models import Amendment, Conversation, Depth, Goal, Lineage, Message, PauseReason, Round, Status
+
+FIXED = ("title", "objective", "checks", "protect")
+DIRECTION = ("subgoal", "brief", "role", "depth", "executor")
+QUESTIONS = (PauseReason.HUMAN_INPUT, PauseReason.QUESTIONABLE)
+
+
+def create_goal(
+    board: Board, given: GoalInput, *, actor: Actor, single: bool = False, in_terminal: bool = False, origin: str = ""
+) -> Round:
+    """Returns its round 1. With `single`, the goal rests after that round."""
+    with changing(board, actor=actor, right=Right.DRIVE):
+        given = given.checked(Masker.of(board.organisation_id))
+        settings = settings_of(board.organisation_id)
+        title = limits.required("title", given.title, limits.TITLE)
+        objective = given.objective or given.brief or title
+        depth = given.depth or settings.depth
+        goal = Goal(
+            board=board,
+            lineage=Lineage.objects.create(board=board, isolated=depth == Depth.FULL and _isolates(board, given)),
+            title=title,
+            objective=objective,
+            first_brief=given.brief or "",
+            checks=given.checks or [],
+            protect=given.protect or [],
+            subgoal=given.subgoal or objective,
+            brief=given.brief or "",
+            role=given.role or "default",
+            depth=depth,
+            executor=given.executor or settings.executor,
+            origin=origin,
+            created_by=actor.name,
+        )
+        require_model(goal, settings)
+        budgets.apply_budget(goal, given.budget, settings, actor=actor)
+        count_unprompted_start(board, settings, actor)
+        save_new_goal(goal, actor=actor)
+        return open_round(goal, actor=actor, single=single, in_terminal=in_terminal)
+
+
+def drive(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False) -> Round:
+    """Runs a resting goal again, with any new direction for its next round."""
+    with changing_goal(goal, actor=actor, right=Right.DRIVE):
+        given = given.checked(Masker.of(goal.board.organisation_id))
+        settings = settings_of(goal.board.organisation_id)
+        _require_drivable(goal, actor)
+        _refuse_fixed_changes(goal, given)
+        if given.depth == Depth.QUICK:
+            refuse_quick_after_changes(goal)
+        directed = {name: value for name in DIRECTION if (value := getattr(given, name))}
+        if directed and goal.rounds.filter(state=Round.State.SUSPENDED).exists():
+            raise Conflict(_("A round is suspended and keeps its direction. Raise the budget, or revise the goal."))
+        for name, value in directed.items():
+            setattr(goal, name, value)
+        if given.budget:
+            budgets.change_budget(goal, given.budget, settings, actor=actor)
+        if actor.message_id and goal.pause_reason in QUESTIONS:
+            # The session agent is passing on a person's answer: their own words count, not its retelling.
+            message = Message.objects.get(pk=actor.message_id)
+            _amend(goal, message.text, author=str(message.author), actor=actor)
+        count_unprompted_start(goal.board, settings, actor)
+        return resume(goal, settings, actor=actor, single=single)
+
+
+def answer(goal: Goal, text: str, *, actor: Actor) -> Round:
+    """Answers a pause, or sends a met goal back."""
+    with changing_goal(goal, actor=actor, right=Right.DECIDE):
+        text = Masker.of(goal.board.organisation_id).clean(limits.required("text", text, limits.TEXT))
+        require_status(goal, Status.PAUSED, Status.FAILED, Status.MET)
+        if goal.status == Status.MET:
+            goal.subgoal = f"A person sent the result back. Act on their note:\n{text}"
+        _amend(goal, text, author=actor.name, actor=actor)
+        return resume(goal, settings_of(goal.board.organisation_id), actor=actor)
+
+
+def start_deferred(round: Round, index: int, *, actor: Actor) -> Round:
+    """Makes a new goal of one item that a round's triage deferred."""
+    with changing(round.board, actor=actor, right=Right.DECIDE):
+        deferred = (round.triage or {}).get("defer", [])
+        if not 0 <= index < len(deferred):
+            raise NotFound(_("That round deferred no such item."))
+        origin = deferred_origin(round, index)
+        if made := round.board.goals.filter(origin=origin).first():
+            raise Conflict(_("This item is already the goal %(goal)s.") % {"goal": made.pk})
+        step, rationale = deferred[index]["step"], deferred[index].get("rationale", "")
+        brief = f"{step}\n\nThis was put off during “{round.goal.title}”. {rationale}"
+        given = GoalInput(title=title_from(step), objective=step, brief=brief)
+        return create_goal(round.board, given, actor=actor, origin=origin)
+
+
+def deferred_origin(round: Round, index: int) -> str:
+    return f"deferred:{round.goal_id}/{round.number}/{index}"
+
+
+def title_from(text: str) -> str:
+    line = text.strip().partition("\n")[0].strip()
+    return line if len(line) <= 80 else f"{line[:79].rstrip()}…"
+
+
+def resume(
+    goal: Goal, settings: Settings, *, actor: Actor, single: bool = False, kind: Round.Kind = Round.Kind.WORK
+) -> Round:
+    """Under the lock: goes on with the suspended round, or opens the next."""
+    require_model(goal, settings)
+    focus_on(goal, actor)
+    if suspended := goal.rounds.filter(state=Round.State.SUSPENDED).first():
+        budgets.wake(goal, suspended, settings, actor=actor)
+        return suspended
+    if goal.rounds.filter(state__in=Round.OPEN).exists():
+        raise Conflict(_("The goal's last round is still stopping. Try again in a moment."))
+    goal.driven_at_round = goal.round_number + 1
+    return open_round(goal, actor=actor, single=single, kind=kind)
+
+
+def save_new_goal(goal: Goal, *, actor: Actor) -> None:
+    """Under the lock."""
+    goal.save(force_insert=True)
+    focus_on(goal, actor)
+    after = {name: getattr(goal, name) for name in (*FIXED, "brief")} | {
+        "isolated": goal.lineage.isolated,
+        "budget": budgets.own_budget(goal.lineage),
+    }
+    record(goal.board, "goal.created", {"after": after}, actor=actor, goal_id=goal.pk)
+
+
+def refuse_quick_after_changes(goal: Goal) -> None:
+    if goal.changed_files:
+        raise Conflict(_("This goal has changed files, so it must be verified: depth quick is refused."))
+
+
+def count_unprompted_start(board: Board, settings: Settings, actor: Actor) -> None:
+    """Under the lock. Without this bound, notices and the session agent could keep each other going for ever."""
+    if actor.kind == "agent" and not actor.message_id:
+        allowed = Conversation.objects.filter(board=board, unprompted_starts__lt=settings.rounds_per_subgoal)
+        if not allowed.update(unprompted_starts=F("unprompted_starts") + 1):
+            raise Forbidden("You have started all that you may until a person writes again. Tell the board, and wait.")
+
+
+def _isolates(board: Board, given: GoalInput) -> bool:
+    if given.isolated is not None:
+        return given.isolated
+    return board.isolate_goals or turn_holder(board) is not None
+
+
+def _require_drivable(goal: Goal, actor: Actor) -> None:
+    refuse_if_superseded(goal)
+    if goal.status == Status.CONFIRMED:
+        raise Conflict(_("%(goal)s is confirmed. Only revise applies to it.") % {"goal": goal.pk})
+    if goal.is_running:
+        raise Conflict(_("%(goal)s already has a round open. Use collect to read it.") % {"goal": goal.pk})
+    # A cancelled goal keeps its pause reason, so cancelling is no way around this.
+    if goal.pause_reason not in ("", PauseReason.STEPPED) and not (actor.is_person or actor.message_id):
+        raise Forbidden(
+            _("%(goal)s waits for a person (%(reason)s). An agent cannot resume it.")
+            % {"goal": goal.pk, "reason": goal.pause_reason}
+        )
+
+
+def _refuse_fixed_changes(goal: Goal, given: GoalInput) -> None:
+    current = {name: getattr(goal, name) for name in FIXED} | {"isolated": goal.lineage.isolated}
+    for name, value in current.items():
+        if getattr(given, name) not in (None, value):
+            raise Invalid(
+                _("%(field)s of %(goal)s never changes. Use revise, or give a title and no goalId for a new goal.")
+                % {"field": name, "goal": goal.pk}
+            )
+
+
+def _amend(goal: Goal, text: str, *, author: str, actor: Actor) -> None:
+    question = goal.pause_note if goal.pause_reason in QUESTIONS else ""
+    Amendment.objects.create(lineage=goal.lineage, goal=goal, author=author, question=question, text=text)
+    suspended = goal.pause_reason == PauseReason.BUDGET and goal.status == Status.PAUSED
+    goal.answered_at_round = goal.driven_at_round = goal.round_number + (0 if suspended else 1)
+    Lineage.objects.filter(pk=goal.lineage_id).update(rounds_counted=0)
+    event = "goal.sent_back" if goal.status == Status.MET else "goal.answered"
+    record(goal.board, event, {"text": text, "author": author}, actor=actor, goal_id=goal.pk)

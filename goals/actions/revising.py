@@ -1,0 +1,156 @@
+"""The only way to change a goal: a successor replaces it. Agents propose some revisions, and people decide."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from cybernetics import limits
+from cybernetics.access import Actor, Right
+from cybernetics.audit import changing, record
+from cybernetics.config import Settings, settings_of
+from cybernetics.errors import Conflict, Invalid, TooFast
+from cybernetics.masking import Masker
+from goals import spending
+from goals.actions import budgets, driving
+from goals.actions.scheduling import open_round
+from goals.actions.state import changing_goal, move, open_rounds_of, refuse_if_superseded
+from goals.actions.stopping import stop_round
+from goals.agents.choosing import require_model
+from goals.control.aborting import Abort, abort_choice
+from goals.inputs import GoalInput
+from goals.models import Depth, Goal, Lineage, Proposal, Revision, Round, Status
+
+COMPARED = ("title", "objective", "brief", "subgoal", "checks", "protect", "role", "depth", "executor")
+MOST_WAITING_PROPOSALS = 10
+
+
+def revise(goal: Goal, given: GoalInput, *, actor: Actor) -> Revision | Proposal:
+    with changing_goal(goal, actor=actor, right=Right.DRIVE):
+        given = given.checked(Masker.of(goal.board.organisation_id))
+        reason = limits.required("reason", given.reason, limits.TEXT)
+        refuse_if_superseded(goal)
+        settings = settings_of(goal.board.organisation_id)
+        successor = _successor(goal, given, actor)
+        if given.isolated not in (None, goal.lineage.isolated):
+            raise Invalid(_("isolated never changes along a lineage. Start a new goal instead."))
+        if successor.depth == Depth.QUICK:
+            driving.refuse_quick_after_changes(successor)
+        require_model(successor, settings)
+        changes = _changes(goal, successor, given)
+        if cause := _needs_a_person(goal, successor, given, settings, actor):
+            return _propose(goal, given, changes, cause, actor)
+
+        abort = _abort(goal, successor, given.abort_previous, settings)
+        budgets.apply_budget(successor, given.budget, settings, actor=actor)
+        driving.save_new_goal(successor, actor=actor)
+        details = {"reason": reason, "changes": changes, "abort": asdict(abort)}
+        revision = Revision.objects.create(
+            previous=goal, successor=successor, made_by=actor.name, message_id=actor.message_id, **details
+        )
+        goal.member_name = ""
+        links = {"supersededBy": successor.pk, "messageId": actor.message_id}
+        move(goal, Status.SUPERSEDED, "goal.revised", actor=actor, **links, **details)
+        goal.proposals.filter(state=Proposal.State.WAITING).update(state=Proposal.State.LAPSED)
+        for round in open_rounds_of(goal.lineage_id):
+            # Nobody can raise the budget of a superseded goal, so its suspended round could never finish.
+            if abort.abort or round.state == Round.State.SUSPENDED:
+                stop_round(round)
+        if goal.depth == Depth.QUICK and successor.depth == Depth.FULL and goal.board.isolate_goals:
+            Lineage.objects.filter(pk=goal.lineage_id, holds_turn=False).update(isolated=True)
+        open_round(successor, actor=actor)
+        return revision
+
+
+def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool) -> Revision | None:
+    with changing(proposal.board, actor=actor, right=Right.DECIDE):
+        proposal.refresh_from_db()
+        if proposal.state == Proposal.State.LAPSED:
+            raise Conflict(_("This proposal has lapsed: its goal is already superseded."))
+        if proposal.state != Proposal.State.WAITING:
+            raise Conflict(
+                _("This proposal was already %(state)s by %(who)s.")
+                % {"state": proposal.state, "who": proposal.decided_by}
+            )
+        proposal.state = Proposal.State.ACCEPTED if accept else Proposal.State.DECLINED
+        proposal.decided_by = actor.name
+        proposal.save()
+        change = {"proposalId": proposal.pk, "before": {"state": "waiting"}, "after": {"state": proposal.state}}
+        record(proposal.board, "proposal.decided", change, actor=actor, goal_id=proposal.goal_id)
+        if not accept:
+            return None
+        revision = revise(proposal.goal, GoalInput.model_validate(proposal.arguments), actor=actor)
+        assert isinstance(revision, Revision), "a person's revision is never a proposal"
+        return revision
+
+
+def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
+    objective = given.objective or goal.objective
+    same_aim = objective == goal.objective
+    return Goal(
+        board=goal.board,
+        lineage=goal.lineage,
+        parent_id=goal.pk,
+        title=given.title or goal.title,
+        objective=objective,
+        first_brief=given.brief or (goal.first_brief if same_aim else ""),
+        checks=goal.checks if given.checks is None else given.checks,
+        protect=goal.protect if given.protect is None else given.protect,
+        subgoal=given.subgoal or (goal.subgoal if same_aim and not goal.finished else objective),
+        brief=given.brief or (goal.brief if same_aim else ""),
+        role=given.role or goal.role,
+        depth=given.depth or goal.depth,
+        executor=given.executor or goal.executor,
+        # Else revising to quick would be a way around the verifier.
+        changed_files=goal.changed_files and same_aim,
+        created_by=actor.name,
+    )
+
+
+def _changes(goal: Goal, successor: Goal, given: GoalInput) -> dict[str, Any]:
+    pairs = {name: (getattr(goal, name), getattr(successor, name)) for name in COMPARED}
+    if not given.subgoal:
+        del pairs["subgoal"]
+    if given.budget:
+        before = budgets.own_budget(goal.lineage)
+        pairs["budget"] = (before, before | given.budget.model_dump(exclude_none=True))
+    return {name: {"before": before, "after": after} for name, (before, after) in pairs.items() if before != after}
+
+
+def _needs_a_person(goal: Goal, successor: Goal, given: GoalInput, settings: Settings, actor: Actor) -> str:
+    if actor.is_person:
+        return ""
+    if set(goal.checks) - set(successor.checks):
+        return "It drops a check."
+    if set(goal.protect) - set(successor.protect):
+        return "It drops a protected path."
+    if spending.raises(given.budget, spending.budget_of(goal.lineage, settings)):
+        return "It raises a budget."
+    if actor.kind == "token" and successor.objective != goal.objective:
+        return "It changes the objective."
+    if actor.kind == "agent" and not actor.message_id:
+        return "No person asked for it."
+    return ""
+
+
+def _propose(goal: Goal, given: GoalInput, changes: dict[str, Any], cause: str, actor: Actor) -> Proposal:
+    if goal.proposals.filter(state=Proposal.State.WAITING).count() >= MOST_WAITING_PROPOSALS:
+        raise TooFast(
+            _("%(count)s proposals for this goal already wait for a person.") % {"count": MOST_WAITING_PROPOSALS}
+        )
+    arguments = given.model_dump(include=set(GoalInput.model_fields), exclude_none=True)
+    proposal = Proposal.objects.create(
+        board=goal.board, goal=goal, arguments=arguments, changes=changes, cause=cause, proposed_by=actor.name
+    )
+    data = {"proposalId": proposal.pk, "title": goal.title, "reason": given.reason, "cause": cause, "changes": changes}
+    record(goal.board, "proposal.made", data, actor=actor, goal_id=goal.pk)
+    return proposal
+
+
+def _abort(goal: Goal, successor: Goal, given: bool | None, settings: Settings) -> Abort:
+    return abort_choice(
+        given=given,
+        control_mode=settings.control_mode(goal.board),
+        round_open=open_rounds_of(goal.lineage_id).exists(),
+        redirected=(goal.objective, goal.depth) != (successor.objective, successor.depth),
+    )

@@ -1,0 +1,83 @@
+"""How a round ends, and what that does to its goal. All under the lock."""
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from cybernetics.access import CONTROLLER
+from cybernetics.audit import record
+from gate.sandbox import remove_tree
+from goals.actions.messages import give_notice
+from goals.actions.scheduling import advance, open_round
+from goals.actions.state import move
+from goals.control.decision import Decision
+from goals.models import AgentRun, Goal, Lineage, PauseReason, Round, Status
+
+PAUSED_AS = {"met": (Status.MET, "goal.met"), "failed": (Status.FAILED, "goal.failed")}
+STOPPED = Decision("cancelled", "The round was stopped before it finished. Its edits stay, and can be undone.")
+
+
+def settle(round: Round, decision: Decision) -> None:
+    goal = _close(round, decision)
+    if goal.status == Status.SUPERSEDED:
+        advance(goal.board)
+        return
+    goal.subgoal = decision.subgoal
+    if decision.reason:
+        _pause(goal, PauseReason(decision.reason), decision.note)
+    elif round.single:
+        _pause(goal, PauseReason.STEPPED, decision.note)
+    else:
+        open_round(goal, actor=CONTROLLER, in_terminal=round.in_terminal)
+
+
+def settle_stopped(round: Round) -> None:
+    advance(_close(round, STOPPED).board)
+
+
+def suspend(round: Round, decision: Decision) -> None:
+    """Out of budget: the round stays open, and goes on from its last step when a person raises it."""
+    goal = _current_goal(round)
+    if goal.status == Status.SUPERSEDED:
+        settle(round, decision)
+        return
+    round.state, round.decision, round.lease_until = Round.State.SUSPENDED, decision.to_json(), None
+    round.save()
+    _pause(goal, PauseReason.BUDGET, decision.note)
+
+
+def _close(round: Round, decision: Decision) -> Goal:
+    now = timezone.now()
+    round.state, round.decision, round.settled_at = Round.State.SETTLED, decision.to_json(), now
+    round.lease_until, round.waits_for, round.progress = None, "", {}
+    round.save()
+    ended = AgentRun.State.FAILED if round.failed else AgentRun.State.STOPPED
+    round.runs.filter(state=AgentRun.State.OPEN).update(state=ended, activity="", finished_at=now)
+    goal = _current_goal(round)
+    if round.started_at and round.kind != Round.Kind.RECHECK:
+        Lineage.objects.filter(pk=goal.lineage_id).update(rounds_counted=F("rounds_counted") + 1)
+    data = {
+        "round": round.number,
+        "decision": round.decision,
+        "met": round.verdict["met"] if round.verdict and not round.failed else None,
+        "checks": [{"command": check["command"], "pass": check["pass"]} for check in round.checks],
+        "restored": round.restored,
+        "snapshots": {"before": round.before, "after": round.after},
+    }
+    record(goal.board, "round.settled", data, actor=CONTROLLER, goal_id=goal.pk)
+    transaction.on_commit(lambda: remove_tree(round.data_folder / "sites"), robust=True)
+    return goal
+
+
+def _current_goal(round: Round) -> Goal:
+    goal = Goal.objects.get(pk=round.goal_id)
+    goal.board = round.board
+    return goal
+
+
+def _pause(goal: Goal, reason: PauseReason, note: str) -> None:
+    goal.pause_reason, goal.pause_note = reason, note
+    status, event = PAUSED_AS.get(reason, (Status.PAUSED, "goal.paused"))
+    move(goal, status, event, actor=CONTROLLER, round=goal.round_number, reason=reason, note=note)
+    give_notice(goal)
+    advance(goal.board)

@@ -1,0 +1,37 @@
+from django.utils.translation import gettext as _
+
+from cybernetics.access import Actor, Right
+from cybernetics.errors import Conflict
+from gate.snapshots import MergeConflict, Snapshot
+from gate.workspace import store_of
+from goals.actions import changes
+from goals.actions.state import changing_goal
+from goals.models import Round, WorkspaceChange
+
+
+def undo(round: Round, *, actor: Actor) -> None:
+    """Reverts one round's changes and keeps all later edits, or refuses if they conflict."""
+    goal = round.goal
+    with changing_goal(goal, actor=actor, right=Right.DECIDE):
+        round.refresh_from_db()
+        if round.state != Round.State.SETTLED:
+            raise Conflict(_("This round is still open. Cancel the goal first."))
+        if not round.changed_files:
+            raise Conflict(_("This round has no recorded changes to undo."))
+        if round.undos.filter(state=WorkspaceChange.State.DONE).exists():
+            raise Conflict(_("This round is already undone."))
+        if goal.board.changes.filter(goal__lineage=goal.lineage, state=WorkspaceChange.State.PENDING).exists():
+            raise Conflict(_("This goal's files are being changed. Try again."))
+        # Once its copy has been merged, the round's changes are in the workspace.
+        copy = round.copy if round.copy == goal.lineage.copy else ""
+        turn = changes.take_turn(goal.board, WorkspaceChange.Kind.UNDO, actor=actor, copy=copy, goal=goal, round=round)
+    store = store_of(goal.board)
+    try:
+        with changes.holding(turn):
+            current = store.snapshot(turn.row.folder)
+            target = store.plan(base=Snapshot.parse(round.after), ours=current, theirs=Snapshot.parse(round.before))
+            turn.save(current=str(current), target=str(target))
+            changes.carry_out(turn, actor=actor)
+    except MergeConflict as conflict:
+        message = _("The undo conflicts with later edits in: %(paths)s. Nothing changed.")
+        raise changes.FilesConflict(message, conflict.paths) from None

@@ -1,0 +1,1 @@
+"""The four agents, and the one loop that runs them."""

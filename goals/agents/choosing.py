@@ -1,0 +1,42 @@
+"""Which model an agent of a board gets."""
+
+from django.utils.translation import gettext as _
+
+from cybernetics import llm
+from cybernetics.config import Settings
+from cybernetics.errors import Conflict
+from cybernetics.models import Board
+from cybernetics.providers import Catalogue, Model
+from goals.demo import script
+from goals.models import Depth, Goal
+
+
+def model_for(board: Board, settings: Settings, agent: str, role: str = "default") -> Model:
+    if board.is_demo:
+        return script.MODEL
+    catalogue = Catalogue(board.organisation_id, settings)
+    return catalogue.model(*catalogue.choice(agent, role))
+
+
+def require_session_model(board: Board, settings: Settings) -> None:
+    if not board.is_demo and (problem := Catalogue(board.organisation_id, settings).problem()):
+        raise Conflict(problem)
+
+
+def require_model(goal: Goal, settings: Settings) -> None:
+    require_session_model(goal.board, settings)
+    if goal.board.is_demo and not script.knows(goal):
+        raise Conflict(
+            _("The demo board's model is scripted, and only plays the demo's own goal. For others, use a new board.")
+        )
+
+
+def unpriced_model(goal: Goal, settings: Settings) -> Model | None:
+    for agent in ("task",) if goal.depth == Depth.QUICK else ("task", "verify", "triage"):
+        try:
+            model = model_for(goal.board, settings, agent, goal.role)
+        except llm.ModelUnavailable:
+            continue  # it will fall back, and that model's price is tested before the call
+        if model.price is None:
+            return model
+    return None

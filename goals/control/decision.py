@@ -1,0 +1,86 @@
+"""What happens after a round."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from goals.control.results import Triage, Verdict
+
+Reason = Literal["budget", "failed", "goal-questionable", "met", "human-input", "stalled", "round-cap", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Result:
+    subgoal: str
+    verdict: Verdict | None = None
+    """As measured: see `measuring.measured`."""
+    triage: Triage = field(default_factory=Triage)
+    quick: bool = False
+    out_of_budget: str = ""
+    failed: str = ""
+    fallbacks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class History:
+    """The counts include this round."""
+
+    rounds_since_driven: int
+    rounds_in_all: int
+    rounds_per_subgoal: int
+    max_rounds: int
+    stall: str = ""
+
+
+@dataclass(frozen=True)
+class Decision:
+    reason: Reason | None
+    """Why the goal pauses; none if it continues."""
+    note: str
+    subgoal: str = ""
+    """What a next round would work on, whether or not one follows at once."""
+
+    def to_json(self) -> dict[str, str]:
+        if self.reason:
+            return {"action": "pause", "reason": self.reason, "note": self.note}
+        return {"action": "continue", "subgoal": self.subgoal, "note": self.note}
+
+
+def decide(result: Result, history: History) -> Decision:
+    reason, note = _first_that_applies(result, history)
+    return Decision(reason, "\n".join([note, *result.fallbacks]), _next_subgoal(result))
+
+
+def _first_that_applies(result: Result, history: History) -> tuple[Reason | None, str]:
+    verdict = result.verdict
+    if result.out_of_budget:
+        return "budget", result.out_of_budget
+    if result.failed or verdict is None:
+        return "failed", result.failed or "The round ended without a verdict."
+    if verdict.goal_itself_questionable:
+        return "goal-questionable", _listed("The verifier questions the goal itself.", verdict.gaps)
+    if verdict.met:
+        return "met", "The task agent reports it done. It was not verified." if result.quick else "Measured as met."
+    if result.triage.human:
+        return "human-input", "\n".join(item.question or item.step for item in result.triage.human)
+    if history.stall:
+        return "stalled", history.stall
+    if result.quick:
+        return "round-cap", "A quick goal has one round, and this one did not meet it."
+    if history.rounds_in_all >= history.max_rounds:
+        return "round-cap", f"Not met after {history.rounds_in_all} rounds in all (maxRounds)."
+    if history.rounds_since_driven >= history.rounds_per_subgoal:
+        return "round-cap", f"Not met after {history.rounds_since_driven} rounds in a row (roundsPerSubgoal)."
+    return None, "Not met yet."
+
+
+def _next_subgoal(result: Result) -> str:
+    if result.verdict and not result.verdict.met and not result.quick:
+        if result.verdict.gaps:
+            return _listed("Close these gaps:", result.verdict.gaps)
+        if result.triage.auto:
+            return _listed("Do these next:", [item.step for item in result.triage.auto])
+    return result.subgoal
+
+
+def _listed(heading: str, items: list[str]) -> str:
+    return "\n".join([heading, *(f"- {item}" for item in items)])

@@ -1,0 +1,50 @@
+"""What the agents hand in. Models see these schemas and descriptions."""
+
+from pydantic import Field
+
+from cybernetics.config import CamelModel
+
+
+class Report(CamelModel):
+    summary: str = Field(description="What you did or found. If the subgoal was a question, the whole answer.")
+    done: bool = Field(description="True only if the subgoal is wholly done.")
+    artifacts: list[str] = Field(default=[], description="Paths of files that you made or changed.")
+    evidence: str = Field(default="", description="What you ran or read, and what it showed.")
+    next_step_thoughts: list[str] = Field(default=[], description="Work worth doing outside this subgoal.")
+
+
+class Criterion(CamelModel):
+    criterion: str
+    passed: bool = Field(alias="pass")
+    evidence: str = Field(default="", description="What you saw for yourself.")
+
+
+class Verdict(CamelModel):
+    met: bool
+    criteria: list[Criterion] = []
+    gaps: list[str] = Field(default=[], description="What is still missing, each clear enough to act on.")
+    goal_itself_questionable: bool = Field(
+        default=False, description="The objective is contradictory, impossible or rests on a false premise."
+    )
+
+
+class Item(CamelModel):
+    step: str
+    rationale: str = ""
+    question: str | None = None
+
+
+class Triage(CamelModel):
+    auto: list[Item] = []
+    defer: list[Item] = []
+    reject: list[Item] = []
+    human: list[Item] = []
+
+
+class Check(CamelModel):
+    command: str
+    passed: bool = Field(alias="pass")
+    exit_code: int | None
+    output: str
+    timed_out: bool = False
+    start_error: str = ""

@@ -1,0 +1,41 @@
+"""Finds things for an actor. What belongs to another organisation does not exist for them."""
+
+from typing import TypeVar
+
+from django.db.models import Model, QuerySet
+from django.utils.translation import gettext as _
+
+from cybernetics.access import Actor, organisations_of
+from cybernetics.errors import NotFound
+from cybernetics.masking import storable
+from cybernetics.models import Board, User
+from goals.models import Goal, Round
+
+Row = TypeVar("Row", bound=Model)
+
+
+def get_on_a_board(actor: Actor, rows: QuerySet[Row], key: int | str) -> Row:
+    """For any model with a `board`."""
+    key = storable(key) if isinstance(key, str) else key
+    visible = rows.filter(board__organisation__in=organisations_of(actor)).select_related("board__organisation")
+    if row := visible.filter(pk=key).first():
+        return row
+    raise NotFound(_("There is no %(thing)s “%(id)s”.") % {"thing": rows.model._meta.verbose_name, "id": key})
+
+
+def get_goal(actor: Actor, goal_id: str) -> Goal:
+    return get_on_a_board(actor, Goal.objects.select_related("lineage", "successor"), goal_id)
+
+
+def get_round(goal: Goal, number: int) -> Round:
+    if round := goal.rounds.filter(number=number).first():
+        return round
+    raise NotFound(_("This goal has no round %(number)s.") % {"number": number})
+
+
+def focus_of(board: Board, user: User | None) -> Goal | None:
+    """The unfinished goal that this person drove last."""
+    if user is None:
+        return None
+    driven = board.goals.filter(finished=False, lineage__focuses__user=user)
+    return driven.order_by("-lineage__focuses__driven_at").first()

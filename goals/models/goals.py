@@ -1,0 +1,180 @@
+import secrets
+from pathlib import Path
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cybernetics.frozen import Frozen
+from cybernetics.models import Board, User
+
+
+class Status(models.TextChoices):
+    PENDING = "pending", _("Pending")
+    RUNNING = "running", _("Running")
+    PAUSED = "paused", _("Paused")
+    FAILED = "failed", _("Failed")
+    MET = "met", _("Met")
+    CONFIRMED = "confirmed", _("Confirmed")
+    CANCELLED = "cancelled", _("Cancelled")
+    SUPERSEDED = "superseded", _("Superseded")
+
+
+FINISHED = (Status.MET, Status.CONFIRMED, Status.CANCELLED, Status.SUPERSEDED)
+
+
+class PauseReason(models.TextChoices):
+    BUDGET = "budget", _("Out of budget")
+    FAILED = "failed", _("The round could not finish")
+    QUESTIONABLE = "goal-questionable", _("The goal itself is in question")
+    MET = "met", _("Waits for confirmation")
+    HUMAN_INPUT = "human-input", _("Has a question")
+    STALLED = "stalled", _("Going in circles")
+    ROUND_CAP = "round-cap", _("Out of rounds")
+    STEPPED = "stepped", _("Ran its one round")
+
+
+class Depth(models.TextChoices):
+    FULL = "full", _("Full")
+    QUICK = "quick", _("Quick")
+
+
+class Executor(models.TextChoices):
+    EPHEMERAL = "ephemeral", _("Ephemeral")
+    PERSISTENT = "persistent", _("Persistent")
+
+
+class Lineage(models.Model):
+    """What a goal and its successors share."""
+
+    board = models.ForeignKey(Board, models.PROTECT, related_name="lineages")
+    holds_turn = models.BooleanField(default=False)
+    isolated = models.BooleanField(default=False)
+    copy = models.CharField(max_length=64, blank=True, help_text="The name of its unmerged copy, once there is one.")
+    copy_base = models.CharField(max_length=140, blank=True, help_text="The snapshot that the copy started from.")
+    rounds_counted = models.PositiveIntegerField(default=0, help_text="Toward maxRounds, since a person last answered.")
+    # Empty means the organisation's default.
+    budget_tokens = models.PositiveBigIntegerField(null=True, blank=True)
+    budget_usd = models.FloatField(null=True, blank=True)
+    budget_minutes = models.FloatField(null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["board"], condition=models.Q(holds_turn=True), name="one_turn_per_board")
+        ]
+
+    def __str__(self) -> str:
+        return f"lineage {self.pk}"
+
+
+def folder_of(board: Board, copy: str) -> Path:
+    """Where the files are: the isolated copy of that name, or with no name the workspace."""
+    return board.data_folder / "copies" / copy if copy else board.workspace
+
+
+def new_goal_id() -> str:
+    return f"cyb-{secrets.token_hex(6)}"
+
+
+class Goal(models.Model):
+    frozen = Frozen(
+        columns=("id", "board_id", "lineage_id", "parent_id", "title", "objective", "first_brief", "checks", "protect")
+    )
+
+    id = models.CharField(primary_key=True, max_length=64, default=new_goal_id, editable=False)
+    board = models.ForeignKey(Board, models.PROTECT, related_name="goals", db_index=False)
+    lineage = models.ForeignKey(Lineage, models.PROTECT, related_name="goals")
+    # One to one, so the database itself keeps a lineage from forking.
+    parent = models.OneToOneField("self", models.PROTECT, null=True, blank=True, related_name="successor")
+    title = models.CharField(_("title"), max_length=200)
+    objective = models.TextField(_("objective"))
+    first_brief = models.TextField(blank=True, help_text="The brief that the verifier measures against.")
+    checks = models.JSONField(_("checks"), default=list, blank=True)
+    protect = models.JSONField(_("protected paths"), default=list, blank=True)
+
+    # How the next round is directed.
+    subgoal = models.TextField(_("subgoal"))
+    brief = models.TextField(_("brief"), blank=True)
+    role = models.CharField(_("role"), max_length=64, default="default")
+    depth = models.CharField(_("depth"), max_length=10, choices=Depth, default=Depth.FULL)
+    executor = models.CharField(_("executor"), max_length=10, choices=Executor, default=Executor.EPHEMERAL)
+    member_name = models.CharField(max_length=100, blank=True)
+
+    status = models.CharField(_("status"), max_length=12, choices=Status, default=Status.PENDING)
+    finished = models.GeneratedField(
+        expression=models.Q(status__in=[status.value for status in FINISHED]),
+        output_field=models.BooleanField(),
+        db_persist=True,
+    )
+    pause_reason = models.CharField(max_length=20, choices=PauseReason, blank=True)
+    pause_note = models.TextField(blank=True)
+    round_number = models.PositiveIntegerField(_("round"), default=0)
+    driven_at_round = models.PositiveIntegerField(default=1, help_text="Where roundsPerSubgoal counts from.")
+    answered_at_round = models.PositiveIntegerField(default=1, help_text="Where the stall history starts.")
+    baseline = models.JSONField(null=True, blank=True, help_text="The checks' results before any work.")
+    changed_files = models.BooleanField(default=False)
+
+    origin = models.CharField(max_length=200, blank=True, help_text="The deferred item or imported goal it came from.")
+    imported = models.BooleanField(default=False)
+    created_by = models.CharField(max_length=150)
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    updated_at = models.DateTimeField(_("updated"), default=timezone.now)
+    confirmed_by = models.CharField(max_length=150, blank=True)
+    confirmed_at = models.DateTimeField(null=True, blank=True)
+    confirmed_snapshot = models.CharField(max_length=140, blank=True)
+
+    class Meta:
+        ordering = ["finished", "-updated_at", "id"]
+        indexes = [
+            models.Index(fields=["board", "finished", "-updated_at", "id"], name="goal_in_list_order"),
+            models.Index(fields=["board", "status"], name="goal_by_status"),
+        ]
+        verbose_name = _("goal")
+        verbose_name_plural = _("goals")
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def is_running(self) -> bool:
+        return self.status in (Status.PENDING, Status.RUNNING)
+
+    @property
+    def is_paused(self) -> bool:
+        """Waits for a person, whether for an answer or to confirm."""
+        return self.status in (Status.PAUSED, Status.FAILED, Status.MET)
+
+    @property
+    def superseded_by(self) -> str | None:
+        return self.successor.pk if self.status == Status.SUPERSEDED and hasattr(self, "successor") else None
+
+
+class Amendment(models.Model):
+    """A person's note or answer, which every later task agent and verifier of the lineage gets."""
+
+    lineage = models.ForeignKey(Lineage, models.PROTECT, related_name="amendments")
+    goal = models.ForeignKey(Goal, models.PROTECT, related_name="amendments")
+    author = models.CharField(max_length=150)
+    question = models.TextField(blank=True)
+    text = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Focus(models.Model):
+    """When a person last drove a lineage. It is by lineage so that the focus follows a revision."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    lineage = models.ForeignKey(Lineage, models.CASCADE, related_name="focuses")
+    driven_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "lineage"], name="one_focus_per_lineage")]
+
+    def __str__(self) -> str:
+        return f"{self.user_id} on {self.lineage_id}"

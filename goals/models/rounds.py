@@ -1,0 +1,118 @@
+from pathlib import Path
+from typing import Any
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cybernetics.frozen import Frozen
+from cybernetics.models import Board, Leased
+from goals.models.goals import Depth, Executor, Goal, folder_of
+
+
+class Round(Leased):
+    """One pass of the loop. Each stage stores its result, so any worker can go on from there."""
+
+    class State(models.TextChoices):
+        BLOCKED = "blocked", _("Waits for its turn")
+        QUEUED = "queued", _("Queued")
+        RUNNING = "running", _("Running")
+        WAITING = "waiting", _("Waits for an approval")
+        SUSPENDED = "suspended", _("Suspended")
+        SETTLED = "settled", _("Settled")
+
+    class Kind(models.TextChoices):
+        WORK = "work", _("Work")
+        RECHECK = "recheck", _("Measures again")
+        RESOLVE = "resolve", _("Resolves a conflict")
+
+    class Stage(models.TextChoices):
+        PREPARE = "prepare", _("Preparing")
+        TASK = "task", _("Working")
+        CHECKS = "checks", _("Running the checks")
+        VERIFY = "verify", _("Verifying")
+        TRIAGE = "triage", _("Sorting what is left")
+
+    ACTIVE = (State.BLOCKED, State.QUEUED, State.RUNNING, State.WAITING)
+    OPEN = (*ACTIVE, State.SUSPENDED)
+
+    frozen = Frozen(when="OLD.state = 'settled'")
+
+    board = models.ForeignKey(Board, models.PROTECT, related_name="rounds", db_index=False)
+    goal = models.ForeignKey(Goal, models.PROTECT, related_name="rounds", db_index=False)
+    number = models.PositiveIntegerField(_("round"))
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.WORK)
+    single = models.BooleanField(default=False, help_text="The goal rests after it, even if it could continue.")
+    in_terminal = models.BooleanField(default=False, help_text="A terminal `run` does the work, not a worker.")
+    subgoal = models.TextField(_("subgoal"))
+    brief = models.TextField(_("brief"), blank=True)
+    role = models.CharField(_("role"), max_length=64)
+    depth = models.CharField(_("depth"), max_length=10, choices=Depth)
+    executor = models.CharField(_("executor"), max_length=10, choices=Executor)
+    brief_changes = models.JSONField(default=list, blank=True, help_text="What a persistent teammate was told.")
+
+    state = models.CharField(_("state"), max_length=10, choices=State, default=State.BLOCKED)
+    stage = models.CharField(max_length=10, choices=Stage, default=Stage.PREPARE)
+    waits_for = models.CharField(max_length=300, blank=True)
+    progress = models.JSONField(default=dict, blank=True, help_text="What a stage needs to go on after a crash.")
+
+    copy = models.CharField(max_length=64, blank=True, help_text="The isolated copy that it worked in.")
+    at_work = models.BooleanField(default=False, help_text="Files may have changed that are not yet measured.")
+    guard = models.CharField(max_length=140, blank=True)
+    before = models.CharField(max_length=140, blank=True)
+    after = models.CharField(max_length=140, blank=True)
+    diff = models.JSONField(null=True, blank=True)
+    patch = models.TextField(blank=True)
+    restored = models.JSONField(default=list, blank=True, help_text="Protected paths that were put back.")
+    warnings = models.JSONField(default=list, blank=True)
+
+    report = models.JSONField(null=True, blank=True)
+    artifacts = models.JSONField(default=list, blank=True)
+    checks = models.JSONField(default=list, blank=True)
+    verdict = models.JSONField(null=True, blank=True)
+    triage = models.JSONField(null=True, blank=True)
+    fallbacks = models.JSONField(default=list, blank=True)
+    failed = models.TextField(blank=True)
+    decision = models.JSONField(null=True, blank=True)
+
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    queued_at = models.DateTimeField(null=True, blank=True)
+    started_at = models.DateTimeField(null=True, blank=True)
+    settled_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(fields=["goal", "number"], name="round_numbered_once"),
+            models.UniqueConstraint(fields=["goal"], condition=~models.Q(state="settled"), name="one_open_round"),
+        ]
+        indexes = [
+            models.Index(fields=["board", "state"], name="round_by_board"),
+            models.Index(fields=["state", "id"], name="round_by_state"),
+        ]
+        verbose_name = _("round")
+        verbose_name_plural = _("rounds")
+
+    def __str__(self) -> str:
+        return f"{self.goal_id} round {self.number}"
+
+    @property
+    def is_quick(self) -> bool:
+        return self.depth == Depth.QUICK
+
+    @property
+    def folder(self) -> Path:
+        return folder_of(self.board, self.copy)
+
+    @property
+    def data_folder(self) -> Path:
+        """Holds `sites/` while the round is open, and for good its `artifacts/` and what protection `replaced/`."""
+        return self.board.data_folder / "rounds" / f"{self.goal_id}-{self.number}"
+
+    @property
+    def failing_checks(self) -> list[dict[str, Any]]:
+        return [check for check in self.checks if not check["pass"]]
+
+    @property
+    def changed_files(self) -> bool:
+        return bool(self.diff and self.diff["totalFiles"])

@@ -1,0 +1,78 @@
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from cybernetics.models import Board
+from goals.models.rounds import Round
+
+
+class AgentRun(models.Model):
+    """One agent's work in a round, or one turn of the session agent. All spending is summed from these."""
+
+    class Agent(models.TextChoices):
+        SESSION = "session", _("Session agent")
+        TASK = "task", _("Task agent")
+        VERIFY = "verify", _("Verifier")
+        TRIAGE = "triage", _("Triage")
+
+    class State(models.TextChoices):
+        OPEN = "open", _("Open")
+        DONE = "done", _("Done")
+        FAILED = "failed", _("Failed")
+        STOPPED = "stopped", _("Stopped")
+
+    board = models.ForeignKey(Board, models.PROTECT, related_name="runs", db_index=False)
+    round = models.ForeignKey(Round, models.PROTECT, null=True, blank=True, related_name="runs", db_index=False)
+    agent = models.CharField(max_length=10, choices=Agent)
+    state = models.CharField(max_length=10, choices=State, default=State.OPEN)
+    model = models.CharField(max_length=265, blank=True)
+    activity = models.CharField(max_length=200, blank=True, help_text="Its current step, in a few words.")
+    output = models.JSONField(null=True, blank=True, help_text="Its result, as the model gave it.")
+
+    requests = models.PositiveIntegerField(default=0)
+    input_tokens = models.PositiveBigIntegerField(default=0)
+    output_tokens = models.PositiveBigIntegerField(default=0)
+    cache_read_tokens = models.PositiveBigIntegerField(default=0)
+    usd = models.FloatField(default=0)
+    unpriced_requests = models.PositiveIntegerField(default=0)
+    seconds = models.FloatField(default=0, help_text="Spent in model calls and tools; waiting does not count.")
+
+    started_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["round", "agent"], name="one_run_per_agent")]
+        indexes = [
+            models.Index(fields=["board", "agent", "id"], name="run_by_agent"),
+            models.Index(fields=["board", "started_at"], name="run_by_time"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.agent} run {self.pk}"
+
+
+class Step(models.Model):
+    """One entry of a transcript, stored once. `goals.agents.transcript` gives the format."""
+
+    FORMAT = 1
+
+    class Kind(models.TextChoices):
+        USER = "user"
+        REPLY = "reply"
+        STARTED = "started"
+        RESULT = "result"
+        CLEARED = "cleared"
+        SUMMARY = "summary"
+
+    run = models.ForeignKey(AgentRun, models.CASCADE, related_name="steps")
+    kind = models.CharField(max_length=10, choices=Kind)
+    format = models.PositiveSmallIntegerField(default=FORMAT)
+    data = models.JSONField()
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"{self.kind} step {self.pk}"

@@ -1,0 +1,1 @@
+"""The one state, as the API, the agents, the terminal and the pages read it. Nothing here writes."""

@@ -1,0 +1,134 @@
+from dataclasses import asdict
+from typing import Any, cast
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+
+from cybernetics.config import settings_of
+from goals import spending
+from goals.actions.driving import deferred_origin
+from goals.models import Goal, Revision, Round, WorkspaceChange
+from goals.projections.shapes import GoalDetail, GoalJson, Json, RoundJson
+from goals.projections.usage import usage_of
+
+
+def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
+    """With all that `goal_json` reads, in one query."""
+    waits_for = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number")).values("waits_for")
+    return goals.select_related("board", "lineage", "successor").annotate(waits_for=Subquery(waits_for))
+
+
+def shown(rounds: QuerySet[Round]) -> QuerySet[Round]:
+    """With all that `round_json` reads. The patch is left out: it is large, and has its own route."""
+    undone = WorkspaceChange.objects.filter(round=OuterRef("pk"), state=WorkspaceChange.State.DONE)
+    return rounds.defer("patch", "progress").prefetch_related("runs").annotate(undone=Exists(undone))
+
+
+def goal_json(goal: Goal) -> GoalJson:
+    """`goal` comes from `listed`."""
+    always: GoalJson = {
+        "goalId": goal.pk,
+        "boardId": goal.board_id,
+        "title": goal.title,
+        "objective": goal.objective,
+        "brief": goal.brief,
+        "status": goal.status,
+        "running": goal.is_running,
+        "round": goal.round_number,
+        "subgoal": goal.subgoal,
+        "depth": goal.depth,
+        "executor": goal.executor,
+        "role": goal.role,
+        "checks": goal.checks,
+        "protect": goal.protect,
+        "isolated": goal.lineage.isolated,
+        "createdAt": goal.created_at,
+        "updatedAt": goal.updated_at,
+    }
+    confirmed = {"by": goal.confirmed_by, "at": goal.confirmed_at, "snapshot": goal.confirmed_snapshot}
+    where_they_apply = {
+        "paused": goal.is_paused and {"reason": goal.pause_reason, "note": goal.pause_note},
+        "waitsFor": cast(Any, goal).waits_for,
+        "memberName": goal.member_name,
+        "parentGoalId": goal.parent_id,
+        "supersededBy": goal.superseded_by,
+        "confirmed": goal.confirmed_at and confirmed,
+        "scripted": goal.board.is_demo,
+        "imported": goal.imported,
+    }
+    return cast(GoalJson, always | {key: value for key, value in where_they_apply.items() if value})
+
+
+def round_json(round: Round) -> RoundJson:
+    """`round` comes from `shown`."""
+    runs = round.runs.all()
+    shape: RoundJson = {
+        "round": round.number,
+        "state": round.state,
+        "stage": round.stage,
+        "kind": round.kind,
+        "subgoal": round.subgoal,
+        "brief": round.brief,
+        "role": round.role,
+        "depth": round.depth,
+        "executor": round.executor,
+        "briefChanges": round.brief_changes,
+        "report": round.report,
+        "artifacts": round.artifacts,
+        "checks": round.checks,
+        "verdict": round.verdict,
+        "triage": round.triage,
+        "diff": round.diff,
+        "restored": round.restored,
+        "warnings": round.warnings,
+        "fallbacks": round.fallbacks,
+        "models": {run.agent: run.model for run in runs},
+        "usage": usage_of(runs),
+        "decision": round.decision,
+        "undone": cast(Any, round).undone,
+    }
+    if round.failed:
+        shape["failed"] = round.failed
+    return shape
+
+
+def goal_detail(goal_id: str) -> GoalDetail:
+    goal = listed(Goal.objects.filter(pk=goal_id)).get()
+    rounds = list(shown(goal.rounds.all()))
+    return {
+        **goal_json(goal),
+        "rounds": [round_json(round) for round in rounds],
+        "baseline": goal.baseline,
+        "amendments": [
+            {"author": each.author, "question": each.question, "text": each.text, "at": each.created_at}
+            for each in goal.lineage.amendments.all()
+        ],
+        "deferred": _deferred(goal, rounds),
+        "revisions": [revision_json(each) for each in Revision.objects.filter(successor__lineage=goal.lineage)],
+        "budget": spending.budget_of(goal.lineage, settings_of(goal.board.organisation_id)).model_dump(),
+        "spent": asdict(spending.spent(spending.runs_of_lineage(goal.lineage_id))),
+        "usage": usage_of(run for round in rounds for run in round.runs.all()),
+        "unmerged": bool(goal.lineage.copy),
+    }
+
+
+def revision_json(revision: Revision) -> Json:
+    return {
+        "from": revision.previous_id,
+        "to": revision.successor_id,
+        "reason": revision.reason,
+        "changes": revision.changes,
+        "abort": revision.abort,
+        "by": revision.made_by,
+        "messageId": revision.message_id,
+        "at": revision.created_at,
+    }
+
+
+def _deferred(goal: Goal, rounds: list[Round]) -> list[Json]:
+    items = {
+        deferred_origin(round, index): {**item, "round": round.number, "index": index}
+        for round in rounds
+        for index, item in enumerate((round.triage or {}).get("defer", []))
+    }
+    started = dict(goal.board.goals.filter(origin__in=items).order_by().values_list("origin", "pk"))
+    return [{**item, "goalId": started.get(origin)} for origin, item in items.items()]

@@ -1,0 +1,99 @@
+"""The goal tool: one definition for the API, MCP and the session agent."""
+
+from typing import Any, Literal
+
+from django.utils.translation import gettext as _
+from pydantic import Field
+
+from cybernetics import limits
+from cybernetics.access import Actor, Right, authorise
+from cybernetics.audit import live
+from cybernetics.errors import Conflict, Invalid, NotFound
+from cybernetics.masking import storable
+from cybernetics.models import Board
+from goals.actions import driving, revising, stopping
+from goals.inputs import GoalInput
+from goals.lookups import focus_of
+from goals.models import Goal, Proposal, Round
+from goals.projections.goals import goal_json, listed, round_json, shown
+
+DESCRIPTION = (
+    "Hands work to agents and follows it. start: work round after round until the goal is met or needs a person. "
+    "round: exactly one round. collect: the latest result. revise: replace a goal, with a reason. cancel: stop one. "
+    "list: the board's goals. A title without goalId creates a goal; with neither, the call addresses the goal that "
+    "you drove last. Only a person can confirm a met goal."
+)
+ROUND_WAIT_SECONDS = 300
+
+
+class ToolArguments(GoalInput):
+    action: Literal["start", "round", "collect", "revise", "cancel", "list"] = "round"
+    goal_id: str | None = None
+    wait_seconds: float | None = Field(None, ge=0, le=3600, description="How long round or collect may wait.")
+
+
+def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: bool = True) -> dict[str, Any]:
+    action = arguments.action
+    authorise(actor, board.organisation_id, Right.READ if action in ("list", "collect") else Right.DRIVE)
+    if action == "list":
+        return {"board": [goal_json(goal) for goal in listed(board.goals.all())[: limits.LISTED_GOALS]]}
+    if action == "revise":
+        return _revise(_addressed(board, arguments, actor), arguments, actor)
+    if action == "cancel":
+        goal = _addressed(board, arguments, actor)
+        stopping.cancel(goal, actor=actor)
+        if may_wait:
+            stopping.wait_until_stopped(goal)
+        return {"goalId": goal.pk, "round": goal.round_number, "cancelled": True}
+    if action == "collect":
+        goal = _addressed(board, arguments, actor)
+        return _result(goal.pk, goal.round_number, (arguments.wait_seconds or 0) * may_wait)
+    if arguments.title is not None and not arguments.goal_id:
+        round = driving.create_goal(board, arguments, actor=actor, single=action == "round")
+    else:
+        round = driving.drive(_addressed(board, arguments, actor), arguments, actor=actor, single=action == "round")
+    if action == "start":
+        return {"goalId": round.goal_id, "round": round.number, "started": True}
+    seconds = ROUND_WAIT_SECONDS if arguments.wait_seconds is None else arguments.wait_seconds
+    return _result(round.goal_id, round.number, seconds * may_wait)
+
+
+def _addressed(board: Board, arguments: ToolArguments, actor: Actor) -> Goal:
+    if arguments.goal_id:
+        if goal := board.goals.filter(pk=storable(arguments.goal_id)).first():
+            return goal
+        raise NotFound(_("This board has no goal “%(id)s”.") % {"id": storable(arguments.goal_id)})
+    if arguments.title and arguments.action != "revise":
+        raise Invalid(_("%(action)s needs a goalId; a title would create a goal.") % {"action": arguments.action})
+    if arguments.action in ("cancel", "revise") and board.goals.filter(finished=False)[1:2]:
+        raise Conflict(_("Several goals are unfinished, so %(action)s needs a goalId.") % {"action": arguments.action})
+    if goal := focus_of(board, actor.user):
+        return goal
+    raise Conflict(_("You have no goal in focus. Give a goalId, or a title to create a goal."))
+
+
+def _revise(goal: Goal, arguments: ToolArguments, actor: Actor) -> dict[str, Any]:
+    made = revising.revise(goal, arguments, actor=actor)
+    if isinstance(made, Proposal):
+        return {"proposalId": made.pk, "note": f"{made.cause} A person has to accept or decline it."}
+    return {
+        "goalId": made.successor_id,
+        "previousGoalId": goal.pk,
+        "round": 1,
+        "revised": True,
+        "started": True,
+        "abort": made.abort,
+    }
+
+
+def _result(goal_id: str, number: int, seconds: float) -> dict[str, Any]:
+    this_round = Round.objects.filter(goal_id=goal_id, number=number)
+    active = this_round.filter(state__in=Round.ACTIVE)
+    if seconds:
+        live.wait_until(lambda: not active.exists(), seconds)
+    round = shown(this_round).first()
+    if round is None:
+        raise Conflict(_("This goal has no round to collect."))
+    if round.state in Round.ACTIVE:
+        return {"goalId": goal_id, "round": number, "pending": True}
+    return {"goalId": goal_id, "round": number, "decision": round.decision, "result": round_json(round)}

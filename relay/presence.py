@@ -1,0 +1,42 @@
+"""Who has a board open, which decides where a request for approval is shown."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from cybernetics.models import Board, Role, User
+from relay.models import Presence
+
+REFRESH_SECONDS = 20
+"""How often a socket calls `seen`."""
+
+
+def seen(channel: str, board: Board, user: User) -> None:
+    Presence.objects.update_or_create(
+        channel=channel, defaults={"board": board, "user": user, "seen_at": timezone.now()}
+    )
+
+
+def left(channel: str) -> None:
+    Presence.objects.filter(channel=channel).delete()
+
+
+def someone_can_answer(board: Board, *, needs_operator: bool) -> bool:
+    may_answer = Q(user__is_superuser=True)
+    if not needs_operator:
+        may_answer |= Q(
+            user__memberships__organisation_id=board.organisation_id,
+            user__memberships__role__in=[Role.ADMIN, Role.MEMBER],
+        )
+    return Presence.objects.filter(may_answer, board=board, seen_at__gt=_stale_before()).exists()
+
+
+def forget_stale() -> None:
+    """A killed server does not get to say that its sockets left."""
+    if (stale := Presence.objects.filter(seen_at__lte=_stale_before())).exists():
+        stale.delete()
+
+
+def _stale_before() -> datetime:
+    return timezone.now() - timedelta(seconds=REFRESH_SECONDS * 2.5)
