@@ -5,3 +5,7 @@ from gate.tools import BUILTIN_TOOLS, Tool
 
 def tools_of(organisation_id: int) -> dict[str, Tool]:
     return dict(BUILTIN_TOOLS)
+
+
+def tools_for_round(organisation_id: int, *, read_only: bool) -> dict[str, Tool]:
+    return dict(BUILTIN_TOOLS)

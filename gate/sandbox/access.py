@@ -13,9 +13,10 @@ class Access:
     read_paths: tuple[str, ...] = ()
     write_paths: tuple[str, ...] = ()
     unsandboxed: bool = False
+    tools: tuple[str, ...] = ()  # tools of MCP servers, which work outside the sandbox
 
     def __bool__(self) -> bool:
-        return bool(self.network or self.read_paths or self.write_paths or self.unsandboxed)
+        return bool(self.network or self.read_paths or self.write_paths or self.unsandboxed or self.tools)
 
     def __or__(self, other: "Access") -> "Access":
         return Access(
@@ -23,6 +24,7 @@ class Access:
             read_paths=tuple(dict.fromkeys(self.read_paths + other.read_paths)),
             write_paths=tuple(dict.fromkeys(self.write_paths + other.write_paths)),
             unsandboxed=self.unsandboxed or other.unsandboxed,
+            tools=tuple(dict.fromkeys(self.tools + other.tools)),
         )
 
     def covers(self, other: "Access") -> bool:
@@ -31,6 +33,7 @@ class Access:
             and (self.unsandboxed or not other.unsandboxed)
             and all(within(path, *self.read_paths, *self.write_paths) for path in other.read_paths)
             and all(within(path, *self.write_paths) for path in other.write_paths)
+            and all(tool in self.tools for tool in other.tools)
         )
 
     def describe(self) -> str:
@@ -39,6 +42,7 @@ class Access:
         parts += ["use the network"] if self.network else []
         parts += [f"read {path}" for path in self.read_paths]
         parts += [f"write to {path}" for path in self.write_paths]
+        parts += [f"use the tool {tool}" for tool in self.tools]
         return ", ".join(parts) or "use nothing beyond the sandbox"
 
     def to_json(self) -> dict[str, Any]:
@@ -47,6 +51,7 @@ class Access:
             "readPaths": list(self.read_paths),
             "writePaths": list(self.write_paths),
             "unsandboxed": self.unsandboxed,
+            "tools": list(self.tools),
         }
 
     @classmethod
@@ -56,4 +61,5 @@ class Access:
             read_paths=tuple(data.get("readPaths", ())),
             write_paths=tuple(data.get("writePaths", ())),
             unsandboxed=data.get("unsandboxed", False),
+            tools=tuple(data.get("tools", ())),
         )
