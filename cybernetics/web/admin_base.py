@@ -1,0 +1,240 @@
+"""The base of every page in Django admin. The site accepts no other.
+
+    class ThingForm(ActionForm):
+        api_key = SecretField(label=_("Key"))
+
+    @admin.register(Thing)
+    class ThingAdmin(ActionAdmin):
+        form = ThingForm
+        fields = ["organisation", "name", "api_key"]
+
+        def create(self, values, *, actor):
+            return add_thing(values.pop("organisation"), **values, actor=actor)
+
+        def update(self, thing, changes, *, actor):
+            update_thing(thing, **changes, actor=actor)
+
+        def remove(self, thing, *, actor):
+            remove_thing(thing, actor=actor)
+"""
+
+import re
+from functools import reduce
+from typing import Any, cast
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from pydantic.alias_generators import to_snake
+
+from cybernetics.access import Actor
+from cybernetics.errors import Refusal
+from cybernetics.masking import storable
+from cybernetics.models import Board, Organisation, Role, User
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    return Actor.person(cast("User", request.user))
+
+
+def is_operator(request: HttpRequest) -> bool:
+    return request.user.is_active and actor_of(request).is_operator
+
+
+def administered(request: HttpRequest) -> QuerySet[Organisation]:
+    """The organisations that the signed-in person is an admin of. For the operator, all."""
+    if is_operator(request):
+        return Organisation.objects.all()
+    if not request.user.is_active:
+        return Organisation.objects.none()
+    return Organisation.objects.filter(memberships__user=request.user.pk, memberships__role=Role.ADMIN)
+
+
+def administers(request: HttpRequest) -> bool:
+    """Remembered for the request, since a page asks several times for each entry of its menu."""
+    if "administers" not in vars(request):
+        vars(request)["administers"] = is_operator(request) or administered(request).exists()
+    return bool(vars(request)["administers"])
+
+
+class SecretField(forms.CharField):
+    """Write-only: never sent back to the browser, even after an error. Left blank, it is not among the changes."""
+
+    def __init__(self, *, required: bool = False, max_length: int = 10_000, **options: Any) -> None:
+        widget = forms.PasswordInput({"autocomplete": "new-password", "class": "vTextField"})
+        super().__init__(required=required, max_length=max_length, widget=widget, **options)
+
+
+class LinesField(forms.Field):
+    """A list of strings, one a line."""
+
+    def __init__(self, *, required: bool = False, **options: Any) -> None:
+        super().__init__(required=required, widget=forms.Textarea({"rows": 4, "class": "vLargeTextField"}), **options)
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> list[str]:
+        return [line.strip() for line in storable(self.prepare_value(value) or "").split("\n") if line.strip()]
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self.to_python(initial) != self.to_python(data)
+
+
+class ActionForm(forms.ModelForm):  # type: ignore[type-arg]
+    """Knows what this person changed, and shows an action's refusal beside the field that its first word names."""
+
+    refusal: Refusal | None = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # The page carries the values that it showed, so a colleague's save since then does not look like an edit.
+        for name, field in self.fields.items():
+            carried = not self.is_bound or self.add_initial_prefix(name) in self.data
+            field.show_hidden_initial = carried and not isinstance(field, SecretField)
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {name: self.cleaned_data[name] for name in self.changed_data if name in self.cleaned_data}
+
+    def clean(self) -> dict[str, Any]:
+        """Uniqueness is left to the action, which tests it under the lock."""
+        if self.refusal:
+            message = str(self.refusal)
+            name = to_snake(re.split(r"\W", message)[0])
+            self.add_error(name if name in self.fields else None, message)
+        return self.cleaned_data
+
+
+class ScopedAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    """Shows an admin the rows of their own organisations, and answers 404 for any other.
+
+    For a filter on a relation use `admin.RelatedOnlyFieldListFilter`; the plain one lists every row of the server.
+    """
+
+    organisation_path = "organisation"
+    """The lookup from a row to its organisation, such as `board__organisation`."""
+    view_on_site = False
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows = super().get_queryset(request)
+        return rows if is_operator(request) else rows.filter(**{f"{self.organisation_path}__in": administered(request)})
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        if found := super().get_object(request, storable(object_id), from_field):
+            return found
+        raise Http404
+
+    def get_list_filter(self, request: HttpRequest) -> list[Any]:
+        return [(self.organisation_path, admin.RelatedOnlyFieldListFilter), *self.list_filter]
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> forms.Field | None:
+        if db_field.related_model is Organisation:
+            mine = administered(request)
+            return forms.ModelChoiceField(mine, label=_("Organisation"), empty_label=None if len(mine) == 1 else "")
+        if db_field.related_model is Board:
+            boards = Board.objects.filter(organisation__in=administered(request))
+            return forms.ModelChoiceField(boards, label=_("Board"), required=not db_field.blank)
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return administers(request)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return administers(request)
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        """The audit log is the only history."""
+        return redirect(self.history_url(self.get_object(request, admin.utils.unquote(object_id))))
+
+    def history_url(self, row: Any) -> str:
+        return reverse("audit", args=[reduce(getattr, self.organisation_path.split("__"), row).slug])
+
+
+class ReadOnlyAdmin(ScopedAdmin):
+    """For browsing. Nobody can add, change or delete, not even the operator."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class ActionAdmin(ScopedAdmin):
+    """Saves nothing itself. Define any of these three; what is not defined is not offered.
+
+    - `create(values, *, actor)` gets every cleaned value, `organisation` among them, and returns the new row.
+    - `update(row, changes, *, actor)` gets a freshly read row, and only the fields that this person edited.
+    - `remove(row, *, actor)`.
+
+    A `Refusal` comes back as an error on the form, which keeps what was typed. Begin its message with the field's
+    name, as in `baseUrl: …`, to place it. `organisation` is fixed once a row exists. No transaction is open, so an
+    action may look up a name before it locks; an `update` that calls several actions needs `transaction.atomic`.
+    """
+
+    form = ActionForm
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return hasattr(self, "create") and administers(request)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return hasattr(self, "update") and administers(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return hasattr(self, "remove") and administers(request)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return [*self.readonly_fields, *(["organisation"] if hasattr(obj, "organisation") else [])]
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, obj, change, **kwargs)
+        form.refusal = vars(request).get("refusal")  # The class is made anew for each request.
+        return form
+
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        # Django's public view would hold a transaction, and with it SQLite's one write lock, around the whole request.
+        view = cast("Any", self)._changeform_view
+        try:
+            return cast("HttpResponse", view(request, object_id, form_url, extra_context))
+        except Refusal as refusal:
+            vars(request)["refusal"] = refusal
+            return cast("HttpResponse", view(request, object_id, form_url, extra_context))
+
+    def save_model(self, request: HttpRequest, obj: Model, form: Any, change: bool) -> None:
+        """Django calls `save_related` next, which has the inline rows too."""
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        actions: Any = self
+        if not change:
+            form.instance.pk = actions.create(dict(form.cleaned_data), actor=actor_of(request)).pk
+        elif changes := form.changes | {rows.prefix: rows for rows in formsets if rows.has_changed()}:
+            actions.update(self.get_object(request, str(form.instance.pk)), changes, actor=actor_of(request))
+
+    def delete_model(self, request: HttpRequest, obj: Model) -> None:
+        cast("Any", self).remove(obj, actor=actor_of(request))
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        try:
+            return super().delete_view(request, object_id, extra_context)
+        except Refusal as refusal:
+            self.message_user(request, str(refusal), messages.ERROR)
+            return redirect(request.path)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[list[str], dict[str, int], set[str], Any]:
+        """What goes with a row is the action's business."""
+        return [str(row) for row in objs], {str(self.opts.verbose_name_plural): len(objs)}, set(), []
+
+    def _keep_no_log(self, *args: Any, **kwargs: Any) -> Any:
+        """The action has written the audit event, and Django's own log would be a second copy."""
+
+    construct_change_message = log_addition = log_change = log_deletions = _keep_no_log
