@@ -1,7 +1,29 @@
+"""What the bar at the top of every page shows. Nothing is read until a template asks for it."""
+
+from functools import cached_property
 from typing import Any
 
 from django.http import HttpRequest
 
+from cybernetics.access import Actor, organisations_of
+from cybernetics.models import Organisation, Role, User
+
+
+class Navigation:
+    def __init__(self, request: HttpRequest) -> None:
+        user = getattr(request, "user", None)
+        self.user = user if isinstance(user, User) else None
+        theme = request.COOKIES.get("theme")
+        self.theme = theme if theme in ("light", "dark") else "auto"
+
+    @cached_property
+    def organisations(self) -> list[Organisation]:
+        return list(organisations_of(Actor.person(self.user))) if self.user else []
+
+    @cached_property
+    def manages(self) -> bool:
+        return bool(self.user and (self.user.is_superuser or self.user.memberships.filter(role=Role.ADMIN).exists()))
+
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
-    return {}
+    return {"nav": Navigation(request)}

@@ -1,0 +1,27 @@
+// What every page does: the theme, menus and messages.
+
+const YEAR_SECONDS = 365 * 24 * 60 * 60;
+
+function setTheme(theme) {
+  document.documentElement.dataset.theme = theme;
+  document.cookie = `theme=${theme}; path=/; max-age=${YEAR_SECONDS}; samesite=lax`;
+  for (const button of document.querySelectorAll("[data-set-theme]")) {
+    button.setAttribute("aria-pressed", button.dataset.setTheme === theme);
+  }
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.dataset.setTheme) setTheme(target.dataset.setTheme);
+  target.closest("[data-dismiss]")?.parentElement.remove();
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (!menu.contains(target)) menu.open = false;
+  }
+});
+
+document.addEventListener("keydown", ({ key }) => {
+  const menu = document.querySelector(".menu[open]");
+  if (key === "Escape" && menu) {
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  }
+});
