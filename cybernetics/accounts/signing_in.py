@@ -1,0 +1,45 @@
+import time
+
+from allauth.account.utils import perform_login
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET
+
+from cybernetics.accounts import links
+from cybernetics.errors import Refusal
+from cybernetics.models import User
+
+LINK_OPENED_AT = "sign_in_link_opened_at"
+RESET_SECONDS = 3600
+
+
+def sign_in(request: HttpRequest, user: User, method: str) -> HttpResponse:
+    response: HttpResponse = perform_login(
+        request, user, redirect_url=reverse("home"), signal_kwargs={"method": method}
+    )
+    return response
+
+
+def came_by_link(request: HttpRequest) -> bool:
+    """Whoever lost their password may set a new one for a while after opening a link."""
+    return bool(time.time() - request.session.get(LINK_OPENED_AT, 0) < RESET_SECONDS)
+
+
+@never_cache
+@require_GET
+def open_link(request: HttpRequest, key: str) -> HttpResponse:
+    try:
+        user = links.redeem(key)
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
+        return redirect("home" if request.user.is_authenticated else "account_login")
+    response = sign_in(request, user, "link")
+    request.session[LINK_OPENED_AT] = time.time()
+    reason = _("That link worked only once.") if user.has_usable_password() else _("You have no password yet.")
+    messages.info(request, format_html('{} <a href="{}">{}</a>', reason, reverse("account"), _("Set a password")))
+    return response
