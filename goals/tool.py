@@ -31,6 +31,13 @@ class ToolArguments(GoalInput):
     goal_id: str | None = None
     wait_seconds: float | None = Field(None, ge=0, le=3600, description="How long round or collect may wait.")
 
+    @property
+    def patience(self) -> float:
+        """The seconds to wait for an open round."""
+        if self.wait_seconds is not None:
+            return self.wait_seconds
+        return ROUND_WAIT_SECONDS if self.action == "round" else 0
+
 
 def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: bool = True) -> dict[str, Any]:
     action = arguments.action
@@ -47,15 +54,14 @@ def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: 
         return {"goalId": goal.pk, "round": goal.round_number, "cancelled": True}
     if action == "collect":
         goal = _addressed(board, arguments, actor)
-        return _result(goal.pk, goal.round_number, (arguments.wait_seconds or 0) * may_wait)
+        return round_result(goal.pk, goal.round_number, arguments.patience * may_wait)
     if arguments.title is not None and not arguments.goal_id:
         round = driving.create_goal(board, arguments, actor=actor, single=action == "round")
     else:
         round = driving.drive(_addressed(board, arguments, actor), arguments, actor=actor, single=action == "round")
     if action == "start":
         return {"goalId": round.goal_id, "round": round.number, "started": True}
-    seconds = ROUND_WAIT_SECONDS if arguments.wait_seconds is None else arguments.wait_seconds
-    return _result(round.goal_id, round.number, seconds * may_wait)
+    return round_result(round.goal_id, round.number, arguments.patience * may_wait)
 
 
 def _addressed(board: Board, arguments: ToolArguments, actor: Actor) -> Goal:
@@ -86,7 +92,7 @@ def _revise(goal: Goal, arguments: ToolArguments, actor: Actor) -> dict[str, Any
     }
 
 
-def _result(goal_id: str, number: int, seconds: float) -> dict[str, Any]:
+def round_result(goal_id: str, number: int, seconds: float) -> dict[str, Any]:
     this_round = Round.objects.filter(goal_id=goal_id, number=number)
     active = this_round.filter(state__in=Round.ACTIVE)
     if seconds:
