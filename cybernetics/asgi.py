@@ -3,12 +3,22 @@ import os
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.asgi import get_asgi_application
 from django.utils.module_loading import import_string
+from starlette.types import Receive, Scope, Send
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cybernetics.settings")
 
+django_application = get_asgi_application()
+mcp_application = import_string("goals.mcp.endpoint.application")
+
+
+async def http(scope: Scope, receive: Receive, send: Send) -> None:
+    chosen = mcp_application if scope["path"] in ("/mcp", "/mcp/") else django_application
+    await chosen(scope, receive, send)
+
+
 application = ProtocolTypeRouter(
     {
-        "http": get_asgi_application(),
+        "http": http,
         "websocket": URLRouter(import_string("goals.pages.sockets.urlpatterns")),
     }
 )

@@ -3,6 +3,9 @@ from django.utils.translation import gettext_lazy as _
 
 from cybernetics.encryption import decrypt
 from cybernetics.models import Board, Organisation
+from gate.mcp.models import McpServer, McpTool
+
+__all__ = ["Environment", "McpServer", "McpTool", "Variable"]
 
 
 class Environment(models.Model):

@@ -1,0 +1,38 @@
+"""Turns what a server lists into definitions that every model provider accepts."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+from mcp import types
+
+NAME_LENGTH = 64
+DESCRIPTION_LENGTH = 4_000
+SCHEMA_LENGTH = 50_000
+# Providers refuse a whole request over these at the top of a schema. The server still checks its own arguments.
+REFUSED_AT_THE_TOP = {"$schema", "allOf", "anyOf", "oneOf", "not", "enum"}
+
+
+def offered_name(server: str, tool: str) -> str:
+    """A server's name has no underscore, so two servers never share a name, and no built-in tool has it."""
+    name = f"{server}__{tool}"
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if plain == name and len(name) <= NAME_LENGTH:
+        return name
+    return f"{plain[: NAME_LENGTH - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
+
+
+def fits(tool: types.Tool) -> bool:
+    return len(tool.name) + len(json.dumps(tool.input_schema)) <= SCHEMA_LENGTH
+
+
+def definition(tool: types.Tool) -> dict[str, Any]:
+    """The fields of an `McpTool` that the server decides."""
+    schema = {key: value for key, value in tool.input_schema.items() if key not in REFUSED_AT_THE_TOP}
+    return {
+        "remote_name": tool.name,
+        "description": (tool.description or tool.title or "")[:DESCRIPTION_LENGTH],
+        "schema": {"properties": {}} | schema | {"type": "object"},
+        "claims_read_only": bool(tool.annotations and tool.annotations.read_only_hint),
+    }

@@ -1,0 +1,95 @@
+"""Actions that list a server's tools and decide what agents may do with each."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from cybernetics.access import Actor, Right, authorise
+from cybernetics.audit import changing, record
+from cybernetics.errors import Conflict, Invalid, NotFound
+from cybernetics.masking import Masker
+from gate.mcp import client, listing
+from gate.mcp.models import McpServer, McpTool
+from gate.mcp.servers import Setup, note_health, reload
+
+# With the built-in ones, this stays under the 128 tools that OpenAI takes in a request.
+OFFERED_TOOLS = 100
+
+
+@dataclass
+class Refreshed:
+    """Names of tools, by what became of them."""
+
+    added: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+def refresh_tools(server: McpServer, *, actor: Actor) -> Refreshed:
+    """Asks the server, so call it outside any transaction. A server that is down keeps the tools that it had."""
+    authorise(actor, server.organisation_id, Right.MANAGE)
+    reload(server)
+    asked = Setup.of(server)
+    try:
+        listed = {listing.offered_name(server.name, tool.name): tool for tool in client.list_tools(server)}
+    except client.ServerDown as down:
+        note_health(server, str(down))
+        raise Conflict(
+            _("The tools of “%(name)s” could not be listed: %(cause)s") % {"name": server, "cause": down}
+        ) from None
+    masker = Masker.of(server.organisation_id)
+    usable = {name: masker.clean(listing.definition(tool)) for name, tool in listed.items() if listing.fits(tool)}
+    with changing(server.organisation, actor=actor, right=Right.MANAGE):
+        reload(server)
+        if Setup.of(server).target != asked.target:
+            raise Conflict(_("The server was changed meanwhile. Refresh its tools again."))
+        note_health(server, "")
+        refreshed = _store(server, usable)
+        refreshed.skipped = sorted(listed.keys() - usable.keys())
+        server.refreshed_at = timezone.now()
+        server.save(update_fields=["refreshed_at"])
+        record(server.organisation, "mcp_server.refreshed", {"server": server.name, **asdict(refreshed)}, actor=actor)
+    return refreshed
+
+
+def set_policy(tool: McpTool, *, actor: Actor, policy: str, read_only: bool) -> None:
+    organisation = tool.server.organisation
+    with changing(organisation, actor=actor, right=Right.MANAGE):
+        if policy not in McpTool.Policy.values:
+            raise Invalid(_("A tool's policy is allow, ask or deny."))
+        row = McpTool.objects.filter(pk=tool.pk)
+        if (stored := row.first()) is None:
+            raise NotFound(_("The server no longer has the tool “%(name)s”.") % {"name": tool})
+        if stored.policy == McpTool.Policy.DENY != policy and _room(organisation.pk) < 1:
+            raise Conflict(
+                _("Agents can be offered at most %(most)s MCP tools. Deny another one first.") % {"most": OFFERED_TOOLS}
+            )
+        before = {"policy": stored.policy, "readOnly": stored.read_only}
+        after = {"policy": policy, "readOnly": read_only}
+        if after != before:
+            row.update(policy=policy, read_only=read_only)
+            record(organisation, "mcp_tool.changed", {"tool": tool.name, "before": before, "after": after}, actor=actor)
+
+
+def _store(server: McpServer, definitions: dict[str, dict[str, Any]]) -> Refreshed:
+    known = {tool.name: tool for tool in server.tools.all()}
+    refreshed = Refreshed(removed=sorted(known.keys() - definitions.keys()))
+    server.tools.filter(name__in=refreshed.removed).delete()
+    room = _room(server.organisation_id)
+    for name, definition in definitions.items():
+        if name not in known:
+            policy = McpTool.Policy.ASK if len(refreshed.added) < room else McpTool.Policy.DENY
+            server.tools.create(name=name, policy=policy, **definition)
+            refreshed.added.append(name)
+        elif any(getattr(known[name], key) != value for key, value in definition.items()):
+            server.tools.filter(name=name).update(**definition)
+            refreshed.changed.append(name)
+    return refreshed
+
+
+def _room(organisation_id: int) -> int:
+    tools = McpTool.objects.filter(server__organisation_id=organisation_id)
+    return OFFERED_TOOLS - tools.exclude(policy=McpTool.Policy.DENY).count()

@@ -1,0 +1,91 @@
+"""An MCP server's tool, as the agent loop sees it."""
+
+import json
+from typing import Any
+
+from django.db.models import QuerySet
+from mcp import types
+
+from cybernetics.masking import Masker
+from gate.mcp import client
+from gate.mcp.models import McpTool
+from gate.mcp.servers import note_health
+from gate.sandbox import Access, Site
+from gate.sandbox.output import Output
+from gate.tools.base import Alive, Tool, ToolError
+
+
+def usable(organisation_id: int) -> QuerySet[McpTool]:
+    tools = McpTool.objects.filter(server__organisation_id=organisation_id, server__enabled=True)
+    return tools.exclude(policy=McpTool.Policy.DENY).select_related("server")
+
+
+class RemoteTool(Tool):
+    def __init__(self, row: McpTool) -> None:
+        self.name = row.name
+        self.description = row.description
+        self.schema = row.schema
+        self.changes = not row.read_only
+        self.organisation_id = row.server.organisation_id
+
+    def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The server checks the rest: its schema may hold patterns and references that we should not follow."""
+        if not isinstance(arguments, dict):
+            raise ToolError(f"The arguments of {self.name} must be a JSON object.")
+        return arguments
+
+    def needs(self, parsed: dict[str, Any], site: Site) -> Access:
+        return self._approval(self._current())
+
+    def run(self, parsed: dict[str, Any], site: Site, *, access: Access, alive: Alive) -> str:
+        row = self._current()
+        if not access.covers(needed := self._approval(row)):
+            raise ToolError(f"This call has no approval to {needed.describe()}.")
+        try:
+            result = client.call_tool(row.server, row.remote_name, parsed, alive=alive)
+        except client.ServerDown as down:
+            note_health(row.server, str(down))
+            outcome = "The call's outcome is unknown." if down.sent else "The call was not made."
+            raise ToolError(f"The MCP server {row.server} is down: {down}\n{outcome}") from None
+        note_health(row.server, "")
+        # Masked first, since the cut could split a secret, and the whole output goes to disk.
+        text = _capped(Masker.of(self.organisation_id).clean(_text(result)), site)
+        if result.is_error:
+            raise ToolError(text)
+        return text
+
+    def _current(self) -> McpTool:
+        """An admin may have changed it since the model was offered it."""
+        row = usable(self.organisation_id).filter(name=self.name).first()
+        if row is None or not (self.changes or row.read_only):
+            raise ToolError(f"An admin has withdrawn the tool {self.name}.")
+        return row
+
+    def _approval(self, row: McpTool) -> Access:
+        return Access(tools=(self.name,)) if row.policy == McpTool.Policy.ASK else Access()
+
+
+def _text(result: types.CallToolResult) -> str:
+    parts = [_block_text(block) for block in result.content]
+    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
+        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return "\n".join(parts) or "[No output]"
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink():
+            return f"[Link to {block.name}: {block.uri}]"
+        case types.EmbeddedResource():
+            return f"[Left out: the binary resource {block.resource.uri}]"
+        case _:
+            return f"[Left out: {block.mime_type}]"
+
+
+def _capped(text: str, site: Site) -> str:
+    site.resolved.prepare()
+    output = Output(site.resolved.outputs)
+    output.write(text.encode())
+    return output.text()

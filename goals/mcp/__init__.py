@@ -1,0 +1,1 @@
+"""The goal tool over MCP, at /mcp. See docs/mcp.md."""

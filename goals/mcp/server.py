@@ -1,0 +1,125 @@
+"""The two tools that an outside assistant gets, and how their replies and refusals reach it."""
+
+import json
+import logging
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from channels.db import database_sync_to_async
+from django.core.serializers.json import DjangoJSONEncoder
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from pydantic import Field, ValidationError
+
+from cybernetics import limits
+from cybernetics.access import Actor, boards_of, get_board
+from cybernetics.errors import Invalid, Refusal, describe
+from cybernetics.masking import storable
+from goals import tool
+from goals.models import AgentRun, Round
+
+logger = logging.getLogger(__name__)
+
+PROGRESS_SECONDS = 2
+VERSION = version("cybernetics-server")
+INSTRUCTIONS = (
+    "Cybernetics carries out goals on a board's workspace and verifies the result. Find the board's id, then give a "
+    "goal a title, an objective, a brief that needs no other context, and checks where a command can tell. If a reply "
+    "is pending, call collect with waitSeconds. Confirming, approving and answering are for people: tell your user "
+    "when a goal waits for one."
+)
+
+Json = dict[str, Any]
+
+
+class BoardArguments(tool.ToolArguments):
+    board: str = Field(description="The id of the board.")
+
+
+GOAL_SCHEMA = BoardArguments.model_json_schema()
+
+
+@dataclass(frozen=True)
+class Assistant:
+    actor: Actor
+    tool_name: str
+
+    @property
+    def boards_tool_name(self) -> str:
+        return f"{self.tool_name[:56]}_boards"
+
+    def server(self) -> Server[Any]:
+        return Server(
+            "cybernetics",
+            version=VERSION,
+            instructions=INSTRUCTIONS,
+            on_list_tools=self.list_tools,
+            on_call_tool=self.call_tool,
+        )
+
+    async def list_tools(self, context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
+        boards = types.Tool(
+            name=self.boards_tool_name,
+            description=f"Lists the boards, with the ids that {self.tool_name} takes.",
+            input_schema={"type": "object", "properties": {}},
+            annotations=types.ToolAnnotations(read_only_hint=True),
+        )
+        goals = types.Tool(name=self.tool_name, description=tool.DESCRIPTION, input_schema=GOAL_SCHEMA)
+        return types.ListToolsResult(tools=[goals, boards])
+
+    async def call_tool(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        if params.name not in (self.tool_name, self.boards_tool_name):
+            raise MCPError(types.INVALID_PARAMS, f"The tools are {self.tool_name} and {self.boards_tool_name}.")
+        try:
+            if params.name == self.tool_name:
+                reply = await self._drive(_parsed(params.arguments or {}), context)
+            else:
+                reply = await database_sync_to_async(self._boards)()
+        except Refusal as refusal:
+            return types.CallToolResult(content=[types.TextContent(text=storable(str(refusal)))], is_error=True)
+        except Exception:
+            # The SDK would send the exception's own words to the caller.
+            logger.exception("An MCP call failed")
+            raise MCPError(types.INTERNAL_ERROR, "The server failed. Its log has the cause.") from None
+        text = json.dumps(reply, cls=DjangoJSONEncoder, ensure_ascii=False)
+        return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=json.loads(text))
+
+    def _boards(self) -> Json:
+        boards = boards_of(self.actor).filter(archived_at=None)[: limits.PAGE_ITEMS]
+        return {"boards": [{"id": each.pk, "title": each.title, "workspace": str(each.workspace)} for each in boards]}
+
+    async def _drive(self, arguments: BoardArguments, context: ServerRequestContext[Any]) -> Json:
+        reply: Json = await database_sync_to_async(self._begin)(arguments)
+        began = time.monotonic()
+        while reply.get("pending") and (waited := time.monotonic() - began) < arguments.patience:
+            this_round = reply["goalId"], reply["round"]
+            await context.session.report_progress(waited, message=await database_sync_to_async(_doing)(*this_round))
+            seconds = min(PROGRESS_SECONDS, arguments.patience - waited)
+            reply = await database_sync_to_async(tool.round_result)(*this_round, seconds)
+        return reply
+
+    def _begin(self, arguments: BoardArguments) -> Json:
+        # The wait for a round is ours, in slices, so that it shows progress and ends when the caller leaves.
+        at_once = arguments.model_copy(update={"wait_seconds": 0})
+        return tool.use_tool(get_board(self.actor, arguments.board), at_once, actor=self.actor)
+
+
+def _parsed(arguments: Json) -> BoardArguments:
+    try:
+        return BoardArguments.model_validate(arguments)
+    except ValidationError as error:
+        raise Invalid(describe(error.errors())) from None
+
+
+def _doing(goal_id: str, number: int) -> str:
+    round = Round.objects.only("state", "stage", "waits_for").get(goal_id=goal_id, number=number)
+    if round.state == Round.State.RUNNING:
+        activity = round.runs.filter(state=AgentRun.State.OPEN).values_list("activity", flat=True).last()
+        words = [round.get_stage_display(), activity]
+    else:
+        words = [round.get_state_display(), round.waits_for]
+    return f"{goal_id}, round {number}: {': '.join(filter(None, words))}"
