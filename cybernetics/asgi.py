@@ -8,11 +8,12 @@ from starlette.types import Receive, Scope, Send
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cybernetics.settings")
 
 django_application = get_asgi_application()
-mcp_application = import_string("goals.mcp.endpoint.application")
 
 
 async def http(scope: Scope, receive: Receive, send: Send) -> None:
-    chosen = mcp_application if scope["path"] in ("/mcp", "/mcp/") else django_application
+    # Imported on first use: the MCP SDK is large, and many servers never get such a call.
+    is_mcp = scope["path"] in ("/mcp", "/mcp/")
+    chosen = import_string("goals.mcp.endpoint.application") if is_mcp else django_application
     await chosen(scope, receive, send)
 
 

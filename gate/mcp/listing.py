@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from mcp import types
+from gate.mcp.lazy import types
 
 NAME_LENGTH = 64
 DESCRIPTION_LENGTH = 4_000
@@ -23,11 +23,11 @@ def offered_name(server: str, tool: str) -> str:
     return f"{plain[: NAME_LENGTH - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
 
 
-def fits(tool: types.Tool) -> bool:
+def fits(tool: "types.Tool") -> bool:
     return len(tool.name) + len(json.dumps(tool.input_schema)) <= SCHEMA_LENGTH
 
 
-def definition(tool: types.Tool) -> dict[str, Any]:
+def definition(tool: "types.Tool") -> dict[str, Any]:
     """The fields of an `McpTool` that the server decides."""
     schema = {key: value for key, value in tool.input_schema.items() if key not in REFUSED_AT_THE_TOP}
     return {

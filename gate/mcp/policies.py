@@ -10,7 +10,8 @@ from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import changing, record
 from cybernetics.errors import Conflict, Invalid, NotFound
 from cybernetics.masking import Masker
-from gate.mcp import client, listing
+from gate.mcp import listing
+from gate.mcp.lazy import client
 from gate.mcp.models import McpServer, McpTool
 from gate.mcp.servers import Setup, note_health, reload
 

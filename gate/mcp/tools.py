@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from django.db.models import QuerySet
-from mcp import types
 
+from cybernetics.config import settings_of
 from cybernetics.masking import Masker
-from gate.mcp import client
+from gate.mcp.lazy import client, types
 from gate.mcp.models import McpTool
 from gate.mcp.servers import note_health
 from gate.sandbox import Access, Site
@@ -65,14 +65,23 @@ class RemoteTool(Tool):
         return Access(tools=(self.name,)) if row.policy == McpTool.Policy.ASK else Access()
 
 
-def _text(result: types.CallToolResult) -> str:
+class SessionTool(RemoteTool):
+    """The session agent cannot wait for a person, so naming the tool in the gate's allowlist is its approval."""
+
+    def _approval(self, row: McpTool) -> Access:
+        settings = settings_of(self.organisation_id)
+        listed = self.name in settings.gate_allowlist + settings.gate_allowlist_extra
+        return Access() if listed else super()._approval(row)
+
+
+def _text(result: "types.CallToolResult") -> str:
     parts = [_block_text(block) for block in result.content]
     if result.structured_content is not None and not any(block.type == "text" for block in result.content):
         parts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return "\n".join(parts) or "[No output]"
 
 
-def _block_text(block: types.ContentBlock) -> str:
+def _block_text(block: "types.ContentBlock") -> str:
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text

@@ -11,13 +11,15 @@ from channels.db import database_sync_to_async
 from django.core.serializers.json import DjangoJSONEncoder
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from cybernetics import limits
 from cybernetics.access import Actor, boards_of, get_board
-from cybernetics.errors import Invalid, Refusal, describe
+from cybernetics.errors import Refusal
 from cybernetics.masking import storable
+from gate.tools import ToolError
 from goals import tool
+from goals.agents.schemas import parsed_as, schema_of
 from goals.models import AgentRun, Round
 
 logger = logging.getLogger(__name__)
@@ -36,9 +38,6 @@ Json = dict[str, Any]
 
 class BoardArguments(tool.ToolArguments):
     board: str = Field(description="The id of the board.")
-
-
-GOAL_SCHEMA = BoardArguments.model_json_schema()
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Assistant:
             input_schema={"type": "object", "properties": {}},
             annotations=types.ToolAnnotations(read_only_hint=True),
         )
-        goals = types.Tool(name=self.tool_name, description=tool.DESCRIPTION, input_schema=GOAL_SCHEMA)
+        goals = types.Tool(name=self.tool_name, description=tool.DESCRIPTION, input_schema=schema_of(BoardArguments))
         return types.ListToolsResult(tools=[goals, boards])
 
     async def call_tool(
@@ -76,10 +75,10 @@ class Assistant:
             raise MCPError(types.INVALID_PARAMS, f"The tools are {self.tool_name} and {self.boards_tool_name}.")
         try:
             if params.name == self.tool_name:
-                reply = await self._drive(_parsed(params.arguments or {}), context)
+                reply = await self._drive(parsed_as(BoardArguments, params.arguments or {}), context)
             else:
                 reply = await database_sync_to_async(self._boards)()
-        except Refusal as refusal:
+        except (Refusal, ToolError) as refusal:
             return types.CallToolResult(content=[types.TextContent(text=storable(str(refusal)))], is_error=True)
         except Exception:
             # The SDK would send the exception's own words to the caller.
@@ -106,13 +105,6 @@ class Assistant:
         # The wait for a round is ours, in slices, so that it shows progress and ends when the caller leaves.
         at_once = arguments.model_copy(update={"wait_seconds": 0})
         return tool.use_tool(get_board(self.actor, arguments.board), at_once, actor=self.actor)
-
-
-def _parsed(arguments: Json) -> BoardArguments:
-    try:
-        return BoardArguments.model_validate(arguments)
-    except ValidationError as error:
-        raise Invalid(describe(error.errors())) from None
 
 
 def _doing(goal_id: str, number: int) -> str:
