@@ -1,6 +1,7 @@
 """Refusals. Actions raise them; the API, the pages, the terminal and the agents each show the message."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -36,6 +37,15 @@ class TooFast(Refusal):
 
 class Interrupted(Exception):
     """Work stopped in the middle because its `alive` callback said so: it was cancelled, or its lease was lost."""
+
+
+@contextmanager
+def naming(field: str) -> Iterator[None]:
+    """Puts the field's name before the message of any refusal."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise type(refusal)(f"{field}: {refusal}") from None
 
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
