@@ -43,8 +43,7 @@ def update_settings(organisation: Organisation, changes: dict[str, Any], *, acto
 
 
 def _replace_roles(organisation: Organisation, settings: Settings) -> None:
-    ModelRole.objects.filter(config_id=organisation.pk).delete()
-    ModelRole.objects.bulk_create(
-        ModelRole(config_id=organisation.pk, name=name, provider=role.provider, model=role.model)
-        for name, role in settings.roles.items()
-    )
+    """A role keeps its row, which a settings page that is open elsewhere refers to."""
+    ModelRole.objects.filter(config_id=organisation.pk).exclude(name__in=settings.roles).delete()
+    for name, role in settings.roles.items():
+        ModelRole.objects.update_or_create(config_id=organisation.pk, name=name, defaults=role.model_dump())

@@ -1,21 +1,21 @@
 """The base of every page in Django admin. The site accepts no other.
 
-    class ThingForm(ActionForm):
-        api_key = SecretField(label=_("Key"))
+class ThingForm(ActionForm):
+    api_key = SecretField(label=_("Key"))
 
-    @admin.register(Thing)
-    class ThingAdmin(ActionAdmin):
-        form = ThingForm
-        fields = ["organisation", "name", "api_key"]
+@admin.register(Thing)
+class ThingAdmin(ActionAdmin):
+    form = ThingForm
+    fields = ["organisation", "name", "api_key"]
 
-        def create(self, values, *, actor):
-            return add_thing(values.pop("organisation"), **values, actor=actor)
+    def create(self, values, *, actor):
+        return add_thing(values.pop("organisation"), **values, actor=actor)
 
-        def update(self, thing, changes, *, actor):
-            update_thing(thing, **changes, actor=actor)
+    def update(self, thing, changes, *, actor):
+        update_thing(thing, **changes, actor=actor)
 
-        def remove(self, thing, *, actor):
-            remove_thing(thing, actor=actor)
+    def remove(self, thing, *, actor):
+        remove_thing(thing, actor=actor)
 """
 
 import re
@@ -102,7 +102,6 @@ class ActionForm(forms.ModelForm):  # type: ignore[type-arg]
         return {name: self.cleaned_data[name] for name in self.changed_data if name in self.cleaned_data}
 
     def clean(self) -> dict[str, Any]:
-        """Uniqueness is left to the action, which tests it under the lock."""
         if self.refusal:
             message = str(self.refusal)
             name = to_snake(re.split(r"\W", message)[0])
@@ -131,6 +130,10 @@ class ScopedAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
         return [(self.organisation_path, admin.RelatedOnlyFieldListFilter), *self.list_filter]
+
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        """Django would filter on any column, and so let a stored credential be guessed letter by letter."""
+        return not lookup.startswith(("encrypted_", "password")) and super().lookup_allowed(lookup, value, request)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> forms.Field | None:
         if db_field.related_model is Organisation:

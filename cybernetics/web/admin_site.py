@@ -12,6 +12,8 @@ from django.utils.translation import gettext_lazy as _
 
 from cybernetics.web.admin_base import ScopedAdmin, administers
 
+FIRST_IN_THE_MENU = ["Config", "Provider", "ModelPrice", "Board"]
+
 
 class AdminSite(admin.AdminSite):
     site_header = site_title = "Cybernetics"
@@ -25,6 +27,13 @@ class AdminSite(admin.AdminSite):
         """The pages that Django and libraries bring are left out, since they save with no action and no audit."""
         if admin_class and issubclass(admin_class, ScopedAdmin):
             super().register(model_or_iterable, admin_class, **options)
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        apps = super().get_app_list(request, app_label)
+        rank = {name: place for place, name in enumerate(FIRST_IN_THE_MENU)}
+        for app in apps:
+            app["models"].sort(key=lambda model: rank.get(model["object_name"], len(rank)))
+        return apps
 
     def has_permission(self, request: HttpRequest) -> bool:
         return administers(request)

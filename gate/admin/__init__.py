@@ -1,1 +1,4 @@
 """Importing a module registers its pages with Django admin."""
+
+import gate.admin.boards
+import gate.admin.card.page  # noqa: F401

@@ -1,1 +1,3 @@
 """Importing a module registers its pages with Django admin."""
+
+import relay.admin.decisions  # noqa: F401

@@ -1,0 +1,189 @@
+"""An organisation's own model providers, and its prices."""
+
+import re
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model
+from django.utils.translation import gettext as _
+from pydantic.alias_generators import to_camel
+
+from cybernetics import network
+from cybernetics.access import Actor, Right, authorise
+from cybernetics.audit import changing, record
+from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
+from cybernetics.llm import Kind
+from cybernetics.models import ModelPrice, Organisation, Provider
+
+Row = TypeVar("Row", bound=Model)
+
+SMALLEST_CONTEXT_TOKENS = 1_000
+RATES = ("input", "output", "cache_read", "cache_write")
+
+
+def add_provider(organisation: Organisation, name: str, *, actor: Actor, **values: Any) -> Provider:
+    """`values` are `kind`, and any of `base_url`, `api_key`, `allow_private` and `context_tokens`."""
+    authorise(actor, organisation.pk, Right.MANAGE)
+    provider = Provider(organisation=organisation, name=name)
+    _apply(provider, values, actor)
+    _require_allowed_address(provider)
+    with changing(organisation, actor=actor, right=Right.MANAGE):
+        if organisation.providers.filter(name=name).exists():
+            raise Conflict("name: " + _("There is a provider of that name already."))
+        provider.save()
+        record(organisation, "provider.added", {"after": _described(provider)}, actor=actor)
+    return provider
+
+
+def update_provider(provider: Provider, *, actor: Actor, meant_for: str = "", **changes: Any) -> None:
+    """`changes` are as for `add_provider`. An empty `api_key` removes the key.
+
+    `meant_for` is the URL that the person had before them: a key or a grant must not go to one that they never saw.
+    """
+    authorise(actor, provider.organisation_id, Right.MANAGE)
+    # A trial on a copy, because looking up a name may be slow and must not hold the lock.
+    trial = _current(provider)
+    if _apply(trial, changes, actor):
+        _require_allowed_address(trial)
+    with changing(provider.organisation, actor=actor, right=Right.MANAGE):
+        provider = _current(provider)
+        before, old_key = _described(provider), provider.api_key
+        _apply(provider, changes, actor)
+        if meant_for not in ("", provider.endpoint.url) and (changes.get("api_key") or changes.get("allow_private")):
+            raise Conflict("baseUrl: " + _("Someone has changed it meanwhile. Load the page again."))
+        change = {"before": before, "after": _described(provider), "keyChanged": provider.api_key != old_key}
+        if change["after"] != before or change["keyChanged"]:
+            provider.save()
+            record(provider.organisation, "provider.changed", change, actor=actor)
+
+
+def remove_provider(provider: Provider, *, actor: Actor) -> None:
+    with changing(provider.organisation, actor=actor, right=Right.MANAGE):
+        provider = _current(provider)
+        record(provider.organisation, "provider.removed", {"before": _described(provider)}, actor=actor)
+        provider.delete()
+
+
+def add_price(organisation: Organisation, model: str, *, actor: Actor, **rates: Decimal | None) -> ModelPrice:
+    with changing(organisation, actor=actor, right=Right.MANAGE):
+        if not re.fullmatch(r"[\w-]+/[^\x00-\x1f]+", model):
+            raise Invalid("model: " + _("Write it as provider/model."))
+        if organisation.prices.filter(model=model).exists():
+            raise Conflict("model: " + _("It has a price already."))
+        price = ModelPrice(organisation=organisation, model=model)
+        _save_rates(price, rates)
+        record(organisation, "price.added", {"after": _priced(price)}, actor=actor)
+    return price
+
+
+def update_price(price: ModelPrice, *, actor: Actor, **rates: Decimal | None) -> None:
+    with changing(price.organisation, actor=actor, right=Right.MANAGE):
+        price = _current(price)
+        before = _priced(price)
+        _save_rates(price, rates)
+        if (after := _priced(price)) != before:
+            record(price.organisation, "price.changed", {"before": before, "after": after}, actor=actor)
+
+
+def remove_price(price: ModelPrice, *, actor: Actor) -> None:
+    with changing(price.organisation, actor=actor, right=Right.MANAGE):
+        price = _current(price)
+        record(price.organisation, "price.removed", {"before": _priced(price)}, actor=actor)
+        price.delete()
+
+
+def _apply(provider: Provider, changes: dict[str, Any], actor: Actor) -> bool:
+    """Changes it in memory, and tells whether its URL is now another."""
+    if changes.get("allow_private") and not actor.is_operator:
+        raise Forbidden("allowPrivate: " + _("Only the server's operator can do this."))
+    old_url = provider.endpoint.url if provider.pk else ""
+    for name in changes.keys() & {"kind", "base_url", "allow_private", "context_tokens"}:
+        setattr(provider, name, changes[name])
+    _validate(provider)
+    moved = provider.endpoint.url != old_url
+    if "api_key" in changes:
+        provider.api_key = _valid_key(changes["api_key"])
+    elif moved and provider.encrypted_key:
+        raise Invalid("apiKey: " + _("The stored key is not sent to a new URL. Enter it again, or remove it."))
+    if moved and not actor.is_operator:
+        provider.allow_private = False
+    return moved
+
+
+def _validate(provider: Provider) -> None:
+    _clean_fields(provider)
+    if provider.kind == Kind.OPENAI_COMPATIBLE and not provider.base_url.strip():
+        raise Invalid("baseUrl: " + _("A compatible server needs one, such as https://models.example.com/v1."))
+    if not _is_plain_url(provider.endpoint.url):
+        raise Invalid("baseUrl: " + _("Give an http:// or https:// URL, with no password and no query in it."))
+    if provider.context_tokens is not None and provider.context_tokens < SMALLEST_CONTEXT_TOKENS:
+        raise Invalid("contextTokens: " + _("The least is %(least)s.") % {"least": SMALLEST_CONTEXT_TOKENS})
+
+
+def _is_plain_url(url: str) -> bool:
+    """The URL is shown and audited, so it must not be a place to keep a credential."""
+    try:
+        parts = urlsplit(url)
+        has_host = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return has_host and url.isprintable() and parts.scheme in ("http", "https") and not {*"@?# "} & {*url}
+
+
+def _valid_key(key: str) -> str:
+    if not (key.isascii() and key.isprintable()):
+        raise Invalid("apiKey: " + _("It holds characters that no key has."))
+    return key
+
+
+def _require_allowed_address(provider: Provider) -> None:
+    """An early, clear answer. The HTTP client tests the address again at every connection."""
+    if provider.allow_private or provider.endpoint.url == replace(provider.endpoint, base_url="").url:
+        return
+    try:
+        network.require_public(provider.endpoint.url)
+    except network.PrivateAddress as error:
+        advice = _("Only the operator can let a provider use a private address.")
+        raise Invalid(f"baseUrl: {error} {advice}") from None
+
+
+def _save_rates(price: ModelPrice, rates: dict[str, Decimal | None]) -> None:
+    for name, rate in rates.items():
+        setattr(price, name, rate)
+    _clean_fields(price)
+    for name in RATES:
+        if (getattr(price, name) or 0) < 0:
+            raise Invalid(f"{to_camel(name)}: " + _("A price cannot be negative."))
+    price.save()
+
+
+def _clean_fields(row: Model) -> None:
+    try:
+        row.clean_fields()
+    except ValidationError as error:
+        faults = (f"{to_camel(name)}: {' '.join(messages)}" for name, messages in error.message_dict.items())
+        raise Invalid("; ".join(faults)) from None
+
+
+def _current(row: Row) -> Row:
+    if current := type(row)._default_manager.filter(pk=row.pk).first():
+        return current
+    raise NotFound(_("Someone has removed it meanwhile."))
+
+
+def _described(provider: Provider) -> dict[str, Any]:
+    return {
+        "name": provider.name,
+        "kind": provider.kind,
+        "baseUrl": provider.base_url,
+        "hasKey": bool(provider.encrypted_key),
+        "allowPrivate": provider.allow_private,
+        "contextTokens": provider.context_tokens,
+    }
+
+
+def _priced(price: ModelPrice) -> dict[str, Any]:
+    return {"model": price.model} | {to_camel(name): getattr(price, name) for name in RATES}

@@ -1,0 +1,78 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings as server
+from django.utils.functional import lazy
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.text import format_lazy
+from django.utils.translation import gettext_lazy as _
+from pydantic.alias_generators import to_camel
+
+from cybernetics.config import Settings
+from cybernetics.web.admin_base import ActionForm, LinesField
+from gate.admin.card.layout import CHOICES, MODELS, SECTIONS, TOOL_LISTS, Words
+from gate.admin.card.tools import ToolListField, known_tools
+
+DEFAULTS = Settings()
+
+
+def model_input() -> forms.TextInput:
+    return forms.TextInput({"class": "vTextField", "data-model": True, "autocomplete": "off", "spellcheck": "false"})
+
+
+def _field(name: str, words: Words) -> forms.Field:
+    default = getattr(DEFAULTS, name)
+    help_text = lazy(format_html, SafeString)("{} <code>{}</code>", words.help, to_camel(name))
+    options: dict[str, Any] = {"label": words.label, "help_text": help_text, "required": False}
+    if name in TOOL_LISTS:
+        return ToolListField(default, **options)
+    if name in CHOICES:
+        blank = format_lazy(_("Default ({choice})"), choice=default or "allowlist")
+        return forms.ChoiceField(choices=[("", blank), *CHOICES[name].items()], **options)
+    if name in MODELS.settings:
+        return forms.CharField(widget=model_input(), **options)
+    if isinstance(default, bool):
+        return forms.BooleanField(**options)
+    if isinstance(default, list):
+        return LinesField(**options)
+    if isinstance(default, str):
+        return forms.CharField(widget=forms.TextInput({"placeholder": default}), **options)
+    # A number input would send what it cannot read as blank, and so restore the default without a word.
+    widget = forms.TextInput({"inputmode": "decimal", "placeholder": _("No limit") if default is None else default})
+    return (forms.FloatField if name.endswith(("_usd", "_minutes")) else forms.IntegerField)(widget=widget, **options)
+
+
+class _SettingsForm(ActionForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        known = list(known_tools(self.instance.pk))
+        for name, field in self.fields.items():
+            stored = self.instance.values.get(to_camel(name))
+            if isinstance(field, ToolListField):
+                stored = field.offer(known, stored)
+            elif stored is None and isinstance(field, forms.BooleanField):
+                stored = getattr(DEFAULTS, name)
+            self.initial[name] = int(stored) if isinstance(stored, float) and stored.is_integer() else stored
+        self.fields["session_model"].widget.attrs["placeholder"] = server.DEFAULT_MODEL or "provider/model"
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """By camelCase key, with None for what was blanked."""
+        return {to_camel(name): None if value == "" else value for name, value in super().changes.items()}
+
+
+SettingsForm: Any = type(
+    "SettingsForm",
+    (_SettingsForm,),
+    {name: _field(name, words) for section in SECTIONS for name, words in section.settings.items()},
+)
+
+
+class RoleForm(ActionForm):
+    class Meta:
+        widgets = {
+            "name": forms.TextInput({"list": "role-names", "autocomplete": "off"}),
+            "provider": forms.TextInput({"list": "provider-names", "autocomplete": "off", "data-provider": True}),
+            "model": model_input(),
+        }
