@@ -14,6 +14,7 @@ T = TypeVar("T")
 MASK = "[masked]"
 # Local servers are given keys such as "none" or "ollama"; masking those would garble ordinary text.
 SHORTEST_SECRET = 12
+SECRET_FIELDS = ("encrypted_key", "encrypted_url")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -27,11 +28,11 @@ class Masker:
 
     @classmethod
     def of(cls, organisation_id: int) -> Self:
-        """The server's secrets, and every credential that the organisation keeps in an `encrypted_key` field."""
-        holders = [model for model in apps.get_models() if hasattr(model, "encrypted_key")]
+        """The server's secrets, and every credential that the organisation keeps in one of `SECRET_FIELDS`."""
+        holders = [(model, name) for model in apps.get_models() for name in SECRET_FIELDS if hasattr(model, name)]
         first, *others = (
-            model._default_manager.filter(organisation_id=organisation_id).order_by().values_list("encrypted_key")
-            for model in holders
+            model._default_manager.filter(organisation_id=organisation_id).order_by().values_list(name)
+            for model, name in holders
         )
         known = {
             settings.SECRET_KEY,
