@@ -11,15 +11,23 @@ from cybernetics.audit import changing, record
 from cybernetics.errors import Conflict, Invalid
 from cybernetics.masking import Masker
 from cybernetics.models import Board, Chain, Organisation
+from cybernetics.models.boards import new_board_id
 
 
 def create_board(
-    organisation: Organisation, title: str, *, actor: Actor, workspace: str | Path | None = None, is_demo: bool = False
+    organisation: Organisation,
+    title: str,
+    *,
+    actor: Actor,
+    workspace: str | Path | None = None,
+    is_demo: bool = False,
+    board_id: str = "",
 ) -> Board:
     """With no `workspace`, the board gets a new managed folder."""
     with transaction.atomic():
         authorise(actor, organisation.pk, Right.MANAGE if workspace else Right.DECIDE)
         board = Board.objects.create(
+            id=board_id or new_board_id(),
             organisation=organisation,
             title=Masker.of(organisation.pk).clean(limits.required("title", title, limits.TITLE)),
             attached_folder=str(_attachable(organisation, workspace)) if workspace else "",

@@ -116,6 +116,7 @@ class Goal(models.Model):
 
     origin = models.CharField(max_length=200, blank=True, help_text="The deferred item or imported goal it came from.")
     imported = models.BooleanField(default=False)
+    imported_summary = models.TextField(blank=True, help_text="What its rounds had done before it was imported.")
     created_by = models.CharField(max_length=150)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     updated_at = models.DateTimeField(_("updated"), default=timezone.now)
