@@ -98,8 +98,11 @@ def round_result(goal_id: str, number: int, seconds: float) -> dict[str, Any]:
     if seconds:
         live.wait_until(lambda: not active.exists(), seconds)
     round = shown(this_round).first()
-    if round is None:
-        raise Conflict(_("This goal has no round to collect."))
+    if round is None:  # an imported goal can lack the file of its last round
+        round = shown(Round.objects.filter(goal_id=goal_id)).order_by("number").last()
+        if round is None:
+            return {"goalId": goal_id, "round": number, "decision": None, "result": None}
+        number = round.number
     if round.state in Round.ACTIVE:
         return {"goalId": goal_id, "round": number, "pending": True}
     return {"goalId": goal_id, "round": number, "decision": round.decision, "result": round_json(round)}
