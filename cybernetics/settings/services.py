@@ -44,7 +44,7 @@ CHANNEL_LAYERS = {
     else {"BACKEND": "channels.layers.InMemoryChannelLayer", "CONFIG": {"capacity": 1000}}
 }
 # What every worker does every few seconds to mend what a crash or a lost message left behind.
-SWEEPS = ["goals.sweep.sweep", "relay.approvals.sweep"]
+SWEEPS = ["goals.sweep.sweep", "relay.approvals.sweep", "relay.webhooks.following.sweep"]
 
 # Models
 

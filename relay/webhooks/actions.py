@@ -1,0 +1,167 @@
+"""What admins do with webhooks. The audit log gets the host, and never the URL or the signing secret."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import httpx2
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from cybernetics import limits
+from cybernetics.access import Actor, Right, authorise
+from cybernetics.audit import changing, record
+from cybernetics.encryption import encrypt
+from cybernetics.errors import Conflict, Invalid, NotFound, TooFast
+from cybernetics.masking import storable
+from cybernetics.models import Organisation
+from relay.models import Delivery, Topic, Webhook
+from relay.webhooks import following, messages
+
+MOST_WEBHOOKS = 20
+MOST_WAITING_TESTS = 10
+URL_LENGTH = 2000
+KEY_BYTES = range(24, 65)
+
+
+def add_webhook(organisation: Organisation, *, actor: Actor, name: str, url: str, **values: Any) -> Webhook:
+    """`values` are those of `update_webhook`. With no `secret`, one is made."""
+    with changing(organisation, actor=actor, right=Right.MANAGE):
+        if organisation.webhooks.count() >= MOST_WEBHOOKS:
+            raise Conflict(_("An organisation can have %(count)s webhooks.") % {"count": MOST_WEBHOOKS})
+        webhook = Webhook(organisation=organisation, topics=Topic.values, encrypted_key=encrypt(messages.new_secret()))
+        _apply(webhook, actor, name=name, url=url, **values)
+        webhook.save()
+        following.start_from_now(webhook)
+        record(organisation, "webhook.added", {"webhookId": webhook.pk, "after": _described(webhook)}, actor=actor)
+    return webhook
+
+
+def update_webhook(webhook: Webhook, *, actor: Actor, seen_host: str = "", **changes: Any) -> None:
+    """Any of `name`, `url`, `secret`, `format`, `topics`, `enabled` and `allow_private`.
+
+    `seen_host` is the host that the operator was looking at when they allowed a private address.
+    """
+    with _changing(webhook, actor):
+        if changes.get("allow_private") and "url" not in changes and seen_host not in ("", webhook.host):
+            raise Conflict(_("allowPrivate: the host has changed to %(host)s meanwhile.") % {"host": webhook.host})
+        before, secrets = _described(webhook), {"url": webhook.url, "secret": webhook.secret}
+        _apply(webhook, actor, **changes)
+        replaced = [name for name, value in secrets.items() if getattr(webhook, name) != value]
+        if (after := _described(webhook)) == before and not replaced:
+            return
+        webhook.save()
+        if webhook.enabled and not before["enabled"]:
+            following.start_from_now(webhook)
+        change = {"webhookId": webhook.pk, "replaced": replaced, "before": before, "after": after}
+        record(webhook.organisation, "webhook.changed", change, actor=actor)
+
+
+def remove_webhook(webhook: Webhook, *, actor: Actor) -> None:
+    with _changing(webhook, actor):
+        change = {"webhookId": webhook.pk, "before": _described(webhook)}
+        webhook.delete()
+        record(webhook.organisation, "webhook.removed", change, actor=actor)
+
+
+def send_test(webhook: Webhook, *, actor: Actor) -> Delivery:
+    with _changing(webhook, actor):
+        _require_enabled(webhook)
+        if webhook.deliveries.filter(state=Delivery.State.PENDING, event__type=messages.TEST)[MOST_WAITING_TESTS - 1 :]:
+            raise TooFast(_("%(count)s tests are still waiting to be delivered.") % {"count": MOST_WAITING_TESTS})
+        event = record(webhook.organisation, messages.TEST, {"webhookId": webhook.pk}, actor=actor)
+        following.offer(webhook.pk)
+        return Delivery.objects.create(webhook=webhook, event=event)
+
+
+def resend(delivery: Delivery, *, actor: Actor) -> None:
+    """Now, under the same id, and with all its retries again."""
+    webhook = delivery.webhook
+    with _changing(webhook, actor):
+        _require_enabled(webhook)
+        Delivery.objects.filter(pk=delivery.pk).update(state=Delivery.State.PENDING, tries=0, due_at=timezone.now())
+        record(
+            webhook.organisation, "webhook.resent", {"webhookId": webhook.pk, "deliveryId": delivery.pk}, actor=actor
+        )
+        following.offer(webhook.pk)
+
+
+@contextmanager
+def _changing(webhook: Webhook, actor: Actor) -> Iterator[None]:
+    """The webhook is read again, under the lock that sweeps and senders also take."""
+    with changing(webhook.organisation, actor=actor, right=Right.MANAGE):
+        try:
+            webhook.refresh_from_db(from_queryset=Webhook.objects.select_for_update())
+        except Webhook.DoesNotExist:
+            raise NotFound(_("This webhook has been removed.")) from None
+        yield
+
+
+def _apply(
+    webhook: Webhook,
+    actor: Actor,
+    *,
+    name: str | None = None,
+    url: str | None = None,
+    secret: str | None = None,
+    format: str | None = None,
+    topics: Sequence[str] | None = None,
+    enabled: bool | None = None,
+    allow_private: bool | None = None,
+) -> None:
+    if name is not None:
+        webhook.name = _free_name(webhook, name)
+    if url is not None and (url := limits.required("url", url, URL_LENGTH)) != webhook.url:
+        webhook.host, webhook.encrypted_url = _host_of(url), encrypt(url)
+        # The operator allowed one address, and not whatever an admin types next.
+        webhook.allow_private &= actor.is_operator
+    if allow_private is not None and allow_private != webhook.allow_private:
+        authorise(actor, webhook.organisation_id, Right.OPERATE)
+        webhook.allow_private = allow_private
+    if secret:
+        webhook.encrypted_key = encrypt(_valid_secret(secret))
+    if format is not None:
+        webhook.format = _chosen("format", [format], Webhook.Format.values)[0]
+    if topics is not None:
+        webhook.topics = _chosen("topics", topics, Topic.values)
+    if enabled is not None:
+        webhook.enabled = enabled
+
+
+def _free_name(webhook: Webhook, name: str) -> str:
+    name = storable(limits.required("name", name, limits.NAME))
+    if webhook.organisation.webhooks.filter(name=name).exclude(pk=webhook.pk).exists():
+        raise Conflict(_("name: another webhook has this name."))
+    return name
+
+
+def _host_of(url: str) -> str:
+    with suppress(httpx2.InvalidURL, UnicodeError):
+        parts = httpx2.URL(url)
+        plain = url.isprintable() and " " not in url and 0 < len(parts.raw_host) <= 253 and b"%" not in parts.raw_host
+        if plain and parts.scheme in ("http", "https") and parts.host and 0 < (parts.port or 80) < 2**16:
+            return parts.netloc.decode()
+    raise Invalid(_("url must be an http:// or https:// address with a host name."))
+
+
+def _valid_secret(secret: str) -> str:
+    with suppress(ValueError):
+        if secret.startswith(messages.SECRET_PREFIX) and len(messages.key_of(secret)) in KEY_BYTES:
+            return secret
+    raise Invalid(_("secret must be whsec_ followed by 24 to 64 bytes in Base64."))
+
+
+def _chosen(field: str, given: Sequence[str], choices: list[str]) -> list[str]:
+    if not given or set(given) - set(choices):
+        raise Invalid(_("%(field)s: choose from %(choices)s.") % {"field": field, "choices": ", ".join(choices)})
+    return [choice for choice in choices if choice in given]
+
+
+def _require_enabled(webhook: Webhook) -> None:
+    if not webhook.enabled:
+        raise Conflict(_("The webhook “%(name)s” is disabled.") % {"name": webhook.name})
+
+
+def _described(webhook: Webhook) -> dict[str, Any]:
+    fields = {name: getattr(webhook, name) for name in ("name", "host", "format", "topics", "enabled")}
+    return fields | {"allowPrivate": webhook.allow_private}

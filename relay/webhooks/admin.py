@@ -1,0 +1,166 @@
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from cybernetics.access import Actor
+from cybernetics.errors import Refusal
+from cybernetics.web.admin_base import (
+    ActionAdmin,
+    ActionForm,
+    ReadOnlyAdmin,
+    SecretField,
+    actor_of,
+    administers,
+    is_operator,
+)
+from relay.models import Attempt, Delivery, Topic, Webhook
+from relay.webhooks.actions import add_webhook, remove_webhook, resend, send_test, update_webhook
+
+
+class WebhookForm(ActionForm):
+    url = SecretField(
+        label=_("URL"), help_text=_("Stored encrypted; only its host is shown again. Blank keeps the stored one.")
+    )
+    topics = forms.MultipleChoiceField(label=_("Send when"), choices=Topic, widget=forms.CheckboxSelectMultiple)
+    secret = SecretField(
+        label=_("New signing secret"), help_text=_("whsec_ and Base64. Blank keeps the stored one, or makes the first.")
+    )
+    seen_host = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    class Meta:
+        help_texts = {
+            "enabled": _("What happens while it is disabled is not sent afterwards."),
+            "allow_private": _(
+                "Lets the URL lead to this server or its network. Only the operator can grant it, and it ends when "
+                "an admin changes the URL."
+            ),
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["seen_host"] = self.instance.host
+        self.initial["topics"] = self.instance.topics or Topic.values
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        changes = super().changes
+        return changes and changes | {"seen_host": self.cleaned_data["seen_host"]}
+
+
+@admin.register(Webhook)
+class WebhookAdmin(ActionAdmin):
+    form = WebhookForm
+    list_display = ["name", "host", "format", "enabled", "log", "organisation"]
+    actions = ["send_a_test"]
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
+        private = ["allow_private"] if obj or is_operator(request) else []
+        if obj is None:
+            return ["organisation", "name", "url", *private, "format", "topics", "secret", "enabled"]
+        address = ["host", "url", *private, "seen_host"]
+        return ["organisation", "name", *address, "format", "topics", "signing_secret", "secret", "enabled", "log"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        stored = ["organisation", "host", "signing_secret", "log"] if obj else []
+        return [*stored, *([] if is_operator(request) else ["allow_private"])]
+
+    @admin.display(description=_("signing secret"))
+    def signing_secret(self, webhook: Webhook) -> str:
+        if not webhook.secret:
+            return str(_("Unreadable since the server's secret changed. Enter it again."))
+        return format_html("<details><summary>{}</summary><code>{}</code></details>", _("Show"), webhook.secret)
+
+    @admin.display(description=_("delivery log"))
+    def log(self, webhook: Webhook) -> str:
+        return format_html('<a href="{}">{}</a>', _log_url(webhook), _("Deliveries"))
+
+    @admin.action(description=_("Send a test"), permissions=["change"])
+    def send_a_test(self, request: HttpRequest, webhooks: Iterable[Webhook]) -> None:
+        for webhook in list(webhooks):
+            try:
+                send_test(webhook, actor=actor_of(request))
+            except Refusal as refusal:
+                self.message_user(request, str(refusal), messages.ERROR)
+            else:
+                sent = _("A test is on its way to “%(name)s”. The delivery log shows how it went.")
+                self.message_user(request, sent % {"name": webhook.name}, messages.SUCCESS)
+
+    def response_add(self, request: HttpRequest, obj: Webhook, post_url_continue: str | None = None) -> HttpResponse:
+        return self._tested(request, obj) or super().response_add(request, obj, post_url_continue)
+
+    def response_change(self, request: HttpRequest, obj: Webhook) -> HttpResponse:
+        return self._tested(request, obj) or super().response_change(request, obj)
+
+    def _tested(self, request: HttpRequest, webhook: Webhook) -> HttpResponse | None:
+        if "_test" not in request.POST:
+            return None
+        self.send_a_test(request, self.get_queryset(request).filter(pk=webhook.pk))
+        return redirect(_log_url(webhook))
+
+    def create(self, values: dict[str, Any], *, actor: Actor) -> Webhook:
+        del values["seen_host"]
+        return add_webhook(**values, actor=actor)
+
+    def update(self, webhook: Webhook, changes: dict[str, Any], *, actor: Actor) -> None:
+        update_webhook(webhook, **changes, actor=actor)
+
+    def remove(self, webhook: Webhook, *, actor: Actor) -> None:
+        remove_webhook(webhook, actor=actor)
+
+
+class AttemptInline(admin.TabularInline):  # type: ignore[type-arg]
+    model = Attempt
+    fields = readonly_fields = ("at", "status", "detail", "elapsed_ms")
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return administers(request)
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(ReadOnlyAdmin):
+    organisation_path = "webhook__organisation"
+    fields = ["id", "webhook", "event_type", "goal", "state", "created_at", "due_at"]
+    list_display = ["id", "created_at", "webhook", "event_type", "state", "tries", "last_answer", "due_at"]
+    list_filter = ["state", ("webhook", admin.RelatedOnlyFieldListFilter)]
+    list_select_related = ["webhook", "event"]
+    inlines = [AttemptInline]
+    actions = ["send_again"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        last = Attempt.objects.filter(delivery=OuterRef("pk")).order_by("-id")[:1]
+        answer = {f"last_{name}": Subquery(last.values(name)) for name in ("status", "detail")}
+        return super().get_queryset(request).annotate(**answer)
+
+    @admin.display(description=_("event"))
+    def event_type(self, delivery: Delivery) -> str:
+        return delivery.event.type
+
+    @admin.display(description=_("goal"))
+    def goal(self, delivery: Delivery) -> str:
+        return delivery.event.goal_id
+
+    @admin.display(description=_("last answer"))
+    def last_answer(self, delivery: Any) -> str:
+        return f"{delivery.last_status or ''} {delivery.last_detail or ''}".strip()
+
+    @admin.action(description=_("Resend"), permissions=["view"])
+    def send_again(self, request: HttpRequest, deliveries: Iterable[Delivery]) -> None:
+        try:
+            for delivery in list(deliveries):
+                resend(delivery, actor=actor_of(request))
+        except Refusal as refusal:
+            self.message_user(request, str(refusal), messages.ERROR)
+        else:
+            self.message_user(request, _("They are on their way again."), messages.SUCCESS)
+
+
+def _log_url(webhook: Webhook) -> str:
+    return f"{reverse('admin:relay_delivery_changelist')}?webhook__id__exact={webhook.pk}"

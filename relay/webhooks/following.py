@@ -1,0 +1,81 @@
+"""Follows the audit log, and hands what is due to the workers. It makes no request itself."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import BigIntegerField, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from cybernetics.jobs.queue import enqueue
+from cybernetics.models import Board, Chain, Event
+from relay.models import Cursor, Delivery, Webhook
+from relay.webhooks.messages import ANNOUNCED, topic_of
+
+SEND_TASK = "relay.send_webhook"
+EVENTS_AT_ONCE = 2000
+OFFER = timedelta(seconds=30)
+"""How long a message to the workers has to arrive before it counts as lost."""
+LOG_KEPT = timedelta(days=30)
+
+
+def sweep() -> None:
+    for webhook in Webhook.objects.filter(enabled=True):
+        if _unread(webhook).exists():
+            _read_on(webhook.pk)
+    now = timezone.now()
+    for webhook_id in set(due(now).filter(has_passed("webhook__offered_until", now)).values_list("webhook", flat=True)):
+        offer(webhook_id)
+    old = Delivery.objects.filter(created_at__lt=now - LOG_KEPT).exclude(state=Delivery.State.PENDING)
+    if ids := list(old.values_list("pk", flat=True)[:500]):
+        old.filter(pk__in=ids).delete()
+
+
+def due(now: datetime) -> QuerySet[Delivery]:
+    """Those that can be sent now. A disabled webhook's deliveries wait."""
+    pending = Delivery.objects.filter(state=Delivery.State.PENDING, due_at__lte=now, webhook__enabled=True)
+    return pending.filter(has_passed("webhook__sending_until", now)).order_by("due_at", "event_id")
+
+
+def offer(webhook_id: int) -> None:
+    """Of several workers that sweep at once, one sends the message."""
+    now = timezone.now()
+    if Webhook.objects.filter(has_passed("offered_until", now), pk=webhook_id).update(offered_until=now + OFFER):
+        enqueue(SEND_TASK, webhook_id)
+
+
+def has_passed(field: str, now: datetime) -> Q:
+    return Q(**{f"{field}__isnull": True}) | Q(**{f"{field}__lte": now})
+
+
+def start_from_now(webhook: Webhook) -> None:
+    """A board that is made later has no cursor, and is read from its start."""
+    webhook.cursors.all().delete()
+    Cursor.objects.bulk_create(Cursor(webhook=webhook, chain=chain, seq=chain.length) for chain in _chains(webhook))
+
+
+def _chains(webhook: Webhook) -> QuerySet[Chain]:
+    return Chain.objects.filter(pk__in=Board.objects.filter(organisation_id=webhook.organisation_id).values("pk"))
+
+
+def _unread(webhook: Webhook) -> QuerySet[Chain, tuple[str, int, int]]:
+    """Each chain that has grown: its id, how far it was read, and its length."""
+    cursor = Subquery(Cursor.objects.filter(webhook=webhook, chain=OuterRef("pk")).values("seq"))
+    chains = _chains(webhook).annotate(read=Coalesce(cursor, 0, output_field=BigIntegerField()))
+    return chains.filter(length__gt=F("read")).values_list("pk", "read", "length")
+
+
+@transaction.atomic
+def _read_on(webhook_id: int) -> None:
+    """Deliveries and the cursor commit together, so a crash neither loses an event nor doubles it."""
+    webhook = Webhook.objects.select_for_update(skip_locked=True).filter(pk=webhook_id, enabled=True).first()
+    if webhook is None:
+        return
+    now = timezone.now()
+    for chain_id, read, length in _unread(webhook):
+        last = min(length, read + EVENTS_AT_ONCE)
+        events = Event.objects.filter(chain_id=chain_id, seq__gt=read, seq__lte=last, type__in=list(ANNOUNCED))
+        Delivery.objects.bulk_create(
+            Delivery(webhook=webhook, event=event, due_at=now) for event in events if topic_of(event) in webhook.topics
+        )
+        Cursor.objects.update_or_create(webhook=webhook, chain_id=chain_id, defaults={"seq": last})

@@ -1,0 +1,114 @@
+"""Which events are announced, how they are worded, and how a request is signed."""
+
+import base64
+import hmac
+import html
+import json
+import re
+import secrets
+from typing import Any
+
+from django.conf import settings
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from cybernetics.masking import Masker
+from cybernetics.models import Event
+from relay.models import Topic, Webhook
+
+TEST = "webhook.tested"
+SECRET_PREFIX = "whsec_"
+TEXT_CHARACTERS = 2000
+
+# By event type: its topic, its headline, and the keys of its data that make up the text.
+ANNOUNCED = {
+    "approval.requested": (Topic.NEEDS_PERSON, _("An agent asks for approval"), ("access", "reason")),
+    "proposal.made": (Topic.NEEDS_PERSON, _("An agent proposes a revision"), ("cause", "reason")),
+    "message.question": (Topic.NEEDS_PERSON, _("The agent has a question"), ("text",)),
+    "goal.paused": (Topic.NEEDS_PERSON, _("A goal waits for a person"), ("note",)),
+    "goal.met": (Topic.MET, _("A goal is met, and waits for confirmation"), ("note",)),
+    "goal.confirmed": (Topic.CONFIRMED, _("A goal is confirmed"), ()),
+    "goal.failed": (Topic.FAILED, _("A goal has failed"), ("note",)),
+}
+# Where a chat client would see a mention, a channel, an address or a Markdown link begin.
+LIVE_TEXT = re.compile(r"(?<=[@#~\]])|(?<=[.:。])(?=[^\s.])")
+ZERO_WIDTH_SPACE = "\u200b"
+
+
+def topic_of(event: Event) -> Topic | None:
+    if event.type not in ANNOUNCED or (event.type == "goal.paused" and event.data.get("reason") == "stepped"):
+        return None
+    return ANNOUNCED[event.type][0]
+
+
+def body_of(webhook: Webhook, event: Event) -> bytes:
+    data = _data(event, Masker.of(webhook.organisation_id))
+    payload = {"type": event.type, "timestamp": event.at.isoformat(timespec="milliseconds"), "data": data}
+    return json.dumps(_slack(data) if webhook.format == Webhook.Format.SLACK else payload).encode()
+
+
+def new_secret() -> str:
+    return SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+def key_of(secret: str) -> bytes:
+    return base64.b64decode(secret.removeprefix(SECRET_PREFIX), validate=True)
+
+
+def signed_headers(secret: str, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:
+    signature = hmac.digest(key_of(secret), f"{message_id}.{timestamp}.".encode() + body, "sha256")
+    return {
+        "content-type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(timestamp),
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+
+
+def _data(event: Event, masker: Masker) -> dict[str, Any]:
+    stored = masker.clean(event.data)
+    topic, headline, text_keys = ANNOUNCED.get(event.type, (None, _("This is a test of the webhook"), ()))
+    text = "\n".join(str(stored[key]) for key in text_keys if stored.get(key))
+    return {
+        "topic": topic,
+        "headline": str(headline),
+        "text": text if len(text) <= TEXT_CHARACTERS else f"{text[: TEXT_CHARACTERS - 1]}…",
+        "url": _link(event),
+        "organisation": event.organisation.slug,
+        "boardId": event.board_id,
+        "boardTitle": masker.clean(event.board.title) if event.board else None,
+        "goalId": event.goal_id or None,
+        "goalTitle": stored.get("title") or masker.clean(_goal_title(event)),
+        "seq": event.seq,
+        "actor": {"kind": event.actor_kind, "name": event.actor_name},
+        **{key: stored[key] for key in ("round", "tool", "approvalId", "proposalId", "messageId") if key in stored},
+        **({"reason": stored["reason"]} if event.type == "goal.paused" else {}),
+    }
+
+
+def _goal_title(event: Event) -> str | None:
+    """Goals live in a layer above, so the title comes from the log."""
+    opened = event.goal_id and Event.objects.filter(goal_id=event.goal_id, type="round.opened").order_by("-id").first()
+    return opened.data.get("title") if opened else None
+
+
+def _link(event: Event) -> str | None:
+    if not settings.PUBLIC_URL:
+        return None
+    if event.board_id is None:
+        return settings.PUBLIC_URL + reverse("home")
+    if event.type.startswith("goal."):
+        return settings.PUBLIC_URL + reverse("goal", args=[event.goal_id])
+    return settings.PUBLIC_URL + reverse("board", args=[event.board_id])
+
+
+def _slack(data: dict[str, Any]) -> dict[str, Any]:
+    """Only `text`, which is all that Slack's imitators have in common."""
+    about = " · ".join(" ".join(title.split()) for title in (data["goalTitle"], data["boardTitle"]) if title)
+    quoted = [f"> {_inert(line)}" for line in (about, *data["text"].splitlines()) if line.strip()]
+    text = "\n".join(filter(None, [f"*{data['headline']}*", *quoted, data["url"]]))
+    return {"text": text, "unfurl_links": False, "unfurl_media": False}
+
+
+def _inert(text: str) -> str:
+    return html.escape(LIVE_TEXT.sub(ZERO_WIDTH_SPACE, text), quote=False)
