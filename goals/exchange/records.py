@@ -1,0 +1,244 @@
+"""What the plugin's files hold. The plugin ignores keys that it does not know, and so do we."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    model_serializer,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from cybernetics import limits
+from cybernetics.config import Amount, CamelModel, Tokens
+from goals.control import results
+from goals.inputs import Budget
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
+LATEST = (datetime(3000, 1, 1, tzinfo=UTC) - EPOCH) // MILLISECOND
+MOST_ROUNDS = 1_000_000
+GOAL_ID = re.compile(r"[A-Za-z0-9](?=.{0,63}\Z)(\.?[A-Za-z0-9_-])*")
+
+
+def milliseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // MILLISECOND
+
+
+def _moment(value: object) -> datetime:
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value)
+    if isinstance(value, datetime):
+        value = milliseconds(value if value.tzinfo else value.replace(tzinfo=UTC))
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= LATEST:
+        raise PydanticCustomError("time", "Input should be epoch milliseconds or an ISO time, from 1970 to 2999")
+    return EPOCH + int(value) * MILLISECOND
+
+
+def _fit_for_paths(text: str) -> str:
+    if not GOAL_ID.fullmatch(text):
+        raise PydanticCustomError("id", "An id has 1 to 64 ASCII letters, digits, hyphens, underscores or inner dots")
+    return text
+
+
+GoalId = Annotated[str, AfterValidator(_fit_for_paths)]
+Moment = Annotated[datetime, BeforeValidator(_moment), PlainSerializer(milliseconds)]
+Text = Annotated[str, StringConstraints(max_length=limits.TEXT)]
+Username = Annotated[str, StringConstraints(max_length=150)]
+RoleName = Annotated[str, StringConstraints(max_length=limits.NAME)]
+Depth = Literal["full", "quick"]
+Executor = Literal["ephemeral", "persistent"]
+
+
+class Record(CamelModel):
+    """Null reads as absent, and what is absent is not written."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def without_nulls(cls, data: Any) -> Any:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in self.model_dump().items() if value is not None}
+
+
+class Part(CamelModel):
+    """A part of a round's result, which is stored as it was written, with any missing lists filled in."""
+
+    @model_serializer(mode="wrap")
+    def without_added_nulls(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        given = {type(self).model_fields[name].alias for name in self.model_fields_set}
+        return {key: value for key, value in serialise(self).items() if value is not None or key in given}
+
+
+class Report(Part, results.Report):
+    summary: str = ""
+    done: bool = False
+    skipped: str | None = None
+
+
+class Verdict(Part, results.Verdict):
+    verifier_met: bool | None = None
+    quick: bool | None = None
+    skipped: str | None = None
+
+
+class Item(Part, results.Item):
+    pass
+
+
+class Triage(Part):
+    auto: list[Item] = []
+    defer: list[Item] = []
+    reject: list[Item] = []
+    human: list[Item] = []
+    skipped: str | None = None
+
+
+class Check(results.Check):
+    exit_code: Annotated[int, Field(ge=-(2**32), le=2**32)] | None
+
+
+class Model(Record):
+    provider: str = ""
+    model: str = ""
+
+
+class Fallback(Record):
+    role: str = ""
+    source: Model | str = Field("", alias="from")
+    trigger: str = ""
+    reason: str = ""
+
+
+class Continue(Record):
+    action: Literal["continue"]
+    subgoal: str
+    note: str
+
+
+class Pause(Record):
+    reason: str = ""
+    note: str = ""
+
+
+class PauseDecision(Pause):
+    action: Literal["pause"]
+
+
+class RoundExtras(Record):
+    """What the plugin has no place for."""
+
+    kind: Literal["work", "recheck", "resolve"] = "work"
+    subgoal: str = ""
+    brief: Text = ""
+    role: RoleName
+    depth: Depth
+    decision: Continue | PauseDecision
+    restored: list[str] = []
+    created_at: Moment
+    settled_at: Moment
+
+
+class RoundRecord(Record):
+    round: int = Field(ge=1, le=MOST_ROUNDS)
+    executor: Executor = "ephemeral"
+    report: Report | None = None
+    verdict: Verdict | None = None
+    triage: Triage | None = None
+    failed: str | None = None
+    fallbacks: list[Fallback] = []
+    checks: list[Check] = []
+    cybernetics: RoundExtras | None = None
+
+
+class AmendmentRecord(Record):
+    author: Username
+    question: str = ""
+    text: Text
+    at: Moment
+
+
+class GoalExtras(Record):
+    first_brief: Text = ""
+    changed_files: bool = False
+    budget: Budget = Budget()
+    amendments: list[AmendmentRecord] = []
+    created_by: Username
+    created_at: Moment
+    updated_at: Moment
+
+
+class GoalRecord(Record):
+    goal_id: GoalId
+    round: int = Field(0, ge=0, le=MOST_ROUNDS)
+    done_summary: str = ""
+    subgoal: str = ""
+    role: RoleName = ""
+    title: Text = ""
+    objective: Text = ""
+    brief: Text = ""
+    depth: Depth = "full"
+    executor: Executor = "ephemeral"
+    member_name: Annotated[str, StringConstraints(max_length=100)] | None = None
+    status: Literal["running", "paused", "met", "cancelled", "superseded"] = "paused"
+    paused: Pause | None = None
+    parent_goal_id: str | None = None
+    superseded_by: str | None = None
+    checks: list[str] = []
+    protect: list[str] = []
+    cybernetics: GoalExtras | None = None
+
+
+class BoardExtras(Record):
+    title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.TITLE)]
+    standing_checks: list[str] = []
+
+
+class BoardRecord(Record):
+    version: Literal[1]
+    session_id: Annotated[str, StringConstraints(min_length=1, max_length=limits.TITLE)]
+    saved_at: Moment | None = None
+    goals: list[Any]
+    """Each is read by itself, so that one broken goal does not cost the board."""
+    cybernetics: BoardExtras | None = None
+
+
+class Abort(Record):
+    abort: bool
+    mode: Literal["explicit", "auto"]
+    basis: str = ""
+
+
+class Change(CamelModel):
+    before: str | list[str] | dict[str, Tokens | Amount | None]
+    after: str | list[str] | dict[str, Tokens | Amount | None]
+
+
+class RevisionExtras(Record):
+    by: Username
+    changes: dict[str, Change] = {}
+
+
+class RevisionRecord(Record):
+    previous: str = Field(alias="from")
+    successor: str = Field(alias="to")
+    reason: Text
+    at: Moment
+    abort: Abort | None = None
+    cybernetics: RevisionExtras | None = None
+
+
+class RelayRecord(Record):
+    ts: Moment
+    root: str
+    path: Literal["native-panel", "question-card", "next-passthrough"]
+    outcome: Literal["allowed-once", "allowed-for-goal", "rejected", "cancelled", "unavailable"]
+    elapsed_ms: float = Field(ge=0, le=LATEST)
