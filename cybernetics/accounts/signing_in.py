@@ -1,6 +1,11 @@
+import logging
 import time
+from typing import Any
 
 from allauth.account.utils import perform_login
+from allauth.account.views import LoginView
+from allauth.socialaccount.providers.openid_connect import views as oidc
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -8,14 +13,35 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_GET, require_POST
+from requests import RequestException
 
 from cybernetics.accounts import links
 from cybernetics.errors import Refusal
 from cybernetics.models import User
 
+logger = logging.getLogger(__name__)
+
 LINK_OPENED_AT = "sign_in_link_opened_at"
 RESET_SECONDS = 3600
+
+
+class SignInView(LoginView):  # type: ignore[misc]
+    template_name = "accounts/sign_in.html"
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        return {**super().get_context_data(**kwargs), "provider": settings.OIDC_NAME}
+
+
+@require_POST
+def go_to_provider(request: HttpRequest, provider_id: str) -> HttpResponse:
+    try:
+        response: HttpResponse = oidc.login(request, provider_id)
+    except RequestException as error:
+        logger.warning("The single sign-on provider cannot be reached: %s", error)
+        messages.error(request, _("%(provider)s cannot be reached.") % {"provider": settings.OIDC_NAME})
+        return redirect("account_login")
+    return response
 
 
 def sign_in(request: HttpRequest, user: User, method: str) -> HttpResponse:

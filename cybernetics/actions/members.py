@@ -5,8 +5,9 @@ from django.utils.translation import gettext as _
 
 from cybernetics import limits
 from cybernetics.access import Actor, Right, token_digest
+from cybernetics.actions.invitations import revoke_invitation
 from cybernetics.audit import changing, record
-from cybernetics.errors import Conflict, Forbidden, Invalid
+from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
 from cybernetics.masking import storable
 from cybernetics.models import Membership, Organisation, Role, Token, User
 
@@ -36,6 +37,64 @@ def create_token(membership: Membership, kind: Token.Kind, *, actor: Actor, name
         token = Token.objects.create(
             membership=membership, kind=kind, name=storable(name), prefix=secret[:12], digest=token_digest(secret)
         )
-        after = {"user": membership.user.username, "kind": kind, "name": token.name, "prefix": token.prefix}
-        record(membership.organisation, "token.created", {"after": after}, actor=actor)
+        record(membership.organisation, "token.created", {"after": _described(token)}, actor=actor)
     return secret
+
+
+def revoke_token(token_id: int, *, actor: Actor) -> None:
+    own = Token.objects.filter(pk=token_id, membership__user=actor.user)
+    missing = NotFound(_("You have no such token. It may be revoked already."))
+    token = own.select_related("membership__organisation").first()
+    if token is None or not actor.is_person:
+        raise missing
+    with changing(token.membership.organisation, actor=actor, right=Right.READ):
+        deleted, _by_model = own.delete()
+        if not deleted:
+            raise missing
+        record(token.membership.organisation, "token.revoked", {"before": _described(token)}, actor=actor)
+
+
+def get_membership(organisation: Organisation, user_id: int) -> Membership:
+    if membership := organisation.memberships.select_related("user").filter(user__pk=user_id).first():
+        return membership
+    raise NotFound(_("There is no such member."))
+
+
+def set_role(organisation: Organisation, user_id: int, role: Role, *, actor: Actor) -> None:
+    with changing(organisation, actor=actor, right=Right.MANAGE):
+        membership = get_membership(organisation, user_id)
+        if membership.role == role:
+            return
+        _step_down(membership, actor)
+        change = {"before": {"role": membership.role}, "after": {"role": role}}
+        membership.role = role
+        membership.save(update_fields=["role"])
+        who = {"user": membership.user.username, "userId": user_id}
+        record(organisation, "member.role_changed", who | change, actor=actor)
+
+
+def remove_member(organisation: Organisation, user_id: int, *, actor: Actor) -> None:
+    """Their tokens go too, and their open sockets close on the event."""
+    with changing(organisation, actor=actor, right=Right.MANAGE):
+        membership = get_membership(organisation, user_id)
+        _step_down(membership, actor)
+        tokens = list(membership.tokens.values_list("prefix", flat=True))
+        before = {"user": membership.user.username, "role": membership.role, "tokens": tokens}
+        membership.delete()
+        record(organisation, "member.removed", {"userId": user_id, "before": before}, actor=actor)
+
+
+def _step_down(membership: Membership, actor: Actor) -> None:
+    """An admin leaves another behind, and no link of theirs with which they could come back."""
+    organisation = membership.organisation
+    admins = organisation.memberships.filter(role=Role.ADMIN, user__is_active=True)
+    if membership.role == Role.ADMIN and not admins.exclude(pk=membership.pk).exists():
+        raise Conflict(
+            _("%(name)s is the last admin. Make someone else an admin first.") % {"name": membership.user.username}
+        )
+    for invitation in organisation.invitations.filter(created_by=membership.user):
+        revoke_invitation(organisation, invitation.pk, actor=actor)
+
+
+def _described(token: Token) -> dict[str, str]:
+    return {"user": token.membership.user.username, "kind": token.kind, "name": token.name, "prefix": token.prefix}

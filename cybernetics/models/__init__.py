@@ -2,13 +2,14 @@ from cybernetics.models.audit import Chain, Event, Redacting
 from cybernetics.models.boards import Board
 from cybernetics.models.config import Config, ModelPrice, ModelRole, Provider
 from cybernetics.models.leased import Leased
-from cybernetics.models.people import Membership, Organisation, Role, Root, Token, User
+from cybernetics.models.people import Invitation, Membership, Organisation, Role, Root, Token, User
 
 __all__ = [
     "Board",
     "Chain",
     "Config",
     "Event",
+    "Invitation",
     "Leased",
     "Membership",
     "ModelPrice",

@@ -42,8 +42,13 @@ class Event(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["chain", "seq"], name="event_once_in_chain")]
         indexes = [
-            models.Index(fields=["organisation", "-id"], name="event_by_organisation"),
-            models.Index(fields=["board", "-id"], name="event_by_board"),
+            # One for each filter of the audit page, in the page's order.
+            models.Index(fields=["organisation", "at", "id"], name="event_by_organisation"),
+            models.Index(fields=["organisation", "type", "at", "id"], name="event_by_type"),
+            models.Index(fields=["organisation", "actor_name", "at", "id"], name="event_by_actor"),
+            models.Index(fields=["board", "at", "id"], name="event_by_board"),
+            models.Index(fields=["board", "type", "at", "id"], name="event_by_board_and_type"),
+            models.Index(fields=["board", "actor_name", "at", "id"], name="event_by_board_and_actor"),
             models.Index(fields=["goal_id", "-id"], name="event_by_goal"),
         ]
 

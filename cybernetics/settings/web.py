@@ -79,6 +79,24 @@ CACHES = {
     else {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 100_000}}
 }
 
+# Single sign-on
+
+OIDC_ISSUER = env.str("CYBERNETICS_OIDC_ISSUER", "").rstrip("/")
+OIDC_NAME = (env.str("CYBERNETICS_OIDC_NAME", "") or "SSO") if OIDC_ISSUER else ""
+SOCIALACCOUNT_ADAPTER = "cybernetics.accounts.oidc.SocialAdapter"
+SOCIALACCOUNT_PROVIDERS = {}
+if OIDC_ISSUER:
+    SOCIALACCOUNT_PROVIDERS["openid_connect"] = {
+        "OAUTH_PKCE_ENABLED": True,
+        "APP": {
+            "provider_id": "sso",
+            "name": OIDC_NAME,
+            "client_id": env.str("CYBERNETICS_OIDC_CLIENT_ID"),
+            "secret": env.str("CYBERNETICS_OIDC_CLIENT_SECRET"),
+            "settings": {"server_url": OIDC_ISSUER},
+        },
+    }
+
 # Behind a proxy
 
 # Forwarded headers are believed only from this many proxies: anyone can send them.

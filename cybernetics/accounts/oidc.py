@@ -1,0 +1,102 @@
+"""Single sign-on, for people who were invited or who linked their account. E-mail addresses prove nothing here."""
+
+import hashlib
+import itertools
+import logging
+import re
+from typing import Any, NoReturn
+
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.models import SocialLogin
+from django.conf import settings
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest
+from django.shortcuts import redirect
+from django.urls import Resolver404, resolve, reverse
+from django.utils.translation import gettext as _
+
+from cybernetics import limits
+from cybernetics.access import Actor
+from cybernetics.accounts.forms import is_reserved
+from cybernetics.actions.accounts import record_for_account
+from cybernetics.actions.invitations import accept
+from cybernetics.errors import Conflict, Forbidden, Refusal
+from cybernetics.models import User
+
+logger = logging.getLogger(__name__)
+
+
+class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def is_open_for_signup(self, request: HttpRequest, sociallogin: SocialLogin) -> bool:
+        return False
+
+    def populate_user(self, request: HttpRequest, sociallogin: SocialLogin, data: dict[str, Any]) -> Any:
+        # A subject is unique only at its issuer: after a move to another provider, the same one is someone else.
+        sociallogin.account.uid = hashlib.sha256(
+            f"{settings.OIDC_ISSUER} {sociallogin.account.uid}".encode()
+        ).hexdigest()
+        sociallogin.user.username = str(data.get("username") or data.get("email") or "").partition("@")[0]
+        return sociallogin.user
+
+    def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
+        try:
+            if sociallogin.state.get("process") == "connect" and isinstance(request.user, User):
+                _link_to_account(request, sociallogin, request.user)
+            elif not sociallogin.is_existing:
+                _join(request, sociallogin)
+        except Refusal as refusal:
+            _turn_back(request, str(refusal))
+
+    def on_authentication_error(self, request: HttpRequest, provider: Any, **details: Any) -> NoReturn:
+        logger.warning("Single sign-on failed: %s %s", details.get("error"), details.get("exception") or "")
+        _turn_back(request, _("Signing in with %(provider)s did not finish.") % {"provider": settings.OIDC_NAME})
+
+
+def _link_to_account(request: HttpRequest, login: SocialLogin, user: User) -> NoReturn:
+    if not login.is_existing:
+        _link(request, login, user)
+    elif login.user != user:
+        raise Conflict(_("That identity is linked to another account."))
+    raise ImmediateHttpResponse(redirect("account"))
+
+
+def _join(request: HttpRequest, login: SocialLogin) -> None:
+    key = _invitation_key(login.state.get("next", ""))
+    with transaction.atomic():
+        login.user.username = _free_name(login.user.username)
+        _link(request, login, accept(key, login.user).user)
+    login.state["next"] = reverse("home")
+
+
+def _link(request: HttpRequest, login: SocialLogin, user: User) -> None:
+    with transaction.atomic():
+        login.connect(request, user)
+        record_for_account(user, "account.identity_linked", {"issuer": settings.OIDC_ISSUER}, actor=Actor.person(user))
+
+
+def _invitation_key(next_path: str) -> str:
+    """Whoever starts from an invitation's page is on their way back to it."""
+    try:
+        match = resolve(next_path)
+    except Resolver404:
+        match = None
+    if match is None or match.url_name != "invitation":
+        raise Forbidden(
+            _("No account here is linked to that identity. Use an invitation, or sign in and link it to your account.")
+        )
+    return str(match.kwargs["key"])
+
+
+def _free_name(wanted: str) -> str:
+    stem = re.sub(r"[^\w.+-]", "", User.normalize_username(wanted))[: limits.NAME] or "user"
+    names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
+    return next(
+        name for name in names if not (is_reserved(name) or User.objects.filter(username__iexact=name).exists())
+    )
+
+
+def _turn_back(request: HttpRequest, cause: str) -> NoReturn:
+    messages.error(request, cause)
+    raise ImmediateHttpResponse(redirect("account" if request.user.is_authenticated else "account_login"))

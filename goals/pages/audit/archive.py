@@ -1,0 +1,34 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_http_methods
+
+from cybernetics.access import Actor, Right, authorise, get_board
+from cybernetics.accounts.pages import refusal_as_message, signed_in
+from goals.actions import archiving
+
+
+@require_http_methods(["GET", "POST"])
+@signed_in
+def archive_or_restore(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board = get_board(actor, board_id)
+    authorise(actor, board.organisation_id, Right.MANAGE)
+    if request.method == "GET":
+        context = {
+            "board": board,
+            "organisation": board.organisation,
+            "open_work": archiving.open_work(board),
+            "unmerged": board.lineages.exclude(copy="").count(),
+        }
+        return render(request, "audit/archive.html", context)
+    with refusal_as_message(request):
+        # The form says which, so that sending it twice does not undo it.
+        if request.POST.get("do") == "restore":
+            archiving.restore(board, actor=actor)
+            messages.success(request, _("The board is restored."))
+        else:
+            archiving.archive(board, actor=actor)
+            messages.success(request, _("The board is archived."))
+        return redirect("board", board.pk)
+    return redirect("board_archive", board.pk)

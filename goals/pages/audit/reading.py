@@ -1,0 +1,57 @@
+"""An event's payload, laid out for people."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from cybernetics.models import Event
+
+SUMMARY_LENGTH = 160
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Reading:
+    event: Event
+    facts: list[tuple[str, str]]
+    changes: list[Change]
+
+    @property
+    def summary(self) -> str:
+        moved = [change for change in self.changes if change.before != change.after]
+        parts = [
+            *(f"{name}: {value}" for name, value in self.facts if value),
+            *(f"{change.name}: {' → '.join(filter(None, [change.before, change.after]))}" for change in moved),
+        ]
+        text = " · ".join(_shortened(part, SUMMARY_LENGTH // 2) for part in parts)
+        return _shortened(text, SUMMARY_LENGTH)
+
+
+def read(event: Event) -> Reading:
+    try:
+        data = {**event.data}
+    except (ValueError, TypeError):
+        # Tampered with, which is when a reviewer most needs the page.
+        data = {"payload": event.payload}
+    before, after = (_by_name(data.pop(side, None)) for side in ("before", "after"))
+    changes = [Change(name, before.get(name, ""), after.get(name, "")) for name in before | after]
+    return Reading(event, [(name, _shown(value)) for name, value in data.items()], changes)
+
+
+def _by_name(side: Any) -> dict[str, str]:
+    values = side if isinstance(side, dict) else {} if side is None else {"value": side}
+    return {name: _shown(value) for name, value in values.items()}
+
+
+def _shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
