@@ -1,3 +1,5 @@
 """Importing a module registers its pages with Django admin."""
 
-import relay.admin.decisions  # noqa: F401
+from relay.admin import decisions, webhooks
+
+__all__ = ["decisions", "webhooks"]

@@ -2,8 +2,9 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import relay.models.webhooks
 from django.db import migrations, models
+
+import relay.models.webhooks
 
 
 class Migration(migrations.Migration):
