@@ -34,7 +34,7 @@ def export_board(board: Board, folder: Path, *, actor: Actor, patch: Path | None
     if patch and patch.exists():
         raise Conflict(_("“%(path)s” exists, and may hold other plugins' rows. Name a new file.") % {"path": patch})
     with locked(board):  # one moment's state, so that no goal lacks its successor
-        settled = Round.objects.filter(state=Round.State.SETTLED).defer("patch", "diff").order_by("number")
+        settled = Round.objects.filter(state=Round.State.SETTLED).defer("patch", "diff", "goal_diff").order_by("number")
         everything = board.goals.select_related("lineage", "successor").order_by("created_at", "id")
         goals = list(everything.prefetch_related(Prefetch("rounds", settled), "amendments"))
         revisions = list(Revision.objects.filter(successor__board=board))
