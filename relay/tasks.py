@@ -1,5 +1,5 @@
-from cybernetics.jobs.queue import app
+from cybernetics.jobs.queue import task
 from relay.webhooks.following import SEND_TASK
 from relay.webhooks.sending import send_due
 
-app.task(name=SEND_TASK)(send_due)
+task(SEND_TASK, send_due)

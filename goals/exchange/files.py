@@ -69,7 +69,7 @@ def lines_of(path: Path) -> list[tuple[str, str]]:
 
 def parsed(text: str) -> Any:
     try:
-        return json.loads(text.encode(), parse_int=_number)
+        return json.loads(text.encode(), parse_int=_number, parse_float=_number)
     except UnicodeError:
         raise _not_text() from None
     except json.JSONDecodeError as error:
@@ -92,8 +92,9 @@ def refuse_deep_nesting(value: object, levels: int = NESTING) -> None:
 
 
 def _number(digits: str) -> int | float:
-    """Python refuses to read a very long integer, which would cost the whole file instead of one record."""
-    return int(digits) if len(digits) < 20 else float(digits)
+    """As the plugin's JavaScript reads it: 2.0 is 2, and endless digits spoil one record, not the whole file."""
+    number = float(digits)
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 
 def _not_text() -> Invalid:

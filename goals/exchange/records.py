@@ -9,9 +9,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainSerializer,
-    SerializerFunctionWrapHandler,
     StringConstraints,
-    model_serializer,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
@@ -24,6 +22,7 @@ from goals.inputs import Budget
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 LATEST = (datetime(3000, 1, 1, tzinfo=UTC) - EPOCH) // MILLISECOND
+AS_SECONDS = range(10**9, 10**10)  # in milliseconds these would be early 1970
 MOST_ROUNDS = 1_000_000
 GOAL_ID = re.compile(r"[A-Za-z0-9](?=.{0,63}\Z)(\.?[A-Za-z0-9_-])*")
 
@@ -39,7 +38,7 @@ def _moment(value: object) -> datetime:
         value = milliseconds(value if value.tzinfo else value.replace(tzinfo=UTC))
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= LATEST:
         raise PydanticCustomError("time", "Input should be epoch milliseconds or an ISO time, from 1970 to 2999")
-    return EPOCH + int(value) * MILLISECOND
+    return EPOCH + int(value * 1000 if int(value) in AS_SECONDS else value) * MILLISECOND
 
 
 def _fit_for_paths(text: str) -> str:
@@ -66,35 +65,31 @@ class Record(CamelModel):
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in self.model_dump().items() if value is not None}
+        return self.model_dump(exclude_none=True)
 
 
-class Part(CamelModel):
-    """A part of a round's result, which is stored as it was written, with any missing lists filled in."""
-
-    @model_serializer(mode="wrap")
-    def without_added_nulls(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        given = {type(self).model_fields[name].alias for name in self.model_fields_set}
-        return {key: value for key, value in serialise(self).items() if value is not None or key in given}
-
-
-class Report(Part, results.Report):
+class Report(Record, results.Report):
     summary: str = ""
     done: bool = False
     skipped: str | None = None
 
 
-class Verdict(Part, results.Verdict):
+class Criterion(Record, results.Criterion):
+    pass
+
+
+class Verdict(Record, results.Verdict):
+    criteria: list[Criterion] = []  # type: ignore[assignment]
     verifier_met: bool | None = None
     quick: bool | None = None
     skipped: str | None = None
 
 
-class Item(Part, results.Item):
+class Item(Record, results.Item):
     pass
 
 
-class Triage(Part):
+class Triage(Record):
     auto: list[Item] = []
     defer: list[Item] = []
     reject: list[Item] = []

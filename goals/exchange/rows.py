@@ -73,10 +73,10 @@ def round_row(record: RoundRecord, goal: Goal) -> Round:
         state=Round.State.SETTLED,
         stage=Round.Stage.TRIAGE if record.verdict else Round.Stage.TASK,
         warnings=[RAN_ELSEWHERE],
-        report=record.report and record.report.model_dump(),
+        report=record.report and record.report.to_json(),
         checks=[check.model_dump() for check in record.checks],
-        verdict=record.verdict and record.verdict.model_dump(),
-        triage=record.triage and record.triage.model_dump(),
+        verdict=record.verdict and record.verdict.to_json(),
+        triage=record.triage and record.triage.to_json(),
         fallbacks=[_fallback(fallback) for fallback in record.fallbacks],
         failed=record.failed or "",
     )
