@@ -1,5 +1,6 @@
 """Who has a board open, which decides where a request for approval is shown."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.db.models import Q
@@ -9,12 +10,19 @@ from cybernetics.models import Board, Role, User
 from relay.models import Presence
 
 REFRESH_SECONDS = 20
-"""How often a socket calls `seen`."""
+"""How often an open page is marked as seen."""
 
 
 def seen(channel: str, board: Board, user: User) -> None:
-    Presence.objects.update_or_create(
-        channel=channel, defaults={"board": board, "user": user, "seen_at": timezone.now()}
+    all_seen([(channel, board.pk, user.pk)])
+
+
+def all_seen(pages: Iterable[tuple[str, str, int]]) -> None:
+    """Each page is a channel, a board's id and a user's id. One query serves them all."""
+    now = timezone.now()
+    rows = [Presence(channel=channel, board_id=board, user_id=user, seen_at=now) for channel, board, user in pages]
+    Presence.objects.bulk_create(
+        rows, update_conflicts=True, unique_fields=["channel"], update_fields=["board", "user", "seen_at"]
     )
 
 
