@@ -19,9 +19,9 @@ KEYS = {field.alias for field in Settings.model_fields.values()}
 
 
 class _Loader(yaml.SafeLoader):
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         """An alias becomes a tag that cannot be built, so a small file cannot unfold into a huge value."""
-        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+        if self.check_event(yaml.AliasEvent):
             return yaml.ScalarNode("!alias", self.get_event().anchor)  # type: ignore[no-untyped-call]
         return super().compose_node(parent, index)
 
@@ -75,7 +75,7 @@ def _setting(key: str, node: yaml.Node, masker: Masker) -> Any:
     if key not in KEYS:
         raise Invalid(_("There is no such setting here."))
     try:
-        value = yaml.constructor.SafeConstructor().construct_document(node)  # type: ignore[no-untyped-call]
+        value = yaml.constructor.SafeConstructor().construct_document(node)
     except Exception:  # PyYAML raises whatever the conversion of a tagged value does
         raise Invalid(_("It has a YAML tag, an alias or a value that cannot be read. Write it out plainly.")) from None
     refuse_deep_nesting(value)

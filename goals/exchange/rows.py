@@ -54,7 +54,7 @@ def goal_row(entry: Entry, lineage: Lineage, parent: Goal | None, saved_at: date
         round_number=number,
         driven_at_round=number + 1,
         answered_at_round=number + 1,
-        changed_files=extras.changed_files if extras else reported_files and record.depth == Depth.FULL,
+        changed_files=extras.changed_files if extras else reported_files and record.depth == "full",
         origin=origin_of(record.goal_id),
         imported=True,
         imported_summary=record.done_summary,

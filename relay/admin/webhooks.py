@@ -137,7 +137,8 @@ class DeliveryAdmin(ReadOnlyAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         last = Attempt.objects.filter(delivery=OuterRef("pk")).order_by("-id")[:1]
         answer = {f"last_{name}": Subquery(last.values(name)) for name in ("status", "detail")}
-        return super().get_queryset(request).annotate(**answer)
+        deliveries: QuerySet[Any] = super().get_queryset(request).annotate(**answer)
+        return deliveries
 
     @admin.display(description=_("event"))
     def event_type(self, delivery: Delivery) -> str:

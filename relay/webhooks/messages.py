@@ -73,7 +73,7 @@ def _data(event: Event, masker: Masker) -> dict[str, Any]:
         "topic": topic,
         "headline": str(headline),
         "text": text if len(text) <= TEXT_CHARACTERS else f"{text[: TEXT_CHARACTERS - 1]}…",
-        "url": _link(event),
+        "url": settings.PUBLIC_URL + _path(event) if settings.PUBLIC_URL else None,
         "organisation": event.organisation.slug,
         "boardId": event.board_id,
         "boardTitle": masker.clean(event.board.title) if event.board else None,
@@ -92,14 +92,12 @@ def _goal_title(event: Event) -> str | None:
     return opened.data.get("title") if opened else None
 
 
-def _link(event: Event) -> str | None:
-    if not settings.PUBLIC_URL:
-        return None
+def _path(event: Event) -> str:
     if event.board_id is None:
-        return settings.PUBLIC_URL + reverse("home")
+        return reverse("home")
     if event.type.startswith("goal."):
-        return settings.PUBLIC_URL + reverse("goal", args=[event.goal_id])
-    return settings.PUBLIC_URL + reverse("board", args=[event.board_id])
+        return reverse("goal", args=[event.goal_id])
+    return reverse("board", args=[event.board_id])
 
 
 def _slack(data: dict[str, Any]) -> dict[str, Any]:
