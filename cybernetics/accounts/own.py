@@ -84,7 +84,7 @@ def _page(request: HttpRequest, status: int = 200, **shown: Any) -> HttpResponse
     return render(request, "accounts/account.html", context | shown, status=status)
 
 
-def _password_form(request: HttpRequest, data: QueryDict | None = None) -> SetPasswordForm[User]:
+def _password_form(request: HttpRequest, data: QueryDict | None = None) -> "SetPasswordForm[User]":
     user = _user(request)
     if user.has_usable_password() and not came_by_link(request):
         form = PasswordChangeForm(user, data)
