@@ -1,6 +1,10 @@
 """Finds the first altered or missing event of a chain."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Literal
+
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from cybernetics.audit import hashing
 from cybernetics.models import Chain, Event
@@ -35,6 +39,32 @@ def first_break(chain: Chain) -> Break | None:
     if previous != chain.head or _outruns_its_head(chain):
         return Break(chain.length, "not the recorded head")
     return None
+
+
+def state_of(event: Event) -> Literal["whole", "redacted", "altered"]:
+    """Of one event and its link to the one before."""
+    previous = event.chain.events.filter(seq=event.seq - 1).values_list("hash", flat=True).first() or ""
+    if event.hash != hashing.event_hash(event, previous=previous) or not _is_filed_under_its_chain(event):
+        return "altered"
+    stated = redacted_digests(event.organisation_id)[event.chain_id].get(str(event.seq))
+    if hashing.payload_digest(event) != (stated or event.digest):
+        return "altered"
+    return "redacted" if stated else "whole"
+
+
+def with_last_hash(chains: QuerySet[Chain]) -> QuerySet[Chain]:
+    """The check that costs nothing: `last_hash` should be the recorded head."""
+    last = Event.objects.filter(chain=OuterRef("pk")).order_by("-seq").values("hash")[:1]
+    return chains.annotate(last_hash=Subquery(last))
+
+
+def redacted_digests(organisation_id: int) -> defaultdict[str, dict[str, str]]:
+    """By chain and seq, for a whole organisation."""
+    digests: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    redactions = Event.objects.filter(organisation_id=organisation_id, type=REDACTED)
+    for redaction in sorted(redactions, key=lambda event: event.seq):
+        digests[redaction.chain_id] |= _stated_digests(redaction)
+    return digests
 
 
 def _stated_digests(redaction: Event) -> dict[str, str]:
