@@ -7,6 +7,7 @@ from django.http import HttpRequest
 
 from cybernetics.access import Actor, organisations_of
 from cybernetics.models import Organisation, Role, User
+from goals.projections import inbox
 
 
 class Navigation:
@@ -19,6 +20,10 @@ class Navigation:
     @cached_property
     def organisations(self) -> list[Organisation]:
         return list(organisations_of(Actor.person(self.user))) if self.user else []
+
+    @cached_property
+    def waiting(self) -> str:
+        return inbox.count_label(inbox.waiting_count(inbox.boards_deciding(self.user))) if self.user else ""
 
     @cached_property
     def manages(self) -> bool:

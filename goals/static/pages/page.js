@@ -1,4 +1,8 @@
-// What every page does: the theme, menus and messages.
+// What every page does: the theme, menus, messages and shortcuts.
+
+import "./forms.js";
+import { localiseTimes } from "./regions.js";
+import { connect } from "./socket.js";
 
 const YEAR_SECONDS = 365 * 24 * 60 * 60;
 
@@ -18,10 +22,21 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-document.addEventListener("keydown", ({ key }) => {
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  const search = document.querySelector("[aria-keyshortcuts='/']");
+  if (key === "/" && search && !target.matches("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  }
   const menu = document.querySelector(".menu[open]");
   if (key === "Escape" && menu) {
     menu.open = false;
     menu.querySelector("summary").focus();
   }
 });
+
+document.addEventListener("htmx:afterSwap", () => localiseTimes(document));
+
+localiseTimes(document);
+if (document.body.dataset.socket) connect(document.body.dataset.socket);

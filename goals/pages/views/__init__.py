@@ -1,0 +1,1 @@
+"""Thin views: each finds its subject, then shows a projection or calls one action."""

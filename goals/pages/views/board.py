@@ -1,0 +1,99 @@
+"""The board page, and what can be done from it."""
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from cybernetics import limits
+from cybernetics.access import Actor, get_board
+from cybernetics.actions.boards import set_control_mode
+from cybernetics.errors import Invalid
+from cybernetics.masking import storable
+from cybernetics.providers import Catalogue
+from goals.actions import uploads
+from goals.actions.driving import create_goal
+from goals.actions.messages import OVERRIDES, post_message, send_again
+from goals.lookups import get_on_a_board
+from goals.models import Depth, Message, Status
+from goals.pages.forms import NewGoalForm
+from goals.pages.responses import board_context, feed_position, go, live_page, number, stay, view
+from goals.projections.board_view import BoardView, Choice, messages_of
+
+REGIONS = [f"pages/board/{name}.html" for name in ("head", "messages", "requests", "hint", "panel")]
+
+
+@view("GET")
+def board_page(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board = get_board(actor, board_id)
+    context = board_context(board, actor)
+    shown = BoardView(board, actor.user, _choice(request))
+    context |= {
+        "shown": shown,
+        "feed": messages_of(board, after=feed_position(request, board)),
+        "tab": "control" if request.GET.get("tab") == "control" else "goals",
+        "model_problem": "" if board.is_demo else Catalogue(board.organisation_id, shown.settings).problem(),
+        "form": NewGoalForm,
+        "statuses": Status.choices,
+        "depths": Depth.choices,
+    }
+    return live_page(request, "pages/board/page.html", REGIONS, context)
+
+
+@view("GET")
+def earlier_messages(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board = get_board(actor, board_id)
+    feed = messages_of(board, before=number(request.GET.get("before")))
+    return render(request, "pages/board/message_items.html", {"board": board, "feed": feed})
+
+
+@view("POST")
+def say(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    post_message(
+        get_board(actor, board_id), request.POST.get("text", ""), actor=actor, files=request.FILES.getlist("files")
+    )
+    return stay(request, "board", board_id)
+
+
+@view("POST")
+def say_again(request: HttpRequest, actor: Actor, message_id: int) -> HttpResponse:
+    message = send_again(get_on_a_board(actor, Message.objects.all(), message_id), actor=actor)
+    return stay(request, "board", message.board_id)
+
+
+@view("POST")
+def control_mode(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board, mode = get_board(actor, board_id), request.POST.get("mode", "")
+    if mode not in OVERRIDES:
+        raise Invalid(_("mode must be on, off or inherit."))
+    set_control_mode(board, OVERRIDES[mode], actor=actor)
+    return stay(request, "board", board_id)
+
+
+@view("POST")
+def new_goal(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    round = create_goal(get_board(actor, board_id), NewGoalForm(request.POST).given(), actor=actor)
+    return go(request, "goal", round.goal_id)
+
+
+@view("POST")
+def upload(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    files = request.FILES.getlist("files")
+    uploads.upload(get_board(actor, board_id), files, actor=actor, folder=request.POST.get("folder", "").strip())
+    done = ngettext("Uploaded %(count)s file.", "Uploaded %(count)s files.", len(files))
+    messages.success(request, done % {"count": len(files)})
+    return stay(request, "board", board_id)
+
+
+@view("POST")
+def clone(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    uploads.clone(get_board(actor, board_id), request.POST.get("url", "").strip(), actor=actor)
+    messages.success(request, _("The repository is in the workspace."))
+    return stay(request, "board", board_id)
+
+
+def _choice(request: HttpRequest) -> Choice:
+    search, status, depth = (storable(request.GET.get(name, "")).strip() for name in ("q", "status", "depth"))
+    limits.within("q", search, limits.TITLE)
+    return Choice(search, status, depth, number(request.GET.get("page")), number(request.GET.get("turns")))

@@ -1,0 +1,91 @@
+"""The goal page, and what can be done from it. Confirming has a module of its own."""
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+
+from cybernetics.access import Actor, Right, authorise
+from cybernetics.config import settings_of
+from goals.actions import budgets, driving, revising, stopping, undoing
+from goals.actions.state import open_rounds_of, refuse_if_superseded
+from goals.control.aborting import abort_choice
+from goals.inputs import GoalInput
+from goals.lookups import get_goal, get_round
+from goals.models import Revision
+from goals.pages import charts
+from goals.pages.forms import BudgetForm, RevisionForm
+from goals.pages.responses import board_context, go, live_page, number, stay, view
+from goals.projections.goal_view import GoalView
+
+
+@view("GET")
+def goal_page(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    context = board_context(get_goal(actor, goal_id).board, actor)
+    goal = get_goal(actor, goal_id)  # again, now that the chains' lengths are known
+    shown = GoalView(goal, number(request.GET.get("page")))
+    context |= {
+        "goal": goal,
+        "shown": shown,
+        "gap_chart": charts.gap_chart(shown.gaps),
+        "cost_chart": charts.cost_chart(shown.costs),
+        "budget_form": BudgetForm(),
+    }
+    return live_page(request, "pages/goal/page.html", ["pages/goal/body.html"], context)
+
+
+@view("POST")
+def answer(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    driving.answer(get_goal(actor, goal_id), request.POST.get("text", "").replace("\r\n", "\n"), actor=actor)
+    return stay(request, "goal", goal_id)
+
+
+@view("POST")
+def carry_on(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    driving.drive(get_goal(actor, goal_id), GoalInput.model_validate({}), actor=actor)
+    return stay(request, "goal", goal_id)
+
+
+@view("POST")
+def cancel(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    stopping.cancel(get_goal(actor, goal_id), actor=actor)
+    return stay(request, "goal", goal_id)
+
+
+@view("POST")
+def budget(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    budgets.set_budget(get_goal(actor, goal_id), BudgetForm(request.POST).budget(), actor=actor)
+    return stay(request, "goal", goal_id)
+
+
+@view("POST")
+def undo(request: HttpRequest, actor: Actor, goal_id: str, round_number: int) -> HttpResponse:
+    undoing.undo(get_round(get_goal(actor, goal_id), round_number), actor=actor)
+    messages.success(request, _("The changes of round %(number)s are undone.") % {"number": round_number})
+    return stay(request, "goal", goal_id)
+
+
+@view("POST")
+def start_deferred(request: HttpRequest, actor: Actor, goal_id: str, round_number: int, index: int) -> HttpResponse:
+    driving.start_deferred(get_round(get_goal(actor, goal_id), round_number), index, actor=actor)
+    return stay(request, "goal", goal_id)
+
+
+@view("GET", "POST")
+def revise(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    goal = get_goal(actor, goal_id)
+    authorise(actor, goal.board.organisation_id, Right.DECIDE)
+    if request.method == "POST":
+        revision = revising.revise(goal, RevisionForm(goal, request.POST).given(), actor=actor)
+        assert isinstance(revision, Revision), "a person's revision is never a proposal"
+        return go(request, "goal", revision.successor_id)
+    refuse_if_superseded(goal)
+    control_mode = settings_of(goal.board.organisation_id).control_mode(goal.board)
+    context = {
+        "goal": goal,
+        "board": goal.board,
+        "form": RevisionForm(goal),
+        "round_open": open_rounds_of(goal.lineage_id).exists(),
+        "if_redirected": abort_choice(given=None, control_mode=control_mode, round_open=True, redirected=True),
+    }
+    return render(request, "pages/goal/revise.html", context)

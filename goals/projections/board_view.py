@@ -1,0 +1,121 @@
+"""What the board page shows. Each part is read when a template asks for it, and none grows with the board."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+
+from cybernetics.config import Settings, settings_of
+from cybernetics.models import Board, User
+from goals.lookups import focus_of
+from goals.models import AgentRun, Conversation, Goal, Message, Proposal, Round, Status
+from goals.projections import inbox
+from goals.projections.goals import listed
+from goals.projections.paging import Feed, Page, feed_of, page_of
+from relay.models import Approval
+
+GOALS = 25
+MESSAGES = 50
+REQUESTS = 10
+TURNS = 3
+ROUNDS_IN_TREE = 3
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the reader has asked to see."""
+
+    search: str = ""
+    status: str = ""
+    depth: str = ""
+    page: int = 1
+    turns_page: int = 1
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.search or self.status or self.depth or self.page > 1)
+
+
+class BoardView:
+    def __init__(self, board: Board, user: User | None, choice: Choice) -> None:
+        self.board, self.user, self.choice = board, user, choice
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_of(self.board.organisation_id)
+
+    @property
+    def control_mode(self) -> bool:
+        return self.settings.control_mode(self.board)
+
+    @cached_property
+    def goals(self) -> Page[Goal]:
+        verdict = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number")).values("verdict")
+        goals = listed(self._chosen_goals()).annotate(verdict=Subquery(verdict))
+        return page_of(goals, self.choice.page, GOALS)
+
+    @cached_property
+    def focus(self) -> Goal | None:
+        return focus_of(self.board, self.user)
+
+    @cached_property
+    def running(self) -> int:
+        return self.board.goals.filter(status__in=[Status.PENDING, Status.RUNNING]).count()
+
+    @cached_property
+    def tree(self) -> list[tuple[Goal, list[AgentRun]]]:
+        """The goals of this page, each with the runs of its latest rounds."""
+        runs: dict[str, list[AgentRun]] = {goal.pk: [] for goal in self.goals.items}
+        latest = AgentRun.objects.filter(
+            round__goal__in=list(runs), round__number__gt=F("round__goal__round_number") - ROUNDS_IN_TREE
+        )
+        for run in latest.defer("output").annotate(goal_id=F("round__goal"), round_number=F("round__number")):
+            runs[run.goal_id].append(run)
+        return [(goal, runs[goal.pk]) for goal in self.goals.items]
+
+    @cached_property
+    def turns(self) -> Page[AgentRun]:
+        turns = self.board.runs.filter(agent=AgentRun.Agent.SESSION).defer("output").order_by("-id")
+        return page_of(turns, self.choice.turns_page, TURNS)
+
+    @cached_property
+    def agent_is_busy(self) -> bool:
+        return Conversation.objects.filter(board=self.board).exclude(state=Conversation.State.IDLE).exists()
+
+    @cached_property
+    def approvals(self) -> Page[Approval]:
+        return page_of(inbox.with_goal_title(inbox.waiting_approvals([self.board])), 1, REQUESTS)
+
+    @cached_property
+    def proposals(self) -> Page[Proposal]:
+        return page_of(inbox.waiting_proposals([self.board]).select_related("goal"), 1, REQUESTS)
+
+    @cached_property
+    def question(self) -> Message | None:
+        return inbox.open_questions([self.board]).last()
+
+    @cached_property
+    def unanswered(self) -> Message | None:
+        """The person's message that a failed turn was for, until the conversation moves on."""
+        spoken = [Message.Kind.PERSON, Message.Kind.AGENT, Message.Kind.QUESTION, Message.Kind.ERROR]
+        recent = self.board.messages.only("kind", "board").order_by("-id")[:MESSAGES]
+        said = [message for message in recent if message.kind in spoken]
+        before_errors = next((message for message in said if message.kind != Message.Kind.ERROR), None)
+        failed = before_errors and before_errors.kind == Message.Kind.PERSON and said[0].kind == Message.Kind.ERROR
+        return before_errors if failed else None
+
+    def _chosen_goals(self) -> QuerySet[Goal]:
+        goals, choice = self.board.goals.all(), self.choice
+        if choice.status == "unfinished":
+            goals = goals.filter(finished=False)
+        elif choice.status:
+            goals = goals.filter(status=choice.status)
+        if choice.depth:
+            goals = goals.filter(depth=choice.depth)
+        if words := choice.search:
+            goals = goals.filter(Q(title__icontains=words) | Q(objective__icontains=words) | Q(pk=words))
+        return goals
+
+
+def messages_of(board: Board, *, after: int = 0, before: int = 0) -> Feed[Message]:
+    return feed_of(board.messages.select_related("author"), MESSAGES, after=after, before=before)

@@ -1,0 +1,100 @@
+"""All that waits for a person: approvals, questions, proposals, and goals that are met or paused."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from cybernetics.access import RIGHTS, Right
+from cybernetics.models import Board, Organisation, User
+from goals.models import Goal, Message, PauseReason, Proposal, Round, Status
+from goals.projections.paging import Page, page_of
+from relay.models import Approval
+
+PAGE = 20
+MOST_COUNTED = 99
+DECIDING_ROLES = [role for role, rights in RIGHTS.items() if Right.DECIDE in rights]
+
+
+@dataclass(frozen=True)
+class Inbox:
+    approvals: Page[Approval]
+    questions: Page[Message]
+    proposals: Page[Proposal]
+    met: Page[Goal]
+    paused: Page[Goal]
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(page.items for page in vars(self).values())
+
+    @property
+    def has_next(self) -> bool:
+        return any(page.has_next for page in vars(self).values())
+
+    @property
+    def number(self) -> int:
+        return self.approvals.number
+
+
+def boards_deciding(user: User) -> QuerySet[Board]:
+    """Nothing waits for a reviewer."""
+    organisations = Organisation.objects.all()
+    if not user.is_superuser:
+        organisations = organisations.filter(memberships__user=user, memberships__role__in=DECIDING_ROLES)
+    return open_boards(organisations)
+
+
+def open_boards(organisations: Iterable[Organisation | int]) -> QuerySet[Board]:
+    return Board.objects.filter(organisation__in=organisations, archived_at=None)
+
+
+def inbox_of(boards: QuerySet[Board], number: int) -> Inbox:
+    verdict = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number")).values("verdict")
+    met = _met_goals(boards).annotate(verdict=Subquery(verdict))
+    return Inbox(
+        approvals=page_of(with_goal_title(waiting_approvals(boards)).select_related("board"), number, PAGE),
+        questions=page_of(open_questions(boards).select_related("board"), number, PAGE),
+        proposals=page_of(waiting_proposals(boards).select_related("board", "goal"), number, PAGE),
+        met=page_of(met.select_related("board"), number, PAGE),
+        paused=page_of(_paused_goals(boards).select_related("board"), number, PAGE),
+    )
+
+
+def waiting_count(boards: QuerySet[Board]) -> int:
+    """Stops counting just past MOST_COUNTED, because every page shows it."""
+    first, *others = (
+        kind(boards).order_by().values("board_id")
+        for kind in (waiting_approvals, open_questions, waiting_proposals, _met_goals, _paused_goals)
+    )
+    return len(first.union(*others, all=True)[: MOST_COUNTED + 1])
+
+
+def count_label(count: int) -> str:
+    return f"{MOST_COUNTED}+" if count > MOST_COUNTED else str(count or "")
+
+
+def with_goal_title(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
+    return approvals.annotate(goal_title=Subquery(Goal.objects.filter(pk=OuterRef("goal_id")).values("title")))
+
+
+def waiting_approvals(boards: Iterable[Board]) -> QuerySet[Approval]:
+    return Approval.objects.filter(board__in=boards, outcome="")
+
+
+def open_questions(boards: Iterable[Board]) -> QuerySet[Message]:
+    return Message.objects.filter(board__in=boards, kind=Message.Kind.QUESTION, waiting=True)
+
+
+def waiting_proposals(boards: Iterable[Board]) -> QuerySet[Proposal]:
+    return Proposal.objects.filter(board__in=boards, state=Proposal.State.WAITING)
+
+
+def _met_goals(boards: Iterable[Board]) -> QuerySet[Goal]:
+    return Goal.objects.filter(board__in=boards, status=Status.MET)
+
+
+def _paused_goals(boards: Iterable[Board]) -> QuerySet[Goal]:
+    """A goal that ran its one round waits for whoever is stepping it, which may be an agent."""
+    paused = Goal.objects.filter(board__in=boards, status__in=[Status.PAUSED, Status.FAILED])
+    return paused.exclude(pause_reason=PauseReason.STEPPED)

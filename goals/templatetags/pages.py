@@ -1,0 +1,56 @@
+from datetime import datetime
+
+from django import template
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from goals.models import PauseReason, Status
+from goals.pages import text
+
+register = template.Library()
+for function in (text.money, text.short_number, text.duration, text.plain, text.arguments):
+    register.filter(function)
+
+TONES = {
+    "good": ("met", "confirmed"),
+    "info": ("pending", "running", "open"),
+    "warn": ("paused",),
+    "bad": ("failed",),
+}
+
+
+@register.filter
+def markdown(source: str | None) -> SafeString:
+    return format_html('<div class="prose">{}</div>', text.markdown(source or ""))
+
+
+@register.filter
+def tone(state: str) -> str:
+    return next((name for name, states in TONES.items() if state in states), "")
+
+
+@register.filter
+def when(moment: datetime) -> SafeString:
+    """The page's script rewrites it in the reader's own time zone."""
+    local = timezone.localtime(moment)
+    exact, short = local.isoformat(timespec="seconds"), f"{local:%Y-%m-%d %H:%M}"
+    return format_html('<time datetime="{0}" title="{0}" data-local-time>{1}</time>', exact, short)
+
+
+@register.filter
+def pause_label(reason: str) -> str:
+    return str(dict(Status.choices + PauseReason.choices).get(reason, reason))
+
+
+@register.filter
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+@register.simple_tag
+def posts(route: str, *arguments: object) -> SafeString:
+    """The attributes of a form that is sent in place, once at a time, and that still works without scripts."""
+    url = reverse(route, args=arguments)
+    return format_html('method="post" action="{0}" hx-post="{0}" hx-swap="none" hx-sync="this:drop"', url)
