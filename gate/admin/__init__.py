@@ -1,4 +1,5 @@
 """Importing a module registers its pages with Django admin."""
 
 import gate.admin.boards
-import gate.admin.card.page  # noqa: F401
+import gate.admin.card.page
+import gate.mcp.admin  # noqa: F401
