@@ -80,9 +80,9 @@ class ProviderAdmin(ActionAdmin):
             try:
                 names = listed_models(provider.endpoint)
             except llm.ModelError as error:
-                self.message_user(request, f"{provider}: {error}", messages.ERROR)
+                self.message_user(request, f"“{provider}”: {error}", messages.ERROR)
             else:
-                self.message_user(request, f"{provider}: {_connected(names)}", messages.SUCCESS)
+                self.message_user(request, f"“{provider}”: {_connected(names)}", messages.SUCCESS)
 
     def response_add(self, request: HttpRequest, obj: Provider, post_url_continue: str | None = None) -> HttpResponse:
         return self._tested(request, obj) or super().response_add(request, obj, post_url_continue)

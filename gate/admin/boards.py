@@ -34,7 +34,7 @@ class BoardForm(ActionForm):
         label=_("Set-up command"),
         required=False,
         widget=forms.Textarea({"rows": 3, "class": "vLargeTextField"}),
-        help_text=_("Runs in the sandbox before the work, to install what the project needs."),
+        help_text=_("Runs in the sandbox before a full goal starts work, to install what the project needs."),
     )
     network = forms.BooleanField(
         label=_("Standing network access"),

@@ -7,6 +7,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
+from django_stubs_ext import StrOrPromise
 from pydantic.alias_generators import to_camel
 
 from cybernetics.config import Settings
@@ -21,6 +22,10 @@ def model_input() -> forms.TextInput:
     return forms.TextInput({"class": "vTextField", "data-model": True, "autocomplete": "off", "spellcheck": "false"})
 
 
+def _shown_default(value: str) -> StrOrPromise:
+    return format_lazy(_("Default ({value})"), value=value)
+
+
 def _field(name: str, words: Words) -> forms.Field:
     default = getattr(DEFAULTS, name)
     help_text = lazy(format_html, SafeString)("{} <code>{}</code>", words.help, to_camel(name))
@@ -28,7 +33,7 @@ def _field(name: str, words: Words) -> forms.Field:
     if name in TOOL_LISTS:
         return ToolListField(default, **options)
     if name in CHOICES:
-        blank = format_lazy(_("Default ({choice})"), choice=default or "allowlist")
+        blank = _shown_default(default or "allowlist")
         return forms.ChoiceField(choices=[("", blank), *CHOICES[name].items()], **options)
     if name in MODELS.settings:
         return forms.CharField(widget=model_input(), **options)
@@ -37,9 +42,11 @@ def _field(name: str, words: Words) -> forms.Field:
     if isinstance(default, list):
         return LinesField(**options)
     if isinstance(default, str):
-        return forms.CharField(widget=forms.TextInput({"placeholder": default}), **options)
+        return forms.CharField(widget=forms.TextInput({"placeholder": _shown_default(default)}), **options)
     # A number input would send what it cannot read as blank, and so restore the default without a word.
-    widget = forms.TextInput({"inputmode": "decimal", "placeholder": _("No limit") if default is None else default})
+    widget = forms.TextInput(
+        {"inputmode": "decimal", "placeholder": _shown_default(str(default)) if default is not None else _("No limit")}
+    )
     return (forms.FloatField if name.endswith(("_usd", "_minutes")) else forms.IntegerField)(widget=widget, **options)
 
 

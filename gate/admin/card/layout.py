@@ -27,9 +27,15 @@ MODELS = Section(
     ),
     {
         "session_model": Words(_("Session model"), _("Talks with people, and serves every agent that has no model.")),
-        "task_agent_model": Words(_("Task agent"), _("Does the work. Blank: the role “default”, if there is one.")),
-        "verify_agent_model": Words(_("Verifier"), _("Measures the work. Blank: the role “verify”, if there is one.")),
-        "triage_agent_model": Words(_("Triage"), _("Sorts what is left. Blank: the role “triage”, if there is one.")),
+        "task_agent_model": Words(
+            _("Task agent"), _("Does the work. Blank: the role “default”, else the session model.")
+        ),
+        "verify_agent_model": Words(
+            _("Verifier"), _("Measures the work. Blank: the role “verify”, else the session model.")
+        ),
+        "triage_agent_model": Words(
+            _("Triage"), _("Sorts what is left. Blank: the role “triage”, else the session model.")
+        ),
     },
 )
 GATE = Section(
