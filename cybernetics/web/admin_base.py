@@ -24,6 +24,7 @@ from typing import Any, cast
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.utils import unquote
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -152,7 +153,7 @@ class ScopedAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         """The audit log is the only history."""
-        return redirect(self.history_url(self.get_object(request, admin.utils.unquote(object_id))))
+        return redirect(self.history_url(self.get_object(request, unquote(object_id))))
 
     def history_url(self, row: Any) -> str:
         return reverse("audit", args=[reduce(getattr, self.organisation_path.split("__"), row).slug])

@@ -33,7 +33,7 @@ def preview(organisation_id: int, settings: Settings) -> str:
 
 
 class _ShownTools(forms.MultipleHiddenInput):
-    def format_value(self, value: Any) -> list[str]:  # type: ignore[override]
+    def format_value(self, value: Any) -> list[str]:
         """With one blank entry, so that the page also carries that it showed an empty list."""
         return ["", *filter(None, value or [])]
 
