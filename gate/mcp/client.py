@@ -54,9 +54,9 @@ def call_tool(
                 return await client.call_tool(name, arguments)
         except TimeoutError:
             cause = f"No result came within {server.timeout_seconds} seconds. The call may still have had its effect."
+        except ConnectionClosedError:
+            raise
         except MCPError as error:
-            if isinstance(error, ConnectionClosedError) or error.code == types.INTERNAL_ERROR:
-                raise
             cause = error.message
         return types.CallToolResult(content=[types.TextContent(text=cause)], is_error=True)
 

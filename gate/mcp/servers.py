@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-import httpx2
 from django.db import transaction
 from django.utils.translation import gettext as _
 
@@ -144,12 +143,13 @@ def _check(setup: Setup, key: str) -> None:
 
 def _check_url(text: str) -> None:
     try:
-        url = httpx2.URL(text)
-    except httpx2.InvalidURL:
-        url = httpx2.URL()
-    if url.scheme not in ("http", "https") or not url.host:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0 and text.isprintable()
+    except ValueError:
+        usable = False
+    if not usable:
         raise Invalid(_("The address must be an http:// or https:// URL with a host name."))
-    if url.userinfo:
+    if "@" in url.netloc:
         raise Invalid(_("Put the password in the key, not in the URL."))
 
 
