@@ -1,0 +1,132 @@
+import threading
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from cybernetics.access import TERMINAL
+from cybernetics.actions.boards import create_board
+from cybernetics.actions.organisations import create_organisation
+from goals.exchange.importing import import_folder
+from relay.models import Delivery, Webhook
+from relay.webhooks import following, sending
+from relay.webhooks.actions import update_webhook
+
+ANNOUNCED = {
+    "approval.requested": "needs-person",
+    "proposal.made": "needs-person",
+    "message.question": "needs-person",
+    "goal.paused": "needs-person",
+    "goal.met": "met",
+    "goal.confirmed": "confirmed",
+    "goal.failed": "failed",
+}
+
+
+def test_each_announced_event_is_sent_once_and_in_order(webhook, happen, deliver, receiver):
+    for type in ("goal.created", *ANNOUNCED, "message.agent", "round.settled"):
+        happen(type, reason="stalled")
+    happen("goal.paused", reason="stepped")
+    deliver()
+    deliver(later=True)
+    assert [(each.json["type"], each.json["data"]["topic"]) for each in receiver.requests] == list(ANNOUNCED.items())
+
+
+def test_only_the_chosen_topics_are_sent(hook, happen, deliver, receiver):
+    hook(topics=["failed", "met"])
+    for type in ANNOUNCED:
+        happen(type)
+    deliver()
+    assert receiver.types == ["goal.met", "goal.failed"]
+
+
+def test_it_starts_from_now_and_takes_in_new_boards(team, hook, happen, deliver, receiver):
+    happen("goal.failed")
+    hook()
+    happen("goal.met", on=create_board(team.organisation, "Later", actor=team.admin.actor))
+    deliver()
+    assert receiver.types == ["goal.met"]
+
+
+def test_other_organisations_are_not_heard(webhook, happen, deliver, receiver):
+    happen(on=create_board(create_organisation("elsewhere", actor=TERMINAL), "Theirs", actor=TERMINAL))
+    deliver()
+    assert receiver.requests == []
+
+
+def test_imported_history_is_not_sent(team, webhook, deliver, receiver):
+    result = import_folder(team.organisation, Path(__file__).parents[1] / "exchange/sample", actor=TERMINAL)
+    deliver()
+    assert result.added["goals"] == 5
+    assert receiver.requests == []
+
+
+def test_what_happens_while_it_is_disabled_is_never_sent(team, webhook, happen, deliver, receiver):
+    update_webhook(webhook, enabled=False, actor=team.admin.actor)
+    happen("goal.failed")
+    deliver()
+    update_webhook(webhook, enabled=True, actor=team.admin.actor)
+    happen("goal.met")
+    deliver()
+    assert receiver.types == ["goal.met"]
+
+
+def test_a_long_backlog_is_read_in_parts(webhook, happen, monkeypatch):
+    monkeypatch.setattr(following, "EVENTS_AT_ONCE", 3)
+    events = [happen() for _ in range(5)]
+    following.sweep()
+    assert Delivery.objects.count() == 3
+    following.sweep()
+    assert sorted(Delivery.objects.values_list("event", flat=True)) == [event.pk for event in events]
+
+
+def test_a_crash_between_deliveries_and_cursor_loses_and_doubles_nothing(webhook, happen, deliver, receiver):
+    def crash(execute, sql, *rest):
+        if sql.startswith('UPDATE "relay_cursor"'):
+            raise SystemExit
+        return execute(sql, *rest)
+
+    happen()
+    with pytest.raises(SystemExit), connection.execute_wrapper(crash):
+        following.sweep()
+    deliver()
+    assert receiver.types == ["goal.met"]
+
+
+def test_several_workers_send_each_event_once(webhook, happen, deliver, receiver):
+    def worker():
+        start.wait()
+        following.sweep()
+        sending.send_due(webhook.pk)
+        connection.close()
+
+    events = [happen() for _ in range(8)]
+    start = threading.Barrier(4)
+    workers = [threading.Thread(target=worker) for _ in range(4)]
+    for each in workers:
+        each.start()
+    for each in workers:
+        each.join()
+    assert [request.json["data"]["seq"] for request in receiver.requests] == [event.seq for event in events]
+
+
+def test_a_lost_message_to_the_workers_is_sent_again(webhook, happen, monkeypatch):
+    sent = []
+    monkeypatch.setattr(following, "enqueue", lambda *message: sent.append(message))
+    happen()
+    following.sweep()
+    following.sweep()
+    assert sent == [(following.SEND_TASK, webhook.pk)]
+    Webhook.objects.update(offered_until=timezone.now())
+    following.sweep()
+    assert len(sent) == 2
+
+
+def test_the_log_forgets_old_deliveries(webhook, happen, deliver):
+    old, recent = happen(), happen()
+    deliver()
+    Delivery.objects.filter(event=old).update(created_at=timezone.now() - timedelta(days=31))
+    deliver()
+    assert Delivery.objects.get().event == recent
