@@ -97,6 +97,9 @@ class ActionForm(forms.ModelForm):  # type: ignore[type-arg]
         for name, field in self.fields.items():
             carried = not self.is_bound or self.add_initial_prefix(name) in self.data
             field.show_hidden_initial = carried and not isinstance(field, SecretField)
+            # A bound form is shown only after an error, and without the secret that was typed.
+            if isinstance(field, SecretField) and self.data.get(self.add_prefix(name)):
+                field.widget.attrs |= {"placeholder": _("Not saved. Enter it again."), "data-again": True}
 
     @property
     def changes(self) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class VariableForm(ActionForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.instance.encrypted_key:
-            self.fields["secret_value"].widget.attrs["placeholder"] = _("Set. Type to replace it.")
+            self.fields["secret_value"].widget.attrs.setdefault("placeholder", _("Set. Type to replace it."))
 
     def clean(self) -> dict[str, Any]:
         if self.changes.get("plain_value") and self.changes.get("secret_value"):
