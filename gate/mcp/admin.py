@@ -43,7 +43,8 @@ class ServerAdmin(ActionAdmin):
     actions = ["refresh_tools"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).annotate(tool_count=Count("tools")).order_by("name", "pk")
+        rows: QuerySet[Any] = super().get_queryset(request).annotate(tool_count=Count("tools"))
+        return rows.order_by("name", "pk")
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         names = ["organisation", "name", "url"]
@@ -99,7 +100,7 @@ class ServerAdmin(ActionAdmin):
             self.message_user(request, _("Tools of “%(name)s”: %(added)s new, %(removed)s gone.") % counts)
             for names, warning in (
                 (refreshed.changed, _("These have changed, so check their policies: %(names)s")),
-                (refreshed.skipped, _("These were left out, as their schemas are too large: %(names)s")),
+                (refreshed.skipped, _("These were left out, as their schemas are invalid or too large: %(names)s")),
             ):
                 if names:
                     self.message_user(request, warning % {"names": ", ".join(names)}, messages.WARNING)
@@ -161,4 +162,4 @@ class ToolAdmin(ActionAdmin):
         return Truncator(tool.description).chars(120)
 
     def update(self, tool: McpTool, changes: dict[str, Any], *, actor: Actor) -> None:
-        policies.set_policy(tool, actor=actor, **{"policy": tool.policy, "read_only": tool.read_only} | changes)
+        policies.set_policy(tool, actor=actor, **changes)

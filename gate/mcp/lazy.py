@@ -8,9 +8,10 @@ from django.utils.functional import SimpleLazyObject
 if TYPE_CHECKING:
     from mcp import types
 
-    from gate.mcp import client
+    from gate.mcp import client, listing
 else:
     types = SimpleLazyObject(lambda: import_module("mcp.types"))
     client = SimpleLazyObject(lambda: import_module("gate.mcp.client"))
+    listing = SimpleLazyObject(lambda: import_module("gate.mcp.listing"))
 
-__all__ = ["client", "types"]
+__all__ = ["client", "listing", "types"]

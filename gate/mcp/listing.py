@@ -1,11 +1,12 @@
-"""Turns what a server lists into definitions that every model provider accepts."""
+"""Turns what a server lists into definitions to send to model providers."""
 
 import hashlib
 import json
 import re
 from typing import Any
 
-from gate.mcp.lazy import types
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError
+from mcp import types
 
 NAME_LENGTH = 64
 DESCRIPTION_LENGTH = 4_000
@@ -23,11 +24,19 @@ def offered_name(server: str, tool: str) -> str:
     return f"{plain[: NAME_LENGTH - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
 
 
-def fits(tool: "types.Tool") -> bool:
-    return len(tool.name) + len(json.dumps(tool.input_schema)) <= SCHEMA_LENGTH
+def is_usable(tool: types.Tool) -> bool:
+    """One schema that a provider refuses would fail every round of the organisation."""
+    if len(tool.name) + len(json.dumps(tool.input_schema)) > SCHEMA_LENGTH:
+        return False
+    try:
+        # Patterns are not checked: they are JavaScript's, which Python cannot always read.
+        Draft202012Validator.check_schema(tool.input_schema, format_checker=FormatChecker(formats=()))
+    except (SchemaError, RecursionError):
+        return False
+    return True
 
 
-def definition(tool: "types.Tool") -> dict[str, Any]:
+def definition(tool: types.Tool) -> dict[str, Any]:
     """The fields of an `McpTool` that the server decides."""
     schema = {key: value for key, value in tool.input_schema.items() if key not in REFUSED_AT_THE_TOP}
     return {

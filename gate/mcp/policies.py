@@ -10,8 +10,7 @@ from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import changing, record
 from cybernetics.errors import Conflict, Invalid, NotFound
 from cybernetics.masking import Masker
-from gate.mcp import listing
-from gate.mcp.lazy import client
+from gate.mcp.lazy import client, listing
 from gate.mcp.models import McpServer, McpTool
 from gate.mcp.servers import Setup, note_health, reload
 
@@ -42,7 +41,7 @@ def refresh_tools(server: McpServer, *, actor: Actor) -> Refreshed:
             _("The tools of “%(name)s” could not be listed: %(cause)s") % {"name": server, "cause": down}
         ) from None
     masker = Masker.of(server.organisation_id)
-    usable = {name: masker.clean(listing.definition(tool)) for name, tool in listed.items() if listing.fits(tool)}
+    usable = {name: masker.clean(listing.definition(tool)) for name, tool in listed.items() if listing.is_usable(tool)}
     with changing(server.organisation, actor=actor, right=Right.MANAGE):
         reload(server)
         if Setup.of(server).target != asked.target:
@@ -56,15 +55,18 @@ def refresh_tools(server: McpServer, *, actor: Actor) -> Refreshed:
     return refreshed
 
 
-def set_policy(tool: McpTool, *, actor: Actor, policy: str, read_only: bool) -> None:
+def set_policy(tool: McpTool, *, actor: Actor, policy: str | None = None, read_only: bool | None = None) -> None:
+    """What is not given stays as it is."""
     organisation = tool.server.organisation
     with changing(organisation, actor=actor, right=Right.MANAGE):
-        if policy not in McpTool.Policy.values:
+        if policy not in (None, *McpTool.Policy.values):
             raise Invalid(_("A tool's policy is allow, ask or deny."))
         row = McpTool.objects.filter(pk=tool.pk)
         if (stored := row.first()) is None:
             raise NotFound(_("The server no longer has the tool “%(name)s”.") % {"name": tool})
-        if stored.policy == McpTool.Policy.DENY != policy and _room(organisation.pk) < 1:
+        policy = policy or stored.policy
+        read_only = stored.read_only if read_only is None else read_only
+        if stored.policy == McpTool.Policy.DENY and policy != stored.policy and _room(organisation.pk) < 1:
             raise Conflict(
                 _("Agents can be offered at most %(most)s MCP tools. Deny another one first.") % {"most": OFFERED_TOOLS}
             )

@@ -22,7 +22,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         await JSONResponse({"detail": "Pages of other sites cannot call this."}, 403)(scope, receive, send)
         return
     # As for a Django request: its synchronous work has a thread of its own, so a waiting call holds up no other.
-    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+    async with ThreadSensitiveContext():
         assistant = await database_sync_to_async(_caller)(headers.get("authorization", ""))
         if assistant is None:
             detail = "Send a valid token as Authorization: Bearer TOKEN."

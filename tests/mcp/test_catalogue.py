@@ -85,6 +85,16 @@ def test_refreshing_keeps_policies_and_names_what_changed(team, wiki, own, decid
     assert events("mcp_server.refreshed")[-1].actor_name == team.admin.user.username
 
 
+def test_a_schema_that_would_fail_the_models_request_is_mended_or_left_out(connect, own):
+    word = {"word": {"type": "string", "pattern": r"^\p{L}+$"}}
+    own.tools = [
+        listed("either", input_schema={"type": "object", "properties": word, "anyOf": [{"required": ["word"]}]}),
+        listed("broken", input_schema={"type": "object", "properties": {"word": {"type": "text"}}}),
+    ]
+    [kept] = connect(url=own.url).tools.all()
+    assert kept.schema == {"type": "object", "properties": word}
+
+
 def test_a_failed_refresh_keeps_the_tools(team, wiki, own):
     own.instead = Response(status_code=401)
     with pytest.raises(Conflict, match="HTTP 401"):
