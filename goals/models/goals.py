@@ -128,7 +128,7 @@ class Goal(models.Model):
         ordering = ["finished", "-updated_at", "id"]
         indexes = [
             models.Index(fields=["board", "finished", "-updated_at", "id"], name="goal_in_list_order"),
-            models.Index(fields=["board", "status"], name="goal_by_status"),
+            models.Index(fields=["board", "status", "-updated_at", "id"], name="goal_by_status"),
         ]
         verbose_name = _("goal")
         verbose_name_plural = _("goals")
@@ -176,6 +176,7 @@ class Focus(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "lineage"], name="one_focus_per_lineage")]
+        indexes = [models.Index(fields=["user", "-driven_at"], name="focus_by_time")]
 
     def __str__(self) -> str:
         return f"{self.user_id} on {self.lineage_id}"
