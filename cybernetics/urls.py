@@ -1,7 +1,10 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from cybernetics.web.health import healthz
+
 urlpatterns = [
+    path("healthz", healthz),
     path("admin/", admin.site.urls),
     path("api/v1/", include("goals.api.urls")),
     path("", include("cybernetics.accounts.urls")),

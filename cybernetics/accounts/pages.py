@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
 from cybernetics.access import Actor, Right, rights_of
@@ -26,7 +27,7 @@ def signed_in(view: View) -> View:
     @wraps(view)
     def guarded(request: HttpRequest, **route: Any) -> HttpResponseBase:
         if not isinstance(request.user, User):
-            return redirect_to_login(request.get_full_path() if request.method == "GET" else "")
+            return redirect_to_login(request.get_full_path()) if request.method == "GET" else redirect("account_login")
         try:
             return view(request, Actor.person(request.user), **route)
         except Refusal as refusal:
@@ -65,4 +66,7 @@ def render_tab(
 
 
 def public_link(request: HttpRequest, path: str) -> str:
-    return f"{settings.PUBLIC_URL}{path}" if settings.PUBLIC_URL else request.build_absolute_uri(path)
+    """For someone else to open. A server that knows only its loopback address goes by how it was reached."""
+    if urlsplit(settings.PUBLIC_URL).hostname in (None, "localhost", "127.0.0.1", "::1"):
+        return request.build_absolute_uri(path)
+    return f"{settings.PUBLIC_URL}{path}"

@@ -7,6 +7,7 @@ from typing import Any
 from cybernetics.models import Event
 
 SUMMARY_LENGTH = 160
+EMPTY = ("", "null", "[]", "{}")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Reading:
     def summary(self) -> str:
         moved = [change for change in self.changes if change.before != change.after]
         parts = [
-            *(f"{name}: {value}" for name, value in self.facts if value),
+            *(f"{name}: {value}" for name, value in self.facts if value not in EMPTY and name != "digests"),
             *(f"{change.name}: {' → '.join(filter(None, [change.before, change.after]))}" for change in moved),
         ]
         text = " · ".join(_shortened(part, SUMMARY_LENGTH // 2) for part in parts)

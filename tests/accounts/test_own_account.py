@@ -1,0 +1,57 @@
+import pytest
+from django.test import Client
+
+from cybernetics.access import Actor
+from cybernetics.models import Event, Token
+from tests.accounts.browsing import PASSWORD, give_password, last_event, shown_once, signed_in_as, try_password, url
+
+NEW = {"new_password1": "quince harbour rope", "new_password2": "quince harbour rope"}
+
+
+@pytest.mark.parametrize("role", ["admin", "member", "reviewer"])
+def test_a_token_is_shown_once_and_works_until_revoked(team, role):
+    web = getattr(team, role).web
+
+    page = web.post(url("account"), {"name": "<b>ci</b>", "kind": "agent", "organisation": team.organisation.slug})
+
+    secret, later = shown_once(page), web.get(url("account")).text
+    assert "no-store" in page["Cache-Control"]
+    assert (Actor.bearing(secret).kind, Actor.bearing(secret).name) == ("token", role)
+    assert secret not in later + str(list(Event.objects.values()))
+    assert "&lt;b&gt;ci" in later
+    web.post(url("token_revoke", Actor.bearing(secret).token.pk))
+    assert Actor.bearing(secret) is None
+    assert last_event(team, "token.revoked").data["before"]["prefix"] == secret[:12]
+
+
+def test_tokens_are_ones_own(team):
+    token, count = Actor.bearing(team.member.token).token, Token.objects.count()
+    asked = {"name": "ci", "kind": "person", "organisation": team.organisation.slug}
+
+    for person in (team.admin, team.reviewer, team.outsider):
+        assert person.web.post(url("token_revoke", token.pk)).status_code == 404
+        assert token.prefix not in person.web.get(url("account")).text
+    assert team.outsider.web.post(url("account"), asked).status_code == 404
+    assert team.member.web.post(url("account"), asked | {"name": "x" * 65}).status_code == 422
+    assert Client().post(url("account"), asked).url == url("account_login")
+    assert Token.objects.count() == count
+
+
+def test_changing_a_password_needs_the_old_one_and_ends_other_sessions(team):
+    give_password(team.member)
+    elsewhere, _response = try_password("member")
+
+    assert team.member.web.post(url("account_password"), NEW | {"old_password": "wrong"}).status_code == 422
+    assert team.member.web.post(url("account_password"), NEW | {"old_password": PASSWORD}).status_code == 302
+
+    assert team.member.web.get(url("account")).status_code == 200
+    assert elsewhere.get(url("account")).status_code == 302
+    assert signed_in_as(try_password("member", NEW["new_password1"])[0]) == "member"
+    assert last_event(team, "account.password_changed").data == {}
+
+
+def test_guesses_at_the_old_password_are_limited(team):
+    give_password(team.member)
+    guess = NEW | {"old_password": "wrong"}
+
+    assert [team.member.web.post(url("account_password"), guess).status_code for _ in range(6)] == [422] * 5 + [429]

@@ -1,0 +1,60 @@
+"""Stored rows for the audit tests, and ways to tamper with them as someone who owns the database could."""
+
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from asgiref.sync import async_to_sync
+from django.urls import reverse
+
+from cybernetics import frozen
+from cybernetics.access import CONTROLLER
+from cybernetics.audit import locked, record
+from goals.models import Goal, Lineage, Round
+
+MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
+
+
+def note(scope, type="goal.noted", data=None, actor=CONTROLLER, goal_id=""):
+    with locked(scope):
+        return record(scope, type, data or {}, actor=actor, goal_id=goal_id)
+
+
+def stored_goal(board, **fields):
+    fields = {"title": "Mend the bill", "objective": "Tests pass", "status": "paused", **fields}
+    return Goal.objects.create(board=board, lineage=Lineage.objects.create(board=board), **fields)
+
+
+def stored_round(goal, state="settled", **fields):
+    return Round.objects.create(board=goal.board, goal=goal, number=1, state=state, **fields)
+
+
+@contextmanager
+def tampering():
+    frozen.drop_triggers()
+    try:
+        yield
+    finally:
+        frozen.install_triggers()
+
+
+def page_of(team, name, *arguments):
+    return reverse(name, args=[team.organisation.slug, *arguments])
+
+
+@async_to_sync
+async def body_of(response):
+    return b"".join([chunk async for chunk in response.streaming_content]).decode()
+
+
+def exported(team, format="jsonl", **filters):
+    return body_of(team.reviewer.web.get(page_of(team, "audit_export", format), filters))
+
+
+def verified_as_the_manual_says(text):
+    script = re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+    return subprocess.run(
+        [sys.executable, "-IS", "-c", script, "/dev/stdin"], input=text, text=True, capture_output=True
+    )
