@@ -96,7 +96,8 @@ class Assistant:
         began = time.monotonic()
         while reply.get("pending") and (waited := time.monotonic() - began) < arguments.patience:
             this_round = reply["goalId"], reply["round"]
-            await context.session.report_progress(waited, message=await database_sync_to_async(_doing)(*this_round))
+            doing = await database_sync_to_async(_doing)(*this_round)
+            await context.session.report_progress(round(waited, 3), message=doing)
             seconds = min(PROGRESS_SECONDS, arguments.patience - waited)
             reply = await database_sync_to_async(tool.round_result)(*this_round, seconds)
         return reply
