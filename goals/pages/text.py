@@ -1,6 +1,7 @@
 """How text and numbers are written on a page."""
 
 import json
+import re
 from functools import lru_cache
 
 import nh3
@@ -15,6 +16,7 @@ _CLEANER = nh3.Cleaner(
     url_schemes={"http", "https", "mailto"},
     link_rel="noopener noreferrer nofollow",
 )
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @lru_cache(maxsize=256)
@@ -53,4 +55,10 @@ def arguments(given: str | dict[str, object]) -> list[tuple[str, str]]:
         parsed = json.loads(given) if isinstance(given, str) else given
     except (ValueError, RecursionError):
         parsed = None
-    return [(name, plain(value)) for name, value in parsed.items()] if isinstance(parsed, dict) else [("", str(given))]
+    pairs = parsed.items() if isinstance(parsed, dict) else [("", given)]
+    return [(visible(name), visible(plain(value))) for name, value in pairs]
+
+
+def visible(text: str) -> str:
+    """Spells out characters that hide or reorder text, so that a command reads as what it does."""
+    return _UNSEEN.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

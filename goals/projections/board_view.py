@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 
@@ -63,14 +64,19 @@ class BoardView:
         return self.board.goals.filter(status__in=[Status.PENDING, Status.RUNNING]).count()
 
     @cached_property
+    def runs_in_terminal(self) -> bool:
+        return self.board.rounds.filter(state=Round.State.RUNNING, in_terminal=True).exists()
+
+    @cached_property
     def tree(self) -> list[tuple[Goal, list[AgentRun]]]:
         """The goals of this page, each with the runs of its latest rounds."""
         runs: dict[str, list[AgentRun]] = {goal.pk: [] for goal in self.goals.items}
         latest = AgentRun.objects.filter(
             round__goal__in=list(runs), round__number__gt=F("round__goal__round_number") - ROUNDS_IN_TREE
         )
-        for run in latest.defer("output").annotate(goal_id=F("round__goal"), round_number=F("round__number")):
-            runs[run.goal_id].append(run)
+        of_round = {"goal_id": F("round__goal"), "round_number": F("round__number"), "round_state": F("round__state")}
+        for run in latest.defer("output").annotate(**of_round):
+            runs[cast(Any, run).goal_id].append(run)
         return [(goal, runs[goal.pk]) for goal in self.goals.items]
 
     @cached_property
@@ -109,7 +115,7 @@ class BoardView:
         if choice.status == "unfinished":
             goals = goals.filter(finished=False)
         elif choice.status:
-            goals = goals.filter(status=choice.status)
+            goals = goals.filter(status=choice.status).order_by("-updated_at", "id")  # the same order, from an index
         if choice.depth:
             goals = goals.filter(depth=choice.depth)
         if words := choice.search:

@@ -74,7 +74,7 @@ class GoalView:
     def gaps(self) -> list[Gap]:
         baseline = self.goal.baseline if self.goal.round_number <= CHARTED_ROUNDS else None
         start = [Gap(0, sum(not check["pass"] for check in baseline), 0)] if baseline else []
-        settled = self.goal.rounds.filter(state=Round.State.SETTLED, number__gt=self._first_charted)
+        settled = self.goal.rounds.filter(state=Round.State.SETTLED, number__gt=self._first_charted).order_by("number")
         return start + [_gap(round) for round in settled.only("goal", "number", "checks", "verdict", "failed")]
 
     @cached_property

@@ -17,6 +17,7 @@ function setTheme(theme) {
 document.addEventListener("click", ({ target }) => {
   if (target.dataset.setTheme) setTheme(target.dataset.setTheme);
   target.closest("[data-dismiss]")?.parentElement.remove();
+  target.closest(".toasts [data-refusal]")?.remove();
   for (const menu of document.querySelectorAll(".menu[open]")) {
     if (!menu.contains(target)) menu.open = false;
   }
@@ -36,6 +37,7 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
+document.getElementById("toasts").addEventListener("animationend", ({ target }) => target.remove());
 document.addEventListener("htmx:afterSwap", () => localiseTimes(document));
 
 localiseTimes(document);

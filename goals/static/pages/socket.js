@@ -13,11 +13,11 @@ const has = (selector) => Boolean(document.querySelector(selector));
 const handlers = {
   hello({ chains }) {
     setState("open");
-    catchUp(chains);
+    catchUp(chains, "[data-busy]");
   },
   beat({ chains, waiting }) {
     showWaiting(waiting);
-    catchUp(chains);
+    catchUp(chains, "[data-busy=terminal]");
   },
   event({ chain, seq, goalId }) {
     if (seq <= known[chain]) return;
@@ -41,10 +41,10 @@ function concernsAnotherGoal(goalId) {
   return Boolean(subject) && subject.dataset.goal !== (goalId ?? "");
 }
 
-function catchUp(chains) {
+// Steps are in no chain, so a page that shows an agent at work asks again whenever some may not have been pushed.
+function catchUp(chains, atWork) {
   if (Object.entries(chains).some(([chain, length]) => length > known[chain])) update();
-  // Steps are in no chain, and another process does not push them.
-  else if (has("[data-busy]") && !document.hidden) update(STEP_MS);
+  else if (has(atWork) && !document.hidden) update(STEP_MS);
 }
 
 function lastReply() {

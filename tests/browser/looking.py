@@ -1,0 +1,57 @@
+"""What the browser tests hold every page to."""
+
+import os
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+AXE = Path(os.environ.get("AXE_CORE_JS") or Path(__file__).parents[2] / ".venv/node_modules/axe-core/axe.min.js")
+
+# What is the reader's own, or differs in every response, is left out.
+MARKUP = """() => {
+  const main = document.querySelector("main").cloneNode(true);
+  main.querySelectorAll("[name=csrfmiddlewaretoken], #draft, #chains").forEach((node) => node.remove());
+  const describe = (node) => node instanceof Element
+    ? [
+        node.tagName + node.getAttributeNames().filter((name) => !["open", "data-toggled", "tabindex"].includes(name))
+          .sort().map((name) => node.getAttribute(name) || name !== "class" ? ` ${name}=${node.getAttribute(name)}` : "").join(""),
+        ...[...node.childNodes].flatMap(describe),
+      ]
+    : [node.nodeValue.trim()].filter(Boolean);
+  return [document.title, ...describe(main)];
+}"""
+
+
+def connected(page):
+    expect(page.locator("body")).to_have_attribute("data-connection", "open")
+    return page
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def assert_equals_a_fresh_load(page):
+    fresh = page.context.new_page()
+    fresh.goto(page.url)
+    wanted = connected(fresh).evaluate(MARKUP)
+    fresh.close()
+    for _ in range(100):
+        if page.evaluate(MARKUP) == wanted:
+            break
+        page.wait_for_timeout(100)
+    assert page.evaluate(MARKUP) == wanted
+
+
+def serious_findings(page):
+    if not AXE.is_file():
+        pytest.skip("axe-core is not installed: npm install --prefix .venv --no-save axe-core@4")
+    page.evaluate(AXE.read_text())
+    violations = page.evaluate("axe.run({resultTypes: ['violations']}).then((result) => result.violations)")
+    return [
+        (page.url, violation["id"], node["html"][:200])
+        for violation in violations
+        if violation["impact"] in ("serious", "critical")
+        for node in violation["nodes"]
+    ]

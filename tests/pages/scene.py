@@ -1,0 +1,49 @@
+"""A board with one of everything that a page shows, made by running it."""
+
+from types import SimpleNamespace
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from goals.actions.driving import create_goal
+from goals.actions.messages import post_message
+from goals.actions.revising import revise
+from goals.inputs import GoalInput
+from tests.support.model_server import call
+
+
+def steps(*answers):
+    """One answer for each step of an agent's run."""
+    return lambda request: answers[min(len(request.results), len(answers) - 1)]
+
+
+def report(summary="Done.", **more):
+    return call("submit_report", summary=summary, done=True, **more)
+
+
+def writes(path, content="done\n"):
+    return steps(call("write", path=path, content=content), report(artifacts=[path]))
+
+
+def start(board, person, **given):
+    return create_goal(board, GoalInput(**{"title": "Write the notes", **given}), actor=person.actor).goal
+
+
+def build_scene(board, team, model, work, saying="Write the notes"):
+    """Wherever a person or a model chooses the words, they are `saying`."""
+    item = {"step": saying, "rationale": saying}
+    reported = report(saying, artifacts=["notes.html", saying], evidence=saying, nextStepThoughts=[saying])
+    criteria = [{"criterion": saying, "pass": True, "evidence": saying}]
+    model.task = steps(call("write", path="notes.html", content=saying), reported)
+    model.verify = steps(call("submit_verdict", met=True, criteria=criteria))
+    model.triage = steps(call("submit_triage", defer=[item], reject=[item]))
+    goal = start(board, team.member, title=saying, brief=saying, checks=[f"cat notes.html # {saying}"])
+    work()
+
+    model.task = steps(call("bash", command=f"true # {saying}", network=True, reason=saying))
+    model.session = steps(call("ask_user_question", question=saying, options=[saying, "No"]))
+    asking = start(board, team.member, title=saying, isolated=True)
+    message = post_message(board, saying, actor=team.member.actor, files=[SimpleUploadedFile("a.txt", b"attached")])
+    work()
+    proposal = revise(asking, GoalInput(objective=f"{saying} again", reason=saying), actor=team.agent.actor)
+    run, approval = goal.rounds.get().runs.first(), board.approvals.get()
+    return SimpleNamespace(board=board, goal=goal, run=run, message=message, approval=approval, proposal=proposal)
