@@ -52,7 +52,7 @@ def send_due(webhook_id: int) -> None:
 
 @transaction.atomic
 def _claim(webhook_id: int) -> Attempt | None:
-    """Stores the next attempt's time beforehand, as if this one failed, which is what a crash then amounts to."""
+    """The try is counted beforehand, so even a delivery that kills its worker every time is given up in the end."""
     webhook = Webhook.objects.select_for_update().filter(pk=webhook_id).first()
     now = timezone.now()
     due = following.due(now).filter(webhook_id=webhook_id)
