@@ -126,7 +126,7 @@ def test_waiting_calls_do_not_block_each_other(assistant, team, monkeypatch):
     goal_id = assistant.reply(action="start", title="Tidy")["goalId"]
     arguments = {"board": assistant.board, "action": "collect", "goalId": goal_id, "waitSeconds": 60}
     monkeypatch.setattr("goals.mcp.server.PROGRESS_SECONDS", 60)
-    callers = 12
+    callers = 12  # more than PostgreSQL's pool has connections
 
     async def main():
         waiting = asyncio.Semaphore(0)
