@@ -13,10 +13,10 @@ from django.views.decorators.debug import sensitive_variables
 
 from cybernetics.access import Actor, Right
 from cybernetics.audit import changing, hashing, record
-from cybernetics.audit.leaks import Secret, text_columns
+from cybernetics.audit.leaks import Secret, path_to, text_columns
 from cybernetics.audit.verify import REDACTED, redacted_digests
 from cybernetics.errors import Conflict
-from cybernetics.models import Chain, Event, Organisation, Redacting
+from cybernetics.models import Board, Chain, Event, Organisation, Redacting
 
 OUT_OF_REACH = (
     gettext_lazy("Files: workspaces, isolated copies, attachments and artifacts."),
@@ -37,6 +37,8 @@ class Redaction:
     """Where it is an identifier, a field name, a number or part of what a chain hashes."""
     digests: defaultdict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     """By chain and seq, the digest of each rewritten payload."""
+    boards: set[str] = field(default_factory=set)
+    """Those with any other rewritten row."""
 
 
 @sensitive_variables()
@@ -68,6 +70,7 @@ def _redact_column(
         return
     place = f"{rows.model._meta.label_lower}.{column.name}"
     fixed = rows.model is Event or column.primary_key or isinstance(column, models.SlugField)
+    board = path_to(Board, rows.model)
     for pk in _holders(rows, column.name, secret):
         row = rows.model._base_manager.filter(pk=pk)
         for stored in row.select_for_update().values_list(column.name, flat=True):
@@ -75,6 +78,7 @@ def _redact_column(
             if cleaned != stored:
                 row.update(**{column.name: cleaned[: column.max_length] if column.max_length else cleaned})
                 result.replaced[place] += 1
+                result.boards.update(row.values_list(board, flat=True) if board else ())
             if secret.is_in(cleaned):
                 result.left[place] += 1
 
@@ -107,5 +111,5 @@ def _holders(rows: models.QuerySet[Any], column: str, secret: Secret) -> list[An
 def _record(organisation: Organisation, result: Redaction, actor: Actor) -> None:
     own = result.digests.get(organisation.chain_id, {})
     record(organisation, REDACTED, {"replaced": dict(result.replaced), "digests": own}, actor=actor)
-    for board in organisation.boards.filter(pk__in=list(result.digests)):
+    for board in organisation.boards.filter(pk__in=[*result.boards, *result.digests]):
         record(board, REDACTED, {"digests": result.digests[board.chain_id]}, actor=actor)

@@ -64,7 +64,7 @@ class Secret:
 def text_columns(organisation: Organisation) -> Iterator[tuple[models.QuerySet[Any], "models.Field[Any, Any]"]]:
     """Found from the models, so that a column added later is covered."""
     for model in apps.get_models():
-        if model._meta.proxy or not (path := path_to_organisation(model)):
+        if model._meta.proxy or not (path := path_to(Organisation, model)):
             continue
         rows = model._base_manager.filter(**{path: organisation.pk}).order_by()
         for field in model._meta.concrete_fields:
@@ -72,13 +72,13 @@ def text_columns(organisation: Organisation) -> Iterator[tuple[models.QuerySet[A
                 yield rows, field
 
 
-def path_to_organisation(model: type[models.Model]) -> str | None:
+def path_to(owner: type[models.Model], model: type[models.Model]) -> str | None:
     """The shortest lookup along required foreign keys."""
     queue: deque[tuple[type[models.Model], str]] = deque([(model, "")])
     seen = {model}
     while queue:
         current, path = queue.popleft()
-        if current is Organisation:
+        if current is owner:
             return f"{path}pk"
         for field in current._meta.concrete_fields:
             if isinstance(field, models.ForeignKey) and not field.null and field.related_model not in seen:

@@ -11,10 +11,10 @@ from cybernetics.actions.boards import create_board
 from cybernetics.actions.organisations import create_organisation, rename_organisation
 from cybernetics.actions.redaction import redact
 from cybernetics.audit import hashing
-from cybernetics.audit.leaks import path_to_organisation
+from cybernetics.audit.leaks import path_to
 from cybernetics.audit.verify import Break, first_break
 from cybernetics.errors import Invalid, TooLarge
-from cybernetics.models import Chain, Event, Redacting
+from cybernetics.models import Chain, Event, Organisation, Redacting
 from goals.actions.archiving import archive
 from goals.models import AgentRun, Goal, Message, Revision, Step
 from tests.audit.records import (
@@ -53,7 +53,7 @@ def breaks():
 def test_every_table_of_ours_is_reached():
     ours = [model for model in apps.get_models() if model._meta.app_label in ("cybernetics", "gate", "goals", "relay")]
 
-    assert {model.__name__ for model in ours if not path_to_organisation(model)} == {"User", "Chain", "Redacting"}
+    assert {model.__name__ for model in ours if not path_to(Organisation, model)} == {"User", "Chain", "Redacting"}
 
 
 @pytest.mark.parametrize("secret", [SECRET, f'p"a\\s/s%_{MARK}é密', f"first {MARK} line\nsecond {MARK} line\nend"])
@@ -106,6 +106,16 @@ def test_redaction_does_not_launder_tampering(team, board):
 
     assert MARK not in everything()
     assert breaks() == [Break(event.seq, "altered")]
+
+
+def test_a_board_records_a_redaction_that_changed_none_of_its_events(team, board):
+    create_board(team.organisation, "Untouched", actor=TERMINAL)
+    Step.objects.create(run=AgentRun.objects.create(board=board, agent="session"), kind="result", data=[SECRET])
+
+    redact(team.organisation, SECRET, actor=TERMINAL)
+
+    chains = Event.objects.filter(type="audit.redacted").values_list("chain", flat=True)
+    assert set(chains) == {team.organisation.chain_id, board.chain_id}
 
 
 def test_another_organisation_is_left_alone(team):

@@ -60,6 +60,8 @@ def install(slug, size):
     )
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.executemany(INSERT, rows)
+        if connection.vendor == "postgresql":
+            cursor.execute("ANALYZE")  # as autovacuum would
     Chain.objects.filter(pk=board.pk).update(length=size)
     early = Chain.objects.get(pk=board.pk).events.get(seq=500).pk
     return {
@@ -110,3 +112,4 @@ if __name__ == "__main__":
             measure(server, filters)
         finally:
             server.terminate()
+            server.communicate()
