@@ -45,7 +45,7 @@ def require_public(url: str) -> None:
         # Programs disagree on which host a URL with a backslash names.
         if parts.scheme not in ("http", "https") or not parts.hostname or "\\" in parts.netloc:
             raise PrivateAddress("The address must be an http:// or https:// URL with a host name.")
-        _public_addresses(parts.hostname, parts.port)
+        public_addresses(parts.hostname, parts.port)
     except ValueError as error:
         raise PrivateAddress("The address is not a valid URL.") from error
     except httpcore2.ConnectError as error:
@@ -76,7 +76,7 @@ def _ssl_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def _public_addresses(host: str, port: int | None) -> list[str]:
+def public_addresses(host: str, port: int | None) -> list[str]:
     try:
         addresses = [str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
     except (OSError, UnicodeError) as error:
@@ -90,7 +90,7 @@ class _PublicBackend(httpcore2.SyncBackend):
     """Connects to the very addresses that it checked, so a name cannot change its answer in between."""
 
     def connect_tcp(self, host: str, port: int, *args: Any, **kwargs: Any) -> httpcore2.NetworkStream:
-        *others, last = _public_addresses(host, port)
+        *others, last = public_addresses(host, port)
         for address in others:
             with suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
                 return super().connect_tcp(address, port, *args, **kwargs)
@@ -99,7 +99,7 @@ class _PublicBackend(httpcore2.SyncBackend):
 
 class _AsyncPublicBackend(httpcore2.AnyIOBackend):
     async def connect_tcp(self, host: str, port: int, *args: Any, **kwargs: Any) -> httpcore2.AsyncNetworkStream:
-        *others, last = await asyncio.to_thread(_public_addresses, host, port)
+        *others, last = await asyncio.to_thread(public_addresses, host, port)
         for address in others:
             with suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
                 return await super().connect_tcp(address, port, *args, **kwargs)

@@ -152,6 +152,14 @@ class Keeper:
             lease.renewed_at = now
 
 
+def wait_until_idle(seconds: float) -> bool:
+    """Whether this process let go of all its leases in time."""
+    deadline = time.monotonic() + seconds
+    while _keeper.leases and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return not _keeper.leases
+
+
 def _from_now() -> Any:
     return Now() + timedelta(seconds=LEASE_SECONDS)
 

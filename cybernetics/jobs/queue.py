@@ -1,9 +1,11 @@
 """The Celery app. A message only says "look at this row", and may be lost or doubled."""
 
 import logging
+from collections.abc import Callable
+from typing import Any
 
 from celery import Celery
-from django.db import transaction
+from django.db import connection, transaction
 
 logger = logging.getLogger(__name__)
 
@@ -11,6 +13,18 @@ app = Celery("cybernetics", fixups=[])
 app.config_from_object("django.conf:settings", namespace="CELERY")
 # Without this, a worker in a thread looks its tasks up in another app and silently runs nothing.
 app.set_default()
+
+
+def task(name: str, work: Callable[[Any], None]) -> None:
+    """Registers `work` under the name that `enqueue` takes."""
+
+    def run(key: int | str) -> None:
+        try:
+            work(key)
+        finally:
+            connection.close()
+
+    app.task(name=name, shared=False)(run)
 
 
 def enqueue(task: str, key: int | str) -> None:

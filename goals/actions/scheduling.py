@@ -27,6 +27,7 @@ def open_round(
         single=single,
         in_terminal=in_terminal,
         brief=goal.brief,
+        member_name=goal.member_name if goal.executor == Executor.PERSISTENT else "",
         **direction,
     )
     move(goal, Status.PENDING, "round.opened", actor=actor, round=round.number, **direction)

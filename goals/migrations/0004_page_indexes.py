@@ -5,24 +5,23 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('cybernetics', '0002_invitations_and_audit_indexes'),
-        ('goals', '0003_goal_imported_summary'),
+        ("cybernetics", "0002_invitations_and_audit_indexes"),
+        ("goals", "0003_goal_imported_summary"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.RemoveIndex(
-            model_name='goal',
-            name='goal_by_status',
+            model_name="goal",
+            name="goal_by_status",
         ),
         migrations.AddIndex(
-            model_name='focus',
-            index=models.Index(fields=['user', '-driven_at'], name='focus_by_time'),
+            model_name="focus",
+            index=models.Index(fields=["user", "-driven_at"], name="focus_by_time"),
         ),
         migrations.AddIndex(
-            model_name='goal',
-            index=models.Index(fields=['board', 'status', '-updated_at', 'id'], name='goal_by_status'),
+            model_name="goal",
+            index=models.Index(fields=["board", "status", "-updated_at", "id"], name="goal_by_status"),
         ),
     ]

@@ -49,6 +49,7 @@ class Round(Leased):
     role = models.CharField(_("role"), max_length=64)
     depth = models.CharField(_("depth"), max_length=10, choices=Depth)
     executor = models.CharField(_("executor"), max_length=10, choices=Executor)
+    member_name = models.CharField(max_length=100, blank=True)
     brief_changes = models.JSONField(default=list, blank=True, help_text="What a persistent teammate was told.")
 
     state = models.CharField(_("state"), max_length=10, choices=State, default=State.BLOCKED)
@@ -63,6 +64,10 @@ class Round(Leased):
     after = models.CharField(max_length=140, blank=True)
     diff = models.JSONField(null=True, blank=True)
     patch = models.TextField(blank=True)
+    base = models.CharField(max_length=140, blank=True, help_text="The files without any of the lineage's work.")
+    goal_diff = models.JSONField(
+        null=True, blank=True, help_text="From `base`, with its patch, if that is not `before`."
+    )
     restored = models.JSONField(default=list, blank=True, help_text="Protected paths that were put back.")
     warnings = models.JSONField(default=list, blank=True)
 

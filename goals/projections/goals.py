@@ -20,7 +20,7 @@ def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
 def shown(rounds: QuerySet[Round]) -> QuerySet[Round]:
     """With all that `round_json` reads. The patch is left out: it is large, and has its own route."""
     undone = WorkspaceChange.objects.filter(round=OuterRef("pk"), state=WorkspaceChange.State.DONE)
-    return rounds.defer("patch", "progress").prefetch_related("runs").annotate(undone=Exists(undone))
+    return rounds.defer("patch", "goal_diff", "progress").prefetch_related("runs").annotate(undone=Exists(undone))
 
 
 def goal_json(goal: Goal) -> GoalJson:
@@ -93,7 +93,7 @@ def round_json(round: Round) -> RoundJson:
 
 def goal_detail(goal_id: str) -> GoalDetail:
     goal = listed(Goal.objects.filter(pk=goal_id)).get()
-    rounds = list(shown(goal.rounds.all()))
+    rounds = list(shown(goal.rounds.order_by("number")))
     return {
         **goal_json(goal),
         "rounds": [round_json(round) for round in rounds],
@@ -102,7 +102,7 @@ def goal_detail(goal_id: str) -> GoalDetail:
             {"author": each.author, "question": each.question, "text": each.text, "at": each.created_at}
             for each in goal.lineage.amendments.all()
         ],
-        "deferred": _deferred(goal, rounds),
+        "deferred": deferred_items(goal, rounds),
         "revisions": [revision_json(each) for each in Revision.objects.filter(successor__lineage=goal.lineage)],
         "budget": spending.budget_of(goal.lineage, settings_of(goal.board.organisation_id)).model_dump(),
         "spent": asdict(spending.spent(spending.runs_of_lineage(goal.lineage_id))),
@@ -124,7 +124,7 @@ def revision_json(revision: Revision) -> Json:
     }
 
 
-def _deferred(goal: Goal, rounds: list[Round]) -> list[Json]:
+def deferred_items(goal: Goal, rounds: list[Round]) -> list[Json]:
     items = {
         deferred_origin(round, index): {**item, "round": round.number, "index": index}
         for round in rounds

@@ -1,0 +1,34 @@
+import signal
+import threading
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+
+from cybernetics.errors import Invalid
+from cybernetics.jobs.worker import DEFAULT_CONCURRENCY, Worker
+from cybernetics.management.base import ProductCommand
+
+GRACE_SECONDS = 25
+
+
+class Command(ProductCommand):
+    help = "Run rounds and conversation turns."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--concurrency", type=int, default=DEFAULT_CONCURRENCY, metavar="N", help="rounds at once")
+
+    def handle(self, *, concurrency: int, **options: Any) -> None:
+        if concurrency < 1:
+            raise Invalid("--concurrency must be 1 or more.")
+        if not settings.REDIS_URL:
+            self.stderr.write("REDIS_URL is not set, so this worker only finds work by sweeping. `serve` has its own.")
+        stopped = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopped.set())
+        worker = Worker(concurrency)
+        worker.start()
+        self.stdout.write(f"Worker {worker.name} is ready.")
+        self.stdout.flush()
+        stopped.wait()
+        worker.stop(GRACE_SECONDS)

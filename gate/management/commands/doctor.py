@@ -1,0 +1,121 @@
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from django.conf import settings
+from django.core.management.base import CommandError
+from django.db import Error, connection
+
+from cybernetics import home, llm
+from cybernetics.config import Settings, settings_of
+from cybernetics.jobs.queue import app
+from cybernetics.jobs.worker import live_workers
+from cybernetics.management.base import ProductCommand
+from cybernetics.models import Organisation
+from cybernetics.providers import Catalogue
+from gate.sandbox import Backend, SandboxUnavailable, detect_backend, problem_with
+from gate.workspace import shell_refusal
+
+INSTALL_BUBBLEWRAP = "Install the bubblewrap package, and allow unprivileged user namespaces."
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warn", "fail"]
+    subject: str
+    text: str
+
+
+class Command(ProductCommand):
+    help = "Check the database, broker, workers, sandbox and models, and say how to mend each."
+
+    def prepare(self) -> None:
+        """A database that is away or out of date is a finding here, not an error."""
+
+    def handle(self, **options: Any) -> None:
+        database = _database()
+        usable = database.level == "ok"
+        findings = [database, _broker(), _workers(), _git(), _sandbox(usable), *(_models() if usable else [])]
+        for finding in findings:
+            self.stdout.write(f"{finding.level:<5} {finding.subject:<9} {finding.text}")
+        if failed := sum(finding.level == "fail" for finding in findings):
+            raise CommandError(f"{failed} to mend.")
+
+
+def _database() -> Finding:
+    try:
+        if not settings.DATABASE_URL:
+            home.migrate()
+        if home.needs_migration():
+            return Finding("fail", "database", "It is not up to date. Run `cybernetics migrate`.")
+    except Error as error:
+        return Finding("fail", "database", f"{error}. Check DATABASE_URL, and that the database is running.")
+    return Finding("ok", "database", f"{connection.display_name}, {connection.settings_dict['NAME']}")
+
+
+def _broker() -> Finding:
+    if not settings.REDIS_URL:
+        return Finding("ok", "broker", "Embedded in `serve`.")
+    try:
+        with app.connection_for_write(connect_timeout=3) as broker:
+            broker.ensure_connection(max_retries=0)
+    except Exception as error:
+        return Finding("fail", "broker", f"{error} Check REDIS_URL, and that Redis is running.")
+    return Finding("ok", "broker", "Redis answers.")
+
+
+def _workers() -> Finding:
+    if workers := live_workers():
+        return Finding("ok", "workers", ", ".join(workers))
+    if settings.REDIS_URL:
+        return Finding("fail", "workers", "None is running on this data directory. Start `cybernetics worker`.")
+    return Finding("warn", "workers", "None is running. `cybernetics serve` has one; `cybernetics run` needs none.")
+
+
+def _git() -> Finding:
+    if path := shutil.which("git"):
+        return Finding("ok", "git", path)
+    return Finding("fail", "git", "It is not on the PATH. Install git: diffs and merges need it.")
+
+
+def _sandbox(database_usable: bool) -> Finding:
+    try:
+        backend = detect_backend()
+    except SandboxUnavailable as error:
+        return Finding("fail", "sandbox", f"{error} Mend that, or unset CYBERNETICS_SANDBOX.")
+    if backend is Backend.BUBBLEWRAP:
+        return Finding("ok", "sandbox", "bubblewrap")
+    why = problem_with(Backend.BUBBLEWRAP) or "CYBERNETICS_SANDBOX chose it."
+    if backend is Backend.NONE:
+        text = f"None, so every command needs the operator's approval. {why} {INSTALL_BUBBLEWRAP} Or use the container."
+        return Finding("warn", "sandbox", text)
+    if database_usable and (refusal := shell_refusal()):
+        return Finding("fail", "sandbox", f"{refusal} {why}")
+    return Finding(
+        "warn", "sandbox", f"Landlock, which is weaker and serves one organisation. {why} {INSTALL_BUBBLEWRAP}"
+    )
+
+
+def _models() -> Iterator[Finding]:
+    catalogues = {each.slug: Catalogue(each.pk, settings_of(each.pk)) for each in Organisation.objects.all()}
+    listed: dict[llm.Endpoint, list[str] | llm.ModelError] = {}
+    for slug, catalogue in (catalogues or {"server": Catalogue(0, Settings())}).items():
+        if problem := catalogue.problem():
+            yield Finding("fail", "models", f"{slug}: {problem}")
+            continue
+        for provider, model in sorted({catalogue.choice(agent) for agent in ("session", "task", "verify", "triage")}):
+            name, endpoint = f"{slug}: {provider}/{model}", catalogue.endpoints.get(provider)
+            if endpoint and endpoint not in listed:
+                try:
+                    listed[endpoint] = llm.list_models(endpoint)
+                except llm.ModelError as error:
+                    listed[endpoint] = error
+            if endpoint is None:
+                yield Finding("fail", "models", f"{name}: there is no such provider. Add it in Django admin.")
+            elif isinstance(names := listed[endpoint], llm.ModelError):
+                yield Finding("fail", "models", f"{name}: {names} Check the provider's URL and key.")
+            elif model not in names:
+                yield Finding("warn", "models", f"{name}: the provider answers, but does not list it. Check the name.")
+            else:
+                yield Finding("ok", "models", name)

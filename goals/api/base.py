@@ -1,0 +1,61 @@
+"""What all routes share: the token, the errors and paging."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
+from ninja import Router
+from ninja.security import HttpBearer
+from pydantic import BaseModel, ConfigDict, Field
+
+from cybernetics import limits
+from cybernetics.access import Actor
+from cybernetics.config import CamelModel
+
+Item = TypeVar("Item")
+Row = TypeVar("Row", bound=Model)
+
+Number = Annotated[int, Field(ge=0, lt=2**63)]
+Limit = Annotated[int, Field(ge=1, le=limits.PAGE_ITEMS)]
+
+
+class Request(HttpRequest):
+    auth: Actor
+
+
+class Token(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
+        return Actor.bearing(token)
+
+
+class Body(CamelModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Error(BaseModel):
+    detail: str
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+
+
+class CountedPage(Page[Item], Generic[Item]):
+    count: int
+
+
+def replies(success: Any) -> dict[Any, Any]:
+    return {200: success, frozenset({401, 403, 404, 409, 413, 422, 429}): Error}
+
+
+def window(rows: QuerySet[Row], after: int | None, before: int | None, limit: int) -> list[Row]:
+    """Oldest first: the next rows after an id, or else the latest ones."""
+    if before is not None:
+        rows = rows.filter(pk__lt=before)
+    if after is not None:
+        return list(rows.filter(pk__gt=after).order_by("pk")[:limit])
+    return list(rows.order_by("-pk")[:limit])[::-1]
+
+
+def new_router(tag: str) -> Router:
+    return Router(tags=[tag], by_alias=True)

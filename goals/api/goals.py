@@ -1,0 +1,109 @@
+from typing import Any
+
+from django.http import HttpResponse
+from django.utils.http import content_disposition_header
+
+from cybernetics.access import get_board
+from goals.actions import budgets, confirming, driving, undoing
+from goals.api.base import Body, CountedPage, Limit, Number, Request, new_router, replies
+from goals.inputs import Budget
+from goals.lookups import get_goal, get_round
+from goals.models import Status
+from goals.projections import downloads
+from goals.projections.goals import goal_detail, goal_json, listed
+from goals.projections.shapes import GoalDetail, GoalJson
+
+router = new_router("goals")
+
+A_FILE = {"responses": {200: {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}}}
+
+
+class Answer(Body):
+    text: str
+
+
+@router.get("/boards/{id}/goals", response=replies(CountedPage[GoalJson]))
+def list_goals(request: Request, id: str, status: Status | None = None, offset: Number = 0, limit: Limit = 100) -> Any:
+    goals = get_board(request.auth, id).goals.filter(**({"status": status} if status else {}))
+    count = goals.count()
+    return {"items": [goal_json(goal) for goal in listed(goals)[min(offset, count) :][:limit]], "count": count}
+
+
+@router.get("/goals/{goalId}", response=replies(GoalDetail))
+def read_goal(request: Request, goalId: str) -> GoalDetail:
+    return goal_detail(get_goal(request.auth, goalId).pk)
+
+
+@router.post("/goals/{goalId}/confirm", response=replies(GoalDetail))
+def confirm_goal(request: Request, goalId: str) -> GoalDetail:
+    """People only. An isolated goal is merged; on a conflict the reply is 409, and nothing changes."""
+    warnings = confirming.confirm(get_goal(request.auth, goalId), actor=request.auth)
+    return {**goal_detail(goalId), "warnings": warnings}
+
+
+@router.post("/goals/{goalId}/answer", response=replies(GoalDetail))
+def answer_goal(request: Request, goalId: str, body: Answer) -> GoalDetail:
+    """People only. Answers a pause, or sends a met goal back."""
+    driving.answer(get_goal(request.auth, goalId), body.text, actor=request.auth)
+    return goal_detail(goalId)
+
+
+@router.post("/goals/{goalId}/budget", response=replies(GoalDetail))
+def set_budget(request: Request, goalId: str, body: Budget) -> GoalDetail:
+    """People only. A round that the budget suspended goes on from its last step."""
+    budgets.set_budget(get_goal(request.auth, goalId), body, actor=request.auth)
+    return goal_detail(goalId)
+
+
+@router.post("/goals/{goalId}/recheck", response=replies(GoalDetail))
+def recheck_goal(request: Request, goalId: str) -> GoalDetail:
+    """People only. Runs the checks and the verifier again on a met goal's files as they are now."""
+    confirming.recheck(get_goal(request.auth, goalId), actor=request.auth)
+    return goal_detail(goalId)
+
+
+@router.post("/goals/{goalId}/resolve", response=replies(GoalDetail))
+def resolve_conflict(request: Request, goalId: str) -> GoalDetail:
+    """People only. Starts a round that reconciles a met, isolated goal with the workspace."""
+    confirming.resolve_conflict(get_goal(request.auth, goalId), actor=request.auth)
+    return goal_detail(goalId)
+
+
+@router.post("/goals/{goalId}/discard", response=replies(GoalDetail))
+def discard_copy(request: Request, goalId: str) -> GoalDetail:
+    """People only. Deletes the unmerged copy of a cancelled, isolated goal."""
+    confirming.discard_copy(get_goal(request.auth, goalId), actor=request.auth)
+    return goal_detail(goalId)
+
+
+@router.post("/goals/{goalId}/rounds/{round}/undo", response=replies(GoalDetail))
+def undo_round(request: Request, goalId: str, round: Number) -> GoalDetail:
+    """People only. On a conflict with later edits the reply is 409, and nothing changes."""
+    undoing.undo(get_round(get_goal(request.auth, goalId), round), actor=request.auth)
+    return goal_detail(goalId)
+
+
+@router.post("/goals/{goalId}/rounds/{round}/deferred/{index}", response=replies(GoalDetail))
+def start_deferred(request: Request, goalId: str, round: Number, index: Number) -> GoalDetail:
+    """People only. Starts a new goal from a deferred item, and gives that goal."""
+    source = get_round(get_goal(request.auth, goalId), round)
+    return goal_detail(driving.start_deferred(source, index, actor=request.auth).goal_id)
+
+
+@router.get("/goals/{goalId}/patch", response=replies(None), openapi_extra=A_FILE)
+def download_patch(request: Request, goalId: str, round: Number | None = None) -> HttpResponse:
+    """The goal's changes, or one round's, for `git apply`."""
+    goal = get_goal(request.auth, goalId)
+    patch = downloads.patch_chunks(goal, None if round is None else get_round(goal, round))
+    return _attachment(f"{goal.pk}.patch", b"".join(patch))
+
+
+@router.get("/goals/{goalId}/rounds/{round}/artifacts/{index}", response=replies(None), openapi_extra=A_FILE)
+def download_artifact(request: Request, goalId: str, round: Number, index: Number) -> HttpResponse:
+    """`index` counts the round's `artifacts` from 0."""
+    return _attachment(*downloads.artifact_bytes(get_round(get_goal(request.auth, goalId), round), index))
+
+
+def _attachment(name: str, content: bytes) -> HttpResponse:
+    disposition = content_disposition_header(True, " ".join(name.split())) or "attachment"
+    return HttpResponse(content, "application/octet-stream", headers={"Content-Disposition": disposition})

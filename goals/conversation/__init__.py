@@ -1,0 +1,1 @@
+"""The session agent: its turns, and the two tools that only it has."""

@@ -1,0 +1,84 @@
+"""One turn of a board's session agent, on a worker."""
+
+import logging
+
+from django.db import InterfaceError, OperationalError
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from cybernetics import llm
+from cybernetics.access import CONTROLLER
+from cybernetics.audit import locked, record
+from cybernetics.errors import Interrupted
+from cybernetics.jobs.leases import Lease, LeaseLost, draining
+from goals.actions.messages import add_message, queue_turn
+from goals.agents.base import AgentFailed, OutOfBudget
+from goals.agents.loop import run_agent
+from goals.agents.work import Work
+from goals.conversation.agent import SessionAgent
+from goals.models import AgentRun, Conversation, Message
+from goals.models.conversation import FOR_THE_AGENT
+
+logger = logging.getLogger(__name__)
+
+
+def take_turn(board_id: str) -> None:
+    lease = _claim(board_id)
+    if lease is None:
+        return
+    with lease:
+        try:
+            _converse(lease)
+        except LeaseLost:
+            logger.warning("The conversation of %s went to another worker", board_id)
+
+
+def _claim(board_id: str) -> Lease[Conversation] | None:
+    queued = Conversation.objects.filter(board_id=board_id, state=Conversation.State.QUEUED)
+    found = queued.select_related("board__organisation").first()
+    if found is None or draining.is_set():
+        return None
+    with locked(found.board):
+        conversation = queued.first()
+        if conversation is None:
+            return None
+        lease = Lease(conversation, found.board)
+        lease.set(state=Conversation.State.RUNNING)
+        return lease
+
+
+def _converse(lease: Lease[Conversation]) -> None:
+    board, agent, cause = lease.board, SessionAgent(Work(lease)), ""
+    # After a crash at the very end of a turn there is nothing left to do.
+    has_work = board.messages.filter(FOR_THE_AGENT).exists() or _open_runs(lease).exists()
+    try:
+        if has_work:
+            run_agent(agent)
+    except Interrupted:
+        with lease.writing():
+            queue_turn(board)
+        return
+    except (InterfaceError, OperationalError):
+        raise  # the database is away: the lease runs out, and the turn goes on from its last step
+    except (llm.ModelError, AgentFailed, OutOfBudget) as error:
+        cause = str(error)
+    except Exception as error:
+        logger.exception("A turn on %s failed", board.pk)
+        cause = f"An internal error: {type(error).__name__}: {error}"
+    with lease.writing():
+        if cause:
+            run = _open_runs(lease).first()
+            _open_runs(lease).update(state=AgentRun.State.FAILED, activity="", finished_at=Now())
+            if run is None:
+                # Its messages were never taken, and would fail every later turn in the same way.
+                board.messages.filter(FOR_THE_AGENT).update(waiting=False)
+            add_message(board, Message.Kind.ERROR, agent.work.masker.clean(cause), actor=CONTROLLER, run=run)
+        record(board, "conversation.turn_ended", {"failed": bool(cause)}, actor=CONTROLLER)
+        if board.messages.filter(FOR_THE_AGENT).exists():
+            queue_turn(board)
+        else:
+            lease.set(state=Conversation.State.IDLE, lease_until=None)
+
+
+def _open_runs(lease: Lease[Conversation]) -> QuerySet[AgentRun]:
+    return lease.board.runs.filter(agent=AgentRun.Agent.SESSION, state=AgentRun.State.OPEN)

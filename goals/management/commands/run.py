@@ -1,0 +1,62 @@
+import json
+import logging
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+
+from cybernetics import folders, limits
+from cybernetics.access import TERMINAL
+from cybernetics.actions.boards import create_board
+from cybernetics.actions.organisations import local_organisation
+from cybernetics.audit import locked
+from cybernetics.management.base import ProductCommand
+from goals.actions.driving import create_goal, title_from
+from goals.inputs import GoalInput
+from goals.models import Round, Status
+from goals.projections.goals import goal_detail
+from goals.terminal.display import Display
+from goals.terminal.session import run_goal
+
+
+class Command(ProductCommand):
+    help = "Run one goal on a folder, here in the terminal. Exit 0 met, 1 not met, 2 wrong call."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("objective", help="what must be true in the end")
+        parser.add_argument("--workspace", type=Path, default=Path(), metavar="DIR", help="default: this folder")
+        parser.add_argument("--check", action="append", default=[], metavar="CMD", help="a command that must exit 0")
+        parser.add_argument("--protect", action="append", default=[], metavar="GLOB", help="paths that must not change")
+        parser.add_argument("--quick", action="store_true", help="one read-only round, not verified")
+        parser.add_argument("--json", action="store_true", help="print only the goal, as the API gives it")
+
+    def handle(self, **options: Any) -> None:
+        objective = limits.required("objective", options["objective"], limits.TEXT)
+        folder = folders.existing_folder(options["workspace"].absolute())
+        given = GoalInput(
+            title=title_from(objective),
+            objective=objective,
+            checks=options["check"],
+            protect=options["protect"],
+            depth="quick" if options["quick"] else "full",
+            # The person expects the change in this folder, and cannot confirm a merge from here.
+            isolated=False,
+        )
+        logging.getLogger("relay").setLevel(logging.WARNING)
+        display = Display(quiet=options["json"])
+        goal = run_goal(lambda: _start(folder, given), display)
+        display.show_outcome(goal)
+        if options["json"]:
+            self.stdout.write(json.dumps(goal_detail(goal.pk), cls=DjangoJSONEncoder, indent=2))
+        if goal.status != Status.MET:
+            sys.exit(1)
+
+
+def _start(folder: Path, given: GoalInput) -> Round:
+    organisation = local_organisation()
+    with locked(organisation):
+        board = organisation.boards.filter(attached_folder=str(folder), archived_at=None).first()
+        board = board or create_board(organisation, title_from(folder.name or "/"), actor=TERMINAL, workspace=folder)
+    return create_goal(board, given, actor=TERMINAL, in_terminal=True)

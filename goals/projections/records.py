@@ -1,0 +1,147 @@
+"""The JSON of boards, messages, approvals, proposals and events."""
+
+from datetime import datetime
+
+from typing_extensions import TypedDict
+
+from cybernetics.models import Board, Event
+from gate.sandbox import Access
+from goals.models import Message, Proposal
+from goals.projections.shapes import Json
+from relay.models import Approval
+
+
+class BoardJson(TypedDict):
+    id: str
+    organisation: str
+    title: str
+    workspace: str
+    managed: bool
+    controlOverride: bool | None
+    standingChecks: list[str]
+    isolateGoals: bool
+    scripted: bool
+    archived: bool
+    createdAt: datetime
+
+
+class MessageJson(TypedDict):
+    id: int
+    kind: str
+    author: str | None
+    text: str
+    options: list[str]
+    attachments: list[str]
+    goalId: str | None
+    at: datetime
+
+
+class ApprovalJson(TypedDict):
+    id: int
+    goalId: str
+    agent: str
+    tool: str
+    args: Json
+    reason: str
+    access: str
+    path: str
+    outcome: str | None
+    decidedBy: str | None
+    revoked: bool
+    at: datetime
+    expiresAt: datetime
+
+
+class ProposalJson(TypedDict):
+    id: int
+    goalId: str
+    reason: str
+    cause: str
+    changes: Json
+    proposedBy: str
+    state: str
+    decidedBy: str | None
+    at: datetime
+
+
+class EventJson(TypedDict):
+    seq: int
+    at: datetime
+    type: str
+    actor: dict[str, str]
+    goalId: str | None
+    data: Json
+    hash: str
+
+
+def board_json(board: Board) -> BoardJson:
+    return {
+        "id": board.pk,
+        "organisation": board.organisation.slug,
+        "title": board.title,
+        "workspace": str(board.workspace),
+        "managed": board.is_managed,
+        "controlOverride": board.control_override,
+        "standingChecks": board.standing_checks,
+        "isolateGoals": board.isolate_goals,
+        "scripted": board.is_demo,
+        "archived": board.archived_at is not None,
+        "createdAt": board.created_at,
+    }
+
+
+def message_json(message: Message) -> MessageJson:
+    return {
+        "id": message.pk,
+        "kind": message.kind,
+        "author": message.author.username if message.author else None,
+        "text": message.text,
+        "options": message.options,
+        "attachments": message.attachments,
+        "goalId": message.goal_id,
+        "at": message.created_at,
+    }
+
+
+def approval_json(approval: Approval) -> ApprovalJson:
+    return {
+        "id": approval.pk,
+        "goalId": approval.goal_id,
+        "agent": approval.agent,
+        "tool": approval.tool,
+        "args": approval.args,
+        "reason": approval.reason,
+        "access": Access.from_json(approval.access).describe(),
+        "path": approval.path,
+        "outcome": approval.outcome or None,
+        "decidedBy": approval.decided_by or None,
+        "revoked": approval.revoked_at is not None,
+        "at": approval.created_at,
+        "expiresAt": approval.expires_at,
+    }
+
+
+def proposal_json(proposal: Proposal) -> ProposalJson:
+    return {
+        "id": proposal.pk,
+        "goalId": proposal.goal_id,
+        "reason": proposal.arguments["reason"],
+        "cause": proposal.cause,
+        "changes": proposal.changes,
+        "proposedBy": proposal.proposed_by,
+        "state": proposal.state,
+        "decidedBy": proposal.decided_by or None,
+        "at": proposal.created_at,
+    }
+
+
+def event_json(event: Event) -> EventJson:
+    return {
+        "seq": event.seq,
+        "at": event.at,
+        "type": event.type,
+        "actor": event.actor,
+        "goalId": event.goal_id or None,
+        "data": event.data,
+        "hash": event.hash,
+    }

@@ -1,0 +1,59 @@
+"""Who gets to run a queued round. A second delivery of the same message finds nothing to claim."""
+
+from contextlib import ExitStack
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from cybernetics.access import CONTROLLER
+from cybernetics.audit import locked, record
+from cybernetics.config import settings_of
+from cybernetics.jobs.leases import Lease, draining
+from cybernetics.jobs.queue import enqueue
+from goals.actions.scheduling import ROUND_TASK
+from goals.actions.state import move
+from goals.models import Round, Status
+
+
+def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
+    queued = Round.objects.filter(pk=round_id, state=Round.State.QUEUED, in_terminal=in_terminal)
+    found = queued.select_related("board__organisation").first()
+    if found is None or draining.is_set():
+        return None
+    cap = settings_of(found.board.organisation_id).max_concurrent_rounds
+    with ExitStack() as locks:
+        if cap:
+            locks.enter_context(locked(found.board.organisation))
+        locks.enter_context(locked(found.board))
+        round = queued.select_related("goal__lineage", "board__organisation").first()
+        if round is None:
+            return None
+        if cap and not round.stop_requested and round.pk not in _next_in_line(round.board.organisation_id, cap):
+            queued.update(waits_for=f"one of the organisation's {cap} places for rounds (maxConcurrentRounds)")
+            return None
+        return _start(round)
+
+
+def offer_freed_place(organisation_id: int) -> None:
+    if cap := settings_of(organisation_id).max_concurrent_rounds:
+        for round_id in _next_in_line(organisation_id, cap):
+            enqueue(ROUND_TASK, round_id)
+
+
+def _next_in_line(organisation_id: int, cap: int) -> list[int]:
+    rounds: QuerySet[Round] = Round.objects.filter(board__organisation_id=organisation_id)
+    free = max(0, cap - rounds.filter(state=Round.State.RUNNING).count())
+    return list(rounds.filter(state=Round.State.QUEUED).values_list("pk", flat=True)[:free])
+
+
+def _start(round: Round) -> Lease[Round]:
+    lease, goal = Lease(round, round.board), round.goal
+    goal.board = round.board
+    first_time = round.started_at is None
+    lease.set(state=Round.State.RUNNING, waits_for="", started_at=round.started_at or timezone.now())
+    if goal.status == Status.PENDING:
+        move(goal, Status.RUNNING, "round.started", actor=CONTROLLER, round=round.number)
+    else:
+        event = "round.started" if first_time else "round.continued"
+        record(round.board, event, {"round": round.number}, actor=CONTROLLER, goal_id=goal.pk)
+    return lease

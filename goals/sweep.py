@@ -1,0 +1,74 @@
+"""Mends what a dead worker or a lost message left behind. Any number of workers may do this at once."""
+
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from cybernetics.access import CONTROLLER
+from cybernetics.audit import locked, record
+from cybernetics.jobs.leases import expired
+from cybernetics.jobs.queue import enqueue
+from goals.actions import changes
+from goals.actions.messages import TURN_TASK, queue_turn
+from goals.actions.scheduling import ROUND_TASK, queue
+from goals.models import Conversation, Round
+from goals.terminal.liveness import cancel_orphans
+from relay.models import Approval
+
+DELIVERY_SECONDS = 5
+
+
+def sweep() -> None:
+    cancel_orphans(Round.objects.all())
+    _take_back_rounds(Round.objects.filter(expired(), state=Round.State.RUNNING))
+    _take_back_turns()
+    _wake_decided_rounds()
+    _send_again()
+    changes.finish_abandoned()
+
+
+def wake_round(approval: Approval, **_signal: object) -> None:
+    """Under the lock, in the transaction that decided the approval."""
+    if round := Round.objects.filter(pk=approval.round_id, state=Round.State.WAITING, stop_requested=False).first():
+        queue(round)
+
+
+def _take_back_rounds(abandoned: QuerySet[Round]) -> None:
+    for found in abandoned.select_related("board"):
+        with locked(found.board):
+            if round := abandoned.filter(pk=found.pk).select_for_update(no_key=True).first():
+                takeovers = round.progress.get("takeovers", 0) + 1
+                Round.objects.filter(pk=round.pk).update(progress=round.progress | {"takeovers": takeovers})
+                data = {"round": round.number}
+                record(found.board, "round.lease_expired", data, actor=CONTROLLER, goal_id=round.goal_id)
+                queue(round)
+
+
+def _take_back_turns() -> None:
+    abandoned = Conversation.objects.filter(expired(), state=Conversation.State.RUNNING)
+    for found in abandoned.select_related("board"):
+        with locked(found.board):
+            if abandoned.filter(pk=found.pk).select_for_update(no_key=True).first():
+                queue_turn(found.board)
+
+
+def _wake_decided_rounds() -> None:
+    asking = Approval.objects.filter(outcome="").values("round_id")
+    decided = Round.objects.filter(state=Round.State.WAITING).exclude(pk__in=asking)
+    for found in decided.select_related("board"):
+        with locked(found.board):
+            if round := decided.filter(pk=found.pk).first():
+                queue(round)
+
+
+def _send_again() -> None:
+    now = timezone.now()
+    overdue = {"state": "queued", "queued_at__lt": now - timedelta(seconds=DELIVERY_SECONDS)}
+    for task, rows in (
+        (ROUND_TASK, Round.objects.filter(**overdue, in_terminal=False)),
+        (TURN_TASK, Conversation.objects.filter(**overdue)),
+    ):
+        for key in list(rows.values_list("pk", flat=True)):
+            if rows.filter(pk=key).update(queued_at=now):
+                enqueue(task, key)

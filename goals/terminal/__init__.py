@@ -1,0 +1,1 @@
+"""Running one goal in a terminal, with no server."""

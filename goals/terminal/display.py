@@ -1,0 +1,139 @@
+"""A goal's progress as lines in a terminal, printed as the database comes to hold it."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from cybernetics import llm
+from gate.sandbox import Access
+from goals.models import Goal, Round, Status, Step
+from goals.projections.goals import goal_detail
+from relay.models import Approval
+
+# Text from models and commands must not be able to move the cursor, or redraw a request for approval.
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+OUTPUT_LINES = 6
+
+Line = tuple[str, str]
+"""Text, and its style."""
+
+
+class Display:
+    def __init__(self, *, quiet: bool = False) -> None:
+        self.console = Console(quiet=quiet, highlight=False, soft_wrap=True)
+        self.asking_console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self.shown: set[tuple[Any, ...]] = set()
+        self.last_step = 0
+
+    def say(self, text: str, style: str = "", console: Console | None = None) -> None:
+        (console or self.console).print(Text(CONTROL_CHARACTERS.sub("�", text), style=style))
+
+    def catch_up(self, goal_id: str) -> None:
+        rounds = Round.objects.filter(goal_id=goal_id).select_related("goal", "board").defer("patch", "goal_diff")
+        for round in rounds.exclude(number__in=[key[0] for key in self.shown if key[1] == "decision"]):
+            for part, lines in self._parts(round):
+                if (round.number, part) not in self.shown:
+                    self.shown.add((round.number, part))
+                    for text, style in lines:
+                        self.say(text, style)
+
+    def show_request(self, approval: Approval) -> None:
+        wanted = Access.from_json(approval.access).describe()
+        self.say(f"  The {approval.agent} asks to {wanted}: {approval.reason}", "yellow", self.asking_console)
+        self.say(f"    {approval.tool} {json.dumps(approval.args, ensure_ascii=False)}", "", self.asking_console)
+
+    def show_outcome(self, goal: Goal) -> None:
+        detail = goal_detail(goal.pk)
+        met, usage = goal.status == Status.MET, detail["usage"]
+        reason = f" ({goal.pause_reason})" if goal.status == Status.PAUSED else ""
+        rounds = "1 round" if goal.round_number == 1 else f"{goal.round_number} rounds"
+        self.say(f"\n{goal.pk} is {goal.status}{reason} after {rounds}.", "bold green" if met else "bold red")
+        for role, spent in [*usage["roles"].items(), ("in all", usage)]:
+            cost = "price not known" if spent["usd"] is None else f"${spent['usd']:.4f}"
+            self.say(f"  {role:<7} {spent['tokens']:>9,} tokens, {cost}", "dim")
+        for item in detail["deferred"]:
+            self.say(f"  Deferred: {item['step']}")
+
+    def _parts(self, round: Round) -> Iterator[tuple[Any, list[Line]]]:
+        """All that there is to show of a round so far, in order, each part under a key."""
+        if round.state == Round.State.BLOCKED:
+            yield round.waits_for, [(f"Waiting for {round.waits_for}.", "yellow")]
+        if round.number == 1 and (baseline := round.goal.baseline):
+            lines = [line for check in baseline for line in _check(check, with_output=False)]
+            if all(check["pass"] for check in baseline):
+                lines.append(("  These already pass, so they prove nothing about this goal.", "yellow"))
+            yield "baseline", [("Before any work", "bold"), *lines]
+        if round.stage == Round.Stage.PREPARE and not round.decision:
+            return
+        scripted = " (scripted model)" if round.board.is_demo else ""
+        yield "heading", [(f"\nRound {round.number}{scripted}", "bold")]
+        steps = Step.objects.filter(run__round=round, kind=Step.Kind.REPLY, pk__gt=self.last_step).select_related("run")
+        replies = list(steps)
+        yield from self._calls(replies, "task")
+        if round.report:
+            yield "report", list(_report(round))
+        for check in round.checks:
+            yield ("check", check["command"]), list(_check(check, with_output=True))
+        if round.report:
+            yield from self._calls(replies, "verify")
+        if round.verdict:
+            yield "verdict", list(_verdict(round.verdict))
+        if round.decision:
+            outcome = round.decision.get("reason", "continue")
+            lines = [(f"  ! {warning}", "yellow") for warning in round.warnings]
+            yield "decision", [*lines, (f"  Decision: {outcome}. {round.decision['note']}", "bold")]
+
+    def _calls(self, replies: list[Step], agent: str) -> Iterator[tuple[Any, list[Line]]]:
+        for step in replies:
+            if step.run.agent == agent:
+                self.last_step = max(self.last_step, step.pk)
+                calls = (call for call in llm.Reply.model_validate(step.data).calls if "submit_" not in call.name)
+                yield step.pk, [(f"  {agent}: {call.name} {_one_line(call.arguments)}", "dim") for call in calls]
+
+
+def _report(round: Round) -> Iterator[Line]:
+    assert round.report
+    yield f"  Report ({'done' if round.report['done'] else 'not done'}): {round.report['summary']}", ""
+    for change in (round.diff or {}).get("files", [])[:20]:
+        yield f"    {change['status']} {change['path']} (+{change['added']} -{change['removed']})", "cyan"
+    for index, artifact in enumerate(round.artifacts):
+        if artifact["exists"] is False:
+            yield f"    It names {artifact['path']}, which does not exist.", "red"
+        elif artifact["place"] == "scratch" and artifact["file"]:
+            yield f"    {artifact['path']} is kept as {round.data_folder / 'artifacts' / str(index)}", "cyan"
+    if ignored := (round.diff or {}).get("ignored"):
+        yield f"    Ignored paths changed too: {', '.join(ignored[:10])}", "yellow"
+    if round.restored:
+        yield f"    Protected, and put back: {', '.join(round.restored[:20])}", "red"
+
+
+def _check(check: dict[str, Any], *, with_output: bool) -> Iterator[Line]:
+    if check["pass"]:
+        yield f"  ✓ {check['command']}", "green"
+        return
+    outcome = "could not start" if check["startError"] else "timed out" if check["timedOut"] else "failed"
+    yield f"  ✗ {check['command']} ({outcome})", "red"
+    for line in check["output"].strip().splitlines()[-OUTPUT_LINES:] if with_output else []:
+        yield f"      {line[:200]}", "dim"
+
+
+def _verdict(verdict: dict[str, Any]) -> Iterator[Line]:
+    if skipped := verdict.get("skipped"):
+        yield f"  Verifier skipped. {skipped}", "yellow"
+    elif verdict.get("quick"):
+        yield "  A quick round is not verified.", "yellow"
+    elif verdict["verifierMet"] and not verdict["met"]:
+        yield "  The verifier said met, but the measurements say otherwise.", "red"
+    else:
+        yield f"  Verifier: {'met' if verdict['met'] else 'not met'}", "green" if verdict["met"] else "red"
+    for gap in verdict["gaps"]:
+        yield f"    Gap: {_one_line(gap.partition(' Its output ends:')[0], 300)}", ""
+
+
+def _one_line(text: str, length: int = 100) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"

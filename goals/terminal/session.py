@@ -1,0 +1,84 @@
+"""Works on a goal's rounds in this process, shows them, and asks the terminal for approvals."""
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from django.db import connection, transaction
+from rich.prompt import Prompt
+
+from cybernetics.access import TERMINAL
+from cybernetics.audit import live
+from cybernetics.errors import Conflict
+from goals.actions.stopping import cancel
+from goals.models import Goal, Round
+from goals.rounds.runner import work_on_round
+from goals.terminal import liveness
+from goals.terminal.display import Display
+from relay import approvals
+from relay.models import Approval
+
+REFRESH_SECONDS = 0.1
+
+
+def run_goal(start: Callable[[], Round], display: Display) -> Goal:
+    """Returns when the goal pauses. Ctrl-C cancels it."""
+    with transaction.atomic():
+        first = start()
+        lock = liveness.attend(first)
+    goal = first.goal
+    worker = threading.Thread(target=_work, args=[goal], name="rounds", daemon=True)
+    with lock:
+        worker.start()
+        try:
+            _follow(goal, worker, display)
+        except KeyboardInterrupt:
+            display.say("Cancelling…")
+            with suppress(Conflict):
+                cancel(Goal.objects.get(pk=goal.pk), actor=TERMINAL)
+            _follow(goal, worker, display)
+    return Goal.objects.get(pk=goal.pk)
+
+
+def _work(goal: Goal) -> None:
+    own = goal.rounds.filter(state__in=Round.ACTIVE, in_terminal=True)
+    # A killed run's round holds the turn until someone has put its protected paths back.
+    orphans = goal.board.rounds.filter(state=Round.State.QUEUED, stop_requested=True, in_terminal=False)
+    try:
+        while round := own.first():
+            if round.state == Round.State.BLOCKED:
+                liveness.cancel_orphans(goal.board.rounds.all())
+                for orphan in list(orphans.all()):
+                    work_on_round(orphan.pk)
+            work_on_round(round.pk, in_terminal=True)
+            live.wait_until(lambda: not own.filter(pk=round.pk, state=round.state).exists(), 0.5)
+    finally:
+        connection.close()
+
+
+def _follow(goal: Goal, worker: threading.Thread, display: Display) -> None:
+    while worker.is_alive():
+        worker.join(REFRESH_SECONDS)
+        asking = Approval.objects.filter(goal_id=goal.pk, outcome="").first()
+        display.catch_up(goal.pk)
+        if asking:
+            _ask(asking, display)
+    display.catch_up(goal.pk)
+
+
+def _ask(approval: Approval, display: Display) -> None:
+    display.show_request(approval)
+    try:
+        if not sys.stdin.isatty():
+            raise EOFError
+        question = "Allow it? y: once, g: for the whole goal, n: reject"
+        choice = Prompt.ask(question, choices=["y", "g", "n"], default="n", console=display.asking_console)
+    except EOFError:
+        approvals.give_up(approval, "No person is at this terminal.")
+        return
+    try:
+        approvals.answer(approval, actor=TERMINAL, allow=choice != "n", for_goal=choice == "g")
+    except Conflict as ended:
+        display.say(str(ended))
+        approvals.sweep()
