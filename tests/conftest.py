@@ -1,0 +1,97 @@
+import os
+
+import pytest
+from django.apps import apps
+from django.core.cache import cache
+from django.db import connection, transaction
+from django.test.utils import setup_databases, teardown_databases
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from cybernetics import frozen
+from cybernetics.actions.boards import create_board
+from cybernetics.jobs.queue import app
+from tests.support.installation import Installation
+from tests.support.scripts import ScriptedModel
+from tests.support.team import make_team
+from tests.support.working import work_until_quiet
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+KEPT_BETWEEN_TESTS = ("django_content_type", "auth_permission")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _fail_if_skipped((yield))
+
+
+def _fail_if_skipped(report):
+    if report.skipped and os.environ.get("TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Nothing may be skipped here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def migrated(django_test_environment, django_db_blocker):
+    with django_db_blocker.unblock():
+        made = setup_databases(verbosity=0, interactive=False, serialized_aliases=[])
+        yield
+        teardown_databases(made, verbosity=0)
+
+
+def empty_database():
+    tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True) if model._meta.managed}
+    with transaction.atomic(), connection.cursor() as cursor:
+        frozen.drop_triggers()
+        for table in tables.difference(KEPT_BETWEEN_TESTS):
+            cursor.execute(f'DELETE FROM "{table}"')
+    frozen.install_triggers()
+    cache.clear()
+
+
+@pytest.fixture
+def database(migrated):
+    """Tests commit for real, since workers are other threads and most effects follow a commit."""
+    yield
+    empty_database()
+    app.control.purge()
+
+
+@pytest.fixture
+def team(database, tmp_path):
+    return make_team(tmp_path / "root")
+
+
+@pytest.fixture
+def board(team):
+    return create_board(team.organisation, "Board", actor=team.admin.actor)
+
+
+@pytest.fixture
+def model(settings, monkeypatch):
+    """The server's `openai` provider, and its session model."""
+    monkeypatch.setattr("cybernetics.llm.providers.retries.FIRST_DELAY_SECONDS", 0.01)
+    with ScriptedModel() as scripted:
+        settings.SERVER_PROVIDERS = {"openai": {"api_key": scripted.KEY, "base_url": scripted.url}}
+        settings.DEFAULT_MODEL = "openai/scripted"
+        yield scripted
+
+
+@pytest.fixture
+def work(database):
+    return work_until_quiet
+
+
+@pytest.fixture
+def installation(tmp_path):
+    with ScriptedModel() as model, Installation(tmp_path / "installation", model) as made:
+        yield made

@@ -1,0 +1,102 @@
+"""A real data directory with real `cybernetics` processes, on the set-up that the suite runs on."""
+
+import os
+import re
+import secrets
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx2
+import psycopg
+import redis
+
+COMMAND = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
+
+
+def eventually(look, seconds=60):
+    """What `look` gives, once that is true."""
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return found
+
+
+class Installation:
+    def __init__(self, folder, model):
+        self.folder, self.home, self.model = folder, folder / "home", model
+        self.url, self.processes = "", []
+        self.variables = {
+            "PATH": os.environ["PATH"],
+            "CYBERNETICS_HOME": str(self.home),
+            "CYBERNETICS_MODEL": "openai/scripted",
+            "OPENAI_BASE_URL": model.url,
+        }
+        self._server_url, self._database = os.environ.get("TEST_DATABASE_URL"), f"test_{secrets.token_hex(6)}"
+
+    def __enter__(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self._server_url:
+            self._administer(f"CREATE DATABASE {self._database}")
+            self.variables["DATABASE_URL"] = f"{self._server_url.rpartition('/')[0]}/{self._database}"
+            self.command("migrate")
+        if url := os.environ.get("TEST_REDIS_URL"):
+            process = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+            self.variables["REDIS_URL"] = f"{url}/{2 * process + 1}"
+            with redis.from_url(self.variables["REDIS_URL"]) as broker:
+                broker.flushdb()
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()
+        if self._server_url:
+            self._administer(f"DROP DATABASE {self._database} WITH (FORCE)")
+
+    def command(self, *arguments, check=True, cwd=None, input="", **variables):
+        command, variables = [*COMMAND, *map(str, arguments)], self.variables | variables
+        done = subprocess.run(command, env=variables, cwd=cwd, input=input, capture_output=True, text=True, timeout=180)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def start(self, *arguments, **variables):
+        """The process has `log`, the path of all that it prints."""
+        log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [*COMMAND, *map(str, arguments)],
+                env=self.variables | variables,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def serve(self, **variables):
+        """Starts `serve`, and a worker if it needs one. A second start keeps the port."""
+        process = self.start("serve", "--port", self.url.rpartition(":")[2] or 0, **variables)
+        if "REDIS_URL" in self.variables:
+            self.start("worker", **variables)
+        eventually(lambda: "is serving on" in process.log.read_text() or process.poll() is not None)
+        assert process.poll() is None, process.log.read_text()
+        self.url = re.search(r"is serving on (\S+)\. ", process.log.read_text())[1]
+        return process
+
+    def kill(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def token(self, name, role="member", kind="person", organisation="team"):
+        return self.command("adduser", name, "--org", organisation, "--role", role, "--token", kind).stdout.split()[-1]
+
+    def api(self, token):
+        headers = {"Authorization": f"Bearer {token}"}
+        return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False)
+
+    def _administer(self, statement):
+        with psycopg.connect(self._server_url, autocommit=True) as connection:
+            connection.execute(statement)

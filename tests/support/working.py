@@ -1,0 +1,17 @@
+"""The short way to run queued work."""
+
+from goals.conversation.turns import take_turn
+from goals.models import Conversation, Round
+from goals.rounds.runner import work_on_round
+
+
+def work_until_quiet():
+    """Does on this thread what the workers would."""
+    for _ in range(500):
+        if round := Round.objects.filter(state="queued", in_terminal=False).first():
+            work_on_round(round.pk)
+        elif conversation := Conversation.objects.filter(state="queued").first():
+            take_turn(conversation.pk)
+        else:
+            return
+    raise AssertionError("The work never ended.")
