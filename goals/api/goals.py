@@ -1,9 +1,9 @@
 from typing import Any
 
 from django.http import HttpResponse
-from django.utils.http import content_disposition_header
 
 from cybernetics.access import get_board
+from cybernetics.web.files import download
 from goals.actions import budgets, confirming, driving, undoing
 from goals.api.base import Body, CountedPage, Limit, Number, Request, new_router, replies
 from goals.inputs import Budget
@@ -95,15 +95,10 @@ def download_patch(request: Request, goalId: str, round: Number | None = None) -
     """The goal's changes, or one round's, for `git apply`."""
     goal = get_goal(request.auth, goalId)
     patch = downloads.patch_chunks(goal, None if round is None else get_round(goal, round))
-    return _attachment(f"{goal.pk}.patch", b"".join(patch))
+    return download(f"{goal.pk}.patch", b"".join(patch))
 
 
 @router.get("/goals/{goalId}/rounds/{round}/artifacts/{index}", response=replies(None), openapi_extra=A_FILE)
 def download_artifact(request: Request, goalId: str, round: Number, index: Number) -> HttpResponse:
     """`index` counts the round's `artifacts` from 0."""
-    return _attachment(*downloads.artifact_bytes(get_round(get_goal(request.auth, goalId), round), index))
-
-
-def _attachment(name: str, content: bytes) -> HttpResponse:
-    disposition = content_disposition_header(True, " ".join(name.split())) or "attachment"
-    return HttpResponse(content, "application/octet-stream", headers={"Content-Disposition": disposition})
+    return download(*downloads.artifact_bytes(get_round(get_goal(request.auth, goalId), round), index))
