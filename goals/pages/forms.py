@@ -32,8 +32,8 @@ class YesNo(forms.TypedChoiceField):
 
 
 class InputForm(forms.Form):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, label_suffix="", **options)
+    def __init__(self, data: Any = None, **options: Any) -> None:
+        super().__init__(data, label_suffix="", **options)
 
     def changes(self) -> dict[str, Any]:
         if not self.is_valid():

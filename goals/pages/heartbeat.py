@@ -66,7 +66,8 @@ class Heartbeat:
     async def _run(self) -> None:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._due.wait(), SECONDS)
+                async with asyncio.timeout(SECONDS):
+                    await self._due.wait()
             self._due.clear()
             watchers = list(self.watchers.values())
             try:

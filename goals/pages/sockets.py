@@ -43,9 +43,11 @@ class PageSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
 
     async def disconnect(self, code: int) -> None:
         watcher, self.watcher = self.watcher, None
-        heartbeat.remove(self.channel_name)
-        if watcher and watcher.is_present:
-            await database_sync_to_async(presence.left)(self.channel_name)
+        try:
+            if watcher and watcher.is_present:
+                await database_sync_to_async(presence.left)(self.channel_name)
+        finally:
+            heartbeat.remove(self.channel_name)
 
     async def receive(self, *_frames: object, **_named_frames: object) -> None:
         """Pages act through HTTP, where the CSRF check is."""
@@ -60,6 +62,8 @@ class PageSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
             await self.send_json(self._shortened(message) if message["type"] == "draft" else message)
 
     async def tell(self, beat: Beat) -> None:
+        if not self.watcher:
+            return
         if beat:
             await self.send_json(beat)
         else:

@@ -1,4 +1,4 @@
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 from django.views.i18n import set_language
 
 from goals.pages.views import board, confirming, files, goal, home, requests, runs
@@ -19,7 +19,7 @@ of_a_round = [
     path("undo/", goal.undo, name="undo"),
     path("deferred/<int:index>/", goal.start_deferred, name="start_deferred"),
 ]
-of_a_goal = [
+of_a_goal: list[URLPattern | URLResolver] = [
     path("", goal.goal_page, name="goal"),
     path("answer/", goal.answer, name="answer"),
     path("continue/", goal.carry_on, name="continue"),

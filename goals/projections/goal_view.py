@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from django.db.models import F, Sum
 
@@ -80,7 +81,7 @@ class GoalView:
     @cached_property
     def costs(self) -> list[Cost]:
         runs = AgentRun.objects.filter(round__goal=self.goal, round__number__gt=self._first_charted)
-        sums = runs.values(number=F("round__number")).annotate(unpriced=Sum("unpriced_requests"), **spending.SUMS)
+        sums: Any = runs.values(number=F("round__number")).annotate(unpriced=Sum("unpriced_requests"), **spending.SUMS)
         return [
             Cost(row["number"], int(row["tokens"]), None if row["unpriced"] else row["dollars"])
             for row in sums.order_by("number")

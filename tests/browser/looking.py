@@ -12,12 +12,11 @@ AXE = Path(os.environ.get("AXE_CORE_JS") or Path(__file__).parents[2] / ".venv/n
 MARKUP = """() => {
   const main = document.querySelector("main").cloneNode(true);
   main.querySelectorAll("[name=csrfmiddlewaretoken], #draft, #chains").forEach((node) => node.remove());
+  const attributes = (node) => [...node.attributes]
+    .filter(({ name, value }) => !["open", "data-toggled", "tabindex"].includes(name) && (value || name !== "class"))
+    .map(({ name, value }) => `${name}=${value}`);
   const describe = (node) => node instanceof Element
-    ? [
-        node.tagName + node.getAttributeNames().filter((name) => !["open", "data-toggled", "tabindex"].includes(name))
-          .sort().map((name) => node.getAttribute(name) || name !== "class" ? ` ${name}=${node.getAttribute(name)}` : "").join(""),
-        ...[...node.childNodes].flatMap(describe),
-      ]
+    ? [[node.tagName, ...attributes(node).sort()].join(" "), ...[...node.childNodes].flatMap(describe)]
     : [node.nodeValue.trim()].filter(Boolean);
   return [document.title, ...describe(main)];
 }"""

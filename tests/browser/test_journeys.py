@@ -4,19 +4,20 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.looking import assert_equals_a_fresh_load, button, connected
-from tests.pages.scene import report, steps, writes
 from tests.support.model_server import call, hang, say
+from tests.support.scripts import report, steps, writes
 
 pytestmark = pytest.mark.browser
 
 
 def test_the_demo_runs_live_through_to_confirm(site):
     page = site.open("member", "/")
+    waiting = int(page.locator("#waiting").text_content() or 0)
     button(page, "Run the demo").click()
     expect(page.locator("#goal-head")).to_contain_text("Scripted model")
     expect(page.locator("#round-1")).to_contain_text("The controller’s own measurement overrules it")
     expect(page.locator("#round-2 > summary .badge")).to_have_text("Met")
-    expect(page).to_have_title("(1) Split the bill without losing a cent · Cybernetics")
+    expect(page).to_have_title(f"({waiting + 1}) Split the bill without losing a cent · Cybernetics")
     assert_equals_a_fresh_load(page)
 
     page.locator("#round-2").get_by_text("Show the diff").click()
@@ -24,7 +25,7 @@ def test_the_demo_runs_live_through_to_confirm(site):
     button(page, "Confirm").click()
     expect(page.locator("#state")).to_contain_text("Confirmed by member")
     expect(page.locator("#round-2 .diff")).to_be_visible()
-    expect(page).to_have_title("Split the bill without losing a cent · Cybernetics")
+    expect(page.locator("#waiting")).to_have_text(str(waiting or ""))
 
 
 def test_one_member_asks_another_allows_and_a_reviewer_watches(site):

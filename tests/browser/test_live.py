@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.looking import assert_equals_a_fresh_load, button, connected
-from tests.pages.scene import writes
 from tests.support.model_server import say
+from tests.support.scripts import writes
 
 pytestmark = pytest.mark.browser
 

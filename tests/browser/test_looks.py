@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.looking import button, serious_findings
-from tests.pages.scene import report, steps
 from tests.support.model_server import call
+from tests.support.scripts import report, steps, verdict
 
 pytestmark = pytest.mark.browser
 LONG = "Unbroken" * 24
@@ -15,7 +15,7 @@ def addresses(site):
     """After giving each page something to show."""
     board, unmet = site.new_board(), [{"criterion": "It is short", "pass": False, "evidence": LONG}]
     site.model.task = steps(call("write", path="notes.txt", content=LONG), report(LONG, artifacts=["notes.txt", LONG]))
-    site.model.verify = steps(call("submit_verdict", met=False, criteria=unmet, gaps=[LONG]))
+    site.model.verify = steps(verdict(met=False, criteria=unmet, gaps=[LONG]))
     site.model.session = steps(call("ask_user_question", question="Which?", options=["This", "That"]))
     first = site.post(f"{board}tool", title="First", checks=["true", f"echo {LONG}; false"])["goalId"]
     site.model.task = steps(call("bash", command=f"echo {LONG}", network=True, reason="To fetch it"))
@@ -47,6 +47,9 @@ def test_no_page_has_a_serious_finding_or_overflows_a_phone(site):
             ):
                 findings.append((address, "overflows", width))
     assert findings == []
+
+    page.evaluate("document.querySelector('main').append(document.createElement('input'))")
+    assert [rule for _address, rule, _html in serious_findings(page)] == ["label"], "axe must be able to fail"
 
 
 def test_the_theme_and_the_language_are_kept(site):

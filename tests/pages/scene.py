@@ -9,19 +9,7 @@ from goals.actions.messages import post_message
 from goals.actions.revising import revise
 from goals.inputs import GoalInput
 from tests.support.model_server import call
-
-
-def steps(*answers):
-    """One answer for each step of an agent's run."""
-    return lambda request: answers[min(len(request.results), len(answers) - 1)]
-
-
-def report(summary="Done.", **more):
-    return call("submit_report", summary=summary, done=True, **more)
-
-
-def writes(path, content="done\n"):
-    return steps(call("write", path=path, content=content), report(artifacts=[path]))
+from tests.support.scripts import report, steps, triage, verdict
 
 
 def start(board, person, **given):
@@ -34,8 +22,8 @@ def build_scene(board, team, model, work, saying="Write the notes"):
     reported = report(saying, artifacts=["notes.html", saying], evidence=saying, nextStepThoughts=[saying])
     criteria = [{"criterion": saying, "pass": True, "evidence": saying}]
     model.task = steps(call("write", path="notes.html", content=saying), reported)
-    model.verify = steps(call("submit_verdict", met=True, criteria=criteria))
-    model.triage = steps(call("submit_triage", defer=[item], reject=[item]))
+    model.verify = steps(verdict(criteria=criteria))
+    model.triage = steps(triage(defer=[item], reject=[item]))
     goal = start(board, team.member, title=saying, brief=saying, checks=[f"cat notes.html # {saying}"])
     work()
 

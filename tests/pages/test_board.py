@@ -10,8 +10,8 @@ from cybernetics.models import Board
 from gate.sandbox import detect_backend
 from goals.actions import archiving
 from tests.pages.crowd import crowd
-from tests.pages.scene import steps
 from tests.support.model_server import fail, say
+from tests.support.scripts import steps
 
 
 def test_with_no_model_home_says_how_to_connect_one_and_the_demo_is_labelled(team, settings):

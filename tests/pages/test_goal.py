@@ -5,8 +5,9 @@ import re
 import pytest
 
 from goals.models import Goal
-from tests.pages.scene import report, start, steps, writes
+from tests.pages.scene import start
 from tests.support.model_server import call
+from tests.support.scripts import report, steps, writes
 
 IN_PLACE = {"HX-Request": "true"}
 

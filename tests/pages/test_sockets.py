@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import wraps
@@ -189,5 +190,7 @@ async def test_presence_lasts_while_the_board_is_open(board, team, monkeypatch):
 @on_a_loop
 async def test_an_idle_socket_holds_no_connection(board, team):
     async with watching(team.member, board) as socket:
-        await beat(socket)
+        heartbeat.heartbeat.hurry()
+        # Straight from the queue: while the communicator waits, it keeps Channels from closing connections.
+        await asyncio.wait_for(socket.output_queue.get(), WAIT)
         assert await run(lambda: connection.connection)() is None

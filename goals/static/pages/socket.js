@@ -63,7 +63,8 @@ export function connect(path, failures = 0) {
     socket.onclose = socket.onmessage = null;
     socket.close();
     setState(code === NO_ACCESS ? "refused" : "lost");
-    if (code === NO_ACCESS) return;
+    // One more try, since signing in again or changing the password replaces the session.
+    if (code === NO_ACCESS && failures > 0) return;
     const waitMs = Math.min(LONGEST_WAIT_MS, 500 * 2 ** failures) * (0.5 + Math.random() / 2);
     setTimeout(() => connect(path, failures + 1), waitMs);
   };
