@@ -11,19 +11,13 @@ from goals.exchange.exporting import export_board
 from goals.models import Goal
 from goals.projections.goals import goal_detail
 from goals.tool import ToolArguments, use_tool
-from tests.support.model_server import call
+from tests.support.scripts import report, steps, triage
 
 
 @pytest.fixture(autouse=True)
-def agreeable(model):
-    def respond(request):
-        if "submit_report" in request.tools:
-            return call("submit_report", summary="做完了。", done=True, nextStepThoughts=["Add a chart"])
-        if "submit_verdict" in request.tools:
-            return call("submit_verdict", met=True, criteria=[{"criterion": "It is there", "pass": True}])
-        return call("submit_triage", defer=[{"step": "Add a chart", "rationale": "Later."}])
-
-    model.respond = respond
+def with_a_lead(model):
+    model.task = steps(report("做完了。", nextStepThoughts=["Add a chart"]))
+    model.triage = steps(triage(defer=[{"step": "Add a chart", "rationale": "Later."}]))
 
 
 @pytest.fixture

@@ -5,28 +5,21 @@ from goals.actions.driving import create_goal
 from goals.actions.revising import revise
 from goals.inputs import GoalInput
 from relay import approvals
-from tests.support.model_server import call, fail
-
-
-def asks_for_the_network(request):
-    if "submit_verdict" in request.tools:
-        return call("submit_verdict", met=True)
-    if request.results:
-        return call("submit_report", summary="Done without it.", done=True)
-    return call("bash", command="true", network=True, reason="To install a package.")
+from tests.support.model_server import fail
+from tests.support.scripts import runs
 
 
 def test_a_goal_is_announced_from_its_approval_to_its_confirmation(
     team, board, webhook, model, work, deliver, receiver
 ):
-    model.respond = asks_for_the_network
+    model.task = runs("true", network=True, reason="To install a package.")
     goal = create_goal(board, GoalInput(title="Ship it", protect=["tests/**"]), actor=team.member.actor).goal
     work()
     approvals.answer(board.approvals.get(), allow=False, actor=team.member.actor)
     work()
     revise(goal, GoalInput(protect=[], reason="The tests are wrong."), actor=team.agent.actor)
     confirm(goal, actor=team.member.actor)
-    model.respond = lambda request: fail(401)
+    model.task = lambda request: fail(401)
     create_goal(board, GoalInput(title="Doomed"), actor=team.member.actor)
     work()
     deliver()
