@@ -85,6 +85,7 @@ def test_paging_misses_nothing_and_its_queries_do_not_grow(team, board):
             listed(team)
         return len(captured)
 
+    assert listed(team), "this first load also signs the reviewer in"
     few = queries()
     for number in range(110):
         note(board, f"kind.{number}")
