@@ -1,9 +1,7 @@
 import pytest
 from django.utils import timezone
 
-from cybernetics.access import TERMINAL
 from cybernetics.actions.boards import create_board
-from cybernetics.actions.organisations import set_roots
 from cybernetics.errors import Forbidden, NotFound
 from cybernetics.masking import Masker
 from cybernetics.models import Board, Event
@@ -17,11 +15,10 @@ SECRET = "secret-of-the-board"
 
 
 @pytest.fixture
-def root(team, tmp_path):
+def root(team):
     for name in ("data", "project"):
-        (tmp_path / "root" / name).mkdir(parents=True)
-    set_roots(team.organisation, [tmp_path / "root"], actor=TERMINAL)
-    return tmp_path / "root"
+        (team.root / name).mkdir()
+    return team.root
 
 
 @pytest.fixture
