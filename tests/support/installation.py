@@ -27,7 +27,7 @@ def eventually(look, seconds=60):
 class Installation:
     def __init__(self, folder, model):
         self.folder, self.home, self.model = folder, folder / "home", model
-        self.url, self.processes = "", []
+        self.program, self.url, self.processes = COMMAND, "", []
         self.variables = {
             "PATH": os.environ["PATH"],
             "CYBERNETICS_HOME": str(self.home),
@@ -55,7 +55,7 @@ class Installation:
             self._administer(f"DROP DATABASE {self._database} WITH (FORCE)")
 
     def command(self, *arguments, check=True, cwd=None, input="", **variables):
-        command, variables = [*COMMAND, *map(str, arguments)], self.variables | variables
+        command, variables = [*self.program, *map(str, arguments)], self.variables | variables
         done = subprocess.run(command, env=variables, cwd=cwd, input=input, capture_output=True, text=True, timeout=180)
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
@@ -65,7 +65,7 @@ class Installation:
         log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)],
+                [*self.program, *map(str, arguments)],
                 env=self.variables | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -1,0 +1,58 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+# The linters load Django's settings, which would otherwise make a real data directory.
+SCRATCH_HOME := CYBERNETICS_HOME=$(CURDIR)/.venv/scratch-home
+
+.PHONY: run demo test test-browser test-production test-package lint chaos bench constraints
+
+run: .venv/.installed
+	@exec $(BIN)/cybernetics serve $(ARGS)
+
+demo: .venv/.installed
+	@$(BIN)/cybernetics demo
+
+test: .venv/.installed-test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+test-browser: .venv/.installed-test
+	$(BIN)/pytest -m browser $(ARGS)
+
+# On PostgreSQL and Redis, without the tests that never touch either.
+test-production: .venv/.installed-test
+	$(BIN)/python -m tests.support.services $(BIN)/pytest --numprocesses auto --maxprocesses 4 \
+		--ignore tests/gate --ignore tests/llm $(ARGS)
+
+test-package: .venv/.installed-test
+	$(BIN)/python -m tests.package $(ARGS)
+
+lint: .venv/.installed-test .venv/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(SCRATCH_HOME) $(BIN)/mypy
+	$(BIN)/lint-imports
+	$(SCRATCH_HOME) $(BIN)/cybernetics makemigrations --check --dry-run
+
+chaos: .venv/.installed-test
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/.installed-test .venv/.installed-bench
+	$(BIN)/python -m tests.bench $(ARGS)
+
+constraints: .venv/.installed-test
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
+		--quiet --output-file constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed. Name it, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv. The first time takes a minute or two."
+	@$(INSTALL) .
+	@touch $@
+
+.venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing the $* tools into .venv."
+	@$(INSTALL) '.[$*]'
+	@touch $@ .venv/.installed
