@@ -3,13 +3,29 @@
 Run with `python -m tests.bench.pages`. Figures are medians, and the two boards are timed in turn in one database.
 """
 
+# ruff: noqa: E402
+
 import os
 import tempfile
 import time
-from importlib import import_module
 from statistics import median
 
 import django
+
+HOME = tempfile.TemporaryDirectory()
+os.environ.update(
+    CYBERNETICS_HOME=HOME.name, DJANGO_SETTINGS_MODULE="cybernetics.settings", DATABASE_URL="", REDIS_URL=""
+)
+django.setup()
+
+from django.core.management import call_command
+from django.test import Client
+
+from cybernetics.access import TERMINAL
+from cybernetics.actions.boards import create_board
+from cybernetics.actions.members import add_member
+from cybernetics.actions.organisations import create_organisation
+from tests.pages.crowd import crowd
 
 TARGET = 1.2
 REPEATS = 25
@@ -26,13 +42,12 @@ PAGES = {
 
 def crowded_board(goals):
     """In an organisation of its own. Returns a signed-in client, and the ids for the addresses."""
-    operator = import_module("cybernetics.access").TERMINAL
     slug = f"goals-{goals}"
-    organisation = import_module("cybernetics.actions.organisations").create_organisation(slug, actor=operator)
-    user = import_module("cybernetics.actions.members").add_member(organisation, slug, "member", actor=operator).user
-    board = import_module("cybernetics.actions.boards").create_board(organisation, slug, actor=operator)
-    last = import_module("tests.pages.crowd").crowd(board, user, goals)[-1]
-    client = import_module("django.test").Client(SERVER_NAME="localhost")
+    organisation = create_organisation(slug, actor=TERMINAL)
+    user = add_member(organisation, slug, "member", actor=TERMINAL).user
+    board = create_board(organisation, slug, actor=TERMINAL)
+    last = crowd(board, user, goals)[-1]
+    client = Client(SERVER_NAME="localhost")
     client.force_login(user)
     return client, {"board": board.pk, "goal": last.pk}
 
@@ -53,11 +68,6 @@ def measure():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as home:
-        # Modules with models can be imported only once Django knows this data directory.
-        os.environ.update(
-            CYBERNETICS_HOME=home, DJANGO_SETTINGS_MODULE="cybernetics.settings", DATABASE_URL="", REDIS_URL=""
-        )
-        django.setup()
-        import_module("django.core.management").call_command("migrate", verbosity=0)
+    with HOME:
+        call_command("migrate", verbosity=0)
         measure()
