@@ -11,6 +11,8 @@ from goals import tool
 from goals.models import Goal
 from tests.mcp.assistant import Assistant, typescript_call
 from tests.mcp.servers import Served
+from tests.support.installation import eventually
+from tests.support.scripts import report
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 
@@ -143,3 +145,22 @@ def test_waiting_calls_do_not_block_each_other(assistant, team, monkeypatch):
             return await results
 
     assert ["result" in result.structured_content for result in asyncio.run(main())] == [True] * callers
+
+
+def test_assistants_follow_a_real_round_on_a_real_server(installation):
+    installation.command("addorg", "team")
+    token = installation.token("member", kind="agent")
+    installation.serve()
+    with installation.api(installation.token("admin", role="admin")) as api:
+        board = api.post("/boards", json={"title": "Board"}).json()["id"]
+    assistant = Assistant(f"{installation.url}/mcp", token, board)
+
+    def task(request):
+        eventually(lambda: any("Working" in message for _seconds, message in assistant.progress))
+        return report()
+
+    installation.model.task = task
+    reply = assistant.reply(title="Tidy", checks=["true"])
+    assert (reply["decision"]["reason"], reply["result"]["verdict"]["met"]) == ("met", True)
+    collected = typescript_call(assistant, action="collect", goalId=reply["goalId"])
+    assert collected["result"]["structuredContent"] == reply
