@@ -1,22 +1,16 @@
-"""Mends what a dead worker or a lost message left behind. Any number of workers may do this at once."""
-
-from datetime import timedelta
+"""Mends what a dead worker left behind. Any number of workers may do this at once."""
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import locked, record
 from cybernetics.jobs.leases import expired
-from cybernetics.jobs.queue import enqueue
 from goals.actions import changes
-from goals.actions.messages import TURN_TASK, queue_turn
-from goals.actions.scheduling import ROUND_TASK, queue
+from goals.actions.messages import queue_turn
+from goals.actions.scheduling import queue
 from goals.models import Conversation, Round
 from goals.terminal.liveness import cancel_orphans
 from relay.models import Approval
-
-DELIVERY_SECONDS = 5
 
 
 def sweep() -> None:
@@ -24,7 +18,6 @@ def sweep() -> None:
     _take_back_rounds(Round.objects.filter(expired(), state=Round.State.RUNNING))
     _take_back_turns()
     _wake_decided_rounds()
-    _send_again()
     changes.finish_abandoned()
 
 
@@ -60,15 +53,3 @@ def _wake_decided_rounds() -> None:
         with locked(found.board):
             if round := decided.filter(pk=found.pk).first():
                 queue(round)
-
-
-def _send_again() -> None:
-    now = timezone.now()
-    overdue = {"state": "queued", "queued_at__lt": now - timedelta(seconds=DELIVERY_SECONDS)}
-    for task, rows in (
-        (ROUND_TASK, Round.objects.filter(**overdue, in_terminal=False)),
-        (TURN_TASK, Conversation.objects.filter(**overdue)),
-    ):
-        for key in list(rows.values_list("pk", flat=True)):
-            if rows.filter(pk=key).update(queued_at=now):
-                enqueue(task, key)

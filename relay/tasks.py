@@ -1,5 +1,15 @@
+from django.utils import timezone
+
+from cybernetics.jobs.lanes import Lane
 from cybernetics.jobs.queue import task
-from relay.webhooks.following import SEND_TASK
+from relay.webhooks.following import SEND_TASK, due
 from relay.webhooks.sending import send_due
 
-task(SEND_TASK, send_due)
+WEBHOOKS_AT_ONCE = 32
+
+
+def waiting_webhooks(most: int) -> list[int]:
+    return list(due(timezone.now()).order_by().values_list("webhook", flat=True).distinct()[:most])
+
+
+task(SEND_TASK, Lane(send_due, waiting_webhooks, places=WEBHOOKS_AT_ONCE))

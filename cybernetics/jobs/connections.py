@@ -1,7 +1,24 @@
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, InternalError, OperationalError, connection, connections
+
+DATABASE_AWAY = (InterfaceError, OperationalError, InternalError)
+"""No fault of the work's. The last is how PostgreSQL ends the session of a worker that froze inside a transaction."""
 
 
 def release_connection() -> None:
     """Call before any wait. Hundreds of threads share a small pool; SQLite has none, so it keeps its handle."""
     if connection.vendor != "sqlite" and not connection.in_atomic_block:
         connection.close()
+
+
+def bypass_pool() -> None:
+    """Gives this thread a connection of its own, which it never has to queue for."""
+    own = connection.copy()
+    own.settings_dict["OPTIONS"].pop("pool", None)
+    connections[DEFAULT_DB_ALIAS] = own
+
+
+def check_pool() -> None:
+    """Replaces the connections that a restart broke. Left alone, the pool backs off after each one that it finds."""
+    if pool := getattr(connection, "pool", None):
+        pool.open()
+        pool.check()

@@ -15,7 +15,7 @@ from django.db.models.functions import Now
 
 from cybernetics.audit import locked
 from cybernetics.errors import Interrupted
-from cybernetics.jobs.connections import release_connection
+from cybernetics.jobs.connections import bypass_pool
 from cybernetics.models import Board, Leased
 
 logger = logging.getLogger(__name__)
@@ -32,6 +32,8 @@ draining = threading.Event()
 """Set when the process is shutting down: work is handed over at its next step."""
 halting = threading.Event()
 """Set when it cannot wait any longer: steps in flight are cut off too."""
+giving_way: "dict[type[Leased], set[Lease[Any]]]" = {}
+"""Of each set, the first to reach a step hands its work back, which frees a place for another organisation."""
 
 
 class LeaseLost(Interrupted):
@@ -51,7 +53,7 @@ class Lease(Generic[Row]):
         self.number = row.claim = row.claim + 1
         self.stop_requested = row.stop_requested
         self.lost = False
-        self.renewed_at = time.monotonic()
+        self.claimed_at = self.renewed_at = time.monotonic()
         self._rows = type(row)._base_manager.filter(pk=row.pk)
         self._rows.update(claim=self.number, lease_until=_from_now())
 
@@ -62,6 +64,10 @@ class Lease(Generic[Row]):
     def __exit__(self, *_exception: object) -> None:
         _keeper.discard(self)
 
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.claimed_at
+
     def alive(self) -> bool:
         """Whether long work should go on. Cheap enough to poll."""
         fresh = time.monotonic() - self.renewed_at < LEASE_SECONDS - MARGIN_SECONDS
@@ -69,6 +75,8 @@ class Lease(Generic[Row]):
 
     def before_step(self) -> None:
         if draining.is_set() or not self.alive():
+            raise Interrupted
+        if self in giving_way.get(type(self.row), ()) and giving_way.pop(type(self.row), None):
             raise Interrupted
 
     @contextmanager
@@ -114,13 +122,13 @@ class Keeper:
             self.leases.discard(lease)
 
     def keep(self) -> None:
+        bypass_pool()  # leases must not run out because the pool is busy
         while by_model := self.after_a_pause():
             try:
                 for model, leases in by_model.items():
                     self.tend(model, leases)
-                release_connection()
             except Error as error:
-                logger.warning("Leases were not renewed: %s", error)
+                logger.warning("Leases were not renewed: %s", str(error).partition("\n")[0])
                 connection.close()
         connection.close()
 
@@ -152,12 +160,9 @@ class Keeper:
             lease.renewed_at = now
 
 
-def wait_until_idle(seconds: float) -> bool:
-    """Whether this process let go of all its leases in time."""
-    deadline = time.monotonic() + seconds
-    while _keeper.leases and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return not _keeper.leases
+def held_here(model: type[Leased] = Leased) -> list[Lease[Any]]:
+    with _keeper.lock:
+        return [lease for lease in _keeper.leases if isinstance(lease.row, model)]
 
 
 def _from_now() -> Any:

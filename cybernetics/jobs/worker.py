@@ -1,38 +1,38 @@
-"""A worker: Celery on threads, and the sweeps. `worker` runs one, and so does `serve` on the embedded default."""
+"""A worker: its lanes, Celery for the hints, and the sweeps. `worker` runs one, and so does an embedded `serve`."""
 
-import logging
 import os
 import socket
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
-from django.db import connection
 from django.utils.module_loading import autodiscover_modules, import_string
 
 from cybernetics import llm
 from cybernetics.jobs import leases
-from cybernetics.jobs.queue import app
+from cybernetics.jobs.connections import check_pool
+from cybernetics.jobs.lanes import surviving
+from cybernetics.jobs.queue import app, lanes
 from cybernetics.providers import server_endpoints
-
-logger = logging.getLogger(__name__)
 
 DEFAULT_CONCURRENCY = 256
 SWEEP_SECONDS = 2.0
 SILENT_SECONDS = 15.0
+HALT_SECONDS = 4.0
 
 
 class Worker:
     def __init__(self, concurrency: int = DEFAULT_CONCURRENCY) -> None:
         autodiscover_modules("tasks")
-        self.name = f"{socket.gethostname()}-{os.getpid()}"
-        # Rounds mostly wait, and a waiting thread costs a fiftieth of the memory of a waiting process.
+        self.name, self.concurrency = f"{socket.gethostname()}-{os.getpid()}", concurrency
         self.celery = app.WorkController(
             hostname=self.name,
-            pool_cls="threads",
-            concurrency=concurrency,
-            prefetch_multiplier=1,
+            pool_cls="solo",
+            prefetch_multiplier=64,
             without_heartbeat=True,
             without_mingle=True,
             without_gossip=True,
@@ -40,33 +40,67 @@ class Worker:
 
     def start(self) -> None:
         kinds = [endpoint.kind for endpoint in server_endpoints().values()]
-        for target in (self.celery.start, self._keep_sweeping, lambda: llm.warm_up(kinds)):
+        targets: list[Callable[[], None]] = [
+            *(partial(lane.serve, self.concurrency) for lane in lanes.values()),
+            partial(_repeat, "The heartbeat", self._beat),
+            partial(_repeat, "The sweep", _sweep),
+            partial(llm.warm_up, kinds),
+            self.celery.start,
+        ]
+        for target in targets:
             threading.Thread(target=target, daemon=True).start()
+        watch_pool()
 
     def stop(self, grace_seconds: float) -> None:
         """Work is handed over at its next step. What has not got there within the grace is cut off."""
         leases.draining.set()
-        if not leases.wait_until_idle(grace_seconds):
+        if not _idle_within(grace_seconds):
             leases.halting.set()
-            leases.wait_until_idle(5)
+            _idle_within(HALT_SECONDS)
         (_heartbeats() / self.name).unlink(missing_ok=True)
 
-    def _keep_sweeping(self) -> None:
+    def _beat(self) -> None:
         _heartbeats().mkdir(exist_ok=True)
-        while not leases.draining.is_set():
-            (_heartbeats() / self.name).touch()
-            for path in settings.SWEEPS:
-                try:
-                    import_string(path)()
-                except Exception:
-                    logger.exception("The sweep %s failed", path)
-                connection.close()
-            leases.draining.wait(SWEEP_SECONDS)
+        (_heartbeats() / self.name).touch()
+        for silent in {path.name for path in _heartbeats().iterdir()}.difference(live_workers()):
+            (_heartbeats() / silent).unlink(missing_ok=True)
+
+
+def watch_pool() -> None:
+    """For any process that has to outlive a restart of the database."""
+    threading.Thread(target=_repeat, args=["Checking the pool", check_pool], daemon=True).start()
 
 
 def live_workers() -> list[str]:
     """By the files that they touch in the shared data directory."""
-    return [path.name for path in _heartbeats().glob("*") if time.time() - path.stat().st_mtime < SILENT_SECONDS]
+    names = []
+    for path in _heartbeats().glob("*"):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime < SILENT_SECONDS:
+                names.append(path.name)
+    return names
+
+
+def _repeat(what: str, chore: Callable[[], None]) -> None:
+    while not leases.draining.is_set():
+        with surviving(what):
+            chore()
+        leases.draining.wait(SWEEP_SECONDS)
+
+
+def _sweep() -> None:
+    for path in settings.SWEEPS:
+        with surviving(path):
+            import_string(path)()
+
+
+def _idle_within(seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while leases.held_here() or any(lane.running for lane in lanes.values()):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
 
 
 def _heartbeats() -> Path:

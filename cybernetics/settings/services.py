@@ -3,15 +3,17 @@
 from typing import Any
 
 from cybernetics.settings.base import HOME, env
+from cybernetics.settings.reading import one_of, whole_number
 
 # Storage
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+EMBEDDED_DATABASE = HOME / "cybernetics.sqlite3"
 DATABASE_URL = env.str("DATABASE_URL", "")
 DATABASES: dict[str, dict[str, Any]] = {
     "default": env.db_url_config(DATABASE_URL)
     if DATABASE_URL
-    else {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "cybernetics.sqlite3"}
+    else {"ENGINE": "django.db.backends.sqlite3", "NAME": EMBEDDED_DATABASE}
 }
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     # A deferred transaction that turns out to write fails at once instead of waiting for the lock.
@@ -23,7 +25,12 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
 else:
     DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
     DATABASES["default"]["OPTIONS"] = {
-        "pool": {"min_size": 1, "max_size": env.int("CYBERNETICS_DATABASE_POOL", 8), "timeout": 30},
+        "pool": {
+            "min_size": 1,
+            "max_size": whole_number("CYBERNETICS_DATABASE_POOL", 8),
+            "timeout": 30,
+            "reconnect_timeout": 5,
+        },
         # A frozen worker must not keep a board's lock past its lease.
         "options": "-c idle_in_transaction_session_timeout=10s",
         **DATABASES["default"].get("OPTIONS", {}),
@@ -32,8 +39,12 @@ else:
 # Jobs and live updates
 
 REDIS_URL = env.str("REDIS_URL", "")
-CELERY_BROKER_URL = REDIS_URL or "memory://"
-CELERY_BROKER_TRANSPORT_OPTIONS = {} if REDIS_URL else {"polling_interval": 0.01}
+CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
+CELERY_BROKER_TRANSPORT_OPTIONS = (
+    # A message is only a hint, so nobody waits long to send one.
+    {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 5} if REDIS_URL else {"polling_interval": 0.01}
+)
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
@@ -44,7 +55,12 @@ CHANNEL_LAYERS = {
     else {"BACKEND": "channels.layers.InMemoryChannelLayer", "CONFIG": {"capacity": 1000}}
 }
 # What every worker does every few seconds to mend what a crash or a lost message left behind.
-SWEEPS = ["goals.sweep.sweep", "relay.approvals.sweep", "relay.webhooks.following.sweep"]
+SWEEPS = [
+    "goals.sweep.sweep",
+    "relay.approvals.sweep",
+    "relay.webhooks.following.sweep",
+    "cybernetics.web.idempotency.sweep",
+]
 
 # Models
 
@@ -57,16 +73,23 @@ SERVER_PROVIDERS = {
     for name in ("openai", "anthropic", "deepseek")
 }
 
+# Logs
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"text": {"format": "{asctime} {levelname} {message}", "style": "{"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "text"}},
+    "formatters": {
+        "text": {"()": "cybernetics.operations.logs.TextFormatter"},
+        "json": {"()": "cybernetics.operations.logs.JsonFormatter"},
+    },
+    "handlers": {
+        "console": {"class": "logging.StreamHandler", "formatter": one_of("CYBERNETICS_LOG_FORMAT", "text", "json")}
+    },
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "django.request": {"level": "ERROR"},
         **{
-            name: {"level": env.str("CYBERNETICS_LOG_LEVEL", "INFO")}
+            name: {"level": one_of("CYBERNETICS_LOG_LEVEL", "info", "debug", "warning", "error").upper()}
             for name in ("cybernetics", "gate", "goals", "relay")
         },
     },

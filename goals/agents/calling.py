@@ -5,6 +5,7 @@ from typing import Any
 
 from cybernetics import llm
 from cybernetics.config import Settings
+from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import release_connection
 from gate.tools import BUILTIN_TOOLS, Tool, ToolError
 from goals.agents.base import Agent
@@ -81,6 +82,8 @@ def _run(
             subject = next((value for value in arguments.values() if isinstance(value, str)), "")
             transcript.store(Step.Kind.STARTED, {"call_id": call.id}, activity=f"{tool.name} {subject}")
         release_connection()
+        if not agent.work.lease.alive():  # it may have been frozen since, and the work be another worker's by now
+            raise Interrupted
         content = agent.run_tool(tool, parsed, needed)
     except ToolError as error:
         content, failed = str(error), True

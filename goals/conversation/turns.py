@@ -2,7 +2,6 @@
 
 import logging
 
-from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
@@ -10,6 +9,7 @@ from cybernetics import llm
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import locked, record
 from cybernetics.errors import Interrupted
+from cybernetics.jobs.connections import DATABASE_AWAY
 from cybernetics.jobs.leases import Lease, LeaseLost, draining
 from goals.actions.messages import add_message, queue_turn
 from goals.agents.base import AgentFailed, OutOfBudget
@@ -58,7 +58,7 @@ def _converse(lease: Lease[Conversation]) -> None:
         with lease.writing():
             queue_turn(board)
         return
-    except (InterfaceError, OperationalError):
+    except DATABASE_AWAY:
         raise  # the database is away: the lease runs out, and the turn goes on from its last step
     except (llm.ModelError, AgentFailed, OutOfBudget) as error:
         cause = str(error)

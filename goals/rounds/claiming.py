@@ -2,15 +2,13 @@
 
 from contextlib import ExitStack
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import locked, record
 from cybernetics.config import settings_of
 from cybernetics.jobs.leases import Lease, draining
-from cybernetics.jobs.queue import enqueue
-from goals.actions.scheduling import ROUND_TASK
 from goals.actions.state import move
 from goals.models import Round, Status
 
@@ -34,10 +32,12 @@ def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
         return _start(round)
 
 
-def offer_freed_place(organisation_id: int) -> None:
+def ready_rounds(organisation_id: int) -> QuerySet[Round]:
+    """Those that a worker could claim now, in order. One that was stopped only tidies up, so it goes first."""
+    ready = Round.objects.filter(board__organisation_id=organisation_id, state=Round.State.QUEUED, in_terminal=False)
     if cap := settings_of(organisation_id).max_concurrent_rounds:
-        for round_id in _next_in_line(organisation_id, cap):
-            enqueue(ROUND_TASK, round_id)
+        ready = ready.filter(Q(pk__in=_next_in_line(organisation_id, cap)) | Q(stop_requested=True))
+    return ready.order_by("-stop_requested", "pk")
 
 
 def _next_in_line(organisation_id: int, cap: int) -> list[int]:

@@ -2,10 +2,9 @@
 
 import logging
 
-from django.db import InterfaceError, OperationalError
-
 from cybernetics import llm
 from cybernetics.errors import Interrupted
+from cybernetics.jobs.connections import DATABASE_AWAY
 from cybernetics.jobs.leases import LeaseLost
 from gate.sandbox import SandboxUnavailable
 from gate.snapshots import MergeConflict, SnapshotError
@@ -32,7 +31,6 @@ def work_on_round(round_id: int, *, in_terminal: bool = False) -> None:
             _work(RoundWork(lease))
         except LeaseLost:
             logger.warning("%s went to another worker", lease.row)
-    claiming.offer_freed_place(lease.board.organisation_id)
 
 
 def _work(work: RoundWork) -> None:
@@ -46,9 +44,9 @@ def _work(work: RoundWork) -> None:
     except Interrupted:
         with work.lease.writing():
             if not work.lease.stop_requested:
-                queue(work.round)  # this worker is shutting down, so another goes on
+                queue(work.round)  # this worker is shutting down or giving way, so another goes on
                 return
-    except (InterfaceError, OperationalError):
+    except DATABASE_AWAY:
         raise  # the database is away: the lease runs out, and the round goes on from its last step
     except OutOfBudget as shortfall:
         out_of_budget = str(shortfall)

@@ -8,7 +8,7 @@ from django.utils.module_loading import import_string
 from cybernetics.accounts.links import ensure_operator, sign_in_path
 from cybernetics.config import settings_of
 from cybernetics.errors import Conflict
-from cybernetics.jobs.worker import Worker
+from cybernetics.jobs.worker import Worker, watch_pool
 from cybernetics.management.base import ProductCommand
 from cybernetics.models import Organisation, User
 from cybernetics.providers import Catalogue
@@ -41,6 +41,8 @@ class Command(ProductCommand):
         self.greeting = _greeting()
         if worker:
             worker.start()
+        else:
+            watch_pool()
         server.run()
         if worker:
             worker.stop(GRACE_SECONDS)

@@ -10,6 +10,10 @@ from cybernetics.jobs.worker import DEFAULT_CONCURRENCY, Worker
 from cybernetics.management.base import ProductCommand
 
 GRACE_SECONDS = 25
+WITHOUT_REDIS = (
+    "REDIS_URL is not set, so `serve` runs a worker of its own and this one is not needed. It will still take work, "
+    "by looking in the database every second, but it cannot push its progress to open pages."
+)
 
 
 class Command(ProductCommand):
@@ -22,7 +26,7 @@ class Command(ProductCommand):
         if concurrency < 1:
             raise Invalid("--concurrency must be 1 or more.")
         if not settings.REDIS_URL:
-            self.stderr.write("REDIS_URL is not set, so this worker only finds work by sweeping. `serve` has its own.")
+            self.stderr.write(WITHOUT_REDIS)
         stopped = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopped.set())
@@ -31,4 +35,6 @@ class Command(ProductCommand):
         self.stdout.write(f"Worker {worker.name} is ready.")
         self.stdout.flush()
         stopped.wait()
+        self.stdout.write(f"Handing work over at its next step, for up to {GRACE_SECONDS} seconds.")
+        self.stdout.flush()
         worker.stop(GRACE_SECONDS)
