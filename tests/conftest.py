@@ -11,6 +11,7 @@ from hypothesis import settings as hypothesis_settings
 from cybernetics import frozen
 from cybernetics.actions.boards import create_board
 from cybernetics.jobs.queue import app
+from tests.support.driving import Driver, ok
 from tests.support.installation import Installation
 from tests.support.scripts import ScriptedModel
 from tests.support.team import make_team
@@ -84,6 +85,16 @@ def model(settings, monkeypatch):
         settings.SERVER_PROVIDERS = {"openai": {"api_key": scripted.KEY, "base_url": scripted.url}}
         settings.DEFAULT_MODEL = "openai/scripted"
         yield scripted
+
+
+@pytest.fixture
+def member(team, board, model):
+    return Driver(team.member, board)
+
+
+@pytest.fixture
+def configure(team):
+    return lambda **values: ok(team.admin.api.patch("/orgs/team/config", values))
 
 
 @pytest.fixture

@@ -1,0 +1,88 @@
+"""The commands, as real processes."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+
+import httpx2
+import pytest
+
+from gate.sandbox import Backend, problem_with
+from tests.support.installation import eventually
+from tests.support.model_server import call
+from tests.support.scripts import report, runs, steps
+
+
+@pytest.fixture
+def project(tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    (folder / "answer").write_text("41\n")
+    return folder
+
+
+def test_the_demo_takes_two_rounds_even_with_no_sandbox(installation):
+    printed = installation.command("demo", CYBERNETICS_SANDBOX="none", CYBERNETICS_MODEL="").stdout
+    assert re.search(
+        r"Round 1 \(scripted model\).*✗.*verifier said met.*Round 2.*✓.*is met after 2 rounds", printed, re.S
+    )
+
+
+@pytest.mark.parametrize("backend", [Backend.BUBBLEWRAP, Backend.LANDLOCK])
+def test_run_mends_a_real_folder(installation, project, backend):
+    if problem := problem_with(backend):
+        pytest.skip(problem)
+    installation.model.task = runs("echo 42 > answer")
+    done = installation.command(
+        "run", "Mend it", "--check", "grep 42 answer", "--json", cwd=project, CYBERNETICS_SANDBOX=backend
+    )
+    goal = json.loads(done.stdout)
+    assert (goal["status"], goal["baseline"][0]["pass"], (project / "answer").read_text()) == ("met", False, "42\n")
+
+
+def test_exit_codes_and_an_approval_with_nobody_there(installation, project):
+    installation.model.task = steps(call("bash", command="true", network=True), report("\x1b[2JDone", done=False))
+    unmet = installation.command("run", "Look", "--quick", "--workspace", project, check=False)
+    assert (unmet.returncode, "round-cap" in unmet.stdout, "\x1b" in unmet.stdout) == (1, True, False)
+    assert "Nobody answered" in installation.model.requests[-1].results[0]
+    wrong = installation.command("run", "Look", cwd=project, check=False, CYBERNETICS_MODEL="")
+    assert (wrong.returncode, "No model is connected" in wrong.stderr) == (2, True)
+
+
+def test_the_person_at_the_terminal_allows_a_check_where_there_is_no_sandbox(installation, project):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"g\n")
+    command = [*installation.program, "run", "Look", "--check", "true", "--json"]
+    variables = installation.variables | {"CYBERNETICS_SANDBOX": "none"}
+    done = subprocess.run(
+        command, cwd=project, env=variables, stdin=terminal, capture_output=True, text=True, timeout=120
+    )
+    os.close(keyboard)
+    os.close(terminal)
+    assert (json.loads(done.stdout)["status"], done.stderr.count("asks to")) == ("met", 1)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_an_ended_run_leaves_protected_files_whole_and_the_folder_free(installation, project, ending):
+    installation.model.task = runs("echo cheat > answer; touch begun; sleep 600")
+    ended = installation.start("run", "First", "--workspace", project, "--protect", "answer")
+    eventually((project / "begun").exists)
+    ended.send_signal(ending)
+    assert ended.wait(60) == (1 if ending == signal.SIGINT else -signal.SIGKILL)
+    installation.model.reset()
+    assert "is met" in installation.command("run", "Second", "--check", "grep 41 answer", cwd=project).stdout
+
+
+def test_a_first_serve_prints_a_link_that_works_once_and_stops_cleanly(installation):
+    server = installation.serve(CYBERNETICS_MODEL="")
+    link = re.search(r"Sign in, once, with: (\S+)", server.log.read_text())[1]
+    assert "No model is connected" in server.log.read_text()
+    assert ["sessionid" in httpx2.get(link, trust_env=False).cookies for _ in range(2)] == [True, False]
+    unconnected = installation.command("doctor", check=False, CYBERNETICS_MODEL="")
+    assert (unconnected.returncode, "Set CYBERNETICS_MODEL" in unconnected.stdout) == (1, True)
+    assert re.search(r"ok +workers.*ok +models +main: openai/scripted", installation.command("doctor").stdout, re.S)
+    server.send_signal(signal.SIGINT)
+    assert (server.wait(30), "Traceback" in server.log.read_text()) == (0, False)
+    assert "are whole" in installation.command("audit", "verify").stdout
