@@ -3,8 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # The linters load Django's settings, which would otherwise make a real data directory.
 SCRATCH_HOME := CYBERNETICS_HOME=$(CURDIR)/.venv/scratch-home
+CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
-.PHONY: run demo test test-browser test-production test-package lint chaos bench constraints
+.PHONY: run demo test test-browser test-production test-package lint messages chaos bench constraints
 
 run: .venv/.installed
 	@exec $(BIN)/cybernetics serve $(ARGS)
@@ -32,6 +33,13 @@ lint: .venv/.installed-test .venv/.installed-lint
 	$(SCRATCH_HOME) $(BIN)/mypy
 	$(BIN)/lint-imports
 	$(SCRATCH_HOME) $(BIN)/cybernetics makemigrations --check --dry-run
+
+# Needs GNU gettext. The compiled catalogue is committed, so that users do not.
+messages: .venv/.installed
+	$(SCRATCH_HOME) $(BIN)/cybernetics makemessages --all --no-location --no-obsolete --no-wrap \
+		--ignore tests --ignore prompts
+	sed -i.bak -e '/^"POT-Creation-Date:/d' -e '/^"Report-Msgid-Bugs-To:/d' $(CATALOGUE).po && rm $(CATALOGUE).po.bak
+	msgfmt --check-format --statistics --output-file $(CATALOGUE).mo $(CATALOGUE).po
 
 chaos: .venv/.installed-test
 	$(BIN)/python -m tests.chaos $(ARGS)
