@@ -5,17 +5,23 @@ import base64
 from cryptography.fernet import Fernet, InvalidToken
 from django.utils.crypto import salted_hmac
 
+handled: set[str] = set()
+"""Every credential that this process has had in the clear, for its logs to mask."""
+
 
 def encrypt(secret: str) -> str:
+    handled.add(secret)
     return _fernet().encrypt(secret.encode()).decode() if secret else ""
 
 
 def decrypt(stored: str) -> str:
     """What was stored under another secret key reads as unset, so that an admin can enter it again."""
     try:
-        return _fernet().decrypt(stored).decode()
+        secret = _fernet().decrypt(stored).decode()
     except InvalidToken:
         return ""
+    handled.add(secret)
+    return secret
 
 
 def _fernet() -> Fernet:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
+from urllib.parse import unquote, urlsplit
 
 from django.apps import apps
 from django.conf import settings
@@ -22,6 +23,17 @@ def storable(text: str) -> str:
     return UNSTORABLE.sub("\ufffd", text)
 
 
+def server_secrets() -> set[str]:
+    return {
+        settings.SECRET_KEY,
+        settings.METRICS_TOKEN,
+        settings.DATABASES["default"].get("PASSWORD") or "",
+        unquote(urlsplit(settings.REDIS_URL).password or ""),
+        *(provider["api_key"] for provider in settings.SERVER_PROVIDERS.values()),
+        *(provider["APP"]["secret"] for provider in settings.SOCIALACCOUNT_PROVIDERS.values()),
+    }
+
+
 @dataclass(frozen=True)
 class Masker:
     secrets: tuple[str, ...]
@@ -34,12 +46,10 @@ class Masker:
             model._default_manager.filter(organisation_id=organisation_id).order_by().values_list(name)
             for model, name in holders
         )
-        known = {
-            settings.SECRET_KEY,
-            settings.DATABASES["default"].get("PASSWORD") or "",
-            *(provider["api_key"] for provider in settings.SERVER_PROVIDERS.values()),
-            *(decrypt(stored) for (stored,) in first.union(*others)),
-        }
+        return cls.knowing({*server_secrets(), *(decrypt(stored) for (stored,) in first.union(*others))})
+
+    @classmethod
+    def knowing(cls, known: set[str]) -> Self:
         return cls(tuple(sorted((key for key in known if len(key) >= SHORTEST_SECRET), key=len, reverse=True)))
 
     def clean(self, value: T) -> T:

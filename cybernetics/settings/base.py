@@ -5,8 +5,10 @@ from pathlib import Path
 import django_stubs_ext
 import environ
 import platformdirs
+from django.http.request import split_domain_port
 
 from cybernetics.home import stored_secret_key
+from cybernetics.settings.reading import origin, whole_number
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -18,5 +20,13 @@ SECRET_KEY = env.str("CYBERNETICS_SECRET_KEY", "") or stored_secret_key(HOME)
 DEBUG = False
 
 # The address that people use, when it is not the one `serve` listens on.
-PUBLIC_URL = env.str("CYBERNETICS_URL", "").rstrip("/")
+PUBLIC_URL = origin(env.str("CYBERNETICS_URL", ""))
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *env.list("CYBERNETICS_ALLOWED_HOSTS", default=[])]
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(split_domain_port(PUBLIC_URL.partition("://")[2])[0])
+
+# Requests a minute for each token; 0 for no limit.
+API_RATE = whole_number("CYBERNETICS_API_RATE", 30_000)
+METRICS_TOKEN = env.str("CYBERNETICS_METRICS_TOKEN", "").strip()
+# Room for a goal with every text at its limit, in any script.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20

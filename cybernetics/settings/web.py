@@ -1,6 +1,6 @@
 """Apps, pages and sign-in."""
 
-from cybernetics.settings.base import PACKAGE, PUBLIC_URL, env
+from cybernetics.settings.base import PACKAGE, env
 from cybernetics.settings.services import REDIS_URL
 
 INSTALLED_APPS = [
@@ -25,6 +25,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "cybernetics.web.policy.content_security_policy",
+    "cybernetics.web.api_errors.as_json",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
@@ -96,15 +97,6 @@ if OIDC_ISSUER:
             "settings": {"server_url": OIDC_ISSUER},
         },
     }
-
-# Behind a proxy
-
-# Forwarded headers are believed only from this many proxies: anyone can send them.
-ALLAUTH_TRUSTED_PROXY_COUNT = env.int("CYBERNETICS_PROXY_COUNT", 0)
-SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if ALLAUTH_TRUSTED_PROXY_COUNT else None
-CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
-ACCOUNT_DEFAULT_HTTP_PROTOCOL = "https" if SESSION_COOKIE_SECURE else "http"
 
 # Language and time
 

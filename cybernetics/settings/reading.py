@@ -1,0 +1,31 @@
+"""Reads environment variables. A wrong value stops the command with one line that names it."""
+
+import os
+import re
+
+ORIGIN = re.compile(r"(https?)://([a-z0-9.-]+|\[[a-f0-9:.]+\])(?::([0-9]{1,5}))?/*")
+DEFAULT_PORTS = {"http": "80", "https": "443"}
+
+
+def origin(url: str) -> str:
+    """As a browser writes it in `Origin`."""
+    if not url.strip():
+        return ""
+    if not (found := ORIGIN.fullmatch(url.strip().lower())):
+        raise SystemExit("CYBERNETICS_URL must be a scheme and a host with no path, such as https://goals.example.com.")
+    scheme, host, port = found.groups()
+    return f"{scheme}://{host}" if port in (None, DEFAULT_PORTS[scheme]) else f"{scheme}://{host}:{port}"
+
+
+def whole_number(name: str, default: int) -> int:
+    text = os.environ.get(name, "").strip() or str(default)
+    if not text.isdecimal():
+        raise SystemExit(f"{name} must be a whole number, not “{text}”.")
+    return int(text)
+
+
+def one_of(name: str, default: str, *others: str) -> str:
+    text = os.environ.get(name, "").strip().lower() or default
+    if text not in (default, *others):
+        raise SystemExit(f"{name} must be one of {', '.join([default, *others])}, not “{text}”.")
+    return text
