@@ -3,6 +3,7 @@ from cybernetics.models.boards import Board
 from cybernetics.models.config import Config, ModelPrice, ModelRole, Provider
 from cybernetics.models.leased import Leased
 from cybernetics.models.people import Invitation, Membership, Organisation, Role, Root, Token, User
+from cybernetics.models.requests import KeyedRequest
 
 __all__ = [
     "Board",
@@ -10,6 +11,7 @@ __all__ = [
     "Config",
     "Event",
     "Invitation",
+    "KeyedRequest",
     "Leased",
     "Membership",
     "ModelPrice",

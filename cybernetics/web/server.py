@@ -3,7 +3,12 @@
 import asyncio
 from typing import Any
 
-from daphne import server
+from daphne import http_protocol, server
+
+from cybernetics.web.bodies import BoundedRequest
+
+# Daphne has no setting for its request class.
+http_protocol.WebRequest = BoundedRequest
 
 
 class Server(server.Server):  # type: ignore[misc]

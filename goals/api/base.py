@@ -1,6 +1,6 @@
 """What all routes share: the token, the errors and paging."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar, cast
 
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cybernetics import limits
 from cybernetics.access import Actor
 from cybernetics.config import CamelModel
+from cybernetics.web import rates
 
 Item = TypeVar("Item")
 Row = TypeVar("Row", bound=Model)
@@ -25,7 +26,12 @@ class Request(HttpRequest):
 
 class Token(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        return Actor.bearing(token)
+        """Asked twice for a request with an `Idempotency-Key`, which is counted once."""
+        actor = getattr(request, "auth", None)
+        if actor is None and (actor := Actor.bearing(token)) and actor.token:
+            rates.limiter.admit(actor.token.pk)
+            cast(Request, request).auth = actor
+        return actor
 
 
 class Body(CamelModel):

@@ -1,5 +1,9 @@
 """The API's routes, and how every error becomes `{detail}`."""
 
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -8,18 +12,54 @@ from django.urls import path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
 
 from cybernetics.errors import Refusal, describe
+from cybernetics.web import idempotency
+from cybernetics.web.api_errors import DETAILS
+from cybernetics.web.rates import OverRate
 from goals.api import boards, conversation, goals
 from goals.api.base import Token
 
-api = NinjaAPI(
+KEY_PARAMETER = {
+    "name": idempotency.HEADER,
+    "in": "header",
+    "description": "Makes it safe to send this request again: it is carried out once, and gets the same reply.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": idempotency.KEY_LENGTH},
+}
+
+
+class Api(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        schema = super().get_openapi_schema(**options)
+        for operations in schema["paths"].values():
+            if post := operations.get("post"):
+                post["parameters"] = [*post.get("parameters", ()), KEY_PARAMETER]
+        return schema
+
+
+def honour_idempotency_key(run: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @wraps(run)
+    def view(request: HttpRequest, **parameters: Any) -> HttpResponse:
+        if request.method == "POST" and idempotency.HEADER in request.headers:
+            try:
+                if actor := Token()(request):
+                    return idempotency.once(request, actor.token, lambda: run(request, **parameters))
+            except (Refusal, SuspiciousOperation, MultiPartParserError) as raised:
+                return api.on_exception(request, raised)
+        return run(request, **parameters)
+
+    return view
+
+
+api = Api(
     title="Cybernetics",
     version="1",
     description="Hand goals to LLM agents, and follow what is measured. Send `Authorization: Bearer TOKEN`.",
     auth=Token(),
     urls_namespace="api",
 )
+api.add_decorator(honour_idempotency_key, mode="view")
 for module in (boards, goals, conversation):
     api.add_router("", module.router)
 
@@ -31,6 +71,11 @@ def error(status: int, detail: str) -> HttpResponse:
 @api.exception_handler(Refusal)
 def refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
     return error(refusal.status, str(refusal))
+
+
+@api.exception_handler(OverRate)
+def too_fast(request: HttpRequest, refusal: OverRate) -> HttpResponse:
+    return JsonResponse({"detail": str(refusal)}, status=refusal.status, headers=refusal.headers)
 
 
 @api.exception_handler(AuthenticationError)
@@ -61,7 +106,7 @@ def unreadable(request: HttpRequest, raised: Exception) -> HttpResponse:
 
 @csrf_exempt
 def no_such_route(request: HttpRequest) -> HttpResponse:
-    return error(404, "There is no such route. /api/v1/docs lists them.")
+    return error(404, DETAILS[404])
 
 
 urlpatterns = [path("", api.urls), re_path("", no_such_route)]

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from cybernetics.access import Actor
 from cybernetics.config import settings_of
+from cybernetics.web import rates
 from goals.mcp.server import Assistant
 
 
@@ -23,7 +24,11 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         return
     # As for a Django request: its synchronous work has a thread of its own, so a waiting call holds up no other.
     async with ThreadSensitiveContext():
-        assistant = await database_sync_to_async(_caller)(headers.get("authorization", ""))
+        try:
+            assistant = await database_sync_to_async(_caller)(headers.get("authorization", ""))
+        except rates.OverRate as refusal:
+            await JSONResponse({"detail": str(refusal)}, refusal.status, refusal.headers)(scope, receive, send)
+            return
         if assistant is None:
             detail = "Send a valid token as Authorization: Bearer TOKEN."
             await JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
@@ -44,5 +49,6 @@ def _caller(authorization: str) -> Assistant | None:
     actor = Actor.bearing(secret.strip()) if scheme.lower() == "bearer" else None
     if actor is None or actor.token is None:
         return None
+    rates.limiter.admit(actor.token.pk)
     # Whoever calls is a model, whichever kind of token it was handed.
     return Assistant(replace(actor, kind="token"), settings_of(actor.token.membership.organisation_id).tool_name)
