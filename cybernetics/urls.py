@@ -1,10 +1,12 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from cybernetics.web.health import healthz
+from cybernetics.web.health import healthz, readyz
 
 urlpatterns = [
     path("healthz", healthz),
+    path("readyz", readyz),
+    path("", include("goals.metrics")),
     path("admin/", admin.site.urls),
     path("api/v1/", include("goals.api.urls")),
     path("", include("cybernetics.accounts.urls")),
