@@ -12,18 +12,19 @@ from gate.snapshots.scan import Index
 from gate.snapshots.values import Snapshot, SnapshotError
 
 
-def prune(objects: Objects, keep: Iterable[str], grace_seconds: float) -> None:
+def prune(objects: Objects, keep: Iterable[str], grace_seconds: float) -> int:
     git_dir = objects.git_dir
     roots = {*keep, *_recent(git_dir, grace_seconds), *_latest(git_dir)} - {""}
     live = _reachable(objects, roots)
-    for path in git_dir.glob("objects/??/*"):
-        if path.parent.name + path.name not in live:
-            path.unlink()
+    dropped = [path for path in git_dir.glob("objects/??/*") if path.parent.name + path.name not in live]
+    for path in dropped:
+        path.unlink()
     for path in git_dir.glob("restores/*"):
         if path.name.partition("-")[0] not in roots:
             path.unlink()
     for path in objects.drafts.iterdir():
         remove_tree(path)
+    return len(dropped)
 
 
 def _recent(git_dir: Path, grace_seconds: float) -> Iterable[str]:

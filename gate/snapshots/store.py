@@ -106,11 +106,14 @@ class Store:
             recorded = guards.Guard.load(self._objects, guard)
             return printable_paths(guards.Restoration(self._objects, root, recorded, excluded, keep_in, journal).run())
 
-    def prune(self, keep: Iterable[str], *, grace_seconds: float = 3600) -> None:
-        """Drop all snapshots and guards but these, those made within the grace period, and each folder's last."""
+    def prune(self, keep: Iterable[str], *, grace_seconds: float = 3600) -> int:
+        """Drop all snapshots and guards but these, those made within the grace period, and each folder's last.
+
+        Returns the number of objects that went.
+        """
         keep = list(keep)
         with self._open(alone=True):
-            retention.prune(self._objects, keep, grace_seconds)
+            return retention.prune(self._objects, keep, grace_seconds)
 
     @staticmethod
     def git_fingerprint(folder: Path) -> str:

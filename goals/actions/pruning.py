@@ -1,0 +1,112 @@
+"""Retention: drops the bulk of old work. Rounds with their results and diffs, messages and the audit log stay."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+
+from cybernetics.access import Actor, Right, authorise
+from cybernetics.audit import locked, record
+from cybernetics.jobs.connections import release_connection
+from cybernetics.models import Board
+from gate.sandbox import remove_tree
+from gate.workspace import store_of
+from goals.models import AgentRun, Goal, Lineage, Round, Status, Step, WorkspaceChange
+
+CLOSED = (Status.CONFIRMED, Status.CANCELLED, Status.SUPERSEDED)
+# The board is locked for one batch at a time.
+ROUNDS_AT_ONCE = 100
+# Covers a snapshot that has been taken, but not yet saved on its round.
+GRACE_SECONDS = 3600
+
+
+def prune(board: Board, before: datetime, *, actor: Actor, dry_run: bool = False) -> Counter[str]:
+    """Returns how many `rounds`, `steps` and `snapshotObjects` went. A dry run cannot count the last."""
+    authorise(actor, board.organisation_id, Right.OPERATE)
+    removed = Counter[str]()
+    old = _old_rounds(board, before)
+    keys = list(old.values_list("pk", flat=True))
+    for start in range(0, len(keys), ROUNDS_AT_ONCE):
+        removed += _prune_rounds(board, old.filter(pk__in=keys[start : start + ROUNDS_AT_ONCE]), actor, dry_run)
+    with locked(board):
+        forgotten = _summarised_steps(board, before)
+        removed["steps"] += (steps := forgotten.count())
+        if steps and not dry_run:
+            forgotten.delete()
+            record(board, "retention.conversation_pruned", {"steps": steps}, actor=actor)
+    if not dry_run:
+        removed["snapshotObjects"] = _prune_snapshots(board, before, actor)
+    return removed
+
+
+def _live_lineages(board: Board, before: datetime) -> QuerySet[Lineage]:
+    """A met goal is still to be confirmed, and a paused one can go on, however old they are."""
+    goals = board.goals.filter(~Q(status__in=CLOSED) | Q(updated_at__gte=before))
+    rounds = board.rounds.filter(Q(state__in=Round.OPEN) | Q(settled_at__gte=before))
+    return board.lineages.filter(
+        ~Q(copy="")
+        | Q(pk__in=goals.values("lineage"))
+        | Q(pk__in=rounds.values("goal__lineage"))
+        | Q(pk__in=_live_changes(board, before).exclude(goal=None).values("goal__lineage"))
+    )
+
+
+def _live_changes(board: Board, before: datetime) -> QuerySet[WorkspaceChange]:
+    return board.changes.filter(Q(state=WorkspaceChange.State.PENDING) | Q(created_at__gte=before))
+
+
+def _old_rounds(board: Board, before: datetime) -> QuerySet[Round]:
+    return board.rounds.exclude(goal__lineage__in=_live_lineages(board, before))
+
+
+def _prune_rounds(board: Board, old: QuerySet[Round], actor: Actor, dry_run: bool) -> Counter[str]:
+    with locked(board):
+        found = list(old.only("board", "goal", "number"))
+        steps = Step.objects.filter(run__round__in=found)
+        with_steps = set(steps.order_by().values_list("run__round", flat=True).distinct())
+        rounds = [round for round in found if round.pk in with_steps or round.data_folder.exists()]
+        removed = Counter(rounds=len(rounds), steps=steps.count())
+        if dry_run or not rounds:
+            return removed
+        steps.delete()
+        data = {
+            "steps": removed["steps"],
+            "rounds": [{"goalId": each.goal_id, "round": each.number} for each in rounds],
+        }
+        record(board, "retention.rounds_pruned", data, actor=actor)
+    for round in rounds:
+        remove_tree(round.data_folder)
+    return removed
+
+
+def _summarised_steps(board: Board, before: datetime) -> QuerySet[Step]:
+    """The session agent reads its latest summary and all that follows, and nothing earlier."""
+    steps = Step.objects.filter(run__board=board, run__agent=AgentRun.Agent.SESSION)
+    summary = steps.filter(kind=Step.Kind.SUMMARY).last()
+    through = summary.data["through"] if summary else 0
+    return steps.filter(pk__lte=through, at__lt=before).exclude(run__state=AgentRun.State.OPEN)
+
+
+def _prune_snapshots(board: Board, before: datetime, actor: Actor) -> int:
+    store = store_of(board)
+    if not store.git_dir.exists():
+        return 0
+    with locked(board):
+        needed = set(_needed_snapshots(board, before))
+    release_connection()
+    if objects := store.prune(needed, grace_seconds=GRACE_SECONDS):
+        with locked(board):
+            record(board, "retention.snapshots_pruned", {"objects": objects, "olderThan": before}, actor=actor)
+    return objects
+
+
+def _needed_snapshots(board: Board, before: datetime) -> Iterator[str]:
+    live = _live_lineages(board, before)
+    yield from live.values_list("copy_base", flat=True)
+    yield from Goal.objects.filter(lineage__in=live).values_list("confirmed_snapshot", flat=True)
+    for pair in _live_changes(board, before).values_list("current", "target"):
+        yield from pair
+    rounds = board.rounds.filter(goal__lineage__in=live)
+    for *snapshots, progress in rounds.values_list("guard", "before", "after", "base", "progress"):
+        yield from (*snapshots, *progress.get("absorbing", ()))

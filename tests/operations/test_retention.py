@@ -1,0 +1,146 @@
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.utils import timezone
+
+from cybernetics.access import TERMINAL
+from cybernetics.audit.verify import first_break
+from cybernetics.errors import Forbidden, NotFound
+from cybernetics.models import Chain
+from goals.actions import pruning
+from goals.models import Goal, Step
+from tests.support.scripts import report, runs, steps, verdict, writes
+
+
+@pytest.fixture
+def worked(team, board, model, work):
+    """Runs a goal's round that writes the given text to a file, and gives the goal."""
+
+    def run(text, then=None, path="a.txt", **arguments):
+        model.task = writes(path, text) if text else model.task
+        started = team.member.api.tool(board, "round", title="Goal", objective="Do it.", waitSeconds=0, **arguments)
+        work()
+        goal = Goal.objects.get(pk=started.json()["goalId"])
+        if then == "confirm":
+            assert team.member.api.post(f"/goals/{goal.pk}/confirm").status_code == 200
+        elif then == "cancel":
+            assert team.member.api.tool(board, "cancel", goalId=goal.pk).status_code == 200
+        return goal
+
+    return run
+
+
+@pytest.fixture
+def prune_all(board, monkeypatch):
+    monkeypatch.setattr(pruning, "GRACE_SECONDS", 0)
+    return lambda **options: pruning.prune(board, timezone.now() + timedelta(days=1), actor=TERMINAL, **options)
+
+
+def steps_of(goal):
+    return Step.objects.filter(run__round__goal=goal).count()
+
+
+def pruned_events(board):
+    return list(board.events.filter(type__startswith="retention.").order_by("seq"))
+
+
+def test_a_closed_goal_loses_its_bulk_and_keeps_its_record(team, board, worked, prune_all):
+    old, met = worked("one", "confirm"), worked("two")
+    shown, stored = team.member.api.get(f"/goals/{old.pk}").json(), steps_of(old)
+
+    assert prune_all(dry_run=True) == {"rounds": 1, "steps": stored}
+    assert (steps_of(old), pruned_events(board)) == (stored, [])
+    worked("three")
+    assert prune_all()["steps"] == stored
+
+    assert (steps_of(old), old.rounds.get().data_folder.exists()) == (0, False)
+    assert team.member.api.get(f"/goals/{old.pk}").json() == shown
+    assert team.member.web.get(f"/goals/{old.pk}/").status_code == 200
+    assert team.member.api.get(f"/goals/{old.pk}/rounds/1/artifacts/0").status_code == 404
+    assert team.member.api.get(f"/goals/{met.pk}/rounds/1/artifacts/0").content == b"two"
+    assert b"+two" in team.member.api.get(f"/goals/{met.pk}/patch").content
+    assert pruned_events(board)[0].data == {"steps": stored, "rounds": [{"goalId": old.pk, "round": 1}]}
+    assert first_break(Chain.objects.get(pk=board.pk)) is None
+
+
+def test_old_snapshots_go_once_and_the_board_works_on(team, board, worked, prune_all):
+    old = worked("one", "confirm")
+    worked("two", "cancel")
+    assert prune_all()["snapshotObjects"] > 0
+    assert [event.type for event in pruned_events(board)] == ["retention.rounds_pruned", "retention.snapshots_pruned"]
+    assert not +prune_all()
+    assert len(pruned_events(board)) == 2
+
+    assert "no longer kept" in team.member.api.get(f"/goals/{old.pk}/patch").json()["detail"]
+    assert team.member.api.post(f"/goals/{old.pk}/rounds/1/undo").status_code == 409
+    assert (board.workspace / "a.txt").read_text() == "two"
+    assert "-two" in worked("three").rounds.get().patch
+
+
+def test_an_unmerged_copy_can_still_be_merged_or_read(team, board, worked, prune_all):
+    worked("one", "confirm")
+    met, cancelled = worked("met", path="b.txt", isolated=True), worked("cancelled", "cancel", isolated=True)
+    worked("two", "confirm")
+    prune_all()
+    assert steps_of(cancelled)
+    assert b"+cancelled" in team.member.api.get(f"/goals/{cancelled.pk}/patch").content
+    assert team.member.api.post(f"/goals/{met.pk}/confirm").status_code == 200
+    assert [(board.workspace / name).read_text() for name in ("a.txt", "b.txt")] == ["two", "met"]
+
+
+def test_a_live_teammate_remembers(team, board, model, work, worked, prune_all):
+    model.verify = steps(verdict(False, gaps=["More."]))
+    goal = worked("remember me", executor="persistent")
+    prune_all()
+    model.task = steps(report())
+    team.member.api.tool(board, "round", goalId=goal.pk, waitSeconds=0)
+    work()
+    assert goal.rounds.count() == 2
+    assert [turn.role for turn in model.asked("task")[-1].turns].count("assistant") == 2
+
+
+def test_an_open_round_goes_on_with_its_protection(team, board, model, work, worked, prune_all):
+    worked("one", "confirm")
+    model.task = runs("echo changed > a.txt; echo new > b.txt", network=True, reason="To wait.")
+    goal = worked("", protect=["a.txt"])
+    prune_all()
+    assert team.member.api.post(f"/approvals/{board.approvals.get().pk}", decision="allow").status_code == 200
+    work()
+    round = goal.rounds.get()
+    assert (round.restored, "+new" in round.patch) == (["a.txt"], True)
+    assert (board.workspace / "a.txt").read_text() == "one"
+
+
+def test_the_conversation_keeps_all_that_its_agent_reads(team, board, model, work, prune_all):
+    def say(text):
+        team.member.api.post(f"/boards/{board.pk}/messages", text=text)
+        work()
+        return Step.objects.last()
+
+    first, second = say("First words"), say("Second words")
+    assert not +prune_all()
+    Step.objects.create(run=second.run, kind="summary", data={"through": first.pk, "text": "What went before"})
+    assert prune_all()["steps"] == 2
+    say("Third words")
+    read = str(model.asked("session")[-1].turns)
+    assert [text in read for text in ("First words", "What went before", "Second words")] == [False, True, True]
+    assert board.messages.filter(text="First words").exists()
+
+
+def test_the_command_keeps_what_is_within_the_period(worked, monkeypatch, capsys):
+    goal, now = worked("one", "confirm"), timezone.now()
+    monkeypatch.setattr(timezone, "now", lambda: now + timedelta(days=30, hours=1))
+    call_command("prune", days=31)
+    assert steps_of(goal)
+    call_command("prune", days=30)
+    assert not steps_of(goal)
+    assert "the files of 1 rounds" in capsys.readouterr().out
+    with pytest.raises(CommandError, match="--days"):
+        call_command("prune", days=0)
+
+
+def test_only_the_operator_prunes(team, board):
+    for person in (team.admin, team.member, team.reviewer, team.outsider):
+        with pytest.raises(NotFound if person is team.outsider else Forbidden):
+            pruning.prune(board, timezone.now(), actor=person.actor)
