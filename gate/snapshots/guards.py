@@ -16,7 +16,7 @@ from typing import NamedTuple
 from gate.snapshots import disk
 from gate.snapshots.objects import Objects, identify
 from gate.snapshots.patterns import Rule, Rules, compile_rules, is_left_out, parse_glob
-from gate.snapshots.values import check_size
+from gate.snapshots.values import MAX_DEPTH, check_size
 
 # A glob for any depth stays out of these unless it names them, or installing a package would count as tampering.
 PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages"})
@@ -55,13 +55,16 @@ class Search:
     """When restoring. A folder that was closed since the guard is opened again, lest it hide something."""
     found: dict[str, os.stat_result] = field(default_factory=dict)
     targets: list[Rule] = field(default_factory=list)
+    too_deep: list[str] = field(default_factory=list)
+    """When restoring. They are new, since the guard would have refused them, and could hide anything."""
 
     def run(self, rules: Sequence[Rule]) -> None:
         with disk.closing(disk.open_folder(self.root)) as folder:
             self._walk(folder, "", compile_rules(tuple(rules)), protected=False)
 
     def _walk(self, folder: int, parent: str, rules: Rules, *, protected: bool) -> None:
-        check_size(files=len(self.found), depth=parent.count("/") + 1)
+        if self.known is None:  # or passing a limit would keep tampered files from being put back
+            check_size(files=len(self.found), depth=parent.count("/") + 1)
         with os.scandir(folder) as entries:
             names = [(entry.name, entry.is_dir(follow_symlinks=False), entry.is_symlink()) for entry in entries]
         for name, is_folder, is_link in names:
@@ -81,6 +84,9 @@ class Search:
 
     def _enter(self, folder: int, path: str, status: os.stat_result, rules: Rules, *, protected: bool) -> None:
         if not protected and not rules.rules:
+            return
+        if self.known is not None and path.count("/") + 1 > MAX_DEPTH:
+            self.too_deep.append(path)
             return
         name, before = disk.split(path)[1], len(self.found)
         try:
@@ -153,6 +159,7 @@ class Restoration:
         search = Search(self.root, self.excluded, known=originals)
         search.run(self.guard.rules)
         added = [path for path, now in search.found.items() if path not in originals and not stat.S_ISDIR(now.st_mode)]
+        added += search.too_deep
         changed = [path for path in originals if path not in folders and not self._is_intact(path)]
         noted = self._note(added + changed)
         for path in added:
