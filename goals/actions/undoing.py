@@ -1,3 +1,4 @@
+from django.db.models import F
 from django.utils.translation import gettext as _
 
 from cybernetics.access import Actor, Right
@@ -22,8 +23,7 @@ def undo(round: Round, *, actor: Actor) -> None:
             raise Conflict(_("This round is already undone."))
         if goal.board.changes.filter(goal__lineage=goal.lineage, state=WorkspaceChange.State.PENDING).exists():
             raise Conflict(_("This goal's files are being changed. Try again."))
-        # Once its copy has been merged, the round's changes are in the workspace.
-        copy = round.copy if round.copy == goal.lineage.copy else ""
+        copy = _copy_with_its_changes(round)
         turn = changes.take_turn(goal.board, WorkspaceChange.Kind.UNDO, actor=actor, copy=copy, goal=goal, round=round)
     store = store_of(goal.board)
     try:
@@ -35,3 +35,13 @@ def undo(round: Round, *, actor: Actor) -> None:
     except MergeConflict as conflict:
         message = _("The undo conflicts with later edits in: %(paths)s. Nothing changed.")
         raise changes.FilesConflict(message, conflict.paths) from None
+
+
+def _copy_with_its_changes(round: Round) -> str:
+    """Nothing if they are in the workspace, as they are once the copy has been merged."""
+    if round.copy in ("", round.goal.lineage.copy):
+        return round.copy
+    confirmed = round.board.rounds.filter(goal__confirmed_at__isnull=False, number=F("goal__round_number"))
+    if not confirmed.filter(copy=round.copy).exists():
+        raise Conflict(_("This round's copy was discarded, so its changes never reached the workspace."))
+    return ""

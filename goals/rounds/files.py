@@ -1,6 +1,5 @@
 """What a round does with its files: the isolated copy, snapshots, protection and the diff."""
 
-from contextlib import suppress
 from typing import Any
 
 from cybernetics.access import CONTROLLER
@@ -16,6 +15,10 @@ from goals.models.goals import folder_of
 from goals.rounds.work import Parked, RoundFailed, RoundWork
 
 GIT_CHANGED = "The workspace's .git changed during this round. This sandbox can only report that, not prevent it."
+EDITS_OVERLAP = (
+    "Files that this round had changed were edited while it was suspended. "
+    "Its diff and its undo cover only what it did afterwards."
+)
 
 
 def choose_folder(work: RoundWork) -> None:
@@ -54,9 +57,8 @@ def begin_work(work: RoundWork) -> None:
     guard = work.store.guard(round.folder, work.goal.protect)
     fields: dict[str, Any] = {"before": "", "base": ""}
     if now := _snapshot(work):
-        # Others may have had the turn since this round was suspended, and their edits are not this round's.
-        before = _without_our_work(work, round.before, round.after, now) if round.before and round.after else now
-        fields = {"before": str(before), "base": str(_base(work, before))}
+        before, base = _starting_points(work, now)
+        fields = {"before": str(before), "base": str(base)}
     git = "" if detect_backend() is Backend.BUBBLEWRAP else work.store.git_fingerprint(round.folder)
     work.save(**fields, after="", guard=guard, at_work=True, progress=round.progress | {"git": git})
 
@@ -93,19 +95,28 @@ def store_measurement(work: RoundWork, fields: dict[str, Any]) -> None:
             record(work.board, "round.protected_paths_restored", data, actor=CONTROLLER, goal_id=work.goal.pk)
 
 
-def as_they_are(work: RoundWork) -> dict[str, Any]:
+def as_they_are(work: RoundWork, earlier_artifacts: list[dict[str, Any]]) -> dict[str, Any]:
     """The fields of a round that measures again without working."""
     release_connection()
+    paths = [each["path"] for each in earlier_artifacts if each["place"] == "workspace" and each["exists"] is not None]
+    fields = measure(work, paths)
     now = _snapshot(work)
     if now is None:
-        return {}
+        return fields
     base = str(_base(work, now))
-    return {"before": str(now), "base": base} | _differences(work, str(now), base, now)
+    return fields | {"before": str(now), "base": base} | _differences(work, str(now), base, now)
+
+
+def has_new_copy(round: Round) -> bool:
+    return round.copy == _copy_name(round)
+
+
+def _copy_name(round: Round) -> str:
+    return f"{round.goal_id}-{round.number}"
 
 
 def _make_copy(work: RoundWork) -> None:
-    round, board, lineage = work.round, work.board, work.goal.lineage
-    name = f"{work.goal.pk}-{round.number}"
+    board, lineage, name = work.board, work.goal.lineage, _copy_name(work.round)
     release_connection()
     try:
         work.store.snapshot(board.workspace)
@@ -132,6 +143,16 @@ def _snapshot(work: RoundWork, include: list[str] | None = None) -> Snapshot | N
         return None
 
 
+def _starting_points(work: RoundWork, now: Snapshot) -> tuple[Snapshot, Snapshot]:
+    """Of the round's diff and of the goal's. Edits made while the round was suspended are not its to undo."""
+    round = work.round
+    before = _without_our_work(work, round.before, round.after, now) if round.before and round.after else now
+    if before is None:
+        work.warn(EDITS_OVERLAP)
+        return now, Snapshot.parse(round.base)
+    return before, _base(work, before)
+
+
 def _base(work: RoundWork, before: Snapshot) -> Snapshot:
     """The files as they would be without the lineage's unconfirmed work: where the goal's own diff starts."""
     if work.round.kind == Round.Kind.RESOLVE:
@@ -139,20 +160,20 @@ def _base(work: RoundWork, before: Snapshot) -> Snapshot:
     last = work.earlier_rounds().exclude(after="").exclude(base="").select_related("goal").last()
     if last is None or last.copy != work.round.copy or last.goal.confirmed_at:
         return before
-    return _without_our_work(work, last.base, last.after, before)
+    return _without_our_work(work, last.base, last.after, before) or Snapshot.parse(last.base)
 
 
-def _without_our_work(work: RoundWork, start: str, end: str, now: Snapshot) -> Snapshot:
-    """`now` with the changes from `start` to `end` taken out, as far as they can be told from later ones."""
+def _without_our_work(work: RoundWork, start: str, end: str, now: Snapshot) -> Snapshot | None:
+    """`now` with the changes from `start` to `end` taken out, if they can be told from later ones."""
     first, last = Snapshot.parse(start), Snapshot.parse(end)
     if now.tree == last.tree:
         return first
     try:
-        with suppress(MergeConflict):
-            return Snapshot(work.store.plan(base=last, ours=now, theirs=first).tree, first.ignored)
+        return Snapshot(work.store.plan(base=last, ours=now, theirs=first).tree, first.ignored)
+    except MergeConflict:
+        return None
     except SnapshotError:
         return now  # they are past the retention period
-    return first
 
 
 def _differences(work: RoundWork, before: str, base: str, after: Snapshot | None) -> dict[str, Any]:

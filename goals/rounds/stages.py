@@ -28,12 +28,14 @@ def prepare(work: RoundWork) -> None:
         last = work.earlier_rounds().filter(report__isnull=False).last()
         report = last.report if last and last.report else Report(summary="", done=False).model_dump()
         report |= {"skipped": "A person asked to measure again, so no work was done.", "nextStepThoughts": []}
-        work.save(stage=Stage.CHECKS, report=report, **files.as_they_are(work))
+        work.save(stage=Stage.CHECKS, report=report, **files.as_they_are(work, last.artifacts if last else []))
         return
     if round.kind == Round.Kind.RESOLVE:
         files.absorb_workspace(work)
-    if goal.baseline is None and not round.is_quick:
+    needs_baseline = goal.baseline is None and not round.is_quick
+    if needs_baseline or files.has_new_copy(round):
         checks.set_up(work)
+    if needs_baseline:
         for results in checks.run_checks(work, "baseline", round.progress.get("baseline", [])):
             work.note_progress(baseline=results)
         goal.baseline = round.progress.get("baseline", [])
