@@ -111,6 +111,11 @@ def mark_confirmed(goal: Goal, snapshot: str, warnings: list[str], *, actor: Act
     move(goal, Status.CONFIRMED, "goal.confirmed", actor=actor, snapshot=snapshot, warnings=warnings)
 
 
+def unmerged_ignored_paths(goal: Goal, work: Snapshot) -> list[str]:
+    """What a merge leaves behind in the goal's copy, which is then kept."""
+    return store_of(goal.board).diff(Snapshot.parse(goal.lineage.copy_base), work).ignored
+
+
 def remove_copy(board: Board, copy: str) -> None:
     if copy:
         remove_tree(folder_of(board, copy))
@@ -127,6 +132,16 @@ def finish_abandoned() -> None:
         try:
             with holding(turn):
                 if change.target:
-                    carry_out(turn, actor=Actor(**change.made_by))
+                    _finish(turn)
         except (MergeConflict, Conflict) as error:
             logger.warning("An interrupted %s could not be finished: %s", change, error)
+
+
+def _finish(turn: Turn) -> None:
+    # Read first, since a finished merge makes the lineage forget its copy.
+    goal = Goal.objects.select_related("lineage", "board").get(pk=turn.row.goal_id or "")
+    carry_out(turn, actor=Actor(**turn.row.made_by))
+    if turn.row.kind == WorkspaceChange.Kind.MERGE:
+        work = store_of(goal.board).snapshot(folder_of(goal.board, goal.lineage.copy))
+        if not unmerged_ignored_paths(goal, work):
+            remove_copy(goal.board, goal.lineage.copy)

@@ -24,7 +24,7 @@ def confirm(goal: Goal, *, actor: Actor) -> list[str]:
         require_status(goal, Status.MET)
         measured_round, copy = goal.round_number, goal.lineage.copy
     snapshot, warnings = drift(goal)
-    unmerged = _unmerged_ignored_paths(goal, snapshot)
+    unmerged = changes.unmerged_ignored_paths(goal, snapshot) if copy and snapshot else []
     if unmerged:
         warnings.append(
             _("Ignored paths are not merged: %(paths)s. They are kept in %(folder)s.")
@@ -58,8 +58,9 @@ def drift(goal: Goal) -> tuple[Snapshot | None, list[str]]:
     warnings = []
     try:
         now = store.snapshot(folder_of(board, copy))
-        if verified and (changed := store.diff(Snapshot.parse(verified), now).files):
-            paths = _named([change.path for change in changed])
+        since = store.diff(Snapshot.parse(verified), now) if verified else None
+        if since and (since.files or since.ignored):
+            paths = _named([*(change.path for change in since.files), *since.ignored])
             warnings.append(_("The workspace has changed since this goal was verified: %(paths)s.") % {"paths": paths})
         if copy and (changed := store.diff(Snapshot.parse(copy_base), store.snapshot(board.workspace)).files):
             warnings.append(
@@ -113,12 +114,6 @@ def _merge(goal: Goal, turn: changes.Turn, work: Snapshot, warnings: list[str], 
     except MergeConflict as conflict:
         message = _("The merge conflicts with the workspace in: %(paths)s. Nothing changed. A round can resolve it.")
         raise changes.FilesConflict(message, conflict.paths) from None
-
-
-def _unmerged_ignored_paths(goal: Goal, work: Snapshot | None) -> list[str]:
-    if not (goal.lineage.copy and work):
-        return []
-    return store_of(goal.board).diff(Snapshot.parse(goal.lineage.copy_base), work).ignored
 
 
 def _require_copy(goal: Goal) -> str:
