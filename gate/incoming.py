@@ -12,6 +12,7 @@ from cybernetics import limits
 from cybernetics.errors import Invalid, TooLarge
 from cybernetics.masking import storable
 from gate.sandbox import remove_tree
+from gate.snapshots.values import MAX_DEPTH
 
 NAME_BYTES = 255
 
@@ -21,7 +22,7 @@ def relative_path(given: str) -> PurePosixPath:
     limits.within("path", given, limits.PATH)
     path = PurePosixPath(storable(given).replace("\\", "/"))
     bad_parts = (part for part in path.parts if part.casefold() in ("..", ".git") or len(part.encode()) > NAME_BYTES)
-    if path.is_absolute() or any(bad_parts):
+    if path.is_absolute() or len(path.parts) >= MAX_DEPTH or any(bad_parts):
         raise Invalid(_("“%(path)s” is not a usable path inside the workspace.") % {"path": storable(given)})
     return path
 

@@ -71,7 +71,8 @@ def clone(board: Board, url: str, *, actor: Actor) -> None:
             raise Conflict(_("The workspace is not empty. Clone into a new board."))
         try:
             staging.parent.mkdir(parents=True, exist_ok=True)
-            _git(*pinned, "clone", "--quiet", "--no-hardlinks", "--", url, str(staging), hiding=parts.password)
+            secret = parts.password or parts.username  # a token is often given as the name alone
+            _git(*pinned, "clone", "--quiet", "--no-hardlinks", "--", url, str(staging), hiding=secret)
             _git("-C", str(staging), "remote", "set-url", "--", "origin", shown)
             remove_tree(staging / ".git" / "logs")
             staging.replace(board.workspace)
