@@ -11,6 +11,7 @@ from goals.agents.base import prompt
 from goals.agents.transcript import Transcript
 
 RECENT_SHARE = 0.25
+UNSEEN_SHARE = 0.6
 AFTER_CLEARING_SHARE = 0.7
 QUOTED_CHARACTERS = 1500
 
@@ -25,7 +26,8 @@ class Plan:
 def plan(transcript: Transcript, frame: llm.Prompt, limit: int) -> Plan | None:
     if llm.estimate_tokens(replace(frame, messages=transcript.messages())) <= limit:
         return None
-    older = transcript.entries[: _start_of_recent(transcript, int(limit * RECENT_SHARE))]
+    room = max(limit * RECENT_SHARE, min(_unseen_tokens(transcript), limit * UNSEEN_SHARE))
+    older = transcript.entries[: _start_of_recent(transcript, int(room))]
     if not any(isinstance(message, llm.Reply) for _step, message in older):
         return None
     through = older[-1][0].pk
@@ -36,6 +38,16 @@ def plan(transcript: Transcript, frame: llm.Prompt, limit: int) -> Plan | None:
         text = _middle_cut(text, len(text) * 3 // 4)
     longest = max(min(frame.max_output_tokens, limit // 6), 256)
     return Plan(through, llm.Prompt(prompt("summary"), [llm.UserText(text=text)], max_output_tokens=longest))
+
+
+def _unseen_tokens(transcript: Transcript) -> int:
+    """Of the last reply and its results. If those were cleared, the model would only ask for them again."""
+    total = 0
+    for _step, message in reversed(transcript.entries):
+        total += _tokens(message)
+        if isinstance(message, llm.Reply):
+            break
+    return total
 
 
 def _start_of_recent(transcript: Transcript, room: int) -> int:
