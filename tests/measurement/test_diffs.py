@@ -1,0 +1,111 @@
+"""Diffs, patches, and what a person is told before confirming."""
+
+import shutil
+
+import pytest
+
+from tests.measurement.driving import UNMET, by_round, changed, commit_all, contents, does, git, ok, write
+from tests.support.scripts import runs, writes
+
+ODD_WORK = r"""
+echo more >> tracked; rm old; printf '\0\1\2' > image.bin; ln -s tracked link; echo new > vendor/lib
+echo odd > $'-a "b"\n数据'; echo odd > $'\xff'; chmod +x uncommitted
+"""
+
+
+def test_a_repository_is_diffed_patched_and_undone_without_touching_its_git(desk, model, bubblewrap, tmp_path):
+    desk.put({"tracked": "one\r\n", "old": "old\n"})
+    commit_all(desk.folder)
+    desk.put({"tracked": "one\r\ntwo\r\n", "uncommitted": "mine\n", "vendor/lib": "lib\n"})
+    commit_all(desk.folder / "vendor")
+    before = contents(desk.folder)
+    twin = shutil.copytree(desk.folder, tmp_path / "twin", ignore=shutil.ignore_patterns(".git"))
+    model.task = runs(ODD_WORK)
+    goal = desk.run()
+    assert changed(goal["rounds"][0]) == {
+        **dict.fromkeys(["tracked", "uncommitted", "vendor/lib"], "modified"),
+        **dict.fromkeys(["image.bin", "link", '-a "b"\n数据', r"\xff"], "added"),
+        "old": "deleted",
+    }
+    git(twin, "apply", input=desk.download(goal, "patch"))
+    assert contents(twin) == {path: found for path, found in contents(desk.folder).items() if ".git" not in path}
+    desk.act(goal, "rounds/1/undo")
+    assert contents(desk.folder) == before
+
+
+def test_the_goals_diff_joins_its_rounds_and_leaves_out_what_people_did_between(desk, model):
+    model.task = by_round(writes("first", "ONE\n"), writes("second", "TWO\n"))
+    goal = desk.run()
+    desk.put({"theirs": "PERSON\n"})
+    goal = desk.act(goal, "answer", text="And the second.")
+    assert [changed(round) for round in goal["rounds"]] == [{"first": "added"}, {"second": "added"}]
+    for whole in (desk.download(goal, "patch").decode(), model.asked("verify")[-1].text):
+        assert [word in whole for word in ("+ONE", "+TWO", "PERSON")] == [True, True, False]
+    assert b"+ONE" not in desk.download(goal, "patch", round=2)
+
+
+def test_ignored_paths_are_listed_and_artifacts_are_stored_even_if_ignored(desk, model):
+    desk.put({".gitignore": "node_modules\nout\n", "node_modules/runner": "real\n"})
+    model.task = does(write("node_modules/runner"), write("out/report"), artifacts=["out/report"])
+    goal = desk.run()
+    assert changed(goal["rounds"][0]) == {"out/report": "added"}
+    assert goal["rounds"][0]["diff"]["ignored"] == ["node_modules/runner"]
+    assert "node_modules/runner" in model.asked("verify")[0].text
+    assert "node_modules/runner" in desk.team.member.web.get(f"/goals/{goal['goalId']}/").text
+
+
+def test_a_diff_over_the_limit_says_so_and_the_patch_is_whole(desk, model, monkeypatch):
+    monkeypatch.setattr("gate.snapshots.values.MAX_DIFF_FILES", 1)
+    model.task = does(write("a"), write("b"))
+    goal = desk.run()
+    assert goal["status"] == "met"
+    assert goal["rounds"][0]["diff"].items() >= {"truncated": True, "totalFiles": 2}.items()
+    assert "cut short" in model.asked("verify")[0].text
+    assert desk.download(goal, "patch").count(b"+done") == 2
+
+
+@pytest.mark.parametrize("isolated", [False, True])
+def test_a_workspace_over_the_limit_says_so_and_the_goal_still_runs(desk, model, monkeypatch, isolated):
+    monkeypatch.setattr("gate.snapshots.values.MAX_FILES", 2)
+    desk.put(dict.fromkeys("abc", "text"))
+    model.task = by_round(does(write("a", "tampered")), writes("d"))
+    goal = desk.run(isolated=isolated, protect=["a"])
+    assert (goal["status"], goal["round"], goal["isolated"]) == ("met", 2, False)
+    assert (desk.text("a"), desk.text("d")) == ("text", "done\n")
+    assert "limit of 2 files" in goal["rounds"][0]["warnings"][-1]
+    assert desk.post(goal, "rounds/2/undo").status_code == 409
+    assert "could not be compared" in ok(desk.post(goal, "confirm"))["warnings"][0]
+
+
+@pytest.mark.parametrize("edited", [None, "a", "node_modules/runner"])
+def test_confirming_names_what_changed_since_it_was_verified(desk, model, edited):
+    desk.put({".gitignore": "node_modules\n", "node_modules/runner": "real\n"})
+    model.task = writes("a")
+    goal = desk.run()
+    desk.put({edited: "later\n"} if edited else {"__pycache__/a.pyc": "cache"})
+    confirmed = ok(desk.post(goal, "confirm"))
+    expected = [f"The workspace has changed since this goal was verified: {edited}."] if edited else []
+    assert (confirmed["status"], confirmed["confirmed"]["by"]) == ("confirmed", "member")
+    assert confirmed["warnings"] == desk.events("goal.confirmed")[0]["data"]["warnings"] == expected
+
+
+@pytest.mark.parametrize(("later", "status"), [("done, and more\n", "met"), ("broken\n", "paused")])
+def test_a_recheck_measures_the_files_as_they_are_and_does_no_work(desk, model, bubblewrap, later, status):
+    model.task = writes("a")
+    goal = desk.run(checks=["grep done a"])
+    desk.put({"a": later})
+    goal = desk.act(goal, "recheck")
+    assert (goal["status"], goal["rounds"][1]["kind"]) == (status, "recheck")
+    assert (len(model.asked("task")), desk.text("a")) == (2, later)
+    if status == "met":
+        assert ok(desk.post(goal, "confirm"))["warnings"] == []
+
+
+def test_a_recheck_looks_for_the_artifacts_again(desk, model):
+    model.task = does(write("a"), write("b"), artifacts=["a", "b"])
+    goal = desk.run()
+    (desk.folder / "b").unlink()
+    model.verify = UNMET
+    goal = desk.act(goal, "recheck")
+    assert "artifacts that do not exist: b\n" in model.asked("verify")[-1].text
+    assert desk.download(goal, "rounds/2/artifacts/0") == b"done\n"

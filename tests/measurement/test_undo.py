@@ -1,0 +1,85 @@
+import pytest
+
+from tests.measurement.driving import by_round, changed, contents, does, refused, write
+from tests.support.scripts import writes
+
+LINES = "".join(f"{number}\n" for number in range(10))
+
+
+def test_it_reverts_one_round_and_keeps_later_edits_to_the_same_file(desk, model):
+    desk.put({"a": LINES})
+    model.task = by_round(does(write("a", LINES.replace("0", "agent")), write("new/b")), writes("c"))
+    goal = desk.act(desk.run(), "answer", text="More.")
+    desk.put({"a": desk.text("a").replace("9", "person")})
+    goal = desk.act(goal, "rounds/1/undo")
+    assert (desk.text("a"), desk.has("new"), desk.has("c")) == (LINES.replace("9", "person"), False, True)
+    assert [round["undone"] for round in goal["rounds"]] == [True, False]
+    assert "already undone" in refused(desk.post(goal, "rounds/1/undo"), 409)
+    assert len(desk.events("round.undone")) == 1
+
+
+def test_a_conflict_names_the_files_and_changes_nothing(desk, model):
+    model.task = does(write("a"), write("b"))
+    goal = desk.run()
+    desk.put({"b": "edited since\n"})
+    before = contents(desk.folder)
+    assert "later edits in: b." in refused(desk.post(goal, "rounds/1/undo"), 409)
+    assert contents(desk.folder) == before
+    assert desk.run()["status"] == "met", "the turn was given back"
+
+
+@pytest.mark.parametrize("isolated", [False, True])
+@pytest.mark.parametrize("suspended", [False, True])
+def test_an_ignored_file_that_was_only_reported_is_not_deleted(desk, model, isolated, suspended):
+    desk.put({".gitignore": "*.db\n", "mine.db": "precious"})
+    model.task = does(write("made.db"), artifacts=["mine.db", "made.db"])
+    goal = desk.run(isolated=isolated, budget={"tokens": 1 if suspended else 1000})
+    desk.act(desk.act(desk.act(goal, "budget", tokens=1000), "confirm"), "rounds/1/undo")
+    assert (desk.text("mine.db"), desk.has("made.db")) == ("precious", False)
+
+
+def test_edits_made_during_a_suspension_are_not_the_rounds(desk, model):
+    model.task = does(write("a"), write("b"))
+    goal = desk.run(budget={"tokens": 1})
+    desk.put({"mine": "person\n"})
+    goal = desk.act(goal, "budget", tokens=1000)
+    assert changed(goal["rounds"][0]) == {"a": "added", "b": "added"}
+    desk.act(goal, "rounds/1/undo")
+    assert list(contents(desk.folder)) == ["mine"]
+
+
+def test_nor_are_they_lost_when_they_overlap_the_rounds_own(desk, model):
+    model.task = does(write("a"), write("b"))
+    goal = desk.run(budget={"tokens": 1})
+    desk.put({"a": "person\n", "mine": "person\n"})
+    goal = desk.act(desk.act(goal, "budget", tokens=1000), "rounds/1/undo")
+    assert sorted(contents(desk.folder)) == ["a", "mine"]
+    assert desk.text("a") == "person\n"
+    assert "suspended" in goal["rounds"][0]["warnings"][0]
+
+
+def test_it_is_refused_for_an_open_round_an_empty_one_and_a_busy_workspace(desk, model):
+    assert "no recorded changes" in refused(desk.post(desk.run(), "rounds/1/undo"), 409)
+    model.task = writes("a")
+    done, working = desk.run(), desk.queue()
+    assert "still open" in refused(desk.post(working, "rounds/1/undo"), 409)
+    assert "busy" in refused(desk.post(done, "rounds/1/undo"), 409)
+    assert refused(desk.post(done, "rounds/2/undo"), 404)
+
+
+def test_an_unmerged_round_is_undone_in_its_copy(desk, model):
+    model.task = writes("a")
+    goal = desk.run(isolated=True)
+    desk.put({"a": "done\n"})
+    desk.act(goal, "rounds/1/undo")
+    assert desk.has("a")
+    assert contents(*desk.copies()) == {}
+
+
+def test_discarded_work_cannot_be_undone_in_the_workspace(desk, model):
+    model.task = writes("a")
+    goal = desk.run(isolated=True)
+    desk.act(desk.tool("cancel", goal), "discard")
+    desk.put({"a": "done\n"})
+    assert "discarded" in refused(desk.post(goal, "rounds/1/undo"), 409)
+    assert desk.has("a")
