@@ -95,6 +95,8 @@ def _same_origin(headers: dict[bytes, bytes]) -> bool:
     origin, host = (headers.get(name, b"").decode("latin-1") for name in (b"origin", b"host"))
     if settings.PUBLIC_URL and origin == settings.PUBLIC_URL:
         return True
+    if settings.SESSION_COOKIE_SECURE and not origin.startswith("https://"):
+        return False
     return origin.partition("://")[2] == host and validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
 
 
