@@ -16,7 +16,9 @@ class Board(models.Model):
     """One shared conversation, its goals and one workspace."""
 
     id = models.CharField(primary_key=True, max_length=32, default=new_board_id, editable=False)
-    organisation = models.ForeignKey(Organisation, models.PROTECT, related_name="boards")
+    organisation = models.ForeignKey(
+        Organisation, models.PROTECT, related_name="boards", verbose_name=_("organisation")
+    )
     title = models.CharField(_("title"), max_length=200)
     # Empty for a managed workspace, so that the data directory can be moved.
     attached_folder = models.TextField(_("attached folder"), blank=True)

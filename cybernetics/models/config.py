@@ -9,7 +9,9 @@ from cybernetics.models.people import Organisation
 class Config(models.Model):
     """The settings that an organisation has set. `cybernetics.config.Settings` gives their names and defaults."""
 
-    organisation = models.OneToOneField(Organisation, models.CASCADE, primary_key=True, related_name="config")
+    organisation = models.OneToOneField(
+        Organisation, models.CASCADE, primary_key=True, related_name="config", verbose_name=_("organisation")
+    )
     values = models.JSONField(default=dict, blank=True)
 
     class Meta:
@@ -48,7 +50,9 @@ class Provider(models.Model):
         Kind.OPENAI_COMPATIBLE.value: _("OpenAI-compatible server"),
     }
 
-    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="providers")
+    organisation = models.ForeignKey(
+        Organisation, models.CASCADE, related_name="providers", verbose_name=_("organisation")
+    )
     name = models.SlugField(_("name"), max_length=64)
     kind = models.CharField(_("kind"), max_length=20, choices=KINDS)
     base_url = models.CharField(_("base URL"), max_length=500, blank=True)
@@ -81,7 +85,9 @@ class Provider(models.Model):
 class ModelPrice(models.Model):
     """What a model costs, in US dollars per million tokens. It wins over the bundled price list."""
 
-    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="prices")
+    organisation = models.ForeignKey(
+        Organisation, models.CASCADE, related_name="prices", verbose_name=_("organisation")
+    )
     model = models.CharField(_("model"), max_length=265)
     input = models.DecimalField(_("input"), max_digits=12, decimal_places=4)
     output = models.DecimalField(_("output"), max_digits=12, decimal_places=4)

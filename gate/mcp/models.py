@@ -11,7 +11,9 @@ from cybernetics.models import Organisation
 class McpServer(models.Model):
     """Reached at `url`, or started with `command` and spoken to over stdio."""
 
-    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="mcp_servers")
+    organisation = models.ForeignKey(
+        Organisation, models.CASCADE, related_name="mcp_servers", verbose_name=_("organisation")
+    )
     name = models.CharField(_("name"), max_length=24)
     url = models.CharField(_("URL"), max_length=1000, blank=True)
     allow_private = models.BooleanField(_("may be a private address"), default=False)
@@ -55,11 +57,11 @@ class McpTool(models.Model):
         ASK = "ask", _("Ask")
         DENY = "deny", _("Deny")
 
-    server = models.ForeignKey(McpServer, models.CASCADE, related_name="tools")
+    server = models.ForeignKey(McpServer, models.CASCADE, related_name="tools", verbose_name=_("MCP server"))
     name = models.CharField(_("name"), max_length=64)
     remote_name = models.TextField()
     description = models.TextField(_("description"), blank=True)
-    schema = models.JSONField()
+    schema = models.JSONField(_("schema"))
     claims_read_only = models.BooleanField(_("the server calls it read-only"), default=False)
     policy = models.CharField(_("policy"), max_length=5, choices=Policy, default=Policy.ASK)
     read_only = models.BooleanField(_("read-only"), default=False)

@@ -82,10 +82,12 @@ class Goal(models.Model):
     )
 
     id = models.CharField(primary_key=True, max_length=64, default=new_goal_id, editable=False)
-    board = models.ForeignKey(Board, models.PROTECT, related_name="goals", db_index=False)
+    board = models.ForeignKey(Board, models.PROTECT, related_name="goals", db_index=False, verbose_name=_("board"))
     lineage = models.ForeignKey(Lineage, models.PROTECT, related_name="goals")
     # One to one, so the database itself keeps a lineage from forking.
-    parent = models.OneToOneField("self", models.PROTECT, null=True, blank=True, related_name="successor")
+    parent = models.OneToOneField(
+        "self", models.PROTECT, null=True, blank=True, related_name="successor", verbose_name=_("revised from")
+    )
     title = models.CharField(_("title"), max_length=200)
     objective = models.TextField(_("objective"))
     first_brief = models.TextField(blank=True, help_text="The brief that the verifier measures against.")
@@ -106,8 +108,8 @@ class Goal(models.Model):
         output_field=models.BooleanField(),
         db_persist=True,
     )
-    pause_reason = models.CharField(max_length=20, choices=PauseReason, blank=True)
-    pause_note = models.TextField(blank=True)
+    pause_reason = models.CharField(_("pause reason"), max_length=20, choices=PauseReason, blank=True)
+    pause_note = models.TextField(_("pause note"), blank=True)
     round_number = models.PositiveIntegerField(_("round"), default=0)
     driven_at_round = models.PositiveIntegerField(default=1, help_text="Where roundsPerSubgoal counts from.")
     answered_at_round = models.PositiveIntegerField(default=1, help_text="Where the stall history starts.")
@@ -117,10 +119,10 @@ class Goal(models.Model):
     origin = models.CharField(max_length=200, blank=True, help_text="The deferred item or imported goal it came from.")
     imported = models.BooleanField(default=False)
     imported_summary = models.TextField(blank=True, help_text="What its rounds had done before it was imported.")
-    created_by = models.CharField(max_length=150)
+    created_by = models.CharField(_("started by"), max_length=150)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     updated_at = models.DateTimeField(_("updated"), default=timezone.now)
-    confirmed_by = models.CharField(max_length=150, blank=True)
+    confirmed_by = models.CharField(_("confirmed by"), max_length=150, blank=True)
     confirmed_at = models.DateTimeField(null=True, blank=True)
     confirmed_snapshot = models.CharField(max_length=140, blank=True)
 

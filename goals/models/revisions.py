@@ -11,12 +11,14 @@ from goals.models.goals import Goal
 class Revision(models.Model):
     frozen = Frozen()
 
-    previous = models.OneToOneField(Goal, models.PROTECT, related_name="revision_out")
-    successor = models.OneToOneField(Goal, models.PROTECT, related_name="revision_in")
+    previous = models.OneToOneField(Goal, models.PROTECT, related_name="revision_out", verbose_name=_("revised from"))
+    successor = models.OneToOneField(Goal, models.PROTECT, related_name="revision_in", verbose_name=_("superseded by"))
     reason = models.TextField(_("reason"))
-    changes = models.JSONField(default=dict, blank=True, help_text="By field: its value before and after.")
-    abort = models.JSONField(null=True, blank=True)
-    made_by = models.CharField(max_length=150)
+    changes = models.JSONField(
+        _("changes"), default=dict, blank=True, help_text=_("By field: its value before and after.")
+    )
+    abort = models.JSONField(_("aborted round"), null=True, blank=True)
+    made_by = models.CharField(_("made by"), max_length=150)
     message = models.ForeignKey(Message, models.PROTECT, null=True, blank=True, related_name="revisions")
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 

@@ -38,8 +38,8 @@ class Round(Leased):
 
     frozen = Frozen(when="OLD.state = 'settled'")
 
-    board = models.ForeignKey(Board, models.PROTECT, related_name="rounds", db_index=False)
-    goal = models.ForeignKey(Goal, models.PROTECT, related_name="rounds", db_index=False)
+    board = models.ForeignKey(Board, models.PROTECT, related_name="rounds", db_index=False, verbose_name=_("board"))
+    goal = models.ForeignKey(Goal, models.PROTECT, related_name="rounds", db_index=False, verbose_name=_("goal"))
     number = models.PositiveIntegerField(_("round"))
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.WORK)
     single = models.BooleanField(default=False, help_text="The goal rests after it, even if it could continue.")
@@ -71,19 +71,19 @@ class Round(Leased):
     restored = models.JSONField(default=list, blank=True, help_text="Protected paths that were put back.")
     warnings = models.JSONField(default=list, blank=True)
 
-    report = models.JSONField(null=True, blank=True)
+    report = models.JSONField(_("report"), null=True, blank=True)
     artifacts = models.JSONField(default=list, blank=True)
-    checks = models.JSONField(default=list, blank=True)
-    verdict = models.JSONField(null=True, blank=True)
-    triage = models.JSONField(null=True, blank=True)
-    fallbacks = models.JSONField(default=list, blank=True)
-    failed = models.TextField(blank=True)
-    decision = models.JSONField(null=True, blank=True)
+    checks = models.JSONField(_("checks"), default=list, blank=True)
+    verdict = models.JSONField(_("verdict"), null=True, blank=True)
+    triage = models.JSONField(_("triage"), null=True, blank=True)
+    fallbacks = models.JSONField(_("fallbacks"), default=list, blank=True)
+    failed = models.TextField(_("failure"), blank=True)
+    decision = models.JSONField(_("decision"), null=True, blank=True)
 
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     queued_at = models.DateTimeField(null=True, blank=True)
-    started_at = models.DateTimeField(null=True, blank=True)
-    settled_at = models.DateTimeField(null=True, blank=True)
+    started_at = models.DateTimeField(_("started"), null=True, blank=True)
+    settled_at = models.DateTimeField(_("settled"), null=True, blank=True)
 
     class Meta:
         ordering = ["id"]
@@ -99,7 +99,7 @@ class Round(Leased):
         verbose_name_plural = _("rounds")
 
     def __str__(self) -> str:
-        return f"{self.goal_id} round {self.number}"
+        return _("%(goal)s round %(number)s") % {"goal": self.goal_id, "number": self.number}
 
     @property
     def is_quick(self) -> bool:

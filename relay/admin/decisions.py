@@ -20,15 +20,21 @@ class RelayDecisionAdmin(ReadOnlyAdmin):
         return f"{super().history_url(row)}?board={row.board_id}"
 
     @admin.display(description=_("goal"))
-    def goal(self, decision: RelayDecision) -> str | None:
-        return decision.approval.goal_id if decision.approval else None
+    def goal(self, decision: RelayDecision) -> str:
+        return decision.approval.goal_id if decision.approval else self.get_empty_value_display()
 
     @admin.display(description=_("arguments"))
-    def arguments(self, decision: RelayDecision) -> str | None:
-        return json.dumps(decision.approval.args, ensure_ascii=False) if decision.approval else None
+    def arguments(self, decision: RelayDecision) -> str:
+        return (
+            json.dumps(decision.approval.args, ensure_ascii=False)
+            if decision.approval
+            else self.get_empty_value_display()
+        )
 
     @admin.display(description=_("decided by"))
-    def decided_by(self, decision: RelayDecision) -> str | None:
+    def decided_by(self, decision: RelayDecision) -> str:
         """Nobody decided a step that only passed the request on."""
         approval = decision.approval
-        return approval.decided_by if approval and approval.outcome == decision.outcome else None
+        return (
+            approval.decided_by if approval and approval.outcome == decision.outcome else self.get_empty_value_display()
+        )

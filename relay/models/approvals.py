@@ -65,13 +65,15 @@ class RelayDecision(models.Model):
 
     frozen = Frozen()
 
-    board = models.ForeignKey(Board, models.PROTECT, related_name="relay_decisions")
-    approval = models.ForeignKey(Approval, models.PROTECT, null=True, blank=True, related_name="decisions")
-    at = models.DateTimeField(default=timezone.now)
-    path = models.CharField(max_length=20, choices=RelayPath)
-    outcome = models.CharField(max_length=20, choices=Outcome)
-    elapsed_ms = models.PositiveBigIntegerField()
-    imported = models.BooleanField(default=False)
+    board = models.ForeignKey(Board, models.PROTECT, related_name="relay_decisions", verbose_name=_("board"))
+    approval = models.ForeignKey(
+        Approval, models.PROTECT, null=True, blank=True, related_name="decisions", verbose_name=_("approval")
+    )
+    at = models.DateTimeField(_("time"), default=timezone.now)
+    path = models.CharField(_("relay path"), max_length=20, choices=RelayPath)
+    outcome = models.CharField(_("outcome"), max_length=20, choices=Outcome)
+    elapsed_ms = models.PositiveBigIntegerField(_("milliseconds"))
+    imported = models.BooleanField(_("imported"), default=False)
 
     class Meta:
         ordering = ["id"]
@@ -79,7 +81,7 @@ class RelayDecision(models.Model):
         verbose_name_plural = _("relay decisions")
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.outcome}"
+        return f"{self.get_path_display()}: {self.get_outcome_display()}"
 
 
 class Presence(models.Model):

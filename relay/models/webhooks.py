@@ -20,7 +20,9 @@ class Webhook(models.Model):
         JSON = "json", _("JSON event")
         SLACK = "slack", _("Slack message")
 
-    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="webhooks")
+    organisation = models.ForeignKey(
+        Organisation, models.CASCADE, related_name="webhooks", verbose_name=_("organisation")
+    )
     name = models.CharField(_("name"), max_length=64)
     format = models.CharField(_("format"), max_length=10, choices=Format, default=Format.JSON)
     topics = models.JSONField(_("send when"), default=list)
@@ -79,7 +81,9 @@ class Delivery(models.Model):
         FAILED = "failed", _("Given up")
 
     id = models.CharField(primary_key=True, max_length=32, default=new_delivery_id, editable=False)
-    webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries", db_index=False)
+    webhook = models.ForeignKey(
+        Webhook, models.CASCADE, related_name="deliveries", db_index=False, verbose_name=_("webhook")
+    )
     event = models.ForeignKey(Event, models.PROTECT, related_name="+")
     state = models.CharField(_("state"), max_length=10, choices=State, default=State.PENDING)
     tries = models.PositiveSmallIntegerField(_("tries"), default=0)

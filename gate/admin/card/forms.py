@@ -22,7 +22,7 @@ def model_input() -> forms.TextInput:
     return forms.TextInput({"class": "vTextField", "data-model": True, "autocomplete": "off", "spellcheck": "false"})
 
 
-def _shown_default(value: str) -> StrOrPromise:
+def _shown_default(value: StrOrPromise) -> StrOrPromise:
     return format_lazy(_("Default ({value})"), value=value)
 
 
@@ -33,7 +33,7 @@ def _field(name: str, words: Words) -> forms.Field:
     if name in TOOL_LISTS:
         return ToolListField(default, **options)
     if name in CHOICES:
-        blank = _shown_default(default or "allowlist")
+        blank = _shown_default(CHOICES[name][default or "allowlist"])
         return forms.ChoiceField(choices=[("", blank), *CHOICES[name].items()], **options)
     if name in MODELS.settings:
         return forms.CharField(widget=model_input(), **options)
