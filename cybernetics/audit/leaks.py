@@ -10,6 +10,7 @@ from urllib.parse import quote
 from django.apps import apps
 from django.db import models
 from django.db.models.functions import Cast
+from django.db.models.lookups import Contains
 from django.utils.translation import gettext as _
 
 from cybernetics import limits
@@ -58,7 +59,7 @@ class Secret:
         return value
 
     def suspects(self, rows: models.QuerySet[Any], column: str) -> models.QuerySet[Any]:
-        return rows.alias(as_text=Cast(column, models.TextField())).filter(as_text__contains=self.hint)
+        return rows.filter(Contains(Cast(column, models.TextField()), self.hint))
 
 
 def text_columns(organisation: Organisation) -> Iterator[tuple[models.QuerySet[Any], "models.Field[Any, Any]"]]:

@@ -15,7 +15,7 @@ from goals.actions.scheduling import open_round, turn_holder
 from goals.actions.state import changing_goal, focus_on, refuse_if_superseded, require_status
 from goals.agents.choosing import require_model
 from goals.inputs import GoalInput
-from goals.models import Amendment, Conversation, Depth, Goal, Lineage, Message, PauseReason, Round, Status
+from goals.models import Amendment, Conversation, Goal, Lineage, Message, PauseReason, Round, Status
 
 FIXED = ("title", "objective", "checks", "protect")
 DIRECTION = ("subgoal", "brief", "role", "depth", "executor")
@@ -34,7 +34,7 @@ def create_goal(
         depth = given.depth or settings.depth
         goal = Goal(
             board=board,
-            lineage=Lineage.objects.create(board=board, isolated=depth == Depth.FULL and _isolates(board, given)),
+            lineage=Lineage.objects.create(board=board, isolated=depth == "full" and _isolates(board, given)),
             title=title,
             objective=objective,
             first_brief=given.brief or "",
@@ -62,7 +62,7 @@ def drive(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False) -
         settings = settings_of(goal.board.organisation_id)
         _require_drivable(goal, actor)
         _refuse_fixed_changes(goal, given)
-        if given.depth == Depth.QUICK:
+        if given.depth == "quick":
             refuse_quick_after_changes(goal)
         directed = {name: value for name in DIRECTION if (value := getattr(given, name))}
         if directed and goal.rounds.filter(state=Round.State.SUSPENDED).exists():

@@ -11,7 +11,7 @@ from goals.lookups import get_goal, get_round
 from goals.models import Status
 from goals.projections import downloads
 from goals.projections.goals import goal_detail, goal_json, listed
-from goals.projections.shapes import GoalDetail, GoalJson
+from goals.projections.shapes import ConfirmedGoal, GoalDetail, GoalJson
 
 router = new_router("goals")
 
@@ -34,8 +34,8 @@ def read_goal(request: Request, goalId: str) -> GoalDetail:
     return goal_detail(get_goal(request.auth, goalId).pk)
 
 
-@router.post("/goals/{goalId}/confirm", response=replies(GoalDetail))
-def confirm_goal(request: Request, goalId: str) -> GoalDetail:
+@router.post("/goals/{goalId}/confirm", response=replies(ConfirmedGoal))
+def confirm_goal(request: Request, goalId: str) -> ConfirmedGoal:
     """People only. An isolated goal is merged; on a conflict the reply is 409, and nothing changes."""
     warnings = confirming.confirm(get_goal(request.auth, goalId), actor=request.auth)
     return {**goal_detail(goalId), "warnings": warnings}

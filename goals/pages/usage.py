@@ -2,6 +2,7 @@
 
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from django.db.models import Sum
 from django.db.models.functions import TruncMonth
@@ -29,9 +30,9 @@ def usage(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
         raise Invalid(_("The year must be between 2000 and %(year)s.") % {"year": this_year})
     year = int(given)
     runs = AgentRun.objects.filter(board__organisation=organisation)
+    of_the_year: Any = runs.filter(started_at__year=year)  # mypy cannot follow annotations with computed names
     rows = (
-        runs.filter(started_at__year=year)
-        .values("board", "board__title", month=TruncMonth("started_at"))
+        of_the_year.values("board", "board__title", month=TruncMonth("started_at"))
         .annotate(**{f"total_{name}": Sum(name) for name in COUNTED})
         .order_by("-month", "-total_usd", "-total_input_tokens", "board")
     )

@@ -94,4 +94,7 @@ class GoalDetail(GoalJson):
     """By the whole lineage, which is what the budget counts."""
     usage: Usage
     unmerged: bool
-    warnings: NotRequired[list[str]]
+
+
+class ConfirmedGoal(GoalDetail):
+    warnings: list[str]

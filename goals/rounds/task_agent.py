@@ -4,7 +4,6 @@ from django.db.models import QuerySet
 
 from cybernetics import llm
 from cybernetics.config import Settings
-from gate.catalogue import tools_for_round
 from gate.sandbox import Mode, Site
 from gate.tools import Tool
 from goals.agents.base import prompt
@@ -26,7 +25,7 @@ class TaskAgent(RoundAgent):
 
     def __init__(self, work: RoundWork) -> None:
         super().__init__(work)
-        self.name = self.round.member_name or "task agent"
+        self.name = f"task agent {self.round.member_name}".strip()
         self.must_call = not self.round.member_name
         self.may_have_missed_amendments = True
 
@@ -36,7 +35,7 @@ class TaskAgent(RoundAgent):
 
     def assignment(self) -> str:
         worked = self.work.earlier_rounds().exclude(started_at=None, report__isnull=True)
-        imported = self.lineage.goals.exclude(imported_summary="").order_by("created_at")
+        imported = self.goal.lineage.goals.exclude(imported_summary="").order_by("created_at")
         return prompt(
             "task_opening",
             goal=self.goal,
@@ -68,7 +67,7 @@ class TaskAgent(RoundAgent):
                 transcript.add(llm.UserText(text=prompt("amendments", amendments=missed)))
 
     def tools(self, settings: Settings) -> dict[str, Tool]:
-        return tools_for_round(self.work.board.organisation_id, read_only=self.round.is_quick)
+        return self.offered(read_only=self.round.is_quick)
 
     @cached_property
     def site(self) -> Site:

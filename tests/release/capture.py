@@ -1,0 +1,97 @@
+"""Keeps what this release stores and serves, for later releases to be held to.
+
+Run `python -m tests.release.capture` once for each release, and commit the new folder beside this file.
+"""
+
+import gzip
+import json
+import sqlite3
+import tarfile
+import tempfile
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from tests.support.installation import Installation, eventually
+from tests.support.model_server import call, say
+from tests.support.scripts import ScriptedModel, report, steps, triage, verdict
+
+SECRET_KEY = "the-secret-key-of-the-release-fixtures-and-of-nothing-else"
+PROVIDER_KEY = "the-key-of-a-provider-that-does-not-exist"
+ADD_PROVIDER = f"""
+from cybernetics.access import TERMINAL, get_organisation
+from cybernetics.actions.providers import add_provider
+add_provider(get_organisation(TERMINAL, "team"), "own", kind="openai-compatible", base_url="http://127.0.0.1:9/v1",
+             api_key="{PROVIDER_KEY}", allow_private=True, actor=TERMINAL)
+"""
+
+
+def fill(api, model):
+    """A board with a confirmed goal, a revision, a conversation, and a round that waits."""
+
+    def post(path, **body):
+        return api.post(path, json=body).raise_for_status().json()
+
+    def items(name):
+        return api.get(f"{board}/{name}").json()["items"]
+
+    settings = {"axioms": ["Write plainly."], "roles": {"writer": {"provider": "openai", "model": "scripted"}}}
+    api.patch("/orgs/team/config", json=settings).raise_for_status()
+    board = f"/boards/{post('/boards', title='发布 notes')['id']}"
+    writing = call("write", path="notes.txt", content="Notes\n").thinking("They want notes.")
+    model.task = steps(writing, report(artifacts=["notes.txt"], nextStepThoughts=["Add an index"]))
+    model.verify, model.triage = steps(verdict()), steps(triage(defer=[{"step": "Add an index"}]))
+    first = post(f"{board}/tool", title="Write the notes", checks=["test -s notes.txt"], protect=["tests"])["goalId"]
+    post(f"/goals/{first}/answer", text="Keep them short.")
+    post(f"{board}/tool", action="collect", goalId=first, waitSeconds=60)
+    post(f"/goals/{first}/confirm")
+
+    model.task = steps(call("bash", command="echo more >> notes.txt", network=True, reason="To fetch more"), report())
+    second = post(f"{board}/tool", action="revise", goalId=first, reason="More is needed", executor="persistent")
+    eventually(lambda: items("approvals"))
+    model.session = steps(say("One goal waits for an approval."))
+    post(f"{board}/messages", text="How is it going?")
+    eventually(lambda: items("events")[-1]["type"] == "conversation.turn_ended")
+    lists = [f"{board}/{name}" for name in ("goals", "messages", "approvals", "events", "usage")]
+    return {"board": board, "waiting": second["goalId"]}, [
+        "/orgs/team/config",
+        f"/goals/{first}",
+        f"/goals/{second['goalId']}",
+        *lists,
+    ]
+
+
+def main():
+    kept = Path(__file__).parent / version("cybernetics-server")
+    kept.mkdir()
+    with tempfile.TemporaryDirectory() as scratch, ScriptedModel() as model, Installation(Path(scratch), model) as made:
+        made.variables["CYBERNETICS_SECRET_KEY"] = SECRET_KEY
+        made.command("addorg", "team")
+        token = made.token("admin", "admin")
+        made.command("shell", "-c", ADD_PROVIDER)
+        server = made.serve()
+        with made.api(token) as api:
+            names, paths = fill(api, model)
+            _write(
+                kept / "replies.json",
+                {"token": token, **names, "replies": {path: api.get(path).json() for path in paths}},
+            )
+            _write(kept / "openapi.json", api.get("/openapi.json").json())
+        server.terminate()
+        server.wait()
+        with closing(sqlite3.connect(made.home / "cybernetics.sqlite3")) as database:
+            database.execute("VACUUM INTO ?", [f"{scratch}/whole.sqlite3"])
+        (kept / "cybernetics.sqlite3.gz").write_bytes(
+            gzip.compress(Path(scratch, "whole.sqlite3").read_bytes(), mtime=0)
+        )
+        with tarfile.open(kept / "files.tar.gz", "w:gz") as files:
+            for name in ("boards", "workspaces"):
+                files.add(made.home / name, name, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""))
+
+
+def _write(path, value):
+    path.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+if __name__ == "__main__":
+    main()
