@@ -7,8 +7,10 @@ from urllib.parse import unquote, urlsplit
 
 from django.apps import apps
 from django.conf import settings
+from django.db.models import QuerySet
 
 from cybernetics.encryption import decrypt
+from cybernetics.jobs.prepared import prepared
 
 T = TypeVar("T")
 
@@ -34,6 +36,16 @@ def server_secrets() -> set[str]:
     }
 
 
+@prepared
+def _stored_secrets(organisation_id: int) -> QuerySet[Any, tuple[Any, ...]]:
+    holders = [(model, name) for model in apps.get_models() for name in SECRET_FIELDS if hasattr(model, name)]
+    first, *others = (
+        model._default_manager.filter(organisation_id=organisation_id).order_by().values_list(name)
+        for model, name in holders
+    )
+    return first.union(*others)
+
+
 @dataclass(frozen=True)
 class Masker:
     secrets: tuple[str, ...]
@@ -41,12 +53,7 @@ class Masker:
     @classmethod
     def of(cls, organisation_id: int) -> Self:
         """The server's secrets, and every credential that the organisation keeps in one of `SECRET_FIELDS`."""
-        holders = [(model, name) for model in apps.get_models() for name in SECRET_FIELDS if hasattr(model, name)]
-        first, *others = (
-            model._default_manager.filter(organisation_id=organisation_id).order_by().values_list(name)
-            for model, name in holders
-        )
-        return cls.knowing({*server_secrets(), *(decrypt(stored) for (stored,) in first.union(*others))})
+        return cls.knowing({*server_secrets(), *(decrypt(stored) for (stored,) in _stored_secrets(organisation_id))})
 
     @classmethod
     def knowing(cls, known: set[str]) -> Self:

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from django.conf import settings as server
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from cybernetics import llm
 from cybernetics.config import RoleModel, Settings
+from cybernetics.jobs.prepared import prepared
 from cybernetics.models import ModelPrice, Provider
 
 ASSUMED_CONTEXT_TOKENS = 64_000
@@ -32,13 +34,23 @@ def server_endpoints() -> dict[str, llm.Endpoint]:
     return endpoints
 
 
+@prepared
+def _providers(organisation_id: int) -> QuerySet[Provider]:
+    return Provider.objects.filter(organisation_id=organisation_id)
+
+
+@prepared
+def _prices(organisation_id: int, model: str) -> QuerySet[ModelPrice]:
+    return ModelPrice.objects.filter(organisation_id=organisation_id, model=model)
+
+
 class Catalogue:
     """The models that one organisation can name."""
 
     def __init__(self, organisation_id: int, settings: Settings) -> None:
         self.organisation_id = organisation_id
         self.settings = settings
-        self.own = {provider.name: provider for provider in Provider.objects.filter(organisation_id=organisation_id)}
+        self.own = {provider.name: provider for provider in _providers(organisation_id)}
         # An organisation's provider replaces the server's whole, so a server key never meets an organisation's URL.
         self.endpoints = server_endpoints() | {name: provider.endpoint for name, provider in self.own.items()}
 
@@ -99,7 +111,7 @@ class Catalogue:
         )
 
     def _own_price(self, model: str) -> llm.Price | None:
-        row = ModelPrice.objects.filter(organisation_id=self.organisation_id, model=model).first()
+        row = next(iter(_prices(self.organisation_id, model)), None)
         if row is None:
             return None
         return llm.Price(

@@ -1,12 +1,14 @@
 """What has been spent, and whether a budget allows another model call."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import F, QuerySet, Sum
+from django.db.models import F, QuerySet, Sum, Value
 from django.utils import timezone
 
 from cybernetics.config import Settings
+from cybernetics.jobs.prepared import prepared
 from cybernetics.models import Board
 from cybernetics.providers import Model
 from goals.inputs import Budget
@@ -27,12 +29,21 @@ class Spent:
 
 
 def spent(runs: QuerySet[AgentRun]) -> Spent:
-    sums = runs.aggregate(**SUMS)
+    return _from_sums(runs.aggregate(**SUMS))
+
+
+def _from_sums(sums: Mapping[str, Any]) -> Spent:
     return Spent(int(sums["tokens"]), sums["dollars"], sums["work_seconds"] / 60)
 
 
 def runs_of_lineage(lineage_id: int) -> QuerySet[AgentRun]:
     return AgentRun.objects.filter(round__goal__lineage_id=lineage_id)
+
+
+@prepared
+def _sums_of_lineage(lineage_id: int) -> QuerySet[AgentRun, Any]:
+    """One row, since all runs fall into one group."""
+    return runs_of_lineage(lineage_id).order_by().values(group=Value(1)).annotate(**SUMS)
 
 
 def runs_this_month(organisation_id: int) -> QuerySet[AgentRun]:
@@ -48,6 +59,15 @@ def budget_of(lineage: Lineage, settings: Settings) -> Budget:
     )
 
 
+@prepared
+def _budget_fields(lineage_id: int) -> QuerySet[Lineage, tuple[Any, ...]]:
+    return Lineage.objects.filter(pk=lineage_id).values_list("budget_tokens", "budget_usd", "budget_minutes")
+
+
+def refresh_budget(lineage: Lineage) -> None:
+    [(lineage.budget_tokens, lineage.budget_usd, lineage.budget_minutes)] = _budget_fields(lineage.pk)
+
+
 def monthly_budget(settings: Settings) -> Budget:
     return Budget(
         tokens=settings.monthly_budget_tokens, usd=settings.monthly_budget_usd, minutes=settings.monthly_budget_minutes
@@ -61,15 +81,17 @@ def raises(asked: Budget | None, current: Budget) -> bool:
 
 def shortfall(board: Board, lineage: Lineage | None, settings: Settings, model: Model | None = None) -> str:
     """Which budget forbids the next model call, in words, or nothing."""
-    budgets = [("The organisation's monthly", monthly_budget(settings), runs_this_month(board.organisation_id))]
+    budgets: list[tuple[str, Budget, Callable[[], Spent]]] = [
+        ("The organisation's monthly", monthly_budget(settings), lambda: spent(runs_this_month(board.organisation_id)))
+    ]
     if lineage:
-        budgets.append(("The goal's", budget_of(lineage, settings), runs_of_lineage(lineage.pk)))
-    for whose, budget, runs in budgets:
+        budgets.append(("The goal's", budget_of(lineage, settings), lambda: _from_sums(*_sums_of_lineage(lineage.pk))))
+    for whose, budget, add_up in budgets:
         if budget.usd and model and model.price is None:
             return price_request(model)
         if not (budget.tokens or budget.usd or budget.minutes):
             continue
-        used = spent(runs)
+        used = add_up()
         if budget.tokens and used.tokens >= budget.tokens:
             return f"{whose} budget of {budget.tokens:,} tokens is spent ({used.tokens:,} used)."
         if budget.usd and used.usd >= budget.usd:

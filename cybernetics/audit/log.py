@@ -8,12 +8,14 @@ from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import hashing, live
 from cybernetics.errors import Conflict
+from cybernetics.jobs.prepared import prepared
 from cybernetics.masking import storable
 from cybernetics.models import Board, Chain, Event, Organisation
 
@@ -26,7 +28,7 @@ def locked(scope: Scope) -> Iterator[None]:
     with transaction.atomic():
         # On SQLite the transaction already holds the one write lock.
         if connection.features.has_select_for_update:
-            Chain.objects.select_for_update().get(pk=scope.chain_id)
+            _lock_chain(scope.chain_id)
         yield
 
 
@@ -44,7 +46,7 @@ def changing(scope: Scope, *, actor: Actor, right: Right) -> Iterator[None]:
 
 def record(scope: Scope, type: str, data: dict[str, Any], *, actor: Actor, goal_id: str = "") -> Event:
     """Appends an event. `type` is a dotted name, and a change has `before` and `after` in its data."""
-    chain = Chain.objects.select_for_update().get(pk=scope.chain_id)
+    [chain] = _lock_chain(scope.chain_id)
     now = timezone.now()
     event = Event(
         chain=chain,
@@ -68,6 +70,11 @@ def record(scope: Scope, type: str, data: dict[str, Any], *, actor: Actor, goal_
     Chain.objects.filter(pk=chain.pk).update(length=event.seq, head=event.hash)
     transaction.on_commit(lambda: live.announce(event))
     return event
+
+
+@prepared
+def _lock_chain(chain_id: str) -> QuerySet[Chain]:
+    return Chain.objects.select_for_update().filter(pk=chain_id)
 
 
 def _organisation_id(scope: Scope) -> int:

@@ -16,6 +16,7 @@ from django.db.models.functions import Now
 from cybernetics.audit import locked
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import bypass_pool
+from cybernetics.jobs.prepared import Prepared
 from cybernetics.models import Board, Leased
 
 logger = logging.getLogger(__name__)
@@ -56,6 +57,9 @@ class Lease(Generic[Row]):
         self.claimed_at = self.renewed_at = time.monotonic()
         self._rows = type(row)._base_manager.filter(pk=row.pk)
         self._rows.update(claim=self.number, lease_until=_from_now())
+        mine = self._rows.filter(claim=self.number, lease_until__isnull=False)
+        self._stop_if_mine = Prepared(mine.values_list("stop_requested", flat=True).order_by())
+        self._writer: int | None = None
 
     def __enter__(self) -> Self:
         _keeper.add(self)
@@ -82,14 +86,21 @@ class Lease(Generic[Row]):
     @contextmanager
     def writing(self) -> Iterator[None]:
         """The only way for the holder to write: under the board's lock, and only while the claim is still its own."""
+        if self._writer == threading.get_ident():
+            # The outer block holds the lock and has tested the claim, and the two succeed or fail as one.
+            with transaction.atomic(savepoint=False):
+                yield
+            return
         with locked(self.board):
-            mine = self._rows.filter(claim=self.number, lease_until__isnull=False)
-            found = list(mine.values_list("stop_requested", flat=True).order_by())
-            if not found:
+            if not (found := self._stop_if_mine()):
                 self.lost = True
                 raise LeaseLost
             self.stop_requested = self.row.stop_requested = found[0]
-            yield
+            self._writer = threading.get_ident()
+            try:
+                yield
+            finally:
+                self._writer = None
 
     def save(self, **fields: Any) -> None:
         with self.writing():

@@ -74,7 +74,7 @@ def _call(
 ) -> tuple[llm.Reply, dict[str, Any]]:
     work = agent.work
     if agent.lineage:
-        agent.lineage.refresh_from_db(fields=["budget_tokens", "budget_usd", "budget_minutes"])
+        spending.refresh_budget(agent.lineage)
     if shortfall := spending.shortfall(work.board, agent.lineage, settings, model):
         raise OutOfBudget(shortfall)
     transcript.use_model(model.name)

@@ -8,7 +8,7 @@ is `{through, text}`: they shorten what the model is sent up to that step's id, 
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from cybernetics import llm
@@ -28,6 +28,7 @@ KINDS = {llm.UserText: Step.Kind.USER, llm.Reply: Step.Kind.REPLY, llm.ToolResul
 class Transcript:
     def __init__(self, work: Work, run: AgentRun, stored: QuerySet[Step], goal_id: str = "") -> None:
         self.work, self.run, self.goal_id = work, run, goal_id
+        self._row = AgentRun.objects.filter(pk=run.pk)
         self.summary = ""
         self.cleared_through = 0
         self.learnt_window = 0
@@ -91,27 +92,27 @@ class Transcript:
         masker = self.work.masker
         with self.work.lease.writing():
             step = Step.objects.create(run=self.run, kind=kind, data=masker.clean(data))
-            counters = {name: F(name) + amount for name, amount in spent.items() if amount}
-            activity = masker.clean(activity)[:200] or "thinking"
-            if counters or activity != self.run.activity:
-                AgentRun.objects.filter(pk=self.run.pk).update(activity=activity, **counters)
-            self.run.activity = activity
-            self.run.requests += int(spent.get("requests", 0))
+            # Only the lease's holder writes the run, so its counters here are current.
+            counters = {name: getattr(self.run, name) + amount for name, amount in spent.items()}
+            self._update(activity=masker.clean(activity)[:200] or "thinking", **counters)
             self._announce()
         self._take_in(step)
 
     def use_model(self, name: str) -> None:
         if name != self.run.model:
-            self.run.model = name
             with self.work.lease.writing():
-                self.run.save(update_fields=["model"])
+                self._update(model=name)
 
     def finish(self, output: dict[str, Any] | None = None, state: AgentRun.State = AgentRun.State.DONE) -> None:
-        self.run.state, self.run.output = state, self.work.masker.clean(output)
-        self.run.activity, self.run.finished_at = "", timezone.now()
         with self.work.lease.writing():
-            self.run.save(update_fields=["state", "output", "activity", "finished_at"])
+            self._update(state=state, output=self.work.masker.clean(output), activity="", finished_at=timezone.now())
             self._announce()
+
+    def _update(self, **fields: Any) -> None:
+        if changed := {name: value for name, value in fields.items() if value != getattr(self.run, name)}:
+            self._row.update(**changed)
+            for name, value in changed.items():
+                setattr(self.run, name, value)
 
     def _take_in(self, step: Step) -> None:
         if step.kind == Step.Kind.STARTED:

@@ -11,10 +11,12 @@ from cybernetics import llm
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import record
 from cybernetics.config import Settings
+from cybernetics.jobs.prepared import prepared
 from cybernetics.providers import Catalogue, Model
 from gate.catalogue import tools_for_round
+from gate.mcp.tools import usable
 from gate.sandbox import Access, Mode, Site
-from gate.tools import Tool
+from gate.tools import BUILTIN_TOOLS, Tool
 from goals.agents.base import Agent, prompt
 from goals.agents.choosing import model_for
 from goals.agents.schemas import schema_of
@@ -25,6 +27,11 @@ from goals.rounds.work import RoundWork
 
 PATCH_FOR_VERIFIER = 24_000
 REPORT_FOR_VERIFIER = 12_000
+
+
+@prepared
+def _any_remote_tool(organisation_id: int) -> QuerySet[Any, Any]:
+    return usable(organisation_id).values_list("pk")[:1]
 
 
 class RoundAgent(Agent):
@@ -61,6 +68,12 @@ class RoundAgent(Agent):
                 transcript.close_unanswered()
                 transcript.add(llm.UserText(text=self.opening(transcript)))
         return transcript
+
+    def offered(self, *, read_only: bool) -> dict[str, Tool]:
+        organisation_id = self.work.board.organisation_id
+        if not _any_remote_tool(organisation_id):
+            return BUILTIN_TOOLS
+        return tools_for_round(organisation_id, read_only=read_only)
 
     def model(self, settings: Settings) -> Model:
         return model_for(self.work.board, settings, "session" if self._has_fallen_back else self.kind, self.round.role)
@@ -122,7 +135,7 @@ class Verifier(RoundAgent):
         )
 
     def tools(self, settings: Settings) -> dict[str, Tool]:
-        return tools_for_round(self.work.board.organisation_id, read_only=True)
+        return self.offered(read_only=True)
 
     @cached_property
     def site(self) -> Site:
