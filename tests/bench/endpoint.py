@@ -1,0 +1,77 @@
+"""The scripted model, in a process of its own so that its work is counted for neither side.
+
+The model's name chooses the script.
+"""
+
+import json
+import secrets
+from collections import deque
+from multiprocessing import get_context
+
+from tests.support.model_server import call
+from tests.support.scripts import ScriptedModel, report, role_of, triage, verdict
+
+FILES = ["notes.txt", "plan.txt"]
+FILE_BYTES = 2048
+STANDARD_CALLS = 8
+SLOW_SECONDS = 10
+
+
+def content():
+    """Prose that is new in every line each time, so that each round has changes to snapshot."""
+    lines = (
+        f"Note {secrets.randbelow(10**6)}: the plan for this week is written down and agreed.\n" for _ in range(40)
+    )
+    return "".join(lines)[: FILE_BYTES - 1] + "\n"
+
+
+def standard(request):
+    answers = {
+        "task": [
+            *(call("write", path=path, content=content()) for path in FILES),
+            *(call("read", path=path) for path in FILES),
+            report(artifacts=FILES, nextStepThoughts=["Add an index."]),
+        ],
+        "verify": [call("read", path=FILES[0]), verdict()],
+        "triage": [triage(defer=[{"step": "Add an index.", "rationale": "Not part of the objective."}])],
+    }
+    return answers[role_of(request)][request.step]
+
+
+def slow(request):
+    return standard(request).after(SLOW_SECONDS)
+
+
+def asking(request):
+    return call("bash", command="true", network=True, reason="It needs a package.")
+
+
+def long_task(request):
+    """Rewrites one file as often as the brief says. The count is in the file, since the history gets shortened."""
+    written = [json.loads(made.arguments)["content"] for turn in request.turns for made in turn.calls]
+    left = int(written[-1].split()[0]) - 1 if written else int(request.text.partition("Steps: ")[2].split()[0])
+    return call("write", path=FILES[0], content=f"{left}\n{content()}") if left else report()
+
+
+def _serve(pipe):
+    with ScriptedModel() as model:
+        scripts = {"scripted": standard, "slow": slow, "asking": asking, "long": model.by_role}
+        model.task, model.requests = long_task, deque(maxlen=0)
+        model.respond = lambda request: scripts[request.model](request)
+        pipe.send(model.url)
+        pipe.recv()
+
+
+class Endpoint:
+    def __enter__(self):
+        context = get_context("spawn")
+        self.pipe, its_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=[its_end])
+        self.process.start()
+        its_end.close()
+        self.url = self.pipe.recv()
+        return self
+
+    def __exit__(self, *exception):
+        self.pipe.send("stop")
+        self.process.join()
