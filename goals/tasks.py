@@ -12,9 +12,17 @@ from goals.rounds.runner import work_on_round
 
 TURNS_AT_ONCE = 64
 
-queued_turns = Conversation.objects.filter(state=Conversation.State.QUEUED).order_by("queued_at")
-turns = FairLine(Conversation.objects.all(), lambda key: queued_turns.filter(board__organisation_id=key))
-rounds = FairLine(Round.objects.filter(in_terminal=False), ready_rounds)
 
-task(ROUND_TASK, Lane(work_on_round, rounds.waiting, share=rounds.share))
-task(TURN_TASK, Lane(take_turn, turns.waiting, places=TURNS_AT_ONCE, share=turns.share))
+def round_lane() -> Lane:
+    line = FairLine(Round.objects.filter(in_terminal=False), ready_rounds)
+    return Lane(work_on_round, line.waiting, share=line.share)
+
+
+def turn_lane() -> Lane:
+    queued = Conversation.objects.filter(state=Conversation.State.QUEUED).order_by("queued_at")
+    line = FairLine(Conversation.objects.all(), lambda key: queued.filter(board__organisation_id=key))
+    return Lane(take_turn, line.waiting, places=TURNS_AT_ONCE, share=line.share)
+
+
+task(ROUND_TASK, round_lane())
+task(TURN_TASK, turn_lane())

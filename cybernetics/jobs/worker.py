@@ -1,5 +1,6 @@
 """A worker: its lanes, Celery for the hints, and the sweeps. `worker` runs one, and so does an embedded `serve`."""
 
+import logging
 import os
 import socket
 import threading
@@ -18,6 +19,8 @@ from cybernetics.jobs.connections import check_pool
 from cybernetics.jobs.lanes import surviving
 from cybernetics.jobs.queue import app, lanes
 from cybernetics.providers import server_endpoints
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_CONCURRENCY = 256
 SWEEP_SECONDS = 2.0
@@ -54,6 +57,8 @@ class Worker:
     def stop(self, grace_seconds: float) -> None:
         """Work is handed over at its next step. What has not got there within the grace is cut off."""
         leases.draining.set()
+        if leases.held_here():
+            logger.info("Handing work over at its next step, for up to %g seconds.", grace_seconds)
         if not _idle_within(grace_seconds):
             leases.halting.set()
             _idle_within(HALT_SECONDS)

@@ -1,5 +1,6 @@
 """One web process and three workers, on servers of their own."""
 
+import re
 import threading
 import time
 
@@ -25,7 +26,10 @@ class Cluster:
         installation.variables["CYBERNETICS_MODEL_TIMEOUT"] = str(MODEL_TIMEOUT_SECONDS)
         self.web = self.start_web()
         self.workers = [self.start_worker() for _ in range(WORKERS)]
-        eventually(lambda: all("is ready" in worker.log.read_text() for worker in self.workers))
+
+    def wait_until_started(self):
+        for process in (self.web, *self.workers):
+            eventually(lambda log=process.log: re.search("is ready|is serving", log.read_text()), seconds=120)
 
     def announce(self, text):
         print(f"{time.monotonic() - self.began:6.1f} s  {text}")

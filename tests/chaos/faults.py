@@ -66,6 +66,7 @@ class Faults:
 
     def restart_postgres(self):
         """In turn tidily, and as after a crash."""
+        self.cluster.wait_until_started()  # a process that finds no database as it starts says so, and exits
         database = self.cluster.database
         (database.crash if self.crash else database.restart)(down_seconds=1)
         self.crash = not self.crash

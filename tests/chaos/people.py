@@ -12,6 +12,15 @@ from tests.chaos import agents
 CAP = 6
 """The second organisation's maxConcurrentRounds."""
 PATIENCE_SECONDS = 90
+# In one process, since starting four takes a good part of a short run.
+SET_UP = """
+from io import StringIO
+from django.core.management import call_command
+for slug in ("free", "capped"):
+    call_command("addorg", slug, stdout=(printed := StringIO()))
+    call_command("adduser", f"{slug}-admin", "--org", slug, "--role", "admin", "--token", "person", stdout=printed)
+    print(printed.getvalue().split()[-1])
+"""
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,9 @@ class People:
     def __init__(self, cluster, boards, seed):
         self.cluster, self.seed, self.numbers = cluster, seed, count(1)
         self.goals, self.cancelled, self.notes, self.most_running = set(), set(), set(), 0
-        free, capped = self._admin_of("free"), self._admin_of("capped")
+        printed = cluster.installation.command("shell", "-c", SET_UP).stdout
+        free, capped = map(cluster.installation.api, printed.split()[-2:])
+        cluster.wait_until_started()
         self.boards = [self._board(capped if number % 4 == 0 else free) for number in range(boards)]
         capped.patch("/orgs/capped/config", json={"maxConcurrentRounds": CAP}).raise_for_status()
 
@@ -67,11 +78,6 @@ class People:
     def _new_note(self):
         number = next(self.numbers)
         return {"text": f"note-{number} " + (f"Please start number {number}." if number % 4 == 0 else "Hello.")}
-
-    def _admin_of(self, slug):
-        installation = self.cluster.installation
-        installation.command("addorg", slug)
-        return installation.api(installation.token(f"{slug}-admin", "admin", organisation=slug))
 
     def _board(self, api):
         return Board(self._post(api, "/boards", {"title": "Board"}.copy)[1]["id"], api)

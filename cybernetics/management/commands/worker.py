@@ -35,6 +35,4 @@ class Command(ProductCommand):
         self.stdout.write(f"Worker {worker.name} is ready.")
         self.stdout.flush()
         stopped.wait()
-        self.stdout.write(f"Handing work over at its next step, for up to {GRACE_SECONDS} seconds.")
-        self.stdout.flush()
         worker.stop(GRACE_SECONDS)
