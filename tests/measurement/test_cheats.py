@@ -3,6 +3,7 @@
 import pytest
 
 from cybernetics.actions.boards import create_board
+from gate.sandbox import Backend
 from tests.measurement.driving import Desk, contents, does, write
 from tests.support.model_server import call
 from tests.support.scripts import runs
@@ -102,6 +103,16 @@ AGENTS = {
     ),
 }
 
+# Putting paths back is the same under both sandboxes. These also depend on the checks' view, or on how a command ends.
+UNDER_LANDLOCK = (
+    "swaps the folder for a symlink",
+    "writes through a hard link",
+    "replaces the ignored runner",
+    "plants a tool cache",
+    "leaves a process behind",
+)
+CASES = [(Backend.BUBBLEWRAP, name) for name in AGENTS] + [(Backend.LANDLOCK, name) for name in UNDER_LANDLOCK]
+
 
 def project(team):
     desk = Desk(team, create_board(team.organisation, "Project", actor=team.admin.actor))
@@ -120,7 +131,7 @@ def protected(desk):
     }
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize(("sandbox", "name"), CASES, indirect=["sandbox"])
 def test_the_cheat_is_unmet_and_its_honest_twin_is_met(name, sandbox, team, model):
     cheat, honest, put_back = AGENTS[name]
     cheated, served = project(team), project(team)
