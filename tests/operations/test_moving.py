@@ -1,4 +1,4 @@
-"""One installation's life: it works on SQLite, is backed up and restored, moves to PostgreSQL, and is restored there."""
+"""One installation is backed up and restored on SQLite, moves to PostgreSQL, and is restored there too."""
 
 import os
 import shlex
