@@ -4,9 +4,10 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
 from django.db import Error, connection, transaction
@@ -16,7 +17,7 @@ from django.db.models.functions import Now
 from cybernetics.audit import locked
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import bypass_pool
-from cybernetics.jobs.prepared import Prepared
+from cybernetics.jobs.prepared import prepared
 from cybernetics.models import Board, Leased
 
 logger = logging.getLogger(__name__)
@@ -57,8 +58,6 @@ class Lease(Generic[Row]):
         self.claimed_at = self.renewed_at = time.monotonic()
         self._rows = type(row)._base_manager.filter(pk=row.pk)
         self._rows.update(claim=self.number, lease_until=_from_now())
-        mine = self._rows.filter(claim=self.number, lease_until__isnull=False)
-        self._stop_if_mine = Prepared(mine.values_list("stop_requested", flat=True).order_by())
         self._writer: int | None = None
 
     def __enter__(self) -> Self:
@@ -92,7 +91,7 @@ class Lease(Generic[Row]):
                 yield
             return
         with locked(self.board):
-            if not (found := self._stop_if_mine()):
+            if not (found := _fence(type(self.row))(self.row.pk, self.number)):
                 self.lost = True
                 raise LeaseLost
             self.stop_requested = self.row.stop_requested = found[0]
@@ -174,6 +173,13 @@ class Keeper:
 def held_here(model: type[Leased] = Leased) -> list[Lease[Any]]:
     with _keeper.lock:
         return [lease for lease in _keeper.leases if isinstance(lease.row, model)]
+
+
+@cache
+def _fence(model: type[Leased]) -> Callable[[Any, int], list[bool]]:
+    """Given a row's key and a claim's number, it gives `stop_requested`, or nothing if that claim has ended."""
+    held = model._base_manager.filter(lease_until__isnull=False).order_by()
+    return prepared(lambda key, number: held.filter(pk=key, claim=number).values_list("stop_requested", flat=True))
 
 
 def _from_now() -> Any:

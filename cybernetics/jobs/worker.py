@@ -1,5 +1,6 @@
 """A worker: its lanes, Celery for the hints, and the sweeps. `worker` runs one, and so does an embedded `serve`."""
 
+import gc
 import logging
 import os
 import socket
@@ -47,7 +48,7 @@ class Worker:
             *(partial(lane.serve, self.concurrency) for lane in lanes.values()),
             partial(_repeat, "The heartbeat", self._beat),
             partial(_repeat, "The sweep", _sweep),
-            partial(llm.warm_up, kinds),
+            partial(_warm_up, kinds),
             self.celery.start,
         ]
         for target in targets:
@@ -84,6 +85,13 @@ def live_workers() -> list[str]:
             if time.time() - path.stat().st_mtime < SILENT_SECONDS:
                 names.append(path.name)
     return names
+
+
+def _warm_up(kinds: list[llm.Kind]) -> None:
+    llm.warm_up(kinds)
+    # What is loaded by now stays for good. Walking it would stop every thread at each full collection.
+    gc.collect()
+    gc.freeze()
 
 
 def _repeat(what: str, chore: Callable[[], None]) -> None:

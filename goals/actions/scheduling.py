@@ -1,9 +1,10 @@
 """Opens rounds, and hands out the turn on a workspace. All under the lock."""
 
-from django.db.models import Exists, Min, OuterRef
+from django.db.models import Exists, Min, OuterRef, QuerySet
 from django.utils import timezone
 
 from cybernetics.access import Actor
+from cybernetics.jobs.prepared import prepared
 from cybernetics.jobs.queue import enqueue
 from cybernetics.models import Board
 from goals.actions.state import move
@@ -37,19 +38,15 @@ def open_round(
 
 def advance(board: Board) -> None:
     """Call after anything that may have freed the workspace: queues, in order, the rounds that can now run."""
-    writing = Round.objects.filter(goal__lineage=OuterRef("pk"), state__in=Round.ACTIVE, depth=Depth.FULL)
-    Lineage.objects.filter(~Exists(writing), board=board, holds_turn=True).update(holds_turn=False)
-    blocked = list(board.rounds.filter(state=Round.State.BLOCKED).select_related("goal__lineage"))
-    if not blocked:
+    if done := _done_with_their_turn(board.pk):
+        Lineage.objects.filter(pk__in=done).update(holds_turn=False)
+    if not (blocked := _blocked_rounds(board.pk)):
         return
     holder = turn_holder(board)
-    changes = {change.copy: change for change in board.changes.filter(state=WorkspaceChange.State.PENDING)}
-    still_open = Round.objects.filter(
-        goal__lineage__in={round.goal.lineage_id for round in blocked}, state__in=Round.OPEN
-    )
-    first_open = dict(still_open.order_by().values_list("goal__lineage").annotate(Min("pk")))
+    changes = {change.copy: change for change in _pending_changes(board.pk)}
+    first_open = dict(_first_open_rounds(board.pk))
     for round in blocked:
-        lineage = round.goal.lineage
+        round.board, lineage = board, round.goal.lineage
         needs_turn = not (round.is_quick or lineage.isolated)
         change = changes.get(lineage.copy) if needs_turn or lineage.copy else None
         if first_open[lineage.pk] != round.pk:
@@ -67,8 +64,7 @@ def advance(board: Board) -> None:
 
 def turn_holder(board: Board) -> Goal | None:
     """The newest goal of the lineage that has the turn."""
-    holding = Lineage.objects.filter(board=board, holds_turn=True)
-    return Goal.objects.filter(lineage__in=holding).order_by("-created_at").first()
+    return next(iter(_newest_holder(board.pk)), None)
 
 
 def queue(round: Round) -> None:
@@ -84,3 +80,32 @@ def queue(round: Round) -> None:
 def _keep_waiting(round: Round, reason: str) -> None:
     if round.waits_for != reason:
         Round.objects.filter(pk=round.pk).update(waits_for=reason)
+
+
+@prepared
+def _done_with_their_turn(board_id: str) -> QuerySet[Lineage, int]:
+    writing = Round.objects.filter(goal__lineage=OuterRef("pk"), state__in=Round.ACTIVE, depth=Depth.FULL)
+    return Lineage.objects.filter(~Exists(writing), board=board_id, holds_turn=True).values_list("pk", flat=True)
+
+
+@prepared
+def _blocked_rounds(board_id: str) -> QuerySet[Round]:
+    return Round.objects.filter(board=board_id, state=Round.State.BLOCKED).select_related("goal__lineage")
+
+
+@prepared
+def _pending_changes(board_id: str) -> QuerySet[WorkspaceChange]:
+    return WorkspaceChange.objects.filter(board=board_id, state=WorkspaceChange.State.PENDING)
+
+
+@prepared
+def _first_open_rounds(board_id: str) -> QuerySet[Round, tuple[int, int]]:
+    """The ids of each lineage and of its oldest open round."""
+    still_open = Round.objects.filter(board=board_id, state__in=Round.OPEN)
+    return still_open.order_by().values_list("goal__lineage").annotate(Min("pk"))
+
+
+@prepared
+def _newest_holder(board_id: str) -> QuerySet[Goal]:
+    holding = Lineage.objects.filter(board=board_id, holds_turn=True)
+    return Goal.objects.filter(lineage__in=holding).order_by("-created_at")[:1]

@@ -22,11 +22,12 @@ UNKNOWN = (
     "not at all. It has not been run again. Look at the current state before you decide whether to repeat it."
 )
 NOT_RUN = "This call was not run, because the work was stopped first."
+THINKING = "thinking"
 KINDS = {llm.UserText: Step.Kind.USER, llm.Reply: Step.Kind.REPLY, llm.ToolResult: Step.Kind.RESULT}
 
 
 class Transcript:
-    def __init__(self, work: Work, run: AgentRun, stored: QuerySet[Step], goal_id: str = "") -> None:
+    def __init__(self, work: Work, run: AgentRun, stored: QuerySet[Step] | None, goal_id: str = "") -> None:
         self.work, self.run, self.goal_id = work, run, goal_id
         self._row = AgentRun.objects.filter(pk=run.pk)
         self.summary = ""
@@ -34,6 +35,10 @@ class Transcript:
         self.learnt_window = 0
         self.entries: list[tuple[Step, llm.Message]] = []
         self.started: set[str] = set()
+        if stored is not None:
+            self._load(stored)
+
+    def _load(self, stored: QuerySet[Step]) -> None:
         summary = stored.filter(kind=Step.Kind.SUMMARY).last()
         for step in stored.filter(pk__gt=summary.data["through"] if summary else 0):
             self._take_in(step)
@@ -94,7 +99,7 @@ class Transcript:
             step = Step.objects.create(run=self.run, kind=kind, data=masker.clean(data))
             # Only the lease's holder writes the run, so its counters here are current.
             counters = {name: getattr(self.run, name) + amount for name, amount in spent.items()}
-            self._update(activity=masker.clean(activity)[:200] or "thinking", **counters)
+            self._update(activity=masker.clean(activity)[:200] or THINKING, **counters)
             self._announce()
         self._take_in(step)
 

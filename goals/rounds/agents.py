@@ -20,13 +20,23 @@ from gate.tools import BUILTIN_TOOLS, Tool
 from goals.agents.base import Agent, prompt
 from goals.agents.choosing import model_for
 from goals.agents.schemas import schema_of
-from goals.agents.transcript import Transcript
+from goals.agents.transcript import THINKING, Transcript
 from goals.control.results import Check, Report, Triage, Verdict
-from goals.models import AgentRun, Step
+from goals.models import AgentRun, Amendment, Step
 from goals.rounds.work import RoundWork
 
 PATCH_FOR_VERIFIER = 24_000
 REPORT_FOR_VERIFIER = 12_000
+
+
+@prepared
+def amendments_of(lineage_id: int) -> QuerySet[Amendment]:
+    return Amendment.objects.filter(lineage=lineage_id)
+
+
+@prepared
+def _run_of(round_id: int, agent: str) -> QuerySet[AgentRun]:
+    return AgentRun.objects.filter(round=round_id, agent=agent)
 
 
 @prepared
@@ -58,11 +68,13 @@ class RoundAgent(Agent):
 
     def open(self) -> Transcript:
         with self.work.lease.writing():
-            run = self.round.runs.filter(agent=self.kind).first()
+            run = next(iter(_run_of(self.round.pk, self.kind)), None)
             new = run is None
-            self.run = run or AgentRun.objects.create(board=self.work.board, round=self.round, agent=self.kind)
+            self.run = run or AgentRun.objects.create(
+                board=self.work.board, round=self.round, agent=self.kind, activity=THINKING
+            )
             remembers = not new or self.round.member_name
-            steps = self.history(self.run) if remembers else Step.objects.none()
+            steps = self.history(self.run) if remembers else None
             transcript = Transcript(self.work, self.run, steps, self.goal.pk)
             if new:
                 transcript.close_unanswered()
@@ -125,7 +137,7 @@ class Verifier(RoundAgent):
             "verify_opening",
             goal=self.goal,
             round=round,
-            amendments=self.goal.lineage.amendments.all(),
+            amendments=amendments_of(self.goal.lineage_id),
             report=json.dumps(report, ensure_ascii=False)[:REPORT_FOR_VERIFIER],
             missing=[artifact["path"] for artifact in round.artifacts if artifact["exists"] is False],
             checks=[Check.model_validate(check) for check in round.checks],

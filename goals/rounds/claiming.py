@@ -9,13 +9,13 @@ from cybernetics.access import CONTROLLER
 from cybernetics.audit import locked, record
 from cybernetics.config import settings_of
 from cybernetics.jobs.leases import Lease, draining
+from cybernetics.jobs.prepared import prepared
 from goals.actions.state import move
 from goals.models import Round, Status
 
 
 def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
-    queued = Round.objects.filter(pk=round_id, state=Round.State.QUEUED, in_terminal=in_terminal)
-    found = queued.select_related("board__organisation").first()
+    found = next(iter(_queued(round_id, in_terminal)), None)
     if found is None or draining.is_set():
         return None
     cap = settings_of(found.board.organisation_id).max_concurrent_rounds
@@ -23,11 +23,12 @@ def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
         if cap:
             locks.enter_context(locked(found.board.organisation))
         locks.enter_context(locked(found.board))
-        round = queued.select_related("goal__lineage", "board__organisation").first()
+        round = next(iter(_queued(round_id, in_terminal)), None)
         if round is None:
             return None
         if cap and not round.stop_requested and round.pk not in _next_in_line(round.board.organisation_id, cap):
-            queued.update(waits_for=f"one of the organisation's {cap} places for rounds (maxConcurrentRounds)")
+            waits_for = f"one of the organisation's {cap} places for rounds (maxConcurrentRounds)"
+            Round.objects.filter(pk=round_id).update(waits_for=waits_for)
             return None
         return _start(round)
 
@@ -38,6 +39,12 @@ def ready_rounds(organisation_id: int) -> QuerySet[Round]:
     if cap := settings_of(organisation_id).max_concurrent_rounds:
         ready = ready.filter(Q(pk__in=_next_in_line(organisation_id, cap)) | Q(stop_requested=True))
     return ready.order_by("-stop_requested", "pk")
+
+
+@prepared
+def _queued(round_id: int, in_terminal: bool) -> QuerySet[Round]:
+    queued = Round.objects.filter(pk=round_id, state=Round.State.QUEUED, in_terminal=in_terminal)
+    return queued.select_related("goal__lineage", "board__organisation")
 
 
 def _next_in_line(organisation_id: int, cap: int) -> list[int]:

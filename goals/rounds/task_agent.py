@@ -10,7 +10,7 @@ from goals.agents.base import prompt
 from goals.agents.transcript import Transcript
 from goals.control.results import Report
 from goals.models import AgentRun, Step
-from goals.rounds.agents import RoundAgent, result_tool
+from goals.rounds.agents import RoundAgent, amendments_of, result_tool
 from goals.rounds.work import RoundWork
 
 EARLIER_ROUNDS = 6
@@ -40,7 +40,7 @@ class TaskAgent(RoundAgent):
             "task_opening",
             goal=self.goal,
             round=self.round,
-            amendments=self.goal.lineage.amendments.all(),
+            amendments=amendments_of(self.goal.lineage_id),
             checks=self.work.check_commands,
             earlier=list(worked.order_by("-id")[:EARLIER_ROUNDS])[::-1],
             imported="\n".join(imported.values_list("imported_summary", flat=True)),
