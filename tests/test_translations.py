@@ -12,6 +12,8 @@ import pytest
 from django.core.management import call_command
 from django.test import override_settings
 
+from tests.pages.scene import build_scene
+
 ROOT = Path(__file__).parents[1]
 SOURCES = ("cybernetics", "gate", "goals", "relay", "templates")
 PO = ROOT / "cybernetics/locale/zh_Hans/LC_MESSAGES/django.po"
@@ -78,3 +80,21 @@ def test_a_translation_keeps_its_placeholders_and_tags():
 @pytest.mark.parametrize(("asked_for", "inbox"), [("zh-CN", "收件箱"), ("en-GB", "Inbox"), ("fr", "Inbox")])
 def test_a_page_follows_the_language_of_the_browser(team, asked_for, inbox):
     assert inbox in team.member.web.get("/inbox/", headers={"Accept-Language": asked_for}).text
+
+
+def test_names_that_are_stored_in_english_are_shown_in_chinese(team, board, model, work):
+    scene = build_scene(board, team, model, work)
+    page = team.member.web.get("/inbox/", headers={"Accept-Language": "zh-CN"}).text
+    assert (scene.approval.agent, board.proposals.get().cause) == ("task agent", "It changes the objective.")
+    for shown in ("需要审批：任务智能体", "它更改了预期结果。", "<dt>预期结果</dt>"):
+        assert shown in page
+
+
+@pytest.mark.parametrize(
+    ("person", "address", "cause"),
+    [("member", "/admin/", "只有组织的管理员"), ("admin", "/admin/goals/goal/add/", "你无权执行此操作。")],
+)
+def test_django_admin_refuses_in_chinese(team, person, address, cause):
+    response = getattr(team, person).web.get(address, headers={"Accept-Language": "zh-CN"}, follow=True)
+    assert response.status_code == 403
+    assert cause in response.text

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from cybernetics import limits
 from cybernetics.access import Actor, Right
@@ -121,15 +122,15 @@ def _needs_a_person(goal: Goal, successor: Goal, given: GoalInput, settings: Set
     if actor.is_person:
         return ""
     if set(goal.checks) - set(successor.checks):
-        return "It drops a check."
+        return gettext_noop("It drops a check.")
     if set(goal.protect) - set(successor.protect):
-        return "It drops a protected path."
+        return gettext_noop("It drops a protected path.")
     if spending.raises(given.budget, spending.budget_of(goal.lineage, settings)):
-        return "It raises a budget."
+        return gettext_noop("It raises a budget.")
     if actor.kind == "token" and successor.objective != goal.objective:
-        return "It changes the objective."
+        return gettext_noop("It changes the objective.")
     if actor.kind == "agent" and not actor.message_id:
-        return "No person asked for it."
+        return gettext_noop("No person asked for it.")
     return ""
 
 

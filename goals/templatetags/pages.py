@@ -5,8 +5,9 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.translation import gettext_lazy as _
 
-from goals.models import PauseReason, Status
+from goals.models import Goal, PauseReason, Status
 from goals.pages import text
 
 register = template.Library()
@@ -19,6 +20,9 @@ TONES = {
     "warn": ("paused",),
     "bad": ("failed",),
 }
+# The record keeps these names in English.
+AGENTS = {"session agent": _("session agent"), "task agent": _("task agent"), "verifier": _("verifier")}
+FIELDS = {field.name: field.verbose_name for field in Goal._meta.fields} | {"budget": _("budget")}
 
 
 @register.filter
@@ -42,6 +46,18 @@ def when(moment: datetime) -> SafeString:
 @register.filter
 def pause_label(reason: str) -> str:
     return str(dict(Status.choices + PauseReason.choices).get(reason, reason))
+
+
+@register.filter
+def agent_label(name: str) -> str:
+    """Any other name, such as a teammate's or a person's, stays as it is."""
+    return str(AGENTS.get(name, name))
+
+
+@register.filter
+def field_label(name: str) -> str:
+    """For what a revision changed. An imported one may name anything."""
+    return str(FIELDS.get(name, name))
 
 
 @register.filter
