@@ -12,4 +12,8 @@ def waiting_webhooks(most: int) -> list[int]:
     return list(due(timezone.now()).order_by().values_list("webhook", flat=True).distinct()[:most])
 
 
-task(SEND_TASK, Lane(send_due, waiting_webhooks, places=WEBHOOKS_AT_ONCE))
+def webhook_lane() -> Lane:
+    return Lane(send_due, waiting_webhooks, places=WEBHOOKS_AT_ONCE)
+
+
+task(SEND_TASK, webhook_lane())

@@ -39,11 +39,10 @@ def run(size, seed, folder):
         with Installation(folder, model) as installation, ThreadPoolExecutor(16) as threads:
             cluster = Cluster(installation, database, broker)
             people, faults = People(cluster, size.boards, seed), Faults(cluster, threads, seed)
-            seconds = size.waves * Faults.WAVE_SECONDS
             approving = threads.submit(people.approve)
             try:
-                starting = threads.submit(people.start_goals, size.goals, seconds)
-                talking = threads.submit(people.talk, size.messages, seconds)
+                starting = threads.submit(people.start_goals, size.goals)
+                talking = threads.submit(people.talk, size.messages)
                 faults.inflict(size.waves)
                 starting.result()
                 talking.result()

@@ -21,14 +21,16 @@ class Cluster:
     def __init__(self, installation, database, broker):
         self.installation, self.database, self.broker = installation, database, broker
         self.began, self.ending = time.monotonic(), threading.Event()
+        self.progress = 0.0
+        """The share of the faults that have come or are next. People keep pace, so each finds work in flight."""
         self.port = free_port()
         installation.url = f"http://127.0.0.1:{self.port}"
         installation.variables["CYBERNETICS_MODEL_TIMEOUT"] = str(MODEL_TIMEOUT_SECONDS)
         self.web = self.start_web()
         self.workers = [self.start_worker() for _ in range(WORKERS)]
 
-    def wait_until_started(self):
-        for process in (self.web, *self.workers):
+    def wait_until_started(self, *processes):
+        for process in processes:
             eventually(lambda log=process.log: re.search("is ready|is serving", log.read_text()), seconds=120)
 
     def announce(self, text):

@@ -6,32 +6,29 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
+GAP_SECONDS = (2.5, 4.5)
 FROZEN_SECONDS = 25
 """Past the lease, and the sweep that finds it expired."""
 WATCHED_SECONDS = 60
 
 
 class Faults:
-    WAVE_SECONDS = 32
-
     def __init__(self, cluster, threads, seed):
         self.cluster, self.threads, self.dice = cluster, threads, Random(f"{seed} faults")
-        self.done, self.takeover_seconds, self.exit_codes = Counter(), [], []
+        self.done, self.takeover_seconds, self.stopped = Counter(), [], []
         self.later, self.crash = [], False
 
     def inflict(self, waves):
-        began = time.monotonic()
-        for wave in range(waves):
-            # The faults that take a lease to mend come first, so that the others fall into their aftermath.
-            slow = [self.kill_worker, self.freeze_worker]
-            quick = [self.kill_web, self.flush_redis, self.restart_redis, self.restart_postgres, self.stop_worker]
-            faults = self.dice.sample(slow, len(slow)) + self.dice.sample(quick, len(quick))
-            for slot, fault in enumerate(faults, start=2):
-                due = self.WAVE_SECONDS * (wave + (slot + self.dice.random() / 2) / (len(faults) + 3))
-                time.sleep(max(0, began + due - time.monotonic()))
-                self.cluster.announce(fault.__name__.replace("_", " "))
-                self.done[fault.__name__] += 1
-                fault()
+        # The faults that take a lease to mend come first, so that the others fall into their aftermath.
+        slow = [self.kill_worker, self.freeze_worker]
+        quick = [self.kill_web, self.flush_redis, self.restart_redis, self.restart_postgres, self.stop_worker]
+        faults = [fault for _ in range(waves) for kind in (slow, quick) for fault in self.dice.sample(kind, len(kind))]
+        for number, fault in enumerate(faults, start=1):
+            self.cluster.progress = number / len(faults)
+            time.sleep(self.dice.uniform(*GAP_SECONDS))
+            self.cluster.announce(fault.__name__.replace("_", " "))
+            self.done[fault.__name__] += 1
+            fault()
         for each in self.later:
             each.result()
 
@@ -44,8 +41,9 @@ class Faults:
 
     def stop_worker(self):
         worker = self._take_busiest()
+        self.cluster.wait_until_started(worker)
         worker.terminate()
-        self.later.append(self.threads.submit(lambda: self.exit_codes.append(worker.wait(WATCHED_SECONDS))))
+        self.stopped.append(worker)
         self.cluster.workers.append(self.cluster.start_worker())
 
     def freeze_worker(self):
@@ -66,7 +64,8 @@ class Faults:
 
     def restart_postgres(self):
         """In turn tidily, and as after a crash."""
-        self.cluster.wait_until_started()  # a process that finds no database as it starts says so, and exits
+        # A process that loses the database while it is starting exits.
+        self.cluster.wait_until_started(self.cluster.web, *self.cluster.workers)
         database = self.cluster.database
         (database.crash if self.crash else database.restart)(down_seconds=1)
         self.crash = not self.crash

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
+from subprocess import TimeoutExpired
 
 from tests.chaos.agents import FAULTS, UNKNOWN
 from tests.chaos.cluster import BUSY
@@ -74,7 +76,14 @@ def the_cap_on_rounds_holds(cluster, people, faults):
 
 def no_process_ends_by_itself(cluster, people, faults):
     yield from (f"{each.log.name} ended" for each in (cluster.web, *cluster.workers) if each.poll() is not None)
-    yield from (f"a worker that got SIGTERM exited with {code}" for code in faults.exit_codes if code)
+
+
+def sigterm_ends_a_worker_tidily(cluster, people, faults):
+    for worker in faults.stopped:
+        with suppress(TimeoutExpired):
+            worker.wait(30)
+        if worker.returncode != 0:
+            yield f"{worker.log.name} has the exit code {worker.returncode}"
 
 
 def the_faults_struck(cluster, people, faults):
@@ -96,6 +105,7 @@ INVARIANTS = (
     a_killed_workers_rounds_go_on_in_time,
     the_cap_on_rounds_holds,
     no_process_ends_by_itself,
+    sigterm_ends_a_worker_tidily,
     the_faults_struck,
 )
 

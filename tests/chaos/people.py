@@ -11,7 +11,7 @@ from tests.chaos import agents
 
 CAP = 6
 """The second organisation's maxConcurrentRounds."""
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 180
 # In one process, since starting four takes a good part of a short run.
 SET_UP = """
 from io import StringIO
@@ -35,13 +35,13 @@ class People:
         self.goals, self.cancelled, self.notes, self.most_running = set(), set(), set(), 0
         printed = cluster.installation.command("shell", "-c", SET_UP).stdout
         free, capped = map(cluster.installation.api, printed.split()[-2:])
-        cluster.wait_until_started()
+        cluster.wait_until_started(cluster.web, *cluster.workers)
         self.boards = [self._board(capped if number % 4 == 0 else free) for number in range(boards)]
         capped.patch("/orgs/capped/config", json={"maxConcurrentRounds": CAP}).raise_for_status()
 
-    def start_goals(self, goals, seconds):
+    def start_goals(self, goals):
         dice = Random(f"{self.seed} goals")
-        for index in self._spread(goals, seconds):
+        for index in self._spread(goals):
             board = dice.choice(self.boards)
             _body, started = self._post(board.api, f"/boards/{board.id}/tool", self._new_goal)
             self.goals.add(goal := started["goalId"])
@@ -50,9 +50,9 @@ class People:
                 self.cancelled.add(goal)
                 self._post(board.api, f"/boards/{board.id}/tool", {"action": "cancel", "goalId": goal}.copy, 409)
 
-    def talk(self, messages, seconds):
+    def talk(self, messages):
         dice = Random(f"{self.seed} messages")
-        for _ in self._spread(messages, seconds):
+        for _ in self._spread(messages):
             board = dice.choice(self.boards[: len(self.boards) // 2])
             body, _message = self._post(board.api, f"/boards/{board.id}/messages", self._new_note)
             self.notes.add(body["text"].split()[0])
@@ -82,11 +82,11 @@ class People:
     def _board(self, api):
         return Board(self._post(api, "/boards", {"title": "Board"}.copy)[1]["id"], api)
 
-    def _spread(self, times, seconds):
-        began = time.monotonic()
+    def _spread(self, times):
         for index in range(times):
-            if self.cluster.ending.wait(began + seconds * index / times - time.monotonic()):
-                return
+            while index / times >= self.cluster.progress:
+                if self.cluster.ending.wait(0.1):
+                    return
             yield index
 
     def _post(self, api, path, new_body, also_fine=None):

@@ -1,5 +1,7 @@
+import gc
 import signal
 import threading
+import time
 from argparse import ArgumentParser
 from typing import Any
 
@@ -34,5 +36,8 @@ class Command(ProductCommand):
         worker.start()
         self.stdout.write(f"Worker {worker.name} is ready.")
         self.stdout.flush()
-        stopped.wait()
+        # A signal that lands on another thread does not wake this one, where its handler has to run.
+        while not stopped.is_set():
+            time.sleep(0.1)
         worker.stop(GRACE_SECONDS)
+        gc.freeze()  # or Python spends seconds on the way out, collecting what the system frees anyway

@@ -1,0 +1,104 @@
+"""Real `serve` and `worker` processes, and real signals."""
+
+import pytest
+
+from tests.support.driving import ok
+from tests.support.installation import eventually
+from tests.support.model_server import call, hang
+from tests.support.scripts import runs, steps
+
+
+class Team:
+    def __init__(self, installation):
+        installation.command("addorg", "team")
+        token = installation.token("member")
+        installation.serve()
+        self.api = installation.api(token)
+
+    def board(self):
+        return ok(self.api.post("/boards", json={"title": "Board"}))
+
+    def tool(self, board, action, **arguments):
+        return ok(self.api.post(f"/boards/{board['id']}/tool", json={"action": action, **arguments}))
+
+    def items(self, board, name):
+        return ok(self.api.get(f"/boards/{board['id']}/{name}"))["items"]
+
+    def events(self, board):
+        return [event["type"] for event in self.items(board, "events")]
+
+    def goal(self, started):
+        return ok(self.api.get(f"/goals/{started['goalId']}"))
+
+    def is_met(self, started):
+        return eventually(lambda: self.goal(started)["status"] == "met")
+
+
+@pytest.fixture
+def running(installation):
+    made = Team(installation)
+    with made.api:
+        yield made
+
+
+def ledger_of(installation):
+    return eventually(lambda: next(installation.home.rglob("ledger"), None))
+
+
+def test_after_a_kill_a_command_is_not_repeated_and_an_approval_can_be_answered(installation, running):
+    command, asking = runs("echo began >> ledger; sleep 600"), runs("echo allowed", network=True, reason="To fetch.")
+    installation.model.task = lambda request: (asking if "Fetch" in request.text else command)(request)
+    busy, waiting = running.board(), running.board()
+    interrupted = running.tool(busy, "start", title="Build")
+    blocked = running.tool(busy, "start", title="Fetch after it", isolated=False)
+    parked = running.tool(waiting, "start", title="Fetch")
+    ledger = ledger_of(installation)
+    (approval,) = eventually(lambda: running.items(waiting, "approvals"))
+
+    installation.kill()
+    installation.serve()
+
+    ok(running.api.post(f"/approvals/{approval['id']}", json={"decision": "allow"}))
+    running.is_met(parked)
+    running.is_met(interrupted)
+    results = [result for request in installation.model.asked("task") for result in request.results]
+    assert sum("allowed" in result for result in results) == 1
+    assert sum("outcome is unknown" in result for result in results) == 1
+    assert ledger.read_text() == "began\n"
+    assert running.events(busy).count("round.lease_expired") == 1
+    # The dead worker's turn on the workspace went on to the next goal.
+    assert eventually(lambda: running.items(busy, "approvals"))[0]["goalId"] == blocked["goalId"]
+    assert "All 3 chains are whole" in installation.command("audit", "verify").stdout
+
+
+def test_sigterm_hands_a_round_over_and_cancel_reaches_it_there(installation, running):
+    model, board = installation.model, running.board()
+    first = installation.processes[-1]  # the worker, or an embedded `serve`, which has one
+    slow = call("bash", command="echo began >> ledger; until [ -e go ]; do sleep 0.05; done; echo ended")
+    model.task = steps(slow, hang())
+    started = running.tool(board, "start", title="Build")
+    ledger = ledger_of(installation)
+    second = installation.start("worker", "--concurrency", 1)
+    eventually(lambda: "is ready" in second.log.read_text())
+
+    first.terminate()
+    eventually(lambda: "Handing work over" in first.log.read_text())
+    (ledger.parent / "go").touch()
+
+    assert first.wait(60) == 0
+    (request,) = eventually(lambda: model.requests[1:])
+    assert "ended" in request.results[0]
+    assert ledger.read_text() == "began\n"
+    embedded = "REDIS_URL" not in installation.variables
+    assert ("this one is not needed" in second.log.read_text()) == embedded
+    assert "WARNING" not in first.log.read_text() + second.log.read_text()
+
+    if embedded:
+        # Its own worker finds nothing to claim: the round is the second's.
+        installation.serve()
+    running.tool(board, "cancel", goalId=started["goalId"])
+
+    assert request.abandoned.wait(60)
+    eventually(lambda: "round.settled" in running.events(board))
+    assert "round.lease_expired" not in running.events(board)
+    assert len(model.requests) == 2
