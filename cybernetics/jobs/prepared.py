@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cache, wraps
-from typing import Any, TypeVar, TypeVarTuple, cast
+from typing import Any, TypeVar, TypeVarTuple
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Expression, QuerySet
-from django.db.models.sql import Query
 from django.db.models.sql.compiler import SQLCompiler
 
 Row = TypeVar("Row")
@@ -22,19 +21,13 @@ def prepared(build: Callable[[*Arguments], QuerySet[Any, Row]]) -> Callable[[*Ar
     """
 
     @cache
-    def compiled(count: int) -> QuerySet[Any, Row]:
+    def statement(count: int) -> _Statement:
         stand_ins: Any = [_Argument(position) for position in range(count)]
-        queryset = build(*stand_ins).all()
-        query = cast(_CompiledQuery, queryset.query)
-        compiler = query.get_compiler(DEFAULT_DB_ALIAS)
-        query.statement, query.compiled, query.__class__ = compiler.as_sql(), compiler, _CompiledQuery
-        return queryset
+        return _Statement(build(*stand_ins))
 
     @wraps(build)
     def rows(*arguments: *Arguments) -> list[Row]:
-        queryset = compiled(len(arguments)).all()
-        cast(_CompiledQuery, queryset.query).arguments = arguments
-        return list(queryset)
+        return statement(len(arguments)).run(arguments)
 
     return rows
 
@@ -48,14 +41,23 @@ class _Argument(Expression):
         return "%s", [self]
 
 
-class _CompiledQuery(Query):
-    compiled: SQLCompiler
-    statement: tuple[str, Any]
-    arguments: tuple[Any, ...]
+class _Statement:
+    def __init__(self, queryset: QuerySet[Any, Any]) -> None:
+        self.queryset = queryset.all()
+        self.compiler = self.queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+        self.sql, self.template = self.compiler.as_sql()
 
-    def get_compiler(self, *_args: Any, **_kwargs: Any) -> SQLCompiler:
-        sql, template = self.statement
-        values = [self.arguments[each.position] if isinstance(each, _Argument) else each for each in template]
-        compiler: Any = copy(self.compiled)  # other threads are using it, each with a connection of its own
-        compiler.connection, compiler.as_sql = connections[DEFAULT_DB_ALIAS], lambda: (sql, values)
-        return cast(SQLCompiler, compiler)
+    def run(self, arguments: tuple[Any, ...]) -> list[Any]:
+        connection = connections[DEFAULT_DB_ALIAS]
+        values = [arguments[each.position] if isinstance(each, _Argument) else each for each in self.template]
+        with connection.cursor() as cursor:
+            cursor.execute(self.sql, values)
+            fetched = cursor.fetchall()
+        if not fetched:
+            return []
+        # Django makes the objects, from copies of the query and its compiler that already have the answer.
+        compiler: Any = copy(self.compiler)
+        compiler.connection, compiler.execute_sql = connection, lambda *_args, **_kwargs: [fetched]
+        queryset: Any = self.queryset.all()
+        queryset.query.get_compiler = lambda *_args, **_kwargs: compiler
+        return list(queryset)

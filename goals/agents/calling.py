@@ -27,7 +27,7 @@ def answer_next(agent: Agent, transcript: Transcript, calls: list[llm.ToolCall],
     if call.id in transcript.started:
         transcript.answer(call, UNKNOWN, error=True)
         return
-    tools = agent.tools(settings)
+    tools = {} if call.name == result_name else agent.tools(settings)
     if call.name != result_name and call.name not in tools:
         _refuse(agent, transcript, call, [*tools, *filter(None, [result_name])], settings)
         return

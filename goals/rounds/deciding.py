@@ -1,6 +1,9 @@
 """Gathers what the pure decision needs from a round and its goal's history."""
 
+from django.db.models import QuerySet
+
 from cybernetics.config import settings_of
+from cybernetics.jobs.prepared import prepared
 from gate.snapshots import Snapshot
 from goals.control import stalls
 from goals.control.decision import Decision, History, Result, decide
@@ -12,7 +15,7 @@ from goals.rounds.work import RoundWork
 def decision_for(work: RoundWork, *, out_of_budget: str = "") -> Decision:
     """Under the lock."""
     round, settings = work.round, settings_of(work.board.organisation_id)
-    goal = Goal.objects.select_related("lineage").get(pk=round.goal_id)
+    [goal] = _goal_now(round.goal_id)
     verdict = Verdict.model_validate(round.verdict) if round.verdict else None
     result = Result(
         subgoal=round.subgoal,
@@ -34,6 +37,11 @@ def decision_for(work: RoundWork, *, out_of_budget: str = "") -> Decision:
         stall=_stall(work, goal) if verdict and not verdict.met else "",
     )
     return decide(result, history)
+
+
+@prepared
+def _goal_now(goal_id: str) -> QuerySet[Goal]:
+    return Goal.objects.filter(pk=goal_id).select_related("lineage")
 
 
 def _stall(work: RoundWork, goal: Goal) -> str:

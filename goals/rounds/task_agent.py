@@ -4,16 +4,23 @@ from django.db.models import QuerySet
 
 from cybernetics import llm
 from cybernetics.config import Settings
+from cybernetics.jobs.prepared import prepared
 from gate.sandbox import Mode, Site
 from gate.tools import Tool
 from goals.agents.base import prompt
 from goals.agents.transcript import Transcript
 from goals.control.results import Report
-from goals.models import AgentRun, Step
+from goals.models import AgentRun, Goal, Step
 from goals.rounds.agents import RoundAgent, amendments_of, result_tool
 from goals.rounds.work import RoundWork
 
 EARLIER_ROUNDS = 6
+
+
+@prepared
+def _imported_summaries(lineage_id: int) -> QuerySet[Goal, str]:
+    imported = Goal.objects.filter(lineage=lineage_id).exclude(imported_summary="")
+    return imported.order_by("created_at").values_list("imported_summary", flat=True)
 
 
 class TaskAgent(RoundAgent):
@@ -35,7 +42,6 @@ class TaskAgent(RoundAgent):
 
     def assignment(self) -> str:
         worked = self.work.earlier_rounds().exclude(started_at=None, report__isnull=True)
-        imported = self.goal.lineage.goals.exclude(imported_summary="").order_by("created_at")
         return prompt(
             "task_opening",
             goal=self.goal,
@@ -43,7 +49,7 @@ class TaskAgent(RoundAgent):
             amendments=amendments_of(self.goal.lineage_id),
             checks=self.work.check_commands,
             earlier=list(worked.order_by("-id")[:EARLIER_ROUNDS])[::-1],
-            imported="\n".join(imported.values_list("imported_summary", flat=True)),
+            imported="\n".join(_imported_summaries(self.goal.lineage_id)),
             conflicts=self.round.progress.get("conflicts"),
         )
 

@@ -41,9 +41,9 @@ class RoundWork(Work):
 
     def earlier_rounds(self) -> QuerySet[Round]:
         """Of the whole lineage."""
-        earlier = Round.objects.filter(goal__lineage_id=self.goal.lineage_id, pk__lt=self.round.pk)
         if self.round.number == 1 and not self.goal.parent_id:
-            earlier = earlier.none()
+            return Round.objects.none()
+        earlier = Round.objects.filter(goal__lineage_id=self.goal.lineage_id, pk__lt=self.round.pk)
         return earlier.defer("patch", "goal_diff")
 
     def site(self, name: str, mode: Mode) -> Site:
