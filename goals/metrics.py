@@ -63,7 +63,7 @@ class Stored(Collector):
 
 def _spending() -> Iterator[Metric]:
     grouped = AgentRun.objects.order_by().values_list("board__organisation__slug", "agent")
-    rows = list(grouped.annotate(*map(Sum, SPENDING)))
+    rows = list(grouped.annotate(*(Sum(field) for field in SPENDING)))
     for index, (name, meaning) in enumerate(SPENDING.values()):
         family = CounterMetricFamily(f"cybernetics_{name}", meaning, labels=["organisation", "agent"])
         for slug, agent, *sums in rows:

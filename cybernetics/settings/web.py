@@ -1,5 +1,7 @@
 """Apps, pages and sign-in."""
 
+from typing import Any
+
 from cybernetics.settings.base import PACKAGE, env
 from cybernetics.settings.services import REDIS_URL
 
@@ -85,7 +87,7 @@ CACHES = {
 OIDC_ISSUER = env.str("CYBERNETICS_OIDC_ISSUER", "").rstrip("/")
 OIDC_NAME = (env.str("CYBERNETICS_OIDC_NAME", "") or "SSO") if OIDC_ISSUER else ""
 SOCIALACCOUNT_ADAPTER = "cybernetics.accounts.oidc.SocialAdapter"
-SOCIALACCOUNT_PROVIDERS = {}
+SOCIALACCOUNT_PROVIDERS: dict[str, dict[str, Any]] = {}
 if OIDC_ISSUER:
     SOCIALACCOUNT_PROVIDERS["openid_connect"] = {
         "OAUTH_PKCE_ENABLED": True,

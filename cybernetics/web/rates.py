@@ -62,7 +62,9 @@ class Limiter:
         name = f"cybernetics:rate:{token_id}:{window:.0f}"
         try:
             with impatient_redis(settings.REDIS_URL).pipeline() as pipeline:
-                return int(pipeline.incr(name).expire(name, 2 * WINDOW_SECONDS).execute()[0])
+                pipeline.incr(name)
+                pipeline.expire(name, 2 * WINDOW_SECONDS)
+                return int(pipeline.execute()[0])
         except redis.RedisError as error:
             self._redis_resumes = self._clock() + RETRY_REDIS_SECONDS
             logger.warning("Redis does not answer, so each process counts requests by itself: %s", error)
