@@ -49,7 +49,8 @@ def task(work: RoundWork) -> None:
         files.begin_work(work)
     report = Report.model_validate(run_agent(TaskAgent(work)).output)
     measured = files.measure(work, report.artifacts)
-    files.store_measurement(work, measured | {"report": report.model_dump(), "stage": Stage.CHECKS})
+    following = Stage.CHECKS if work.check_commands else Stage.VERIFY
+    files.store_measurement(work, measured | {"report": report.model_dump(), "stage": following})
 
 
 def check(work: RoundWork) -> None:
