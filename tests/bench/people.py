@@ -36,7 +36,8 @@ class Member:
 
     @cached_property
     def browser(self):
-        return httpx2.Client(base_url=self.installation.url, headers={"Cookie": self.cookie}, trust_env=False)
+        headers = {"Cookie": self.cookie}
+        return httpx2.Client(base_url=self.installation.url, headers=headers, timeout=120, trust_env=False)
 
     def start(self, board, brief="Write the notes and the plan."):
         reply = self.api.post(f"/boards/{board.pk}/tool", json={"action": "start", "title": "Notes", "brief": brief})
