@@ -29,10 +29,10 @@ def server_secrets() -> set[str]:
     return {
         settings.SECRET_KEY,
         settings.METRICS_TOKEN,
+        settings.OIDC_CLIENT_SECRET,
         settings.DATABASES["default"].get("PASSWORD") or "",
         unquote(urlsplit(settings.REDIS_URL).password or ""),
         *(provider["api_key"] for provider in settings.SERVER_PROVIDERS.values()),
-        *(provider["APP"]["secret"] for provider in settings.SOCIALACCOUNT_PROVIDERS.values()),
     }
 
 

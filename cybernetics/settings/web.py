@@ -86,6 +86,7 @@ CACHES = {
 
 OIDC_ISSUER = env.str("CYBERNETICS_OIDC_ISSUER", "").rstrip("/")
 OIDC_NAME = (env.str("CYBERNETICS_OIDC_NAME", "") or "SSO") if OIDC_ISSUER else ""
+OIDC_CLIENT_SECRET: str = env.str("CYBERNETICS_OIDC_CLIENT_SECRET") if OIDC_ISSUER else ""
 SOCIALACCOUNT_ADAPTER = "cybernetics.accounts.oidc.SocialAdapter"
 SOCIALACCOUNT_PROVIDERS: dict[str, dict[str, Any]] = {}
 if OIDC_ISSUER:
@@ -95,7 +96,7 @@ if OIDC_ISSUER:
             "provider_id": "sso",
             "name": OIDC_NAME,
             "client_id": env.str("CYBERNETICS_OIDC_CLIENT_ID"),
-            "secret": env.str("CYBERNETICS_OIDC_CLIENT_SECRET"),
+            "secret": OIDC_CLIENT_SECRET,
             "settings": {"server_url": OIDC_ISSUER},
         },
     }
