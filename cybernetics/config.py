@@ -55,6 +55,7 @@ class Settings(CamelModel):
     task_agent_model: ModelName = ""
     verify_agent_model: ModelName = ""
     triage_agent_model: ModelName = ""
+    max_output_tokens: Annotated[int, Field(ge=16, le=1_000_000)] = 8192
     roles: Annotated[dict[RoleName, RoleModel], Field(max_length=limits.LIST_ITEMS)] = {}
 
     rounds_per_subgoal: Annotated[int, Field(ge=1, le=10_000)] = 3

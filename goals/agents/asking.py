@@ -35,7 +35,7 @@ def _ask(agent: Agent, transcript: Transcript, settings: Settings, model: Model)
     frame = llm.Prompt(agent.instructions(settings), [], tools, must_call=agent.must_call)
     window = min(model.context_tokens, transcript.learnt_window or LARGEST_WINDOW)
     for shrinks in range(MOST_SHRINKS + 1):
-        frame = replace(frame, max_output_tokens=min(frame.max_output_tokens, max(window // 4, 1024)))
+        frame = replace(frame, max_output_tokens=min(settings.max_output_tokens, max(window // 4, 1024)))
         try:
             _make_room(agent, transcript, settings, model, frame, int(window * HISTORY_SHARE))
             prompt = replace(frame, messages=transcript.messages())

@@ -63,3 +63,9 @@ def test_invalid_output_never_changes_the_model(member, model, configure):
     model.task = steps(say("No report."))
     assert member.run()["rounds"][0]["fallbacks"] == []
     assert {request.model for request in model.requests} == {"own"}
+
+
+def test_the_length_of_a_reply_is_limited_by_a_setting(member, model, configure):
+    configure(maxOutputTokens=256)
+    member.run()
+    assert {request.body["max_tokens"] for request in model.requests} == {256}

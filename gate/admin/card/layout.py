@@ -36,6 +36,9 @@ MODELS = Section(
         "triage_agent_model": Words(
             _("Triage"), _("Sorts what is left. Blank: the role “triage”, else the session model.")
         ),
+        "max_output_tokens": Words(
+            _("Tokens in one reply"), _("Raise it for models that reason at length. Lower it for ones that ramble.")
+        ),
     },
 )
 GATE = Section(
