@@ -4,10 +4,9 @@ from gate.sandbox.access import Access
 from gate.sandbox.commands import CommandResult, run_command
 from gate.sandbox.detection import SandboxUnavailable, detect_backend, problem_with
 from gate.sandbox.site import Backend, Mode, Site
-from gate.sandbox.views import TOOL_CACHES, remove_tree
+from gate.sandbox.views import remove_tree
 
 __all__ = [
-    "TOOL_CACHES",
     "Access",
     "Backend",
     "CommandResult",

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cybernetics.errors import Interrupted
+from gate.caches import CACHE_FILES, is_cache_folder
 
-TOOL_CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".eslintcache"})
 LARGE_FILE_BYTES = 100_000_000
 
 
@@ -22,7 +22,7 @@ def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Callable[[],
         draft = staging / "copy"
         draft.mkdir()
         for entry, relative in _entries(source, hidden, alive):
-            if entry.name not in TOOL_CACHES:
+            if not _is_cache(relative):
                 with suppress(FileNotFoundError):
                     _copy_entry(entry, draft / relative)
         try:
@@ -51,10 +51,15 @@ def blank_caches(source: Path, layer: Path, hidden: Iterable[Path], alive: Calla
     """Fill `layer` with an overlayfs whiteout for each tool cache in `source`."""
     layer.mkdir()
     for entry, relative in _entries(source, hidden, alive):
-        if entry.name in TOOL_CACHES:
+        if _is_cache(relative):
             whiteout = layer / relative
             whiteout.parent.mkdir(parents=True, exist_ok=True)
             os.mknod(whiteout, stat.S_IFCHR, 0)
+
+
+def _is_cache(relative: str) -> bool:
+    parent, _, name = relative.rpartition("/")
+    return name in CACHE_FILES or is_cache_folder(parent, name)
 
 
 def _entries(root: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> Iterator[tuple[os.DirEntry[str], str]]:
@@ -71,7 +76,7 @@ def _entries(root: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> I
             is_folder = entry.is_dir(follow_symlinks=False)
             if is_folder or entry.path not in closed:
                 yield entry, prefix + entry.name
-            if is_folder and entry.name not in TOOL_CACHES and entry.path not in closed:
+            if is_folder and not _is_cache(prefix + entry.name) and entry.path not in closed:
                 pending.append(f"{prefix}{entry.name}/")
 
 

@@ -5,13 +5,11 @@ workspace configures can run. Git sees only the store's objects, to compare and 
 """
 
 from gate.snapshots.copies import copy_workspace, remove_tree
-from gate.snapshots.patterns import CACHE_FILES, CACHE_FOLDERS, validate_glob
+from gate.snapshots.patterns import validate_glob
 from gate.snapshots.store import Store
 from gate.snapshots.values import Diff, FileChange, MergeConflict, Snapshot, SnapshotError, WorkspaceTooLarge
 
 __all__ = [
-    "CACHE_FILES",
-    "CACHE_FOLDERS",
     "Diff",
     "FileChange",
     "MergeConflict",

@@ -9,9 +9,8 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-CACHE_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
-CACHE_FILES = frozenset({".coverage", ".eslintcache", ".DS_Store"})
-NODE_CACHE_FOLDERS = frozenset({".cache", ".vite", ".vite-temp"})
+from gate.caches import CACHE_FILES, is_cache_folder
+
 MAX_GLOB_LENGTH = 1_000
 MAX_ALTERNATIVES = 100
 ANY_DEPTH = "**"
@@ -22,7 +21,7 @@ def is_left_out(parent: str, name: str, mode: int) -> bool:
     if name == ".git":
         return True
     if stat.S_ISDIR(mode):
-        return name in CACHE_FOLDERS or (name in NODE_CACHE_FOLDERS and f"/{parent}".endswith("/node_modules"))
+        return is_cache_folder(parent, name)
     return name in CACHE_FILES and stat.S_ISREG(mode)
 
 

@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from cybernetics.errors import Interrupted
-from gate.sandbox import TOOL_CACHES, Site
+from gate.caches import CACHE_FOLDERS
+from gate.sandbox import Site
 from gate.sandbox.paths import below
 from gate.tools import disk
 from gate.tools.base import Alive, ToolError
@@ -16,7 +17,7 @@ from gate.tools.places import on_disk
 SEARCH_SECONDS = 10.0
 MAX_ALTERNATIVES = 64
 # `**` passes these by; a pattern or path that names one goes in.
-NOISE = TOOL_CACHES | {".git", ".venv", "node_modules"}
+NOISE = CACHE_FOLDERS | {".git", ".venv", "node_modules"}
 
 Pattern = tuple[str, ...]  # the components that are still to match
 

@@ -37,6 +37,7 @@ def test_views_leave_out_caches_and_survive_odd_files(host, fresh_view):
     put(host.workspace / "a,b:c/__pycache__/code.pyc", CANARY)
     put(host.workspace / "a,b:c/code.py", "source\n")
     put(host.workspace / ".pytest_cache/lastfailed", CANARY)
+    put(host.workspace / "web/node_modules/.cache/compiled.js", CANARY)
     os.mkfifo(host.workspace / "pipe")
     (host.workspace / "outside").symlink_to(host.home / "secret")
     command = "cat outside; grep -r canary . ; mkdir .pytest_cache a*/../__pycache__; cat a*/code.py"
