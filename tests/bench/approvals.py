@@ -9,17 +9,23 @@ from tests.bench.people import Member, wait_for_rounds
 
 ROUNDS = 1000
 WARM_UP_ROUNDS = 40
-"""Enough to fill the connection pools, which keep what they have opened."""
+POOL = 4
+"""A pool keeps what it has opened. The warm-up fills one of this size, so any further connection is a round's."""
 
 
 def held(workers):
-    time.sleep(2)
-    return sum(worker.num_threads() for worker in workers), database_connections()
+    """The least of several looks, since a worker's own chores come and go."""
+    looks = []
+    for _ in range(6):
+        time.sleep(0.5)
+        looks.append((sum(worker.num_threads() for worker in workers), database_connections()))
+    return [min(counts) for counts in zip(*looks, strict=True)]
 
 
 def measure(installation):
     member = Member(installation, role="admin")
     boards = [member.new_board() for _ in range(ROUNDS)]
+    installation.variables["CYBERNETICS_DATABASE_POOL"] = str(POOL)
     workers = start_cluster(installation)
     start_goals(member, boards[:WARM_UP_ROUNDS])
     wait_for_rounds("settled", WARM_UP_ROUNDS)
