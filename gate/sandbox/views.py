@@ -50,7 +50,7 @@ def _copy_entry(entry: os.DirEntry[str], target: Path) -> None:
 def blank_caches(source: Path, layer: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> None:
     """Fill `layer` with an overlayfs whiteout for each tool cache in `source`."""
     layer.mkdir()
-    for entry, relative in _entries(source, hidden, alive):
+    for _entry, relative in _entries(source, hidden, alive):
         if _is_cache(relative):
             whiteout = layer / relative
             whiteout.parent.mkdir(parents=True, exist_ok=True)

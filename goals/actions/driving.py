@@ -64,6 +64,8 @@ def drive(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False) -
         _refuse_fixed_changes(goal, given)
         if given.depth == "quick":
             refuse_quick_after_changes(goal)
+            if goal.depth == Depth.FULL and not (actor.is_person or actor.message_id):
+                raise Forbidden(_("Only a person can make a full goal quick, since that drops its verifier."))
         directed = {name: value for name in DIRECTION if (value := getattr(given, name))}
         if directed and goal.rounds.filter(state=Round.State.SUSPENDED).exists():
             raise Conflict(_("A round is suspended and keeps its direction. Raise the budget, or revise the goal."))
@@ -165,8 +167,7 @@ def _require_drivable(goal: Goal, actor: Actor) -> None:
         raise Conflict(_("%(goal)s is confirmed. Only revise applies to it.") % {"goal": goal.pk})
     if goal.is_running:
         raise Conflict(_("%(goal)s already has a round open. Use collect to read it.") % {"goal": goal.pk})
-    # A cancelled goal keeps its pause reason, so cancelling is no way around this.
-    if goal.pause_reason not in ("", PauseReason.STEPPED) and not (actor.is_person or actor.message_id):
+    if goal.waits_for_a_person and not (actor.is_person or actor.message_id):
         raise Forbidden(
             _("%(goal)s waits for a person (%(reason)s). An agent cannot resume it.")
             % {"goal": goal.pk, "reason": goal.pause_reason}

@@ -88,13 +88,17 @@ def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool) -> Revisi
 def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
     objective = given.objective or goal.objective
     same_aim = objective == goal.objective
+    measured_against = goal.first_brief if same_aim else ""
+    # An outside agent may direct the work, but not soften what a person asked the verifier to measure.
+    if not (actor.kind == "token" and measured_against):
+        measured_against = given.brief or measured_against
     return Goal(
         board=goal.board,
         lineage=goal.lineage,
         parent_id=goal.pk,
         title=given.title or goal.title,
         objective=objective,
-        first_brief=given.brief or (goal.first_brief if same_aim else ""),
+        first_brief=measured_against,
         checks=goal.checks if given.checks is None else given.checks,
         protect=goal.protect if given.protect is None else given.protect,
         subgoal=given.subgoal or (goal.subgoal if same_aim and not goal.finished else objective),
@@ -129,6 +133,14 @@ def _needs_a_person(goal: Goal, successor: Goal, given: GoalInput, settings: Set
         return gettext_noop("It raises a budget.")
     if actor.kind == "token" and successor.objective != goal.objective:
         return gettext_noop("It changes the objective.")
+    if actor.kind == "token" and (goal.depth, successor.depth) == (Depth.FULL, Depth.QUICK):
+        return gettext_noop("It drops the verifier and the board's standing checks.")
+    if (
+        actor.kind == "token"
+        and (goal.waits_for_a_person or goal.confirmed_at)
+        and not _changes(goal, successor, given)
+    ):
+        return gettext_noop("It changes nothing, and would only resume the goal.")
     if actor.kind == "agent" and not actor.message_id:
         return gettext_noop("No person asked for it.")
     return ""

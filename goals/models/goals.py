@@ -148,6 +148,11 @@ class Goal(models.Model):
         return self.status in (Status.PAUSED, Status.FAILED, Status.MET)
 
     @property
+    def waits_for_a_person(self) -> bool:
+        """A cancelled goal keeps its pause reason, so that an agent cannot cancel its way around this."""
+        return self.pause_reason not in ("", PauseReason.STEPPED)
+
+    @property
     def superseded_by(self) -> str | None:
         return self.successor.pk if self.status == Status.SUPERSEDED and hasattr(self, "successor") else None
 

@@ -8,7 +8,7 @@ from django.db.models import F, Sum
 
 from cybernetics.config import settings_of
 from goals import spending
-from goals.models import AgentRun, Amendment, Goal, Proposal, Revision, Round, Status
+from goals.models import AgentRun, Amendment, Goal, Proposal, Revision, Round, Status, WorkspaceChange
 from goals.projections import inbox
 from goals.projections.downloads import goal_diff
 from goals.projections.goals import deferred_items, round_json, shown
@@ -119,6 +119,16 @@ class GoalView:
     @cached_property
     def approvals(self) -> list[Approval]:
         return list(inbox.with_goal_title(Approval.objects.filter(goal_id=self.goal.pk, outcome="")))
+
+    @cached_property
+    def ended_approvals(self) -> list[Approval]:
+        """What the agents did or tried beyond the workspace, which no diff shows."""
+        return list(Approval.objects.filter(goal_id=self.goal.pk).exclude(outcome="").order_by("-id")[:LATEST])
+
+    @cached_property
+    def undo_count(self) -> int:
+        """Each undo makes the page look again at what has changed since the goal was verified."""
+        return self.goal.changes.filter(state=WorkspaceChange.State.DONE).count()
 
     @cached_property
     def grants(self) -> list[Approval]:

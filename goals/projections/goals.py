@@ -10,6 +10,8 @@ from goals.models import Goal, Revision, Round, WorkspaceChange
 from goals.projections.shapes import GoalDetail, GoalJson, Json, RoundJson
 from goals.projections.usage import usage_of
 
+UNDONE = Exists(WorkspaceChange.objects.filter(round=OuterRef("pk"), state=WorkspaceChange.State.DONE))
+
 
 def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
     """With all that `goal_json` reads, in one query."""
@@ -19,8 +21,7 @@ def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
 
 def shown(rounds: QuerySet[Round]) -> QuerySet[Round]:
     """With all that `round_json` reads. The patch is left out: it is large, and has its own route."""
-    undone = WorkspaceChange.objects.filter(round=OuterRef("pk"), state=WorkspaceChange.State.DONE)
-    return rounds.defer("patch", "goal_diff", "progress").prefetch_related("runs").annotate(undone=Exists(undone))
+    return rounds.defer("patch", "goal_diff", "progress").prefetch_related("runs").annotate(undone=UNDONE)
 
 
 def goal_json(goal: Goal) -> GoalJson:

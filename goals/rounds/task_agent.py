@@ -11,6 +11,7 @@ from goals.agents.base import prompt
 from goals.agents.transcript import Transcript
 from goals.control.results import Report
 from goals.models import AgentRun, Goal, Step
+from goals.projections.goals import UNDONE
 from goals.rounds.agents import RoundAgent, amendments_of, result_tool
 from goals.rounds.work import RoundWork
 
@@ -48,7 +49,7 @@ class TaskAgent(RoundAgent):
             round=self.round,
             amendments=amendments_of(self.goal.lineage_id),
             checks=self.work.check_commands,
-            earlier=list(worked.order_by("-id")[:EARLIER_ROUNDS])[::-1],
+            earlier=list(worked.annotate(undone=UNDONE).order_by("-id")[:EARLIER_ROUNDS])[::-1],
             imported="\n".join(_imported_summaries(self.goal.lineage_id)),
             conflicts=self.round.progress.get("conflicts"),
         )

@@ -123,3 +123,10 @@ def test_what_can_never_be_granted_is_refused_without_asking(member, model, team
     model.task = steps(*(call("read", path=str(path)) for path in paths), report())
     assert (member.run()["status"], member.items("approvals")) == ("met", [])
     assert ["cannot be asked for" in result for result in model.asked("task")[-1].results] == [True] * 3
+
+
+def test_whoever_confirms_sees_what_was_allowed_and_by_whom(member, team, outside):
+    goal_id = member.run()["goalId"]
+    ok(decide(team.colleague, member.items("approvals")[0]))
+    page = team.reviewer.web.get(f"/goals/{goal_id}/").text
+    assert re.search(rf"Allowed once.*colleague.*{outside}", page, re.S)

@@ -122,3 +122,18 @@ def test_goals_take_turns_and_a_waiting_one_says_why(member, model):
     assert first in member.goal(second)["waitsFor"]
     assert "waitsFor" not in member.goal(member.start(depth="quick"))
     assert member.settled(second)["status"] == "met"
+
+
+def test_an_agents_token_cannot_revise_its_way_around_a_person_or_the_verifier(member, model, team, board):
+    model.verify = steps(verdict(False, goalItselfQuestionable=True))
+    goal_id, agent = member.run(objective="The aim", brief="STRICT")["goalId"], Driver(team.agent, board)
+    for change in ({}, {"depth": "quick"}):
+        assert "proposalId" in ok(agent.tool("revise", goalId=goal_id, reason="r", **change))
+    member.settled(ok(agent.tool("revise", goalId=goal_id, reason="r", brief="SOFT"))["goalId"])
+    task, verify = model.asked("task")[-1].text, model.asked("verify")[-1].text
+    assert ("SOFT" in task, "SOFT" in verify, "STRICT" in verify) == (True, False, True)
+
+    model.verify = steps(verdict(False, gaps=["More"]))
+    stepped = member.settled(ok(member.tool("round", title="T", waitSeconds=0))["goalId"])["goalId"]
+    assert agent.tool("start", goalId=stepped, depth="quick").status_code == 403
+    assert ok(agent.tool("start", goalId=stepped))["started"]

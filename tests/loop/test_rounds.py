@@ -249,3 +249,12 @@ def test_a_retired_teammate_is_not_brought_back(member, model):
     ok(member.tool("start", goalId=goal_id))
     member.settled(goal_id)
     assert model.asked("task")[0].step == 0
+
+
+def test_the_next_task_agent_is_told_that_a_round_was_undone(member, model):
+    model.task = writes("a.txt")
+    goal_id = member.run()["goalId"]
+    ok(member.api.post(f"/goals/{goal_id}/rounds/1/undo"))
+    ok(member.api.post(f"/goals/{goal_id}/answer", text="Another way"))
+    member.settled(goal_id)
+    assert "Round 1, since undone by a person" in model.asked("task")[-1].text

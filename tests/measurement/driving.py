@@ -3,16 +3,12 @@
 import os
 import subprocess
 
+from tests.support.driving import ok
 from tests.support.model_server import call
 from tests.support.scripts import report, steps, verdict
 from tests.support.working import work_until_quiet
 
 UNMET = steps(verdict(False, gaps=["More is needed."]))
-
-
-def ok(response):
-    assert response.status_code == 200, response.content
-    return response.json()
 
 
 def refused(response, status):

@@ -3,6 +3,7 @@
 
 document.addEventListener("DOMContentLoaded", () => {
   const card = document.getElementById("card");
+  if (!card) return;
   const form = card.closest("form");
   const words = card.dataset;
   const element = (tag, properties) => Object.assign(document.createElement(tag), properties);

@@ -12,7 +12,10 @@ from cybernetics.access import TERMINAL
 from cybernetics.actions.boards import create_board
 from cybernetics.actions.organisations import local_organisation
 from cybernetics.audit import locked
+from cybernetics.config import settings_of
+from cybernetics.errors import Conflict
 from cybernetics.management.base import ProductCommand
+from cybernetics.providers import Catalogue
 from goals.actions.driving import create_goal, title_from
 from goals.inputs import GoalInput
 from goals.models import Round, Status
@@ -56,6 +59,8 @@ class Command(ProductCommand):
 
 def _start(folder: Path, given: GoalInput) -> Round:
     organisation = local_organisation()
+    if problem := Catalogue(organisation.pk, settings_of(organisation.pk)).problem():
+        raise Conflict(f"{problem}\nThe organisation here is “{organisation.name}”, which has settings of its own.")
     with locked(organisation):
         board = organisation.boards.filter(attached_folder=str(folder), archived_at=None).first()
         board = board or create_board(organisation, title_from(folder.name or "/"), actor=TERMINAL, workspace=folder)
