@@ -64,7 +64,7 @@ def drive(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False) -
         _refuse_fixed_changes(goal, given)
         if given.depth == "quick":
             refuse_quick_after_changes(goal)
-            if goal.depth == Depth.FULL and not (actor.is_person or actor.message_id):
+            if goal.depth == "full" and not (actor.is_person or actor.message_id):
                 raise Forbidden(_("Only a person can make a full goal quick, since that drops its verifier."))
         directed = {name: value for name in DIRECTION if (value := getattr(given, name))}
         if directed and goal.rounds.filter(state=Round.State.SUSPENDED).exists():
