@@ -58,10 +58,7 @@ class BuiltinTool(Tool, Generic[ArgumentsT]):
 
     def __init__(self) -> None:
         full = self.arguments.model_json_schema()
-        properties = {
-            name: {key: value for key, value in field.items() if key in {"type", "items", "description"}}
-            for name, field in full["properties"].items()
-        }
+        properties = {name: _plain(field) for name, field in full["properties"].items()}
         self.schema = {"type": "object", "properties": properties, "required": full["required"]}
 
     def parse(self, arguments: dict[str, Any]) -> ArgumentsT:
@@ -97,6 +94,12 @@ class BuiltinTool(Tool, Generic[ArgumentsT]):
 
     @abstractmethod
     def perform(self, parsed: ArgumentsT, site: Site, access: Access, alive: Alive) -> str: ...
+
+
+def _plain(field: dict[str, Any]) -> dict[str, Any]:
+    """Without bounds, which llama.cpp turns into a grammar too large to load."""
+    kept = {key: field[key] for key in ("type", "description") if key in field}
+    return kept | {"items": _plain(field["items"])} if "items" in field else kept
 
 
 def _clean(text: str) -> str:

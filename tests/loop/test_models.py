@@ -69,3 +69,9 @@ def test_the_length_of_a_reply_is_limited_by_a_setting(member, model, configure)
     configure(maxOutputTokens=256)
     member.run()
     assert {request.body["max_tokens"] for request in model.requests} == {256}
+
+
+def test_no_schema_has_a_bound_that_a_local_server_would_unroll(member, model):
+    member.run()
+    member.say("Hello")
+    assert "maxLength" not in str([request.schemas for request in model.requests])

@@ -174,6 +174,7 @@ MISTAKES = [
     call("write", path="a.txt"),
     call("no such tool"),
     call("submit_report", done="perhaps"),
+    fail(500, "Failed to parse input at pos 22: <tool_call>"),
     say("All done!"),
     say(""),
 ]

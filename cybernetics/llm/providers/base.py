@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import httpx2
 from pydantic_ai.direct import model_request, model_request_stream
-from pydantic_ai.messages import ModelResponse, TextPart
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
@@ -63,6 +63,10 @@ class Provider(ABC):
                 return translation.reply(response, prompt, name, source)
             except Exception as error:  # the SDKs raise anything at all on an answer of the wrong shape
                 failure = failures.explain(error, self.endpoint)
+            if failure.unreadable_call and prompt.tools:
+                # The model's mistake, not the server's fault: it goes back to the model like any malformed call.
+                unread = ModelResponse([ToolCallPart("unreadable_call", failure.unreadable_call)])
+                return translation.reply(unread, prompt, name, source)
             if prompt.must_call and failure.refuses_forced_call:
                 prompt = replace(prompt, must_call=False)
             elif (delay := retries.delay_after(failure)) is not None:

@@ -22,6 +22,7 @@ _SHORTEST_SECRET = 4
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)|exceeded your current quota|credit balance", re.I)
 _TOO_LONG = re.compile(r"context[_ ](length|window|size)|(prompt|input) is too long|maximum model length", re.I)
 _NO_SUCH_MODEL = re.compile(r"model[_ ]not[_ ](found|exist)|invalid model|unknown model", re.I)
+_UNREADABLE_CALL = re.compile(r"failed to parse (input|tool call)|error parsing tool call", re.I)
 _FORCED_CALL = re.compile(r"tool[_ ]choice", re.I)
 
 _SUMMARIES: dict[Trigger, str] = {
@@ -42,6 +43,7 @@ class Failure:
     rate_limited: bool = False
     retry_after: float | None = None
     refuses_forced_call: bool = False
+    unreadable_call: str = ""  # the server's words, if it was the model's own tool call that it could not parse
 
 
 def explain(error: Exception, endpoint: Endpoint) -> Failure:
@@ -51,6 +53,8 @@ def explain(error: Exception, endpoint: Endpoint) -> Failure:
     response = next((r for cause in causes if isinstance(r := getattr(cause, "response", None), httpx2.Response)), None)
     status = response.status_code if response is not None and not response.is_success else 0
     detail = _tidy(_detail(causes, status), endpoint)
+    if _UNREADABLE_CALL.search(detail):
+        return Failure(ModelError(detail), unreadable_call=detail)
     # Before the triggers, since some servers answer an overlong prompt with a 500.
     too_long = isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _TOO_LONG.search(detail)
     if too_long and status != 429:
