@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 SOURCES = ("cybernetics", "gate", "goals", "relay", "templates")
 PO = ROOT / "cybernetics/locale/zh_Hans/LC_MESSAGES/django.po"
 MO = PO.with_suffix(".mo")
-PLACEHOLDER_OR_TAG = re.compile(r"%\(\w+\)\w|%[s%]|\{\w*\}|</?code[^>]*>")
+PLACEHOLDER_OR_TAG = re.compile(r"%\(\w+\)\w|%[s%]|\{\w*\}|</?(?:a|code)\b[^>]*>")
 
 needs_gettext = pytest.mark.skipif(not shutil.which("xgettext"), reason="GNU gettext is not installed.")
 
