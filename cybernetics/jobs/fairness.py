@@ -35,7 +35,7 @@ class FairLine:
         line: list[tuple[int, datetime, Key]] = []
         for organisation in organisations:
             rows = self.eligible(organisation).values_list("queued_at", "pk")[:most]
-            line += [(places, *row) for places, row in enumerate(rows, held[organisation])]
+            line += [(places, since, key) for places, (since, key) in enumerate(rows, held[organisation])]
         return [key for _places, _since, key in sorted(line)[:most]]
 
     def share(self, left_out: Key | None) -> None:

@@ -77,10 +77,13 @@ class Lease(Generic[Row]):
         return fresh and not (self.lost or self.stop_requested or halting.is_set())
 
     def before_step(self) -> None:
-        if draining.is_set() or not self.alive():
+        if draining.is_set() or not self.alive() or self._gives_way():
             raise Interrupted
-        if self in giving_way.get(type(self.row), ()) and giving_way.pop(type(self.row), None):
-            raise Interrupted
+
+    def _gives_way(self) -> bool:
+        model = type(self.row)
+        # Of the threads that get this far, only one finds the set still there to take.
+        return self in giving_way.get(model, ()) and bool(giving_way.pop(model, ()))
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -98,7 +98,7 @@ class BuiltinTool(Tool, Generic[ArgumentsT]):
 
 def _plain(field: dict[str, Any]) -> dict[str, Any]:
     """Without bounds, which llama.cpp turns into a grammar too large to load."""
-    kept = {key: field[key] for key in ("type", "description") if key in field}
+    kept: dict[str, Any] = {key: field[key] for key in ("type", "description") if key in field}
     return kept | {"items": _plain(field["items"])} if "items" in field else kept
 
 

@@ -104,7 +104,9 @@ class Goal(models.Model):
 
     status = models.CharField(_("status"), max_length=12, choices=Status, default=Status.PENDING)
     finished = models.GeneratedField(
-        expression=models.Q(status__in=[status.value for status in FINISHED]),
+        expression=models.ExpressionWrapper(
+            models.Q(status__in=[status.value for status in FINISHED]), models.BooleanField()
+        ),
         output_field=models.BooleanField(),
         db_persist=True,
     )

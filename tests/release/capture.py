@@ -86,7 +86,11 @@ def main():
         )
         with tarfile.open(kept / "files.tar.gz", "w:gz") as files:
             for name in ("boards", "workspaces"):
-                files.add(made.home / name, name, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""))
+                files.add(made.home / name, name, filter=_without_owner)
+
+
+def _without_owner(entry):
+    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _write(path, value):

@@ -73,9 +73,8 @@ def test_what_it_stored_opens_whole_and_its_open_round_goes_on(release, tmp_path
         with opened.api(kept["token"]) as api:
             approvals = kept["replies"][f"{kept['board']}/approvals"]["items"]
             approvals[0]["expiresAt"] = "2999-01-01T00:00:00Z"
-            assert {path: as_far_as(reply, api.get(path).json()) for path, reply in kept["replies"].items()} == kept[
-                "replies"
-            ]
+            now = {path: as_far_as(reply, api.get(path).json()) for path, reply in kept["replies"].items()}
+            assert now == kept["replies"]
 
             api.post(f"/approvals/{approvals[0]['id']}", json={"decision": "allow"}).raise_for_status()
             eventually(lambda: not api.get(f"/goals/{kept['waiting']}").json()["running"])
