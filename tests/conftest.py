@@ -102,7 +102,15 @@ def work(database):
     return work_until_quiet
 
 
+@pytest.fixture(scope="session")
+def blank(tmp_path_factory):
+    """An installation that is migrated and holds nothing."""
+    with ScriptedModel() as model, Installation(tmp_path_factory.mktemp("blank"), model) as made:
+        made.command("audit", "verify")
+        yield made
+
+
 @pytest.fixture
-def installation(tmp_path):
-    with ScriptedModel() as model, Installation(tmp_path / "installation", model) as made:
+def installation(tmp_path, blank):
+    with ScriptedModel() as model, Installation(tmp_path / "installation", model, like=blank) as made:
         yield made

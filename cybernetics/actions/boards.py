@@ -34,9 +34,8 @@ def create_board(
             is_demo=is_demo,
         )
         Chain.objects.create(id=board.chain_id)
-        record(
-            board, "board.created", {"after": {"title": board.title, "workspace": str(board.workspace)}}, actor=actor
-        )
+        after = {"title": board.title, "attachedFolder": board.attached_folder or None}
+        record(board, "board.created", {"after": after}, actor=actor)
         board.workspace.mkdir(parents=True, exist_ok=True)
     return board
 

@@ -32,6 +32,7 @@ CHANGED = {
     "executor": "persistent",
     "axioms": ["Write tests.", "保持简单。"],
     "check_timeout_seconds": 7,
+    "max_output_tokens": 700,
     "goal_budget_tokens": 8,
     "goal_budget_usd": 9.5,
     "goal_budget_minutes": 10.5,

@@ -42,8 +42,8 @@ class Site:
 
 
 @pytest.fixture(scope="package")
-def served(tmp_path_factory):
-    with ScriptedModel() as model, Installation(tmp_path_factory.mktemp("served"), model) as installation:
+def served(tmp_path_factory, blank):
+    with ScriptedModel() as model, Installation(tmp_path_factory.mktemp("served"), model, like=blank) as installation:
         installation.root = tmp_path_factory.mktemp("root")
         set_up = f"from tests.browser.people import set_up; set_up({SLUG!r}, {str(installation.root)!r})"
         installation.people = json.loads(installation.command("shell", "-v0", "-c", set_up).stdout)

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -25,8 +26,10 @@ def eventually(look, seconds=60):
 
 
 class Installation:
-    def __init__(self, folder, model):
-        self.folder, self.home, self.model = folder, folder / "home", model
+    """With `like`, it starts from a copy of that installation's database, which saves the seconds of migrating."""
+
+    def __init__(self, folder, model, like=None):
+        self.folder, self.home, self.model, self._like = folder, folder / "home", model, like
         self.program, self.url, self.processes = COMMAND, "", []
         self.variables = {
             "PATH": os.environ["PATH"],
@@ -39,9 +42,9 @@ class Installation:
     def __enter__(self):
         self.folder.mkdir(parents=True, exist_ok=True)
         if self._server_url:
-            self._administer(f"CREATE DATABASE {self._database}")
-            self.variables["DATABASE_URL"] = f"{self._server_url.rpartition('/')[0]}/{self._database}"
-            self.command("migrate")
+            self._create_database()
+        elif self._like:
+            shutil.copytree(self._like.home, self.home)
         if url := os.environ.get("TEST_REDIS_URL"):
             process = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
             self.variables["REDIS_URL"] = f"{url}/{2 * process + 1}"
@@ -96,6 +99,14 @@ class Installation:
     def api(self, token):
         headers = {"Authorization": f"Bearer {token}"}
         return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False)
+
+    def _create_database(self):
+        self.variables["DATABASE_URL"] = f"{self._server_url.rpartition('/')[0]}/{self._database}"
+        if self._like:
+            self._administer(f"CREATE DATABASE {self._database} TEMPLATE {self._like._database}")
+        else:
+            self._administer(f"CREATE DATABASE {self._database}")
+            self.command("migrate")
 
     def _administer(self, statement):
         with psycopg.connect(self._server_url, autocommit=True) as connection:
