@@ -50,6 +50,5 @@ def naming(field: str) -> Iterator[None]:
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's errors as one line that names each field."""
-    return "; ".join(
-        f"{'.'.join(map(str, error['loc']))}: {error['msg']}" if error["loc"] else error["msg"] for error in errors
-    )
+    causes = [(".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")) for error in errors]
+    return "; ".join(f"{field}: {cause}" if field else cause for field, cause in causes)

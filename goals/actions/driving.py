@@ -179,7 +179,7 @@ def _refuse_fixed_changes(goal: Goal, given: GoalInput) -> None:
     for name, value in current.items():
         if getattr(given, name) not in (None, value):
             raise Invalid(
-                _("%(field)s of %(goal)s never changes. Use revise, or give a title and no goalId for a new goal.")
+                _("%(field)s: this never changes on %(goal)s. Use revise, or a title and no goalId for a new goal.")
                 % {"field": name, "goal": goal.pk}
             )
 

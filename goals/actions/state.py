@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.text import get_text_list
 from django.utils.translation import gettext as _
 
 from cybernetics.access import Actor, Right
@@ -47,8 +48,8 @@ def require_status(goal: Goal, *allowed: Status) -> None:
     if goal.status not in allowed:
         refuse_if_superseded(goal)
         raise Conflict(
-            _("%(goal)s is %(status)s, and this needs it to be: %(allowed)s.")
-            % {"goal": goal.pk, "status": goal.status, "allowed": ", ".join(allowed)}
+            _("%(goal)s is %(status)s. This only works on a goal that is %(allowed)s.")
+            % {"goal": goal.pk, "status": goal.status, "allowed": get_text_list(list(allowed))}
         )
 
 

@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from cybernetics.config import Settings
 from cybernetics.web.admin_base import ActionForm, LinesField
-from gate.admin.card.layout import CHOICES, MODELS, SECTIONS, TOOL_LISTS, Words
+from gate.admin.card.layout import CHOICES, SECTIONS, TOOL_LISTS, Words
 from gate.admin.card.tools import ToolListField, known_tools
 
 DEFAULTS = Settings()
@@ -35,7 +35,7 @@ def _field(name: str, words: Words) -> forms.Field:
     if name in CHOICES:
         blank = _shown_default(CHOICES[name][default or "allowlist"])
         return forms.ChoiceField(choices=[("", blank), *CHOICES[name].items()], **options)
-    if name in MODELS.settings:
+    if name.endswith("_model"):
         return forms.CharField(widget=model_input(), **options)
     if isinstance(default, bool):
         return forms.BooleanField(**options)
