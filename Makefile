@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # The linters load Django's settings, which would otherwise make a real data directory.
 SCRATCH_HOME := CYBERNETICS_HOME=$(CURDIR)/.venv/scratch-home
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 # What these test does not depend on the database or the broker, or they choose both themselves.
 ABOUT_OTHER_THINGS := gate llm release test_docs.py test_translations.py admin/test_browser.py \
 	browser/test_api_reference.py browser/test_looks.py loop/test_terminal.py mcp/test_calls.py \
@@ -28,7 +28,7 @@ test-production: .venv/.installed-test
 	$(BIN)/python -m tests.support.services $(PYTEST) $(addprefix --ignore tests/,$(ABOUT_OTHER_THINGS)) $(ARGS)
 
 test-package: .venv/.installed-test
-	$(BIN)/python -m tests.package $(ARGS)
+	$(BIN)/python -m tests.package
 
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .
