@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 
 from cybernetics.errors import Interrupted
 
-POLL_SECONDS = 0.2
+# Hundreds of threads wait at once, and each look takes the interpreter from those that work.
+POLL_SECONDS = 0.5
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)

@@ -19,6 +19,9 @@ logger = logging.getLogger(__name__)
 # A change made by another process is only found by looking.
 POLL_SECONDS = 0.2
 
+closing = threading.Event()
+"""Set when the server is stopping. Waits end, so that their callers are answered."""
+
 _changed = threading.Condition()
 _changes = 0
 _server_loop: asyncio.AbstractEventLoop | None = None
@@ -63,7 +66,7 @@ def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
         if condition():
             return True
         release_connection()
-        if (left := deadline - time.monotonic()) <= 0:
+        if (left := deadline - time.monotonic()) <= 0 or closing.is_set():
             return False
         with _changed:
             if seen == _changes:

@@ -1,3 +1,4 @@
+import psycopg
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, InternalError, OperationalError, connection, connections
 
 DATABASE_AWAY = (InterfaceError, OperationalError, InternalError)
@@ -22,3 +23,14 @@ def check_pool() -> None:
     if pool := getattr(connection, "pool", None):
         pool.open()
         pool.check()
+
+
+def connection_problem() -> str:
+    """Why PostgreSQL cannot be reached, if so. The pool would try for half a minute, and then not say why."""
+    if connection.vendor != "postgresql":
+        return ""
+    try:
+        psycopg.connect(**{"connect_timeout": 10, **connection.get_connection_params()}).close()
+    except psycopg.Error as error:
+        return f"{str(error).splitlines()[0]}. Check DATABASE_URL, and that the database is running."
+    return ""

@@ -33,6 +33,7 @@ class Worker:
     def __init__(self, concurrency: int = DEFAULT_CONCURRENCY) -> None:
         autodiscover_modules("tasks")
         self.name, self.concurrency = f"{socket.gethostname()}-{os.getpid()}", concurrency
+        self.warming_up = threading.Thread(target=_warm_up, daemon=True)
         self.celery = app.WorkController(
             hostname=self.name,
             pool_cls="solo",
@@ -43,16 +44,15 @@ class Worker:
         )
 
     def start(self) -> None:
-        kinds = [endpoint.kind for endpoint in server_endpoints().values()]
         targets: list[Callable[[], None]] = [
             *(partial(lane.serve, self.concurrency) for lane in lanes.values()),
             partial(_repeat, "The heartbeat", self._beat),
             partial(_repeat, "The sweep", _sweep),
-            partial(_warm_up, kinds),
             self.celery.start,
         ]
         for target in targets:
             threading.Thread(target=target, daemon=True).start()
+        self.warming_up.start()
         watch_pool()
 
     def stop(self, grace_seconds: float) -> None:
@@ -87,8 +87,8 @@ def live_workers() -> list[str]:
     return names
 
 
-def _warm_up(kinds: list[llm.Kind]) -> None:
-    llm.warm_up(kinds)
+def _warm_up() -> None:
+    llm.warm_up(endpoint.kind for endpoint in server_endpoints().values())
     # What is loaded by now stays for good. Walking it would stop every thread at each full collection.
     gc.collect()
     gc.freeze()

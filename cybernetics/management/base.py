@@ -5,6 +5,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from cybernetics import home
 from cybernetics.errors import Refusal
+from cybernetics.jobs.connections import connection_problem
 
 WRONG_CALL = 2
 
@@ -25,6 +26,8 @@ class ProductCommand(BaseCommand):
     def prepare(self) -> None:
         if not settings.DATABASE_URL:
             home.migrate()
+        elif problem := connection_problem():
+            raise CommandError(problem, returncode=WRONG_CALL)
         elif home.needs_migration():
             # Other processes may be running the old code against this database, so the operator picks the moment.
             raise CommandError("The database is not up to date. Run `cybernetics migrate`.", returncode=WRONG_CALL)

@@ -2,6 +2,11 @@
 
 import os
 import re
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import environ
 
 ORIGIN = re.compile(r"(https?)://([a-z0-9.-]+|\[[a-f0-9:.]+\])(?::([0-9]{1,5}))?/*")
 DEFAULT_PORTS = {"http": "80", "https": "443"}
@@ -15,6 +20,18 @@ def origin(url: str) -> str:
         raise SystemExit("CYBERNETICS_URL must be a scheme and a host with no path, such as https://goals.example.com.")
     scheme, host, port = found.groups()
     return f"{scheme}://{host}" if port in (None, DEFAULT_PORTS[scheme]) else f"{scheme}://{host}:{port}"
+
+
+def database(url: str) -> dict[str, Any]:
+    """The library's own errors and warnings can quote the password."""
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        config: dict[str, Any] = environ.Env.db_url_config(url)
+        if config.get("ENGINE", "").endswith((".postgresql", ".sqlite3")):
+            return config
+    raise SystemExit(
+        "DATABASE_URL must look like postgres://USER:PASSWORD@HOST:5432/NAME, "
+        "with any @ : / ? # or % in the password percent-encoded."
+    )
 
 
 def whole_number(name: str, default: int) -> int:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cybernetics.settings.base import HOME, env
-from cybernetics.settings.reading import one_of, whole_number
+from cybernetics.settings.reading import database, one_of, whole_number
 
 # Storage
 
@@ -11,7 +11,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 EMBEDDED_DATABASE = HOME / "cybernetics.sqlite3"
 DATABASE_URL = env.str("DATABASE_URL", "")
 DATABASES: dict[str, dict[str, Any]] = {
-    "default": env.db_url_config(DATABASE_URL)
+    "default": database(DATABASE_URL)
     if DATABASE_URL
     else {"ENGINE": "django.db.backends.sqlite3", "NAME": EMBEDDED_DATABASE}
 }

@@ -1,11 +1,15 @@
-"""Daphne, made to wait for slow clients. Importing this installs a Twisted reactor."""
+"""Daphne, made to wait for slow clients and to stop in time. Importing this installs a Twisted reactor."""
 
 import asyncio
 from typing import Any
 
 from daphne import http_protocol, server
+from twisted.internet.defer import Deferred
 
+from cybernetics.audit import live
 from cybernetics.web.bodies import BoundedRequest
+
+REPLY_SECONDS = 3
 
 # Daphne has no setting for its request class.
 http_protocol.WebRequest = BoundedRequest
@@ -25,6 +29,24 @@ class Server(server.Server):  # type: ignore[misc]
         finally:
             if protocol.channel:
                 protocol.unregisterProducer()
+
+    def kill_all_applications(self) -> Deferred[None]:
+        """Daphne's own drops the requests in progress unanswered, and then waits for their threads with no limit."""
+        live.closing.set()
+        return Deferred.fromFuture(asyncio.ensure_future(self._finish_requests()))
+
+    async def _finish_requests(self) -> None:
+        running = {
+            task: protocol
+            for protocol, details in self.connections.items()
+            if (task := details.get("application_instance"))
+        }
+        if requests := [task for task, protocol in running.items() if isinstance(protocol, BoundedRequest)]:
+            await asyncio.wait(requests, timeout=REPLY_SECONDS)
+        for task in running:
+            task.cancel()
+        # Also the moment in which the last replies are written to their sockets.
+        await asyncio.sleep(0.1)
 
 
 class Valve:

@@ -31,6 +31,8 @@ WAS_QUEUED = {"reason": PauseReason.HUMAN_INPUT, "note": "Its round was still qu
 def export_board(board: Board, folder: Path, *, actor: Actor, patch: Path | None = None) -> list[Path]:
     """Returns the files that it wrote. Other boards' files in `folder` stay, as do their lines of the relay log."""
     authorise(actor, board.organisation_id, Right.OPERATE)
+    if folder.is_file():
+        raise Invalid(_("“%(path)s” is not a folder.") % {"path": folder})
     if patch and patch.exists():
         raise Conflict(_("“%(path)s” exists, and may hold other plugins' rows. Name a new file.") % {"path": patch})
     with locked(board):  # one moment's state, so that no goal lacks its successor

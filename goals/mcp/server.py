@@ -15,6 +15,7 @@ from pydantic import Field
 
 from cybernetics import limits
 from cybernetics.access import Actor, boards_of, get_board
+from cybernetics.audit import live
 from cybernetics.errors import Refusal
 from cybernetics.masking import storable
 from gate.tools import ToolError
@@ -100,6 +101,8 @@ class Assistant:
             await context.session.report_progress(round(waited, 3), message=doing)
             seconds = min(PROGRESS_SECONDS, arguments.patience - waited)
             reply = await database_sync_to_async(tool.round_result)(*this_round, seconds)
+            if live.closing.is_set():
+                break
         return reply
 
     def _begin(self, arguments: BoardArguments) -> Json:

@@ -164,11 +164,12 @@ def test_only_the_operator_redacts_and_the_page_never_repeats_the_secret(team, b
     assert MARK not in searched + replaced + everything()
 
 
-def test_the_command_reads_the_secret_from_standard_input(team, board, monkeypatch, capsys):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_command_reads_the_secret_from_standard_input(team, board, monkeypatch, capsys, encoding):
     paste(board, SECRET)
     before = everything()
     for options, unchanged in [(["--dry-run"], True), ([], False)]:
-        monkeypatch.setattr("sys.stdin", io.StringIO(f"{SECRET}\n"))
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"{SECRET}\r\n".encode(encoding))))
         call_command("redact", "--org", team.organisation.slug, *options)
         assert (everything() == before) is unchanged
 

@@ -1,5 +1,7 @@
 """Real `serve` and `worker` processes, and real signals."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.driving import ok
@@ -102,3 +104,14 @@ def test_sigterm_hands_a_round_over_and_cancel_reaches_it_there(installation, ru
     eventually(lambda: "round.settled" in running.events(board))
     assert "round.lease_expired" not in running.events(board)
     assert len(model.requests) == 2
+
+
+def test_a_stopping_server_answers_the_calls_that_wait(running, installation):
+    installation.model.task = steps(hang())
+    board, server = running.board(), installation.processes[0]
+    with ThreadPoolExecutor() as callers:
+        waiting = [callers.submit(running.tool, board, "round", title=title) for title in ("One", "Two")]
+        eventually(lambda: len(installation.model.requests) == 2)
+        server.terminate()
+        assert [each.result(30)["pending"] for each in waiting] == [True, True]
+    assert (server.wait(30), "Traceback" in server.log.read_text()) == (0, False)

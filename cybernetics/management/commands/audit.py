@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.db import connection
 
 from cybernetics.audit.verify import first_break
 from cybernetics.management.base import ProductCommand
@@ -29,4 +30,6 @@ class Command(ProductCommand):
             broken += 1
         if broken:
             raise CommandError(f"{broken} of {len(scopes)} chains are broken.")
-        self.stdout.write(f"All {len(scopes)} chains are whole ({events} events).")
+        self.stdout.write(
+            f"All {len(scopes)} chains are whole ({events} events in {connection.settings_dict['NAME']})."
+        )

@@ -1,4 +1,5 @@
 import getpass
+import json
 import sys
 from argparse import ArgumentParser
 from typing import Any
@@ -6,6 +7,7 @@ from typing import Any
 from cybernetics.access import TERMINAL, get_organisation
 from cybernetics.actions.redaction import OUT_OF_REACH, redact
 from cybernetics.audit.leaks import LONGEST
+from cybernetics.errors import Invalid
 from cybernetics.management.base import ProductCommand
 
 
@@ -18,7 +20,7 @@ class Command(ProductCommand):
 
     def handle(self, *, org: str, dry_run: bool, **options: Any) -> None:
         organisation = get_organisation(TERMINAL, org)
-        secret = getpass.getpass("Secret: ") if sys.stdin.isatty() else sys.stdin.read(2 * LONGEST)
+        secret = getpass.getpass("Secret: ") if sys.stdin.isatty() else _piped_text()
         result = redact(organisation, secret, actor=TERMINAL, dry_run=dry_run)
         for place, rows in result.replaced.items():
             self.stdout.write(f"{'Would replace' if dry_run else 'Replaced'} in {place}: {rows}")
@@ -29,3 +31,12 @@ class Command(ProductCommand):
         self.stdout.write("\nRevoke the secret where it was issued. Redaction does not reach:")
         for place in map(str, OUT_OF_REACH):
             self.stdout.write(f"- {place}")
+
+
+def _piped_text() -> str:
+    """PowerShell writes files as UTF-16."""
+    data = sys.stdin.buffer.read(8 * LONGEST)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise Invalid("The secret must be in UTF-8 or UTF-16.") from None

@@ -1,4 +1,6 @@
+import os
 import socket
+import threading
 from argparse import ArgumentParser
 from typing import Any
 
@@ -14,6 +16,7 @@ from cybernetics.models import Organisation, User
 from cybernetics.providers import Catalogue
 
 GRACE_SECONDS = 2
+EXIT_SECONDS = 2
 EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -47,6 +50,11 @@ class Command(ProductCommand):
         if worker:
             worker.stop(GRACE_SECONDS)
         self.stdout.write("Stopped.")
+        self.stdout.flush()
+        # Python would wait for ever for the thread of a request that was cut off.
+        last_resort = threading.Timer(EXIT_SECONDS, os._exit, [0])
+        last_resort.daemon = True
+        last_resort.start()
 
     def greet(self) -> None:
         self.stdout.write(self.greeting)

@@ -7,9 +7,10 @@ from typing import Any
 
 from django.conf import settings
 
-from cybernetics.errors import Invalid
+from cybernetics.errors import Conflict, Invalid
 from cybernetics.jobs.worker import DEFAULT_CONCURRENCY, Worker
 from cybernetics.management.base import ProductCommand
+from cybernetics.models import Board
 
 GRACE_SECONDS = 25
 WITHOUT_REDIS = (
@@ -27,6 +28,7 @@ class Command(ProductCommand):
     def handle(self, *, concurrency: int, **options: Any) -> None:
         if concurrency < 1:
             raise Invalid("--concurrency must be 1 or more.")
+        _require_the_boards_folders()
         if not settings.REDIS_URL:
             self.stderr.write(WITHOUT_REDIS)
         stopped = threading.Event()
@@ -34,6 +36,7 @@ class Command(ProductCommand):
             signal.signal(number, lambda *_: stopped.set())
         worker = Worker(concurrency)
         worker.start()
+        worker.warming_up.join()
         self.stdout.write(f"Worker {worker.name} is ready.")
         self.stdout.flush()
         # A signal that lands on another thread does not wake this one, where its handler has to run.
@@ -41,3 +44,10 @@ class Command(ProductCommand):
             time.sleep(0.1)
         worker.stop(GRACE_SECONDS)
         gc.freeze()  # or Python spends seconds on the way out, collecting what the system frees anyway
+
+
+def _require_the_boards_folders() -> None:
+    """A worker on another data directory would fail every round that it took."""
+    newest = Board.objects.filter(attached_folder="").order_by("-created_at")[:20]
+    if newest and not any(board.workspace.is_dir() for board in newest):
+        raise Conflict(f"The boards' workspaces are not in {settings.HOME}. Set CYBERNETICS_HOME as it is for `serve`.")

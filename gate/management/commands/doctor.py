@@ -9,6 +9,7 @@ from django.db import Error, connection
 
 from cybernetics import home, llm
 from cybernetics.config import Settings, settings_of
+from cybernetics.jobs.connections import connection_problem
 from cybernetics.jobs.queue import app
 from cybernetics.jobs.worker import live_workers
 from cybernetics.management.base import ProductCommand
@@ -44,13 +45,15 @@ class Command(ProductCommand):
 
 
 def _database() -> Finding:
+    if problem := connection_problem():
+        return Finding("fail", "database", problem)
     try:
         if not settings.DATABASE_URL:
             home.migrate()
         if home.needs_migration():
             return Finding("fail", "database", "It is not up to date. Run `cybernetics migrate`.")
     except Error as error:
-        return Finding("fail", "database", f"{error}. Check DATABASE_URL, and that the database is running.")
+        return Finding("fail", "database", f"{connection.settings_dict['NAME']}: {error}.")
     return Finding("ok", "database", f"{connection.display_name}, {connection.settings_dict['NAME']}")
 
 
