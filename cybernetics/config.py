@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 from pydantic.alias_generators import to_camel
 
@@ -77,7 +78,7 @@ class Settings(CamelModel):
     @classmethod
     def is_free(cls, name: str) -> str:
         if name in BUILTIN_TOOL_NAMES:
-            raise ValueError("another tool has that name")
+            raise ValueError(_("Another tool has that name."))
         return name
 
     def control_mode(self, board: Board) -> bool:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import httpcore2
 import httpx2
+from django.utils.translation import gettext as _
 
 DEFAULT_TIMEOUT = 30.0
 
@@ -82,7 +83,7 @@ def public_addresses(host: str, port: int | None) -> list[str]:
     except (OSError, UnicodeError) as error:
         raise httpcore2.ConnectError(f"The name {host} could not be resolved.") from error
     if not all(map(is_public, addresses)):
-        raise PrivateAddress(f"{host} is a private address.")
+        raise PrivateAddress(_("%(host)s is a private address.") % {"host": host})
     return addresses
 
 

@@ -98,3 +98,12 @@ def test_django_admin_refuses_in_chinese(team, person, address, cause):
     response = getattr(team, person).web.get(address, headers={"Accept-Language": "zh-CN"}, follow=True)
     assert response.status_code == 403
     assert cause in response.text
+
+
+def test_the_controllers_fixed_sentences_are_shown_in_chinese(team, member):
+    page = team.member.web.get(f"/goals/{member.run()['goalId']}/", headers={"Accept-Language": "zh-CN"}).text
+    assert ("经测量已达成。" in page, "Measured as met" in page, "neither gaps nor leads" in page) == (
+        True,
+        False,
+        False,
+    )

@@ -1,6 +1,7 @@
 from django import forms
 from django.contrib.auth.forms import UserCreationForm
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext_lazy
 
 from cybernetics import limits
 from cybernetics.access import CONTROLLER, TERMINAL
@@ -37,3 +38,10 @@ class NewUserForm(UserCreationForm[User]):
         if is_reserved(self.cleaned_data["username"]):
             raise forms.ValidationError(_("The name “%(name)s” is taken.") % {"name": self.cleaned_data["username"]})
         return super().clean_username()
+
+
+# Django's own Chinese catalogue lacks this message. Naming it here puts it into ours.
+ngettext_lazy(
+    "This password is too short. It must contain at least %d character.",
+    "This password is too short. It must contain at least %d characters.",
+)

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.db import transaction
 from django.dispatch import Signal
+from django.utils.translation import gettext as _
 from pydantic import ValidationError
 
 from cybernetics.access import Actor, Right
@@ -26,6 +27,8 @@ def update_settings(organisation: Organisation, changes: dict[str, Any], *, acto
             settings = Settings.model_validate(wanted)
         except ValidationError as error:
             raise Invalid(describe(error.errors())) from None
+        if changes.get("sessionModel") and "/" not in settings.session_model:
+            raise Invalid("sessionModel: " + _("Name its provider too, as in provider/model."))
         Config.objects.filter(pk=organisation.pk).update(
             values=settings.model_dump(exclude_unset=True, exclude={"roles"})
         )

@@ -2,12 +2,13 @@
 
 import stat
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from gate.snapshots import disk, git
 from gate.snapshots.diffs import stored_changes
 from gate.snapshots.objects import Entry, Objects
-from gate.snapshots.values import MAX_TEXT_BYTES, Snapshot
+from gate.snapshots.values import MAX_TEXT_BYTES, Snapshot, printable
 
 OURS, THEIRS = "workspace", "goal"
 
@@ -73,3 +74,14 @@ class Merge:
             while name in self.files or name in folders:
                 name += "~"
             self.files[name] = entry
+
+
+def with_ours(merged: dict[str, Entry], conflicts: Sequence[str], ours: dict[str, Entry]) -> dict[str, Entry]:
+    """The merged files with each conflict as it is in `ours`, and without the versions that were set aside."""
+    beginnings = tuple(f"{path}{rest}" for path in conflicts for rest in ("/", f"~{OURS}", f"~{THEIRS}"))
+
+    def in_conflict(path: str) -> bool:
+        return f"{printable(path)}/".startswith(beginnings)
+
+    kept = {path: entry for path, entry in merged.items() if not in_conflict(path)}
+    return kept | {path: entry for path, entry in ours.items() if in_conflict(path)}

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gate.snapshots import applying, diffs, disk, git, guards, retention
-from gate.snapshots.merging import Merge
+from gate.snapshots.merging import Merge, with_ours
 from gate.snapshots.objects import FOLDER, Objects, digest
 from gate.snapshots.scan import Index, Scan
 from gate.snapshots.values import Diff, MergeConflict, Snapshot, SnapshotError, printable, printable_paths
@@ -86,6 +86,12 @@ class Store:
             merge = Merge(self._objects, base=base, ours=ours, theirs=theirs)
             applying.apply(self._objects, root, self._objects.changes(theirs.tree, self._objects.build(merge.files)))
             return printable_paths(merge.conflicts)
+
+    def resolved(self, absorbed: Snapshot, conflicts: Sequence[str], *, ours: Snapshot) -> Snapshot:
+        """What `absorb` left, with the workspace's side (`ours`) of each conflict."""
+        with self._open():
+            files = with_ours(self._objects.files(absorbed.tree), conflicts, self._objects.files(ours.tree))
+            return Snapshot(self._objects.build(files), absorbed.ignored)
 
     def guard(self, folder: Path, globs: Sequence[str]) -> str:
         """Record the protected paths, ignored ones too, and return the record's id."""

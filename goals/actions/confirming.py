@@ -1,5 +1,7 @@
 """A person accepts a met goal. For an isolated one, that merges its work into the workspace."""
 
+from dataclasses import dataclass
+
 from django.utils.translation import gettext as _
 
 from cybernetics.access import Actor, Right
@@ -18,12 +20,21 @@ from goals.models.goals import folder_of
 NAMED_FILES = 10
 
 
+@dataclass(frozen=True)
+class Drift:
+    files: Snapshot | None
+    """The goal's files now, if they could be read."""
+    warnings: list[str]
+    copy_is_behind: bool = False
+
+
 def confirm(goal: Goal, *, actor: Actor) -> list[str]:
     """Returns warnings about what has changed since the goal was verified."""
     with changing_goal(goal, actor=actor, right=Right.DECIDE):
         require_status(goal, Status.MET)
         measured_round, copy = goal.round_number, goal.lineage.copy
-    snapshot, warnings = drift(goal)
+    found = drift(goal)
+    snapshot, warnings = found.files, found.warnings
     unmerged = changes.unmerged_ignored_paths(goal, snapshot) if copy and snapshot else []
     if unmerged:
         warnings.append(
@@ -49,8 +60,8 @@ def confirm(goal: Goal, *, actor: Actor) -> list[str]:
     return warnings
 
 
-def drift(goal: Goal) -> tuple[Snapshot | None, list[str]]:
-    """The goal's files now, and what a person should know before confirming them. It changes nothing."""
+def drift(goal: Goal) -> Drift:
+    """What a person should know before confirming. It changes nothing."""
     verified = goal.rounds.filter(number=goal.round_number).values_list("after", flat=True).first()
     board, store = goal.board, store_of(goal.board)
     copy, copy_base = goal.lineage.copy, goal.lineage.copy_base
@@ -61,15 +72,21 @@ def drift(goal: Goal) -> tuple[Snapshot | None, list[str]]:
         since = store.diff(Snapshot.parse(verified), now) if verified else None
         if since and (since.files or since.ignored):
             paths = _named([*(change.path for change in since.files), *since.ignored])
-            warnings.append(_("The workspace has changed since this goal was verified: %(paths)s.") % {"paths": paths})
-        if copy and (changed := store.diff(Snapshot.parse(copy_base), store.snapshot(board.workspace)).files):
+            if copy:
+                warning = _("The goal's copy of the workspace has changed since it was verified: %(paths)s.")
+            else:
+                warning = _("The workspace has changed since this goal was verified: %(paths)s.")
+            warnings.append(warning % {"paths": paths})
+        changed = store.diff(Snapshot.parse(copy_base), store.snapshot(board.workspace)).files if copy else []
+        if changed:
             warnings.append(
                 _("The workspace has changed since this goal's copy was made, so the merge is unverified: %(paths)s.")
                 % {"paths": _named([change.path for change in changed])}
             )
     except SnapshotError as error:
-        return None, [_("The workspace could not be compared with what was verified. %(cause)s") % {"cause": error}]
-    return now, warnings
+        warning = _("The workspace could not be compared with what was verified. %(cause)s")
+        return Drift(None, [warning % {"cause": error}])
+    return Drift(now, warnings, copy_is_behind=bool(changed))
 
 
 def recheck(goal: Goal, *, actor: Actor) -> Round:

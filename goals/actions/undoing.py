@@ -3,11 +3,12 @@ from django.utils.translation import gettext as _
 
 from cybernetics.access import Actor, Right
 from cybernetics.errors import Conflict
-from gate.snapshots import MergeConflict, Snapshot
+from gate.snapshots import MergeConflict
 from gate.workspace import store_of
 from goals.actions import changes
 from goals.actions.state import changing_goal
 from goals.models import Round, WorkspaceChange
+from goals.rounds.reverting import without
 
 
 def undo(round: Round, *, actor: Actor) -> None:
@@ -29,7 +30,7 @@ def undo(round: Round, *, actor: Actor) -> None:
     try:
         with changes.holding(turn):
             current = store.snapshot(turn.row.folder)
-            target = store.plan(base=Snapshot.parse(round.after), ours=current, theirs=Snapshot.parse(round.before))
+            target = without(round, current, store)
             turn.save(current=str(current), target=str(target))
             changes.carry_out(turn, actor=actor)
     except MergeConflict as conflict:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from django.utils.translation import gettext_noop
+
 from goals.control.results import Triage, Verdict
 
 Reason = Literal["budget", "failed", "goal-questionable", "met", "human-input", "stalled", "round-cap", "cancelled"]
@@ -57,20 +59,22 @@ def _first_that_applies(result: Result, history: History) -> tuple[Reason | None
     if result.failed or verdict is None:
         return "failed", result.failed or "The round ended without a verdict."
     if verdict.goal_itself_questionable:
-        return "goal-questionable", _listed("The verifier questions the goal itself.", verdict.gaps)
+        return "goal-questionable", _listed(gettext_noop("The verifier questions the goal itself."), verdict.gaps)
+    if verdict.met and result.quick:
+        return "met", gettext_noop("The task agent reports it done. It was not verified.")
     if verdict.met:
-        return "met", "The task agent reports it done. It was not verified." if result.quick else "Measured as met."
+        return "met", gettext_noop("Measured as met.")
     if result.triage.human:
         return "human-input", "\n".join(item.question or item.step for item in result.triage.human)
     if history.stall:
         return "stalled", history.stall
     if result.quick:
-        return "round-cap", "A quick goal has one round, and this one did not meet it."
+        return "round-cap", gettext_noop("A quick goal has one round, and this one did not meet it.")
     if history.rounds_in_all >= history.max_rounds:
         return "round-cap", f"Not met after {history.rounds_in_all} rounds in all (maxRounds)."
     if history.rounds_since_driven >= history.rounds_per_subgoal:
         return "round-cap", f"Not met after {history.rounds_since_driven} rounds in a row (roundsPerSubgoal)."
-    return None, "Not met yet."
+    return None, gettext_noop("Not met yet.")
 
 
 def _next_subgoal(result: Result) -> str:

@@ -577,6 +577,12 @@ class Migration(migrations.Migration):
                 ),
                 ("waits_for", models.CharField(blank=True, max_length=300)),
                 (
+                    "conflicts",
+                    models.JSONField(
+                        blank=True, help_text="The paths that a resolve round had to reconcile.", null=True
+                    ),
+                ),
+                (
                     "progress",
                     models.JSONField(blank=True, default=dict, help_text="What a stage needs to go on after a crash."),
                 ),

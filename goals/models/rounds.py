@@ -55,6 +55,7 @@ class Round(Leased):
     state = models.CharField(_("state"), max_length=10, choices=State, default=State.BLOCKED)
     stage = models.CharField(max_length=10, choices=Stage, default=Stage.PREPARE)
     waits_for = models.CharField(max_length=300, blank=True)
+    conflicts = models.JSONField(null=True, blank=True, help_text="The paths that a resolve round had to reconcile.")
     progress = models.JSONField(default=dict, blank=True, help_text="What a stage needs to go on after a crash.")
 
     copy = models.CharField(max_length=64, blank=True, help_text="The isolated copy that it worked in.")

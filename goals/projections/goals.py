@@ -15,8 +15,10 @@ UNDONE = Exists(WorkspaceChange.objects.filter(round=OuterRef("pk"), state=Works
 
 def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
     """With all that `goal_json` reads, in one query."""
-    waits_for = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number")).values("waits_for")
-    return goals.select_related("board", "lineage", "successor").annotate(waits_for=Subquery(waits_for))
+    latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
+    return goals.select_related("board", "lineage", "successor").annotate(
+        waits_for=Subquery(latest.values("waits_for")), round_state=Subquery(latest.values("state"))
+    )
 
 
 def shown(rounds: QuerySet[Round]) -> QuerySet[Round]:

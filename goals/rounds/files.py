@@ -34,7 +34,7 @@ def choose_folder(work: RoundWork) -> None:
 def absorb_workspace(work: RoundWork) -> None:
     """Merges the workspace into the copy, leaving conflicts for the task agent."""
     round, lineage = work.round, work.goal.lineage
-    if "conflicts" in round.progress:
+    if round.conflicts is not None:
         return
     if "absorbing" not in round.progress:
         # An ignored file in the way of the merge has to be in the snapshot to count as a conflict.
@@ -47,7 +47,7 @@ def absorb_workspace(work: RoundWork) -> None:
     with work.lease.writing():
         lineage.copy_base = str(Snapshot(ours.tree, base.ignored))
         lineage.save(update_fields=["copy_base"])
-        work.note_progress(conflicts=conflicts)
+        work.save(conflicts=conflicts)
 
 
 def begin_work(work: RoundWork) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.utils.translation import gettext_noop
+
 from goals.agents.loop import run_agent
 from goals.control import measuring
 from goals.control.results import Check, Report, Triage, Verdict
@@ -27,7 +29,10 @@ def prepare(work: RoundWork) -> None:
     if round.kind == Round.Kind.RECHECK:
         last = work.earlier_rounds().filter(report__isnull=False).last()
         report = last.report if last and last.report else Report(summary="", done=False).model_dump()
-        report |= {"skipped": "A person asked to measure again, so no work was done.", "nextStepThoughts": []}
+        report |= {
+            "skipped": gettext_noop("A person asked to measure again, so no work was done."),
+            "nextStepThoughts": [],
+        }
         work.save(stage=Stage.CHECKS, report=report, **files.as_they_are(work, last.artifacts if last else []))
         return
     if round.kind == Round.Kind.RESOLVE:
@@ -66,7 +71,7 @@ def verify(work: RoundWork) -> None:
     if round.is_quick:
         claimed, source = measuring.from_report(Report.model_validate(round.report)), {"quick": True}
     elif round.failing_checks and measuring.gap_is_known(results, _checks_before(work)):
-        reason = "Fewer checks fail than before, but some still do, so the gap is already known."
+        reason = gettext_noop("Fewer checks fail than before, but some still do, so the gap is already known.")
         claimed, source = Verdict(met=False), {"skipped": reason}
     else:
         claimed = Verdict.model_validate(run_agent(Verifier(work)).output)
@@ -77,9 +82,9 @@ def verify(work: RoundWork) -> None:
 def triage(work: RoundWork) -> None:
     round = work.round
     if round.is_quick:
-        lists = Triage().model_dump() | {"skipped": "A quick round has no triage."}
+        lists = Triage().model_dump() | {"skipped": gettext_noop("A quick round has no triage.")}
     elif not (Verdict.model_validate(round.verdict).gaps or Report.model_validate(round.report).next_step_thoughts):
-        lists = Triage().model_dump() | {"skipped": "There are neither gaps nor leads to sort."}
+        lists = Triage().model_dump() | {"skipped": gettext_noop("There are neither gaps nor leads to sort.")}
     else:
         lists = Triage.model_validate(run_agent(Sorter(work)).output).model_dump(exclude_none=True)
     work.save(triage=lists)

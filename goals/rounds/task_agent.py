@@ -51,7 +51,7 @@ class TaskAgent(RoundAgent):
             checks=self.work.check_commands,
             earlier=list(worked.annotate(undone=UNDONE).order_by("-id")[:EARLIER_ROUNDS])[::-1],
             imported="\n".join(_imported_summaries(self.goal.lineage_id)),
-            conflicts=self.round.progress.get("conflicts"),
+            conflicts=self.round.conflicts,
         )
 
     def history(self, run: AgentRun) -> QuerySet[Step]:
@@ -109,6 +109,6 @@ class TaskAgent(RoundAgent):
             changes.append(prompt("amendments", amendments=amendments))
         if last.round.checks and commands != [check["command"] for check in last.round.checks]:
             changes.append("The checks are now:\n" + "\n".join(commands or ["none"]))
-        if conflicts := round.progress.get("conflicts"):
+        if conflicts := round.conflicts:
             changes.append(f"The workspace's changes were merged in. Resolve the conflicts in: {', '.join(conflicts)}")
         return changes

@@ -5,6 +5,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from goals.models import Goal, PauseReason, Status
@@ -52,6 +53,12 @@ def pause_label(reason: str) -> str:
 def agent_label(name: str) -> str:
     """Any other name, such as a teammate's or a person's, stays as it is."""
     return str(AGENTS.get(name, name))
+
+
+@register.filter
+def in_my_language(note: str) -> str:
+    """The controller's fixed sentences, which the record keeps in English."""
+    return "\n".join(map(gettext, note.split("\n")))
 
 
 @register.filter

@@ -202,3 +202,16 @@ def test_suggestions_come_from_the_provider(team, provider, own_server):
     own_server.models = fail(503)
     assert "HTTP 503" in team.admin.web.get(url, {"provider": "own"}).json()["error"]
     assert team.admin.web.get(url, {"provider": "absent"}).status_code == 404
+
+
+def test_each_fault_shows_beside_its_own_field(team, card):
+    wrong = {"tool_name": "my tool", "max_output_tokens": "-1", "max_rounds": "9" * 20, "goal_budget_usd": "0"}
+    page = card().send(**wrong).text
+    assert [name for name in wrong if f'id="id_{name}_error"' not in page] == []
+    assert stored_values(team.organisation.pk) == {}
+
+
+def test_a_session_model_needs_its_provider(team, card):
+    card().save(session_model="openai/one")
+    assert "Name its provider too" in card().send(session_model="two").text
+    assert settings_of(team.organisation.pk).session_model == "openai/one"

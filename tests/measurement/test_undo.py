@@ -1,7 +1,8 @@
 import pytest
 
 from tests.measurement.driving import by_round, changed, contents, does, refused, write
-from tests.support.scripts import writes
+from tests.support.driving import ok
+from tests.support.scripts import runs, writes
 
 LINES = "".join(f"{number}\n" for number in range(10))
 
@@ -83,3 +84,38 @@ def test_discarded_work_cannot_be_undone_in_the_workspace(desk, model):
     desk.put({"a": "done\n"})
     assert "discarded" in refused(desk.post(goal, "rounds/1/undo"), 409)
     assert desk.has("a")
+
+
+def test_the_goals_patch_leaves_out_what_was_undone(desk, model, team):
+    model.task = by_round(does(write("a", "one\n")), does(write("a", "two\n"), write("second-file")))
+    goal = desk.act(desk.run(), "answer", text="Again.")
+    ok(desk.post(goal, "rounds/2/undo"))
+    patch, page = desk.download(goal, "patch"), team.member.web.get(f"/goals/{goal['goalId']}/").text
+    assert (b"+one" in patch, b"+two" in patch, b"second-file" in patch) == (True, False, False)
+    assert "second-file" not in page.partition('id="all-changes"')[2]
+    assert b"+two" in desk.download(goal, "patch", round=2)
+    ok(desk.post(goal, "rounds/1/undo"))
+    assert desk.download(goal, "patch") == b""
+
+
+@pytest.mark.parametrize("mine", [{"a": "mine\n"}, {"a": b"\0mine"}, {"a/inner": "mine\n"}])
+def test_undoing_a_resolution_brings_back_the_persons_version(desk, model, mine):
+    model.task = by_round(does(write("a", "goal\n"), write("b")), runs("rm -r a*; echo both > a"))
+    goal = desk.run(isolated=True)
+    desk.put(mine)
+    before = contents(desk.folder)
+    ok(desk.post(desk.act(goal, "resolve"), "confirm"))
+    assert desk.text("a") == "both\n"
+    ok(desk.post(goal, "rounds/2/undo"))
+    (desk.folder / "b").unlink()
+    assert contents(desk.folder) == before
+
+
+def test_a_copy_that_is_behind_is_offered_the_workspaces_changes(desk, model, team):
+    model.task = writes("a")
+    goal = desk.run(isolated=True)
+    desk.put({"other": "mine\n"})
+    drift = f"/goals/{goal['goalId']}/drift/"
+    assert f"/goals/{goal['goalId']}/resolve/" in team.member.web.get(drift).text
+    desk.act(goal, "resolve")
+    assert team.member.web.get(drift).status_code == 204

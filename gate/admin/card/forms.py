@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 from django.conf import settings as server
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.utils.functional import lazy
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -16,6 +17,7 @@ from gate.admin.card.layout import CHOICES, SECTIONS, TOOL_LISTS, Words
 from gate.admin.card.tools import ToolListField, known_tools
 
 DEFAULTS = Settings()
+SCHEMAS = Settings.model_json_schema()["properties"]
 
 
 def model_input() -> forms.TextInput:
@@ -26,10 +28,29 @@ def _shown_default(value: StrOrPromise) -> StrOrPromise:
     return format_lazy(_("Default ({value})"), value=value)
 
 
+def _validators(name: str) -> list[Any]:
+    """The action tests the same rules. Here each fault shows beside its own field, in the reader's language."""
+    schema = SCHEMAS[to_camel(name)]
+    rules = schema.get("anyOf", [schema])[0]
+    kinds = {"minimum": MinValueValidator, "exclusiveMinimum": _Above, "maximum": MaxValueValidator}
+    found: list[Any] = [kind(rules[rule]) for rule, kind in kinds.items() if rule in rules]
+    if name == "tool_name":
+        found.append(RegexValidator(rules["pattern"], _("Use up to 64 letters, digits, underscores and hyphens.")))
+    return found
+
+
+class _Above(MinValueValidator):
+    message = _("Ensure this value is greater than %(limit_value)s.")
+
+    def compare(self, a: Any, b: Any) -> bool:
+        return bool(a <= b)
+
+
 def _field(name: str, words: Words) -> forms.Field:
     default = getattr(DEFAULTS, name)
     help_text = lazy(format_html, SafeString)("{} <code>{}</code>", words.help, to_camel(name))
     options: dict[str, Any] = {"label": words.label, "help_text": help_text, "required": False}
+    options["validators"] = _validators(name)
     if name in TOOL_LISTS:
         return ToolListField(default, **options)
     if name in CHOICES:

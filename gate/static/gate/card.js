@@ -114,9 +114,17 @@ document.addEventListener("DOMContentLoaded", () => {
     }
   }
 
+  // A warning that appeared during a click would move its target away from the pointer.
+  let clickOver = Promise.resolve();
+  form.addEventListener("pointerdown", () => {
+    clickOver = new Promise((done) => {
+      for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(done), { once: true });
+    });
+  });
+
   form.addEventListener("change", ({ target }) => {
     if (target.dataset.default) followDefault(target);
-    if (target.closest("#models")) showModels();
+    if (target.closest("#models")) clickOver.then(showModels);
     if (target.closest("#gate, .field-tool_name")) {
       dimUnusedLists();
       showPreview();

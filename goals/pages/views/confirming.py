@@ -23,10 +23,9 @@ from goals.pages.responses import in_place, stay, view
 def drift(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     """Apart from the page, because it has to look at every file."""
     goal = _goal_to_decide(actor, goal_id)
-    warnings = confirming.drift(goal)[1] if goal.status == Status.MET else []
-    if not warnings:
+    if goal.status != Status.MET or not (found := confirming.drift(goal)).warnings:
         return HttpResponse(status=204)
-    return render(request, "pages/goal/confirm.html", {"goal": goal, "warnings": warnings, "seen": _digest(warnings)})
+    return render(request, "pages/goal/confirm.html", {"goal": goal, "drift": found, "seen": _digest(found.warnings)})
 
 
 @view("POST")
@@ -35,15 +34,15 @@ def confirm(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     require_status(goal, Status.MET)
     if request.POST.get("round") != str(goal.round_number):
         raise Conflict(_("The goal ran again meanwhile. Look at its new result first."))
-    _snapshot, warnings = confirming.drift(goal)
-    if warnings and request.POST.get("seen") != _digest(warnings):
-        return _ask_again(request, goal, warnings=warnings, seen=_digest(warnings))
+    found = confirming.drift(goal)
+    if found.warnings and request.POST.get("seen") != _digest(found.warnings):
+        return _ask_again(request, goal, drift=found, seen=_digest(found.warnings))
     try:
         later_warnings = confirming.confirm(goal, actor=actor)
     except FilesConflict as conflict:
         return _ask_again(request, goal, conflict=conflict)
     for warning in later_warnings:
-        if warning not in warnings:
+        if warning not in found.warnings:
             messages.warning(request, warning)
     return stay(request, "goal", goal_id)
 
