@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from cybernetics.errors import Forbidden, NotFound
+from cybernetics.jobs.prepared import prepared
 from cybernetics.masking import storable
 from cybernetics.models import Board, Membership, Organisation, Role, Token, User
 
@@ -83,9 +84,14 @@ def rights_of(actor: Actor, organisation_id: int) -> set[Right]:
         return {Right.READ, Right.DRIVE}
     if actor.token and actor.token.membership.organisation_id != organisation_id:
         return set()
-    membership = Membership.objects.filter(organisation_id=organisation_id, user=actor.user).first()
-    rights = RIGHTS[Role(membership.role)] if membership else set()
+    roles = _role_in(organisation_id, actor.user.pk) if actor.user else []
+    rights = RIGHTS[Role(roles[0])] if roles else set()
     return rights if actor.is_person else rights & AGENT_RIGHTS
+
+
+@prepared
+def _role_in(organisation_id: int, user_id: int) -> QuerySet[Membership, str]:
+    return Membership.objects.filter(organisation=organisation_id, user=user_id).values_list("role", flat=True)
 
 
 def authorise(actor: Actor, organisation_id: int, right: Right) -> None:

@@ -157,7 +157,7 @@ def _base(work: RoundWork, before: Snapshot) -> Snapshot:
     """The files as they would be without the lineage's unconfirmed work: where the goal's own diff starts."""
     if work.round.kind == Round.Kind.RESOLVE:
         return Snapshot.parse(work.goal.lineage.copy_base)
-    last = work.earlier_rounds().exclude(after="").exclude(base="").select_related("goal").last()
+    last = work.earlier_rounds().exclude(after="").exclude(base="").last()
     if last is None or last.copy != work.round.copy or last.goal.confirmed_at:
         return before
     return _without_our_work(work, last.base, last.after, before) or Snapshot.parse(last.base)
