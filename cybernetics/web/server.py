@@ -1,12 +1,12 @@
 """Daphne, made to wait for slow clients and to stop in time. Importing this installs a Twisted reactor."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from daphne import http_protocol, server
 from twisted.internet.defer import Deferred
 
-from cybernetics.audit import live
 from cybernetics.web.bodies import BoundedRequest
 
 REPLY_SECONDS = 3
@@ -16,6 +16,10 @@ http_protocol.WebRequest = BoundedRequest
 
 
 class Server(server.Server):  # type: ignore[misc]
+    def __init__(self, *args: Any, on_stopping: Callable[[], None] = lambda: None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.on_stopping = on_stopping
+
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
         """Daphne takes a streamed body as fast as it is made, so a slow download would pile up in memory."""
         if not (message.get("more_body") and protocol.channel):
@@ -32,7 +36,7 @@ class Server(server.Server):  # type: ignore[misc]
 
     def kill_all_applications(self) -> Deferred[None]:
         """Daphne's own drops the requests in progress unanswered, and then waits for their threads with no limit."""
-        live.closing.set()
+        self.on_stopping()
         return Deferred.fromFuture(asyncio.ensure_future(self._finish_requests()))
 
     async def _finish_requests(self) -> None:

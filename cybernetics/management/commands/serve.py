@@ -8,6 +8,7 @@ from django.conf import settings
 from django.utils.module_loading import import_string
 
 from cybernetics.accounts.links import ensure_operator, sign_in_path
+from cybernetics.audit import live
 from cybernetics.config import settings_of
 from cybernetics.errors import Conflict
 from cybernetics.jobs.worker import Worker, watch_pool
@@ -39,6 +40,7 @@ class Command(ProductCommand):
             application=import_string(settings.ASGI_APPLICATION),
             endpoints=[f"fd:fileno={listener.detach()}"],
             ready_callable=self.greet,
+            on_stopping=live.closing.set,
             server_name="cybernetics",
         )
         self.greeting = _greeting()
