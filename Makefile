@@ -25,7 +25,7 @@ test-browser: .venv/.installed-test
 	$(BIN)/pytest -m browser $(ARGS)
 
 test-production: .venv/.installed-test
-	$(BIN)/python -m tests.support.services $(PYTEST) $(addprefix --ignore tests/,$(ABOUT_OTHER_THINGS)) $(ARGS)
+	$(BIN)/python -m tests.support.services $(PYTEST) $(addprefix --ignore tests/,$(ABOUT_OTHER_THINGS) $(ALSO_WITHOUT)) $(ARGS)
 
 test-package: .venv/.installed-test
 	$(BIN)/python -m tests.package

@@ -5,6 +5,7 @@ from django.apps import apps
 from django.core.cache import cache
 from django.db import connection, transaction
 from django.test.utils import setup_databases, teardown_databases
+from django.utils import translation
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -39,6 +40,12 @@ def _fail_if_skipped(report):
     if report.skipped and os.environ.get("TEST_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Nothing may be skipped here: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def english():
+    """The test client leaves its request's language active on the test's thread."""
+    translation.deactivate()
 
 
 @pytest.fixture(scope="session")

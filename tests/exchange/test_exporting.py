@@ -74,7 +74,7 @@ def test_a_shared_folder_keeps_what_is_not_this_boards(imported, out, tmp_path):
 def test_a_wrong_call_names_the_cause(team, imported, folder, out):
     for arguments, cause in [
         (["brd-none", out], "no board"),
-        ([imported.pk, folder / "relay-log.jsonl"], "File exists"),
+        ([imported.pk, folder / "relay-log.jsonl"], "is not a folder"),
         ([imported.pk, out, "--patch", folder / "cordis.patch.yml"], "Name a new file"),
     ]:
         with pytest.raises(CommandError, match=cause):

@@ -31,10 +31,3 @@ def test_a_worker_on_another_data_directory(board):
     shutil.rmtree(board.workspace)
     with pytest.raises(CommandError, match="Set CYBERNETICS_HOME"):
         call_command("worker")
-
-
-def test_an_export_into_a_file(board, tmp_path):
-    (file := tmp_path / "notes").write_text("kept")
-    with pytest.raises(CommandError, match="is not a folder"):
-        call_command("export", board.pk, file)
-    assert file.read_text() == "kept"

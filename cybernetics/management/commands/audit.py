@@ -31,5 +31,5 @@ class Command(ProductCommand):
         if broken:
             raise CommandError(f"{broken} of {len(scopes)} chains are broken.")
         self.stdout.write(
-            f"All {len(scopes)} chains are whole ({events} events in {connection.settings_dict['NAME']})."
+            f"All {len(scopes)} chains are whole ({events} events), in {connection.settings_dict['NAME']}."
         )
