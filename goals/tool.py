@@ -11,7 +11,9 @@ from cybernetics.audit import live
 from cybernetics.errors import Conflict, Invalid, NotFound
 from cybernetics.masking import storable
 from cybernetics.models import Board
-from goals.actions import driving, revising, stopping
+from goals.actions.cancel import cancel_goal, wait_until_stopped
+from goals.actions.revise import revise_goal
+from goals.actions.start import create_goal, drive_goal
 from goals.inputs import GoalInput
 from goals.lookups import focus_of
 from goals.models import Goal, Proposal, Round
@@ -48,17 +50,17 @@ def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: 
         return _revise(_addressed(board, arguments, actor), arguments, actor)
     if action == "cancel":
         goal = _addressed(board, arguments, actor)
-        stopping.cancel(goal, actor=actor)
+        cancel_goal(goal, actor=actor)
         if may_wait:
-            stopping.wait_until_stopped(goal)
+            wait_until_stopped(goal)
         return {"goalId": goal.pk, "round": goal.round_number, "cancelled": True}
     if action == "collect":
         goal = _addressed(board, arguments, actor)
         return round_result(goal.pk, goal.round_number, arguments.patience * may_wait)
     if arguments.title is not None and not arguments.goal_id:
-        round = driving.create_goal(board, arguments, actor=actor, single=action == "round")
+        round = create_goal(board, arguments, actor=actor, single=action == "round")
     else:
-        round = driving.drive(_addressed(board, arguments, actor), arguments, actor=actor, single=action == "round")
+        round = drive_goal(_addressed(board, arguments, actor), arguments, actor=actor, single=action == "round")
     if action == "start":
         return {"goalId": round.goal_id, "round": round.number, "started": True}
     return round_result(round.goal_id, round.number, arguments.patience * may_wait)
@@ -79,7 +81,7 @@ def _addressed(board: Board, arguments: ToolArguments, actor: Actor) -> Goal:
 
 
 def _revise(goal: Goal, arguments: ToolArguments, actor: Actor) -> dict[str, Any]:
-    made = revising.revise(goal, arguments, actor=actor)
+    made = revise_goal(goal, arguments, actor=actor)
     if isinstance(made, Proposal):
         return {"proposalId": made.pk, "note": f"{made.cause} A person has to accept or decline it."}
     return {

@@ -2,7 +2,7 @@ from django.utils import timezone
 
 from cybernetics.jobs.lanes import Lane
 from cybernetics.jobs.queue import task
-from relay.webhooks.following import SEND_TASK, due
+from relay.webhooks.dispatch import SEND_TASK, due
 from relay.webhooks.sending import send_due
 
 WEBHOOKS_AT_ONCE = 32

@@ -58,7 +58,7 @@ CHANNEL_LAYERS = {
 SWEEPS = [
     "goals.sweep.sweep",
     "relay.approvals.sweep",
-    "relay.webhooks.following.sweep",
+    "relay.webhooks.dispatch.sweep",
     "cybernetics.web.idempotency.sweep",
 ]
 

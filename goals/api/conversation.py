@@ -3,7 +3,7 @@ from typing import Any, Literal
 from ninja import File, Form, UploadedFile
 
 from cybernetics.access import get_board
-from goals.actions import messages, revising
+from goals.actions import messages, revise
 from goals.api.base import Body, Limit, Number, Page, Request, new_router, replies, window
 from goals.lookups import get_on_a_board
 from goals.models import Proposal
@@ -69,7 +69,7 @@ def list_proposals(request: Request, id: str, after: Id = None, before: Id = Non
 def decide_proposal(request: Request, id: Number, body: ProposalDecision) -> DecidedProposal:
     """People only."""
     proposal = get_on_a_board(request.auth, Proposal.objects.all(), id)
-    revision = revising.decide_proposal(proposal, actor=request.auth, accept=body.decision == "accept")
+    revision = revise.decide_proposal(proposal, actor=request.auth, accept=body.decision == "accept")
     return {**proposal_json(proposal), "successorId": revision.successor_id if revision else None}
 
 

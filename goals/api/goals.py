@@ -4,7 +4,7 @@ from django.http import HttpResponse
 
 from cybernetics.access import get_board
 from cybernetics.web.files import download
-from goals.actions import budgets, confirming, driving, undoing
+from goals.actions import budgets, confirm, start, undo
 from goals.api.base import Body, CountedPage, Limit, Number, Request, new_router, replies
 from goals.inputs import Budget
 from goals.lookups import get_goal, get_round
@@ -37,14 +37,14 @@ def read_goal(request: Request, goalId: str) -> GoalDetail:
 @router.post("/goals/{goalId}/confirm", response=replies(ConfirmedGoal))
 def confirm_goal(request: Request, goalId: str) -> ConfirmedGoal:
     """People only. An isolated goal is merged; on a conflict the reply is 409, and nothing changes."""
-    warnings = confirming.confirm(get_goal(request.auth, goalId), actor=request.auth)
+    warnings = confirm.confirm_goal(get_goal(request.auth, goalId), actor=request.auth)
     return {**goal_detail(goalId), "warnings": warnings}
 
 
 @router.post("/goals/{goalId}/answer", response=replies(GoalDetail))
 def answer_goal(request: Request, goalId: str, body: Answer) -> GoalDetail:
     """People only. Answers a pause, or sends a met goal back."""
-    driving.answer(get_goal(request.auth, goalId), body.text, actor=request.auth)
+    start.answer_goal(get_goal(request.auth, goalId), body.text, actor=request.auth)
     return goal_detail(goalId)
 
 
@@ -58,28 +58,28 @@ def set_budget(request: Request, goalId: str, body: Budget) -> GoalDetail:
 @router.post("/goals/{goalId}/recheck", response=replies(GoalDetail))
 def recheck_goal(request: Request, goalId: str) -> GoalDetail:
     """People only. Runs the checks and the verifier again on a met goal's files as they are now."""
-    confirming.recheck(get_goal(request.auth, goalId), actor=request.auth)
+    confirm.recheck_goal(get_goal(request.auth, goalId), actor=request.auth)
     return goal_detail(goalId)
 
 
 @router.post("/goals/{goalId}/resolve", response=replies(GoalDetail))
 def resolve_conflict(request: Request, goalId: str) -> GoalDetail:
     """People only. Starts a round that reconciles a met, isolated goal with the workspace."""
-    confirming.resolve_conflict(get_goal(request.auth, goalId), actor=request.auth)
+    confirm.resolve_conflict(get_goal(request.auth, goalId), actor=request.auth)
     return goal_detail(goalId)
 
 
 @router.post("/goals/{goalId}/discard", response=replies(GoalDetail))
 def discard_copy(request: Request, goalId: str) -> GoalDetail:
     """People only. Deletes the unmerged copy of a cancelled, isolated goal."""
-    confirming.discard_copy(get_goal(request.auth, goalId), actor=request.auth)
+    confirm.discard_copy(get_goal(request.auth, goalId), actor=request.auth)
     return goal_detail(goalId)
 
 
 @router.post("/goals/{goalId}/rounds/{round}/undo", response=replies(GoalDetail))
 def undo_round(request: Request, goalId: str, round: Number) -> GoalDetail:
     """People only. On a conflict with later edits the reply is 409, and nothing changes."""
-    undoing.undo(get_round(get_goal(request.auth, goalId), round), actor=request.auth)
+    undo.undo_round(get_round(get_goal(request.auth, goalId), round), actor=request.auth)
     return goal_detail(goalId)
 
 
@@ -87,7 +87,7 @@ def undo_round(request: Request, goalId: str, round: Number) -> GoalDetail:
 def start_deferred(request: Request, goalId: str, round: Number, index: Number) -> GoalDetail:
     """People only. Starts a new goal from a deferred item, and gives that goal."""
     source = get_round(get_goal(request.auth, goalId), round)
-    return goal_detail(driving.start_deferred(source, index, actor=request.auth).goal_id)
+    return goal_detail(start.start_deferred(source, index, actor=request.auth).goal_id)
 
 
 @router.get("/goals/{goalId}/patch", response=replies(None), openapi_extra=A_FILE)

@@ -4,7 +4,7 @@ from pathlib import Path
 from cybernetics.access import Actor
 from cybernetics.actions.boards import create_board
 from cybernetics.models import Organisation
-from goals.actions.driving import create_goal
+from goals.actions.start import create_goal
 from goals.demo import script
 from goals.inputs import GoalInput
 from goals.models import Round

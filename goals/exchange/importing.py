@@ -21,7 +21,7 @@ from cybernetics.config import settings_of
 from cybernetics.errors import Conflict, Invalid
 from cybernetics.masking import Masker
 from cybernetics.models import Board, Organisation
-from goals.actions.driving import title_from
+from goals.actions.start import title_from
 from goals.exchange import rows
 from goals.exchange.files import Problems
 from goals.exchange.folder import BoardFile, Folder

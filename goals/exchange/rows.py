@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from cybernetics import limits
-from goals.actions.driving import title_from
+from goals.actions.start import title_from
 from goals.control import results
 from goals.control.decision import Decision, History, Result, decide
 from goals.exchange.lineages import Entry

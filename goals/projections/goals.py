@@ -5,7 +5,7 @@ from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
 from cybernetics.config import settings_of
 from goals import spending
-from goals.actions.driving import deferred_origin
+from goals.actions.start import deferred_origin
 from goals.models import Goal, Revision, Round, WorkspaceChange
 from goals.projections.shapes import GoalDetail, GoalJson, Json, RoundJson
 from goals.projections.usage import usage_of

@@ -8,7 +8,7 @@ from cybernetics.jobs.connections import DATABASE_AWAY
 from cybernetics.jobs.leases import LeaseLost
 from gate.sandbox import SandboxUnavailable
 from gate.snapshots import MergeConflict, SnapshotError
-from goals.actions import settling
+from goals.actions.end_round import settle, settle_stopped, suspend
 from goals.actions.scheduling import queue
 from goals.agents.base import AgentFailed, OutOfBudget
 from goals.rounds import claiming, files
@@ -72,9 +72,9 @@ def _conclude(work: RoundWork, failed: str, out_of_budget: str) -> None:
     round = work.round
     with work.lease.writing():
         if work.lease.stop_requested:
-            settling.settle_stopped(round)
+            settle_stopped(round)
         elif out_of_budget:
-            settling.suspend(round, decision_for(work, out_of_budget=out_of_budget))
+            suspend(round, decision_for(work, out_of_budget=out_of_budget))
         else:
             round.failed = work.masker.clean(failed)
-            settling.settle(round, decision_for(work))
+            settle(round, decision_for(work))

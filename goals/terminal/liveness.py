@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import locked
+from goals.actions.cancel import cancel_goal
 from goals.actions.scheduling import queue
-from goals.actions.stopping import cancel
 from goals.models import Round
 
 
@@ -34,7 +34,7 @@ def cancel_orphans(rounds: QuerySet[Round]) -> None:
                 continue
             Round.objects.filter(pk=round.pk).update(in_terminal=False, stop_requested=True)
             if round.goal.is_running:
-                cancel(round.goal, actor=CONTROLLER)
+                cancel_goal(round.goal, actor=CONTROLLER)
             round.refresh_from_db()
             if round.state != Round.State.SETTLED:
                 queue(round)

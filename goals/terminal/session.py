@@ -11,7 +11,7 @@ from rich.prompt import Prompt
 from cybernetics.access import TERMINAL
 from cybernetics.audit import live
 from cybernetics.errors import Conflict
-from goals.actions.stopping import cancel
+from goals.actions.cancel import cancel_goal
 from goals.models import Goal, Round
 from goals.rounds.runner import work_on_round
 from goals.terminal import liveness
@@ -36,7 +36,7 @@ def run_goal(start: Callable[[], Round], display: Display) -> Goal:
         except KeyboardInterrupt:
             display.say("Cancelling…")
             with suppress(Conflict):
-                cancel(Goal.objects.get(pk=goal.pk), actor=TERMINAL)
+                cancel_goal(Goal.objects.get(pk=goal.pk), actor=TERMINAL)
             _follow(goal, worker, display)
     return Goal.objects.get(pk=goal.pk)
 

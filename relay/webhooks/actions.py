@@ -16,7 +16,7 @@ from cybernetics.errors import Conflict, Invalid, NotFound, TooFast
 from cybernetics.masking import storable
 from cybernetics.models import Organisation
 from relay.models import Delivery, Topic, Webhook
-from relay.webhooks import following, messages
+from relay.webhooks import dispatch, messages
 
 MOST_WEBHOOKS = 20
 MOST_WAITING_TESTS = 10
@@ -32,7 +32,7 @@ def add_webhook(organisation: Organisation, *, actor: Actor, name: str, url: str
         webhook = Webhook(organisation=organisation, topics=Topic.values, encrypted_key=encrypt(messages.new_secret()))
         _apply(webhook, actor, name=name, url=url, **values)
         webhook.save()
-        following.start_from_now(webhook)
+        dispatch.start_from_now(webhook)
         record(organisation, "webhook.added", {"webhookId": webhook.pk, "after": _described(webhook)}, actor=actor)
     return webhook
 
@@ -52,7 +52,7 @@ def update_webhook(webhook: Webhook, *, actor: Actor, seen_host: str = "", **cha
             return
         webhook.save()
         if webhook.enabled and not before["enabled"]:
-            following.start_from_now(webhook)
+            dispatch.start_from_now(webhook)
         change = {"webhookId": webhook.pk, "replaced": replaced, "before": before, "after": after}
         record(webhook.organisation, "webhook.changed", change, actor=actor)
 
@@ -70,7 +70,7 @@ def send_test(webhook: Webhook, *, actor: Actor) -> Delivery:
         if webhook.deliveries.filter(state=Delivery.State.PENDING, event__type=messages.TEST)[MOST_WAITING_TESTS - 1 :]:
             raise TooFast(_("%(count)s tests are still waiting to be delivered.") % {"count": MOST_WAITING_TESTS})
         event = record(webhook.organisation, messages.TEST, {"webhookId": webhook.pk}, actor=actor)
-        following.offer(webhook.pk)
+        dispatch.offer(webhook.pk)
         return Delivery.objects.create(webhook=webhook, event=event)
 
 
@@ -83,7 +83,7 @@ def resend(delivery: Delivery, *, actor: Actor) -> None:
         record(
             webhook.organisation, "webhook.resent", {"webhookId": webhook.pk, "deliveryId": delivery.pk}, actor=actor
         )
-        following.offer(webhook.pk)
+        dispatch.offer(webhook.pk)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from cybernetics.jobs.connections import release_connection
 from cybernetics.jobs.leases import draining
 from cybernetics.masking import Masker
 from relay.models import Attempt, Delivery, Webhook
-from relay.webhooks import actions, following, messages
+from relay.webhooks import actions, dispatch, messages
 
 REQUEST_SECONDS = 15.0
 CLAIM = timedelta(seconds=60)
@@ -55,7 +55,7 @@ def _claim(webhook_id: int) -> Attempt | None:
     """The try is counted beforehand, so even a delivery that kills its worker every time is given up in the end."""
     webhook = Webhook.objects.select_for_update().filter(pk=webhook_id).first()
     now = timezone.now()
-    due = following.due(now).filter(webhook_id=webhook_id)
+    due = dispatch.due(now).filter(webhook_id=webhook_id)
     due.filter(tries__gt=len(WAITS)).update(state=Delivery.State.FAILED, due_at=None)
     delivery = due.select_related("event__board", "event__organisation").first()
     if webhook is None or delivery is None:

@@ -3,7 +3,7 @@ from django.urls import reverse
 
 from cybernetics.actions.boards import set_control_mode
 from cybernetics.errors import Conflict
-from goals.actions.archiving import archive, restore
+from goals.actions.archive import archive_board, restore_board
 from goals.models import Conversation, WorkspaceChange
 from tests.audit.records import stored_goal, stored_round
 
@@ -30,7 +30,7 @@ def test_an_archived_board_is_read_only_until_it_is_restored(team, board):
     types = list(board.events.filter(seq__gt=1).order_by("seq").values_list("type", flat=True))
     assert types == ["board.archived", "board.restored", "board.control_mode_changed"]
     with pytest.raises(Conflict, match="not archived"):
-        restore(board, actor=team.admin.actor)
+        restore_board(board, actor=team.admin.actor)
 
 
 @pytest.mark.parametrize("cause", WORK)
@@ -38,7 +38,7 @@ def test_a_board_with_open_work_is_not_archived(team, board, cause):
     WORK[cause](board)
 
     with pytest.raises(Conflict, match=cause):
-        archive(board, actor=team.admin.actor)
+        archive_board(board, actor=team.admin.actor)
     assert cause in team.admin.web.get(reverse("board_archive", args=[board.pk])).text
 
 

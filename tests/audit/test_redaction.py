@@ -15,7 +15,7 @@ from cybernetics.audit.leaks import path_to
 from cybernetics.audit.verify import Break, first_break
 from cybernetics.errors import Invalid, TooLarge
 from cybernetics.models import Chain, Event, Organisation, Redacting
-from goals.actions.archiving import archive
+from goals.actions.archive import archive_board
 from goals.models import AgentRun, Goal, Message, Revision, Step
 from tests.audit.records import (
     exported,
@@ -60,7 +60,7 @@ def test_every_table_of_ours_is_reached():
 def test_a_secret_goes_from_everywhere_and_the_chains_still_verify(team, board, secret):
     event = paste(board, secret)
     rename_organisation(team.organisation, secret, actor=team.admin.actor)
-    archive(board, actor=team.admin.actor)
+    archive_board(board, actor=team.admin.actor)
 
     result = redact(team.organisation, f"\ufeff{secret}\r\n", actor=team.operator.actor)
 

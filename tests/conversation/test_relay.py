@@ -95,7 +95,7 @@ def test_a_request_that_nobody_saw_is_unavailable_not_refused(member, model, out
 def test_cancelling_ends_the_request(member, team, outside):
     goal_id = member.run()["goalId"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("goals.actions.stopping.STOP_SECONDS", 0)
+        patch.setattr("goals.actions.cancel.STOP_SECONDS", 0)
         ok(member.tool("cancel"))
     assert member.settled(goal_id)["rounds"][0]["decision"]["reason"] == "cancelled"
     (approval,) = member.items("approvals")

@@ -7,7 +7,7 @@ from cybernetics.access import TERMINAL
 from cybernetics.actions.organisations import create_organisation
 from cybernetics.config import settings_of
 from cybernetics.errors import Forbidden, NotFound
-from goals.actions.confirming import confirm
+from goals.actions.confirm import confirm_goal
 from goals.exchange.exporting import export_board
 from goals.models import Goal
 
@@ -44,7 +44,7 @@ def test_settings_and_the_relay_log_come_back(team, imported, run_import, out):
 
 
 def test_statuses_are_written_as_the_plugin_knows_them(team, imported, out):
-    confirm(Goal.objects.get(pk="cyb-final"), actor=team.member.actor)
+    confirm_goal(Goal.objects.get(pk="cyb-final"), actor=team.member.actor)
     Goal.objects.filter(pk="cyb-parser").update(status="pending")
     Goal.objects.filter(pk="cyb-choice").update(status="failed", pause_reason="failed")
     Goal.objects.filter(pk="goal-bare").update(status="running", pause_reason="")

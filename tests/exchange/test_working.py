@@ -6,7 +6,8 @@ from django.urls import reverse
 from cybernetics.access import TERMINAL
 from cybernetics.actions.organisations import create_organisation
 from cybernetics.errors import Conflict
-from goals.actions import confirming, driving
+from goals.actions.confirm import confirm_goal, recheck_goal
+from goals.actions.start import answer_goal
 from goals.exchange.exporting import export_board
 from goals.models import Goal
 from goals.projections.goals import goal_detail
@@ -50,7 +51,7 @@ def test_every_goal_can_be_read(team, imported, tool):
 def test_a_goal_that_was_running_goes_on_from_its_summary(team, imported, model, work):
     work()
     assert model.requests == []
-    driving.answer(goal("cyb-parser"), "Go on.", actor=team.member.actor)
+    answer_goal(goal("cyb-parser"), "Go on.", actor=team.member.actor)
     work()
     assert all(text in model.requests[0].text for text in ("The tokeniser is mended.", "Read the tokeniser.", "Go on."))
     detail = goal_detail("cyb-parser")
@@ -62,10 +63,10 @@ def test_it_can_be_driven_revised_measured_again_and_confirmed(team, imported, t
     work()
     assert "The tokeniser is mended." in model.requests[0].text
     tool(imported, action="start", goalId="goal-bare")
-    confirming.recheck(goal("cyb-final"), actor=team.member.actor)
+    recheck_goal(goal("cyb-final"), actor=team.member.actor)
     work()
     for met in ("goal-bare", "cyb-final", goal("cyb-parser").superseded_by):
-        assert confirming.confirm(goal(met), actor=team.member.actor) == []
+        assert confirm_goal(goal(met), actor=team.member.actor) == []
         assert goal(met).status == "confirmed"
 
 
@@ -92,7 +93,7 @@ def test_our_goals_survive_a_trip_out_and_back_in(team, board, tool, work, run_i
     }
     first = tool(board, action="start", **given)["goalId"]
     work()
-    driving.answer(goal(first), "Shorter.", actor=team.member.actor)
+    answer_goal(goal(first), "Shorter.", actor=team.member.actor)
     work()
     second = tool(
         board, action="revise", goalId=first, objective="Two pages.", reason="改主意了", budget={"minutes": 9}

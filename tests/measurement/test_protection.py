@@ -25,7 +25,7 @@ def assert_put_back(desk, goal):
 
 
 def test_when_it_is_cancelled(desk, model, monkeypatch):
-    monkeypatch.setattr("goals.actions.stopping.STOP_SECONDS", 0)
+    monkeypatch.setattr("goals.actions.cancel.STOP_SECONDS", 0)
     goal = desk.queue(protect=["spec"])
 
     def script(request):
@@ -43,7 +43,7 @@ def test_when_it_is_cancelled(desk, model, monkeypatch):
 
 
 def test_when_it_is_cancelled_while_it_waits_for_an_approval(desk, model, bubblewrap, monkeypatch):
-    monkeypatch.setattr("goals.actions.stopping.STOP_SECONDS", 0)
+    monkeypatch.setattr("goals.actions.cancel.STOP_SECONDS", 0)
     model.task = does(*TAMPER, call("bash", command="true", network=True, reason="To install."))
     goal = desk.run(protect=["spec"])
     assert goal["rounds"][0]["state"] == "waiting"

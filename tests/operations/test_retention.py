@@ -8,7 +8,7 @@ from cybernetics.access import TERMINAL
 from cybernetics.audit.verify import first_break
 from cybernetics.errors import Forbidden, NotFound
 from cybernetics.models import Chain
-from goals.actions import pruning
+from goals.actions.prune import prune_board
 from goals.models import Goal, Step
 from tests.support.scripts import report, runs, steps, verdict, writes
 
@@ -33,8 +33,8 @@ def worked(team, board, model, work):
 
 @pytest.fixture
 def prune_all(board, monkeypatch):
-    monkeypatch.setattr(pruning, "GRACE_SECONDS", 0)
-    return lambda **options: pruning.prune(board, timezone.now() + timedelta(days=1), actor=TERMINAL, **options)
+    monkeypatch.setattr("goals.actions.prune.GRACE_SECONDS", 0)
+    return lambda **options: prune_board(board, timezone.now() + timedelta(days=1), actor=TERMINAL, **options)
 
 
 def steps_of(goal):
@@ -143,4 +143,4 @@ def test_the_command_keeps_what_is_within_the_period(worked, monkeypatch, capsys
 def test_only_the_operator_prunes(team, board):
     for person in (team.admin, team.member, team.reviewer, team.outsider):
         with pytest.raises(NotFound if person is team.outsider else Forbidden):
-            pruning.prune(board, timezone.now(), actor=person.actor)
+            prune_board(board, timezone.now(), actor=person.actor)

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from goals.actions.driving import create_goal
 from goals.actions.messages import post_message
-from goals.actions.revising import revise
+from goals.actions.revise import revise_goal
+from goals.actions.start import create_goal
 from goals.inputs import GoalInput
 from tests.support.model_server import call
 from tests.support.scripts import report, steps, triage, verdict
@@ -32,6 +32,6 @@ def build_scene(board, team, model, work, saying="Write the notes"):
     asking = start(board, team.member, title=saying, isolated=True)
     message = post_message(board, saying, actor=team.member.actor, files=[SimpleUploadedFile("a.txt", b"attached")])
     work()
-    proposal = revise(asking, GoalInput(objective=f"{saying} again", reason=saying), actor=team.agent.actor)
+    proposal = revise_goal(asking, GoalInput(objective=f"{saying} again", reason=saying), actor=team.agent.actor)
     run, approval = goal.rounds.get().runs.first(), board.approvals.get()
     return SimpleNamespace(board=board, goal=goal, run=run, message=message, approval=approval, proposal=proposal)

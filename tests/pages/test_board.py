@@ -8,7 +8,7 @@ from cybernetics.actions.members import add_member
 from cybernetics.actions.organisations import create_organisation
 from cybernetics.models import Board
 from gate.sandbox import detect_backend
-from goals.actions import archiving
+from goals.actions.archive import archive_board
 from tests.pages.crowd import crowd
 from tests.support.model_server import fail, say
 from tests.support.scripts import steps
@@ -92,7 +92,7 @@ def test_the_inbox_holds_and_counts_what_waits_until_it_is_answered(scene, team)
 
 def test_an_archived_board_can_be_read_and_waits_for_nobody(board, team):
     crowd(board, team.member.user, 5)
-    archiving.archive(board, actor=team.admin.actor)
+    archive_board(board, actor=team.admin.actor)
     assert "Nothing waits" in team.member.web.get("/inbox/").text
     assert board.pk not in team.member.web.get("/").text
     assert board.pk in team.member.web.get("/?archived=1").text

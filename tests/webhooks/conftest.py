@@ -4,7 +4,7 @@ from django.utils import timezone
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import locked, record
 from relay.models import Delivery, Webhook
-from relay.webhooks import following, sending
+from relay.webhooks import dispatch, sending
 from relay.webhooks.actions import add_webhook
 from tests.webhooks.receiver import Receiver
 
@@ -49,7 +49,7 @@ def deliver():
         if later:
             Delivery.objects.filter(state="pending").update(due_at=timezone.now())
             Webhook.objects.update(sending_until=None)
-        following.sweep()
+        dispatch.sweep()
         for webhook in Webhook.objects.exclude(offered_until=None):
             sending.send_due(webhook.pk)
 

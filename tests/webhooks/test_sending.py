@@ -8,7 +8,7 @@ from standardwebhooks import WebhookVerificationError
 
 from cybernetics import background
 from relay.models import Attempt, Delivery, Webhook
-from relay.webhooks import following, messages, sending
+from relay.webhooks import dispatch, messages, sending
 from relay.webhooks.actions import remove_webhook, resend
 
 
@@ -29,7 +29,7 @@ def in_flight(webhook, happen, receiver):
         sender.join()
 
     happen()
-    following.sweep()
+    dispatch.sweep()
     receiver.may_answer.clear()
     sender = threading.Thread(target=send)
     sender.start()
@@ -135,7 +135,7 @@ def test_a_silent_receiver_times_out(webhook, happen, deliver, receiver, monkeyp
 
 def test_a_slow_receiver_holds_up_no_sweep_write_or_second_thread(in_flight, webhook, happen, receiver):
     happen("goal.failed")
-    following.sweep()
+    dispatch.sweep()
     sending.send_due(webhook.pk)
     assert (Delivery.objects.count(), receiver.types) == (2, ["goal.met"])
     in_flight()

@@ -1,8 +1,8 @@
 """Real goals, from their events to the receiver."""
 
-from goals.actions.confirming import confirm
-from goals.actions.driving import create_goal
-from goals.actions.revising import revise
+from goals.actions.confirm import confirm_goal
+from goals.actions.revise import revise_goal
+from goals.actions.start import create_goal
 from goals.inputs import GoalInput
 from relay import approvals
 from tests.support.model_server import fail
@@ -17,8 +17,8 @@ def test_a_goal_is_announced_from_its_approval_to_its_confirmation(
     work()
     approvals.answer(board.approvals.get(), allow=False, actor=team.member.actor)
     work()
-    revise(goal, GoalInput(protect=[], reason="The tests are wrong."), actor=team.agent.actor)
-    confirm(goal, actor=team.member.actor)
+    revise_goal(goal, GoalInput(protect=[], reason="The tests are wrong."), actor=team.agent.actor)
+    confirm_goal(goal, actor=team.member.actor)
     model.task = lambda request: fail(401)
     create_goal(board, GoalInput(title="Doomed"), actor=team.member.actor)
     work()

@@ -5,13 +5,13 @@ from django.db import connection
 
 from cybernetics.jobs import fairness
 from cybernetics.jobs.lanes import Lane
-from goals.actions.driving import create_goal
+from goals.actions.start import create_goal
 from goals.inputs import GoalInput
 from goals.models import Goal, Round
 from goals.tasks import round_lane
 from relay.models import Delivery
 from relay.tasks import webhook_lane
-from relay.webhooks import following
+from relay.webhooks import dispatch
 from relay.webhooks.actions import add_webhook
 from tests.support.installation import eventually
 from tests.support.model_server import hang
@@ -58,7 +58,7 @@ def test_a_worker_full_of_rounds_still_sends_webhooks(team, member, workers, hel
     reaches("met", goals[0])
     eventually(lambda: len(held.arrived) == 2)
 
-    following.sweep()
+    dispatch.sweep()
 
     eventually(Delivery.objects.filter(state="delivered").exists)
     assert states() == ["settled", "running"]

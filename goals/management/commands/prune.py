@@ -11,7 +11,7 @@ from cybernetics.errors import Invalid
 from cybernetics.management.base import ProductCommand
 from cybernetics.models import Board
 from gate.snapshots import SnapshotError
-from goals.actions.pruning import prune
+from goals.actions.prune import prune_board
 
 LONGEST_DAYS = 36_500
 
@@ -29,7 +29,7 @@ class Command(ProductCommand):
         before, removed, failures = timezone.now() - timedelta(days=days), Counter[str](), []
         for board in Board.objects.all():
             try:
-                removed += prune(board, before, actor=TERMINAL, dry_run=dry_run)
+                removed += prune_board(board, before, actor=TERMINAL, dry_run=dry_run)
             except (SnapshotError, OSError) as error:
                 failures.append(f"{board.pk}: {error}")
         counts = f"{removed['steps']:,} transcript steps, the files of {removed['rounds']:,} rounds"

@@ -16,7 +16,7 @@ from cybernetics.config import settings_of
 from cybernetics.errors import Conflict
 from cybernetics.management.base import ProductCommand
 from cybernetics.providers import Catalogue
-from goals.actions.driving import create_goal, title_from
+from goals.actions.start import create_goal, title_from
 from goals.inputs import GoalInput
 from goals.models import Round, Status
 from goals.projections.goals import goal_detail

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_http_methods
 
 from cybernetics.access import Actor, Right, authorise, get_board
 from cybernetics.accounts.pages import refusal_as_message, signed_in
-from goals.actions import archiving
+from goals.actions.archive import archive_board, open_work, restore_board
 
 
 @require_http_methods(["GET", "POST"])
@@ -18,17 +18,17 @@ def archive_or_restore(request: HttpRequest, actor: Actor, board_id: str) -> Htt
         context = {
             "board": board,
             "organisation": board.organisation,
-            "open_work": archiving.open_work(board),
+            "open_work": open_work(board),
             "unmerged": board.lineages.exclude(copy="").count(),
         }
         return render(request, "audit/archive.html", context)
     with refusal_as_message(request):
         # The form says which, so that sending it twice does not undo it.
         if request.POST.get("do") == "restore":
-            archiving.restore(board, actor=actor)
+            restore_board(board, actor=actor)
             messages.success(request, _("The board is restored."))
         else:
-            archiving.archive(board, actor=actor)
+            archive_board(board, actor=actor)
             messages.success(request, _("The board is archived."))
         return redirect("board", board.pk)
     return redirect("board_archive", board.pk)

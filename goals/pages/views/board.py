@@ -13,8 +13,8 @@ from cybernetics.errors import Invalid
 from cybernetics.masking import storable
 from cybernetics.providers import Catalogue
 from goals.actions import uploads
-from goals.actions.driving import create_goal
 from goals.actions.messages import OVERRIDES, post_message, send_again
+from goals.actions.start import create_goal
 from goals.lookups import get_on_a_board
 from goals.models import Depth, Message, Status
 from goals.pages.forms import NewGoalForm

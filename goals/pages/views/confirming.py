@@ -11,8 +11,8 @@ from django_htmx.http import reswap, retarget
 
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.errors import Conflict
-from goals.actions import confirming
 from goals.actions.changes import FilesConflict
+from goals.actions.confirm import confirm_goal, discard_copy, drift_of, recheck_goal, resolve_conflict
 from goals.actions.state import require_status
 from goals.lookups import get_goal
 from goals.models import Goal, Status
@@ -23,7 +23,7 @@ from goals.pages.responses import in_place, stay, view
 def drift(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     """Apart from the page, because it has to look at every file."""
     goal = _goal_to_decide(actor, goal_id)
-    if goal.status != Status.MET or not (found := confirming.drift(goal)).warnings:
+    if goal.status != Status.MET or not (found := drift_of(goal)).warnings:
         return HttpResponse(status=204)
     return render(request, "pages/goal/confirm.html", {"goal": goal, "drift": found, "seen": _digest(found.warnings)})
 
@@ -34,11 +34,11 @@ def confirm(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     require_status(goal, Status.MET)
     if request.POST.get("round") != str(goal.round_number):
         raise Conflict(_("The goal ran again meanwhile. Look at its new result first."))
-    found = confirming.drift(goal)
+    found = drift_of(goal)
     if found.warnings and request.POST.get("seen") != _digest(found.warnings):
         return _ask_again(request, goal, drift=found, seen=_digest(found.warnings))
     try:
-        later_warnings = confirming.confirm(goal, actor=actor)
+        later_warnings = confirm_goal(goal, actor=actor)
     except FilesConflict as conflict:
         return _ask_again(request, goal, conflict=conflict)
     for warning in later_warnings:
@@ -49,19 +49,19 @@ def confirm(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
 
 @view("POST")
 def recheck(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    confirming.recheck(get_goal(actor, goal_id), actor=actor)
+    recheck_goal(get_goal(actor, goal_id), actor=actor)
     return stay(request, "goal", goal_id)
 
 
 @view("POST")
 def resolve(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    confirming.resolve_conflict(get_goal(actor, goal_id), actor=actor)
+    resolve_conflict(get_goal(actor, goal_id), actor=actor)
     return stay(request, "goal", goal_id)
 
 
 @view("POST")
 def discard(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    confirming.discard_copy(get_goal(actor, goal_id), actor=actor)
+    discard_copy(get_goal(actor, goal_id), actor=actor)
     return stay(request, "goal", goal_id)
 
 

@@ -7,8 +7,11 @@ from django.utils.translation import gettext as _
 
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.config import settings_of
-from goals.actions import budgets, driving, revising, stopping, undoing
+from goals.actions import budgets, start
+from goals.actions.cancel import cancel_goal
+from goals.actions.revise import revise_goal
 from goals.actions.state import open_rounds_of, refuse_if_superseded
+from goals.actions.undo import undo_round
 from goals.control.aborting import abort_choice
 from goals.inputs import GoalInput
 from goals.lookups import get_goal, get_round
@@ -36,19 +39,19 @@ def goal_page(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
 
 @view("POST")
 def answer(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    driving.answer(get_goal(actor, goal_id), request.POST.get("text", "").replace("\r\n", "\n"), actor=actor)
+    start.answer_goal(get_goal(actor, goal_id), request.POST.get("text", "").replace("\r\n", "\n"), actor=actor)
     return stay(request, "goal", goal_id)
 
 
 @view("POST")
 def carry_on(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    driving.drive(get_goal(actor, goal_id), GoalInput.model_validate({}), actor=actor)
+    start.drive_goal(get_goal(actor, goal_id), GoalInput.model_validate({}), actor=actor)
     return stay(request, "goal", goal_id)
 
 
 @view("POST")
 def cancel(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    stopping.cancel(get_goal(actor, goal_id), actor=actor)
+    cancel_goal(get_goal(actor, goal_id), actor=actor)
     return stay(request, "goal", goal_id)
 
 
@@ -60,14 +63,14 @@ def budget(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
 
 @view("POST")
 def undo(request: HttpRequest, actor: Actor, goal_id: str, round_number: int) -> HttpResponse:
-    undoing.undo(get_round(get_goal(actor, goal_id), round_number), actor=actor)
+    undo_round(get_round(get_goal(actor, goal_id), round_number), actor=actor)
     messages.success(request, _("The changes of round %(number)s are undone.") % {"number": round_number})
     return stay(request, "goal", goal_id)
 
 
 @view("POST")
 def start_deferred(request: HttpRequest, actor: Actor, goal_id: str, round_number: int, index: int) -> HttpResponse:
-    driving.start_deferred(get_round(get_goal(actor, goal_id), round_number), index, actor=actor)
+    start.start_deferred(get_round(get_goal(actor, goal_id), round_number), index, actor=actor)
     return stay(request, "goal", goal_id)
 
 
@@ -76,7 +79,7 @@ def revise(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     goal = get_goal(actor, goal_id)
     authorise(actor, goal.board.organisation_id, Right.DECIDE)
     if request.method == "POST":
-        revision = revising.revise(goal, RevisionForm(goal, request.POST).given(), actor=actor)
+        revision = revise_goal(goal, RevisionForm(goal, request.POST).given(), actor=actor)
         assert isinstance(revision, Revision), "a person's revision is never a proposal"
         return go(request, "goal", revision.successor_id)
     refuse_if_superseded(goal)

@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 
 from cybernetics.access import Actor
 from cybernetics.errors import Invalid
-from goals.actions.revising import decide_proposal
+from goals.actions.revise import decide_proposal
 from goals.lookups import get_on_a_board
 from goals.models import Proposal
 from goals.pages.responses import stay, view

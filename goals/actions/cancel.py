@@ -2,8 +2,8 @@
 
 from cybernetics.access import Actor, Right
 from cybernetics.audit import live
+from goals.actions.end_round import settle_stopped
 from goals.actions.scheduling import queue
-from goals.actions.settling import settle_stopped
 from goals.actions.state import changing_goal, move, open_rounds_of, require_status
 from goals.models import Goal, Round, Status
 from relay import approvals
@@ -11,7 +11,7 @@ from relay import approvals
 STOP_SECONDS = 5
 
 
-def cancel(goal: Goal, *, actor: Actor) -> None:
+def cancel_goal(goal: Goal, *, actor: Actor) -> None:
     with changing_goal(goal, actor=actor, right=Right.DRIVE):
         require_status(goal, Status.PENDING, Status.RUNNING, Status.PAUSED, Status.FAILED, Status.MET)
         goal.member_name = ""

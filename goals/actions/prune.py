@@ -21,7 +21,7 @@ ROUNDS_AT_ONCE = 100
 GRACE_SECONDS = 3600
 
 
-def prune(board: Board, before: datetime, *, actor: Actor, dry_run: bool = False) -> Counter[str]:
+def prune_board(board: Board, before: datetime, *, actor: Actor, dry_run: bool = False) -> Counter[str]:
     """Returns how many `rounds`, `steps` and `snapshotObjects` went. A dry run cannot count the last."""
     authorise(actor, board.organisation_id, Right.OPERATE)
     removed = Counter[str]()

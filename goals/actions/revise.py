@@ -13,10 +13,11 @@ from cybernetics.config import Settings, settings_of
 from cybernetics.errors import Conflict, Invalid, TooFast
 from cybernetics.masking import Masker
 from goals import spending
-from goals.actions import budgets, driving
+from goals.actions import budgets
+from goals.actions.cancel import stop_round
 from goals.actions.scheduling import open_round
+from goals.actions.start import refuse_quick_after_changes, save_new_goal
 from goals.actions.state import changing_goal, move, open_rounds_of, refuse_if_superseded
-from goals.actions.stopping import stop_round
 from goals.agents.choosing import require_model
 from goals.control.aborting import Abort, abort_choice
 from goals.inputs import GoalInput
@@ -26,7 +27,7 @@ COMPARED = ("title", "objective", "brief", "subgoal", "checks", "protect", "role
 MOST_WAITING_PROPOSALS = 10
 
 
-def revise(goal: Goal, given: GoalInput, *, actor: Actor) -> Revision | Proposal:
+def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor) -> Revision | Proposal:
     with changing_goal(goal, actor=actor, right=Right.DRIVE):
         given = given.checked(Masker.of(goal.board.organisation_id))
         reason = limits.required("reason", given.reason, limits.TEXT)
@@ -36,7 +37,7 @@ def revise(goal: Goal, given: GoalInput, *, actor: Actor) -> Revision | Proposal
         if given.isolated not in (None, goal.lineage.isolated):
             raise Invalid(_("isolated never changes along a lineage. Start a new goal instead."))
         if successor.depth == Depth.QUICK:
-            driving.refuse_quick_after_changes(successor)
+            refuse_quick_after_changes(successor)
         require_model(successor, settings)
         changes = _changes(goal, successor, given)
         if cause := _needs_a_person(goal, successor, given, settings, actor):
@@ -44,7 +45,7 @@ def revise(goal: Goal, given: GoalInput, *, actor: Actor) -> Revision | Proposal
 
         abort = _abort(goal, successor, given.abort_previous, settings)
         budgets.apply_budget(successor, given.budget, settings, actor=actor)
-        driving.save_new_goal(successor, actor=actor)
+        save_new_goal(successor, actor=actor)
         details = {"reason": reason, "changes": changes, "abort": asdict(abort)}
         revision = Revision.objects.create(
             previous=goal, successor=successor, made_by=actor.name, message_id=actor.message_id, **details
@@ -80,7 +81,7 @@ def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool) -> Revisi
         record(proposal.board, "proposal.decided", change, actor=actor, goal_id=proposal.goal_id)
         if not accept:
             return None
-        revision = revise(proposal.goal, GoalInput.model_validate(proposal.arguments), actor=actor)
+        revision = revise_goal(proposal.goal, GoalInput.model_validate(proposal.arguments), actor=actor)
         assert isinstance(revision, Revision), "a person's revision is never a proposal"
         return revision
 

@@ -12,7 +12,7 @@ from cybernetics.jobs.connections import release_connection
 from gate.snapshots import MergeConflict, Snapshot, SnapshotError
 from gate.workspace import store_of
 from goals.actions import changes
-from goals.actions.driving import resume
+from goals.actions.start import resume
 from goals.actions.state import changing_goal, open_rounds_of, require_status
 from goals.models import Depth, Goal, Lineage, Round, Status, WorkspaceChange
 from goals.models.goals import folder_of
@@ -28,12 +28,12 @@ class Drift:
     copy_is_behind: bool = False
 
 
-def confirm(goal: Goal, *, actor: Actor) -> list[str]:
+def confirm_goal(goal: Goal, *, actor: Actor) -> list[str]:
     """Returns warnings about what has changed since the goal was verified."""
     with changing_goal(goal, actor=actor, right=Right.DECIDE):
         require_status(goal, Status.MET)
         measured_round, copy = goal.round_number, goal.lineage.copy
-    found = drift(goal)
+    found = drift_of(goal)
     snapshot, warnings = found.files, found.warnings
     unmerged = changes.unmerged_ignored_paths(goal, snapshot) if copy and snapshot else []
     if unmerged:
@@ -60,7 +60,7 @@ def confirm(goal: Goal, *, actor: Actor) -> list[str]:
     return warnings
 
 
-def drift(goal: Goal) -> Drift:
+def drift_of(goal: Goal) -> Drift:
     """What a person should know before confirming. It changes nothing."""
     verified = goal.rounds.filter(number=goal.round_number).values_list("after", flat=True).first()
     board, store = goal.board, store_of(goal.board)
@@ -89,7 +89,7 @@ def drift(goal: Goal) -> Drift:
     return Drift(now, warnings, copy_is_behind=bool(changed))
 
 
-def recheck(goal: Goal, *, actor: Actor) -> Round:
+def recheck_goal(goal: Goal, *, actor: Actor) -> Round:
     """Measures a met goal again as the files now are: a round of the checks and the verifier, with no task agent."""
     with changing_goal(goal, actor=actor, right=Right.DECIDE):
         require_status(goal, Status.MET)

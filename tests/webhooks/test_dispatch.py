@@ -11,7 +11,7 @@ from cybernetics.actions.boards import create_board
 from cybernetics.actions.organisations import create_organisation
 from goals.exchange.importing import import_folder
 from relay.models import Delivery, Webhook
-from relay.webhooks import following, sending
+from relay.webhooks import dispatch, sending
 from relay.webhooks.actions import update_webhook
 
 ANNOUNCED = {
@@ -74,11 +74,11 @@ def test_what_happens_while_it_is_disabled_is_never_sent(team, webhook, happen, 
 
 
 def test_a_long_backlog_is_read_in_parts(webhook, happen, monkeypatch):
-    monkeypatch.setattr(following, "EVENTS_AT_ONCE", 3)
+    monkeypatch.setattr(dispatch, "EVENTS_AT_ONCE", 3)
     events = [happen() for _ in range(5)]
-    following.sweep()
+    dispatch.sweep()
     assert Delivery.objects.count() == 3
-    following.sweep()
+    dispatch.sweep()
     assert sorted(Delivery.objects.values_list("event", flat=True)) == [event.pk for event in events]
 
 
@@ -90,7 +90,7 @@ def test_a_crash_between_deliveries_and_cursor_loses_and_doubles_nothing(webhook
 
     happen()
     with pytest.raises(SystemExit), connection.execute_wrapper(crash):
-        following.sweep()
+        dispatch.sweep()
     deliver()
     assert receiver.types == ["goal.met"]
 
@@ -98,7 +98,7 @@ def test_a_crash_between_deliveries_and_cursor_loses_and_doubles_nothing(webhook
 def test_several_workers_send_each_event_once(webhook, happen, deliver, receiver):
     def worker():
         start.wait()
-        following.sweep()
+        dispatch.sweep()
         sending.send_due(webhook.pk)
         connection.close()
 
@@ -114,13 +114,13 @@ def test_several_workers_send_each_event_once(webhook, happen, deliver, receiver
 
 def test_a_lost_message_to_the_workers_is_sent_again(webhook, happen, monkeypatch):
     sent = []
-    monkeypatch.setattr(following, "enqueue", lambda *message: sent.append(message))
+    monkeypatch.setattr(dispatch, "enqueue", lambda *message: sent.append(message))
     happen()
-    following.sweep()
-    following.sweep()
-    assert sent == [(following.SEND_TASK, webhook.pk)]
+    dispatch.sweep()
+    dispatch.sweep()
+    assert sent == [(dispatch.SEND_TASK, webhook.pk)]
     Webhook.objects.update(offered_until=timezone.now())
-    following.sweep()
+    dispatch.sweep()
     assert len(sent) == 2
 
 

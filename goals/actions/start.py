@@ -55,7 +55,7 @@ def create_goal(
         return open_round(goal, actor=actor, single=single, in_terminal=in_terminal)
 
 
-def drive(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False) -> Round:
+def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False) -> Round:
     """Runs a resting goal again, with any new direction for its next round."""
     with changing_goal(goal, actor=actor, right=Right.DRIVE):
         given = given.checked(Masker.of(goal.board.organisation_id))
@@ -81,7 +81,7 @@ def drive(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False) -
         return resume(goal, settings, actor=actor, single=single)
 
 
-def answer(goal: Goal, text: str, *, actor: Actor) -> Round:
+def answer_goal(goal: Goal, text: str, *, actor: Actor) -> Round:
     """Answers a pause, or sends a met goal back."""
     with changing_goal(goal, actor=actor, right=Right.DECIDE):
         text = Masker.of(goal.board.organisation_id).clean(limits.required("text", text, limits.TEXT))

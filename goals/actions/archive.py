@@ -12,14 +12,14 @@ from cybernetics.models import Board
 from goals.models import Conversation, Goal, Round, WorkspaceChange
 
 
-def archive(board: Board, *, actor: Actor) -> None:
+def archive_board(board: Board, *, actor: Actor) -> None:
     with changing(board, actor=actor, right=Right.MANAGE):
         if work := open_work(board):
             raise Conflict(" ".join([_("This board cannot be archived while work is open."), *work]))
         _set(board, timezone.now(), "board.archived", actor)
 
 
-def restore(board: Board, *, actor: Actor) -> None:
+def restore_board(board: Board, *, actor: Actor) -> None:
     with locked(board):
         authorise(actor, board.organisation_id, Right.MANAGE)
         board.refresh_from_db()

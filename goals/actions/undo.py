@@ -11,7 +11,7 @@ from goals.models import Round, WorkspaceChange
 from goals.rounds.reverting import without
 
 
-def undo(round: Round, *, actor: Actor) -> None:
+def undo_round(round: Round, *, actor: Actor) -> None:
     """Reverts one round's changes and keeps all later edits, or refuses if they conflict."""
     goal = round.goal
     with changing_goal(goal, actor=actor, right=Right.DECIDE):
