@@ -39,7 +39,10 @@ class Site:
     read_paths: tuple[Path, ...] = ()
     attachments: Path | None = None  # a read-only folder that shows through the hidden data directory
     variables: Mapping[str, str] = field(default_factory=dict)
-    network: bool = False
+    network: bool = False  # all of it, this machine included
+    hosts: tuple[str, ...] = ()  # reached through the proxy
+    public_hosts: bool = False  # the proxy reaches every public host
+    on_refused_hosts: Callable[[list[str]], None] = lambda hosts: None  # called on the thread that runs the command
     shell_refusal: str = ""
 
     @property

@@ -55,6 +55,7 @@ class Round(Leased):
     state = models.CharField(_("state"), max_length=10, choices=State, default=State.BLOCKED)
     stage = models.CharField(max_length=10, choices=Stage, default=Stage.PREPARE)
     waits_for = models.CharField(max_length=300, blank=True)
+    resume_at = models.DateTimeField(null=True, blank=True, help_text="When to ask a provider that was out again.")
     conflicts = models.JSONField(null=True, blank=True, help_text="The paths that a resolve round had to reconcile.")
     progress = models.JSONField(default=dict, blank=True, help_text="What a stage needs to go on after a crash.")
 
@@ -71,6 +72,7 @@ class Round(Leased):
     )
     restored = models.JSONField(default=list, blank=True, help_text="Protected paths that were put back.")
     warnings = models.JSONField(default=list, blank=True)
+    refused_hosts = models.JSONField(default=list, blank=True, help_text="What its commands tried to reach, in vain.")
 
     report = models.JSONField(_("report"), null=True, blank=True)
     artifacts = models.JSONField(default=list, blank=True)
