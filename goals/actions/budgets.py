@@ -13,8 +13,8 @@ from cybernetics.models import Organisation
 from goals import spending
 from goals.actions.scheduling import advance
 from goals.actions.state import changing_goal, move, refuse_if_superseded
-from goals.agents.choosing import unpriced_model
 from goals.inputs import Budget
+from goals.model_choice import unpriced_model
 from goals.models import Goal, Lineage, Round, Status
 
 

@@ -19,7 +19,7 @@ from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate import incoming
 from gate.workspace import attachments_of
-from goals.agents.choosing import require_session_model
+from goals.model_choice import require_session_model
 from goals.models import Conversation, Goal, Message
 
 TURN_TASK = "goals.take_turn"

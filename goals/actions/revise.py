@@ -18,9 +18,9 @@ from goals.actions.cancel import stop_round
 from goals.actions.scheduling import open_round
 from goals.actions.start import refuse_quick_after_changes, save_new_goal
 from goals.actions.state import changing_goal, move, open_rounds_of, refuse_if_superseded
-from goals.agents.choosing import require_model
 from goals.control.aborting import Abort, abort_choice
 from goals.inputs import GoalInput
+from goals.model_choice import require_model
 from goals.models import Depth, Goal, Lineage, Proposal, Revision, Round, Status
 
 COMPARED = ("title", "objective", "brief", "subgoal", "checks", "protect", "role", "depth", "executor")

@@ -13,8 +13,8 @@ from cybernetics.models import Board
 from goals.actions import budgets
 from goals.actions.scheduling import open_round, turn_holder
 from goals.actions.state import changing_goal, focus_on, refuse_if_superseded, require_status
-from goals.agents.choosing import require_model
 from goals.inputs import GoalInput
+from goals.model_choice import require_model
 from goals.models import Amendment, Conversation, Goal, Lineage, Message, PauseReason, Round, Status
 
 FIXED = ("title", "objective", "checks", "protect")

@@ -18,10 +18,10 @@ from gate.workspace import attachments_of, site_of
 from goals.actions import changes
 from goals.actions.messages import add_message
 from goals.agents.base import Agent, prompt
-from goals.agents.choosing import model_for
 from goals.agents.transcript import Transcript
 from goals.agents.work import Work
 from goals.conversation.tools import AskUserQuestion, GoalTool
+from goals.model_choice import model_for
 from goals.models import AgentRun, Message, Round, Step, WorkspaceChange
 from goals.models.conversation import FOR_THE_AGENT
 

@@ -18,10 +18,10 @@ from gate.mcp.tools import usable
 from gate.sandbox import Access, Mode, Site
 from gate.tools import BUILTIN_TOOLS, Tool
 from goals.agents.base import Agent, prompt
-from goals.agents.choosing import model_for
 from goals.agents.schemas import schema_of
 from goals.agents.transcript import THINKING, Transcript
 from goals.control.results import Check, Report, Triage, Verdict
+from goals.model_choice import model_for
 from goals.models import AgentRun, Amendment, Step
 from goals.rounds.work import RoundWork
 
