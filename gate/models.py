@@ -14,6 +14,8 @@ class Environment(models.Model):
     board = models.OneToOneField(Board, models.CASCADE, primary_key=True, related_name="environment")
     read_paths = models.JSONField(_("read-only paths"), default=list, blank=True)
     setup_command = models.TextField(_("set-up command"), blank=True)
+    setup_network = models.BooleanField(_("the set-up command reaches every public host"), default=False)
+    hosts = models.JSONField(_("hosts"), default=list, blank=True)
     network = models.BooleanField(_("standing network access"), default=False)
 
     class Meta:

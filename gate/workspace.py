@@ -34,13 +34,14 @@ def shell_refusal() -> str:
     return LANDLOCK_REFUSAL if shared else ""
 
 
-def setup_command_of(board: Board) -> str:
-    return Environment.objects.filter(board=board).values_list("setup_command", flat=True).first() or ""
+def environment_of(board: Board) -> Environment:
+    """As it is now. A board that was given none has an empty one, which is not saved."""
+    return Environment.objects.filter(board=board).first() or Environment(board_id=board.pk)
 
 
 def site_of(board: Board, *, folder: Path, private: Path, mode: Mode) -> Site:
     roots = board.organisation.root_paths()
-    environment = Environment.objects.filter(board=board).first() or Environment()
+    environment = environment_of(board)
     others = (path for path in folders.attached_workspaces() if not folders.overlap(path, board.workspace))
     return Site(
         workspace=board.workspace,
@@ -55,5 +56,6 @@ def site_of(board: Board, *, folder: Path, private: Path, mode: Mode) -> Site:
         attachments=attachments_of(board),
         variables={variable.name: variable.value for variable in board.variables.all()},
         network=environment.network,
+        hosts=tuple(environment.hosts),
         shell_refusal="" if board.organisation.is_local else shell_refusal(),
     )

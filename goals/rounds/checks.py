@@ -7,7 +7,7 @@ from cybernetics.config import settings_of
 from cybernetics.jobs.connections import release_connection
 from gate.sandbox import Access, Backend, CommandResult, Mode, Site, run_command
 from gate.tools import ToolError
-from gate.workspace import setup_command_of
+from gate.workspace import environment_of
 from goals.control.results import Check
 from goals.demo import script
 from goals.rounds.work import RoundFailed, RoundWork
@@ -16,7 +16,7 @@ SETUP_SECONDS = 1800
 
 
 def set_up(work: RoundWork) -> None:
-    if work.round.progress.get("set_up") or not (command := setup_command_of(work.board)):
+    if work.round.progress.get("set_up") or not (command := environment_of(work.board).setup_command):
         return
     result = _run(work, work.site("setup", Mode.WRITE), command, "set-up", SETUP_SECONDS)
     if result.exit_code != 0:

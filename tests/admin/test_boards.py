@@ -8,7 +8,7 @@ from cybernetics.models import Board, Event
 from gate import actions
 from gate.models import Environment
 from gate.sandbox import Mode
-from gate.workspace import setup_command_of, site_of
+from gate.workspace import environment_of, site_of
 from tests.admin.forms import Form, errors_of, events, url_of
 
 SECRET = "secret-of-the-board"
@@ -42,7 +42,7 @@ def test_a_boards_settings_reach_its_sandbox(board, page, root):
 
     board.refresh_from_db()
     assert (board.standing_checks, board.isolate_goals) == (["make test", "make lint"], True)
-    assert setup_command_of(board) == "cd app\nmake"
+    assert environment_of(board).setup_command == "cd app\nmake"
     assert (site(board).read_paths, site(board).network) == ((root / "data",), True)
     assert site(board).variables == {"MODE": "test", "TOKEN": SECRET}
     assert events("environment.changed")[0].data["before"] == {"readPaths": [], "setupCommand": "", "network": False}
