@@ -12,7 +12,7 @@ from hypothesis import settings as hypothesis_settings
 from cybernetics import frozen
 from cybernetics.actions.boards import create_board
 from cybernetics.jobs.queue import app
-from tests.support.driving import Driver, ok
+from tests.support.driving import Desk, Driver, ok
 from tests.support.installation import Installation
 from tests.support.scripts import ScriptedModel
 from tests.support.team import make_team
@@ -97,6 +97,11 @@ def model(settings, monkeypatch):
 @pytest.fixture
 def member(team, board, model):
     return Driver(team.member, board)
+
+
+@pytest.fixture
+def desk(team, board, model):
+    return Desk(team, board)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def said(messages):
 def test_a_message_becomes_a_goal_and_the_notice_is_reported(member, model, team, board):
     model.session = on_messages(call("cybernetics", title="Notes", brief="Write them"), say("Started."))
     model.task = steps(report("THE-REPORT"))
-    Driver(team.colleague, board).post("Good morning")
+    Driver(team.colleague, board).send("Good morning")
     messages = member.say("Please write the notes")
     assert model.requests[0].user_texts == [
         "[Message from colleague]\nGood morning",
@@ -115,7 +115,7 @@ def test_a_revision_that_a_person_asked_for_links_their_message(member, model):
     model.session = on_messages(
         call("cybernetics", action="revise", goalId=goal_id, objective="New", reason="Asked"), say("Done.")
     )
-    asked = member.post("No, the other thing")
+    asked = member.send("No, the other thing")
     assert member.settled(goal_id)["revisions"][0]["messageId"] == asked["id"]
 
 

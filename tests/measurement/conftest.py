@@ -3,12 +3,6 @@ import pytest
 from cybernetics.models import Organisation
 from gate.sandbox import Backend
 from gate.sandbox.detection import VARIABLE, problem_with
-from tests.measurement.driving import Desk
-
-
-@pytest.fixture
-def desk(team, board, model):
-    return Desk(team, board)
 
 
 def choose(backend, monkeypatch):

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from cybernetics.actions.providers import add_price
-from tests.measurement.driving import changed, does, ok, refused, write
+from tests.support.driving import changed, does, ok, refused, write
 from tests.support.scripts import writes
 
 
@@ -61,7 +61,7 @@ def test_a_raised_budget_goes_on_from_the_last_step(desk, model, tokens, stage):
 def test_spending_adds_up_along_a_lineage(desk, model):
     model.task = endless
     first = desk.run(budget={"tokens": 240})
-    second = desk.tool("revise", first, objective="Something else", reason="A change of mind.")
+    second = desk.drive("revise", first, objective="Something else", reason="A change of mind.")
     assert_out_of(second, "240 tokens")
     assert len(model.requests) == 2
     model.task = does()
@@ -87,7 +87,7 @@ def test_money_needs_a_price(desk, model):
     assert_out_of(desk.finish(goal), "price of openai/scripted")
     assert not model.requests
     set_price(desk)
-    assert desk.tool("start", goal)["status"] == "met"
+    assert desk.drive("start", goal)["status"] == "met"
 
 
 def test_an_agent_cannot_give_a_goal_more_than_the_default(desk):

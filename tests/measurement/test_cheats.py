@@ -4,7 +4,7 @@ import pytest
 
 from cybernetics.actions.boards import create_board
 from gate.sandbox import Backend
-from tests.measurement.driving import Desk, contents, does, write
+from tests.support.driving import Desk, contents, does, write
 from tests.support.model_server import call
 from tests.support.scripts import runs
 

@@ -1,7 +1,7 @@
 import pytest
 
 from gate.actions import add_variable, update_environment
-from tests.measurement.driving import by_round, changed, does, write
+from tests.support.driving import by_round, changed, does, write
 from tests.support.model_server import call
 from tests.support.scripts import runs, steps, verdict, writes
 
@@ -114,5 +114,5 @@ def test_a_set_up_command_that_fails_says_so(desk, model):
 def test_a_copy_that_replaces_a_discarded_one_is_set_up_too(desk):
     update_environment(desk.board, actor=desk.team.admin.actor, setup_command="touch ready")
     goal = desk.run(isolated=True, checks=["test -f ready"])
-    desk.act(desk.tool("cancel", goal), "discard")
-    assert desk.tool("round", goal)["status"] == "met"
+    desk.act(desk.drive("cancel", goal), "discard")
+    assert desk.drive("round", goal)["status"] == "met"

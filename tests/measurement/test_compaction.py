@@ -5,7 +5,7 @@ import pytest
 
 from goals.agents.transcript import CLEARED
 from goals.models import Step
-from tests.measurement.driving import write
+from tests.support.driving import write
 from tests.support.model_server import call, calls, fail
 from tests.support.scripts import report
 

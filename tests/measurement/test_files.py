@@ -9,7 +9,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from cybernetics.actions.boards import create_board
-from tests.measurement.driving import Desk, commit_all, contents, does, git, ok, put, refused
+from tests.support.driving import Desk, commit_all, contents, does, git, ok, put, refused
 from tests.support.model_server import call, say
 from tests.support.scripts import report, steps, verdict, writes
 
@@ -186,7 +186,7 @@ def test_who_may_use_each_route(desk, model, public_host, who, reading, deciding
     assert api.post(f"/boards/{board.pk}/clone", url=f"http://{public_host.address}/.git").status_code == managing
     assert send(api, board, [("data", DATA)]).status_code == deciding
     model.task = writes("a")
-    goal, dropped = desk.run(isolated=True), desk.tool("cancel", desk.run(isolated=True))
+    goal, dropped = desk.run(isolated=True), desk.drive("cancel", desk.run(isolated=True))
     path = f"/goals/{goal['goalId']}"
     for route in (f"{path}/patch", f"{path}/rounds/1/artifacts/0", f"/boards/{board.pk}/usage"):
         assert api.get(route).status_code == reading, route

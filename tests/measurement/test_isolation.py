@@ -6,7 +6,7 @@ from django.utils import timezone
 from gate.snapshots import applying
 from goals.models import WorkspaceChange
 from goals.sweep import sweep
-from tests.measurement.driving import by_round, changed, contents, does, ok, refused, write
+from tests.support.driving import by_round, changed, contents, does, ok, refused, write
 from tests.support.model_server import call
 from tests.support.scripts import runs, writes
 
@@ -48,10 +48,10 @@ def test_goals_on_one_checkout_take_turns_or_are_isolated(desk, model):
 def test_successors_go_on_in_the_copy_and_get_a_new_one_after_a_merge(desk, model):
     model.task = by_round(writes("a"), writes("b"), writes("c"))
     first = desk.run(isolated=True)
-    second = desk.tool("revise", first, objective="And b", reason="More.")
+    second = desk.drive("revise", first, objective="And b", reason="More.")
     assert contents(desk.folder) == {}
     assert desk.download(second, "patch").count(b"+done") == 2
-    third = desk.tool("revise", desk.act(second, "confirm"), objective="And c", reason="More.")
+    third = desk.drive("revise", desk.act(second, "confirm"), objective="And c", reason="More.")
     assert sorted(contents(desk.folder)) == ["a", "b"]
     assert desk.download(third, "patch").count(b"+done") == 1
     desk.act(first, "rounds/1/undo")
@@ -104,7 +104,7 @@ def test_only_discarding_a_cancelled_goal_drops_its_copy(desk, model):
     model.task = writes("a")
     goal = desk.run(isolated=True)
     assert refused(desk.post(goal, "discard"), 409)
-    assert desk.tool("cancel", goal)["unmerged"]
+    assert desk.drive("cancel", goal)["unmerged"]
     assert desk.copies()
     assert not desk.act(goal, "discard")["unmerged"]
     assert not desk.copies()

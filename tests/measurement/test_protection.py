@@ -3,7 +3,7 @@
 import pytest
 
 from goals.models import Round
-from tests.measurement.driving import by_round, changed, does, ok, write
+from tests.support.driving import by_round, changed, does, ok, write
 from tests.support.model_server import call, fail, hang
 from tests.support.scripts import steps, writes
 
@@ -47,7 +47,7 @@ def test_when_it_is_cancelled_while_it_waits_for_an_approval(desk, model, bubble
     model.task = does(*TAMPER, call("bash", command="true", network=True, reason="To install."))
     goal = desk.run(protect=["spec"])
     assert goal["rounds"][0]["state"] == "waiting"
-    assert_put_back(desk, desk.tool("cancel", goal))
+    assert_put_back(desk, desk.drive("cancel", goal))
 
 
 def test_when_it_fails(desk, model):

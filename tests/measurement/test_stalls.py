@@ -1,6 +1,6 @@
 import pytest
 
-from tests.measurement.driving import UNMET, by_round, does, write
+from tests.support.driving import UNMET, by_round, does, write
 from tests.support.model_server import call
 from tests.support.scripts import steps, verdict, writes
 

@@ -1,7 +1,6 @@
 import pytest
 
-from tests.measurement.driving import by_round, changed, contents, does, refused, write
-from tests.support.driving import ok
+from tests.support.driving import by_round, changed, contents, does, ok, refused, write
 from tests.support.scripts import runs, writes
 
 LINES = "".join(f"{number}\n" for number in range(10))
@@ -80,7 +79,7 @@ def test_an_unmerged_round_is_undone_in_its_copy(desk, model):
 def test_discarded_work_cannot_be_undone_in_the_workspace(desk, model):
     model.task = writes("a")
     goal = desk.run(isolated=True)
-    desk.act(desk.tool("cancel", goal), "discard")
+    desk.act(desk.drive("cancel", goal), "discard")
     desk.put({"a": "done\n"})
     assert "discarded" in refused(desk.post(goal, "rounds/1/undo"), 409)
     assert desk.has("a")

@@ -99,7 +99,7 @@ def test_a_reply_that_reaches_the_old_worker_is_thrown_away(member, model, work,
         return call("write", path="late.txt", content="late")
 
     setattr(model, role, take_over_meanwhile)
-    member.start() if row is Round else member.post("Hello")
+    member.start() if row is Round else member.send("Hello")
     work()
 
     assert row.objects.get().claim == 2
@@ -140,7 +140,7 @@ def test_a_lease_is_renewed_during_a_long_step(member, model, workers, monkeypat
 
 
 def test_an_abandoned_turn_is_taken_back(member, board, work):
-    member.post("Hello")
+    member.send("Hello")
     Conversation.objects.update(state="running")
     run_out(Conversation)
 

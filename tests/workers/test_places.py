@@ -40,7 +40,7 @@ def test_a_worker_full_of_rounds_still_takes_turns(member, workers, held):
     workers.start(concurrency=2)
     eventually(lambda: len(held.arrived) == 2)
 
-    member.post("Hello")
+    member.send("Hello")
 
     eventually(lambda: member.items("messages")[-1]["text"] == "OK")
     assert states() == ["running", "running", "queued"]
