@@ -1,0 +1,89 @@
+"""Lists of hosts. An entry is `name`, for ports 80 and 443, or `name:port`; `*.name` stands for its subdomains."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+
+import idna
+from django.utils.translation import gettext as _
+
+WEB_PORTS = (80, 443)
+MAX_NAME = 253
+
+_ENTRY = re.compile(r"(\[.*\]|[^:]*)(?::([^:]*))?", re.DOTALL)
+# Resolvers read a name that ends in a number, such as 127.1 or 0x7f000001, as an address.
+_NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*(?!(\d+|0x[0-9a-f]*)$)[a-z0-9_-]{1,63}")
+
+
+def valid_host(text: str) -> str:
+    """The entry in its one spelling. Raises ValueError, naming the cause and the mend."""
+    name, port = split_host(text)
+    return _joined(name, port)
+
+
+def split_host(text: str) -> tuple[str, int | None]:
+    """The name in lower-case ASCII, or an address without brackets, and the port if one is given."""
+    text = text.strip()
+    if "/" in text or "@" in text:
+        # Not quoted back, since a URL may hold a password.
+        raise ValueError(_("A host has no https://, user or path. Give only its name, such as example.com."))
+    name, port = found.groups() if (found := _ENTRY.fullmatch(text)) else (text, None)
+    if port is not None and not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 65_536):
+        raise ValueError(_("The port of %(host)s must be a number from 1 to 65535.") % {"host": _quoted(text)})
+    return _plain(name), int(port) if port else None
+
+
+def entry_for(name: str, port: int) -> str:
+    """The entry that a person would add to allow this."""
+    return _joined(name, None if port in WEB_PORTS else port)
+
+
+def allows(patterns: Iterable[str], host: str, port: int) -> bool:
+    try:
+        return "*" not in host and covers(patterns, _joined(_plain(host), port))
+    except ValueError:
+        return False
+
+
+def covers(patterns: Iterable[str], pattern: str) -> bool:
+    """Whether `patterns` allow all that `pattern` does."""
+    name, port = split_host(pattern)
+    wanted = set(_ports(port))
+    for listed, listed_port in map(split_host, patterns):
+        if listed == name or (listed.startswith("*.") and name.endswith(listed[1:])):
+            wanted -= set(_ports(listed_port))
+    return not wanted
+
+
+def _plain(name: str) -> str:
+    try:
+        if "%" not in name:  # which would choose a network interface
+            return str(ipaddress.ip_address(name[1:-1] if name.startswith("[") and name.endswith("]") else name))
+    except ValueError:
+        pass
+    wildcard, rest = ("*.", name[2:]) if name.startswith("*.") else ("", name)
+    if "*" in rest:
+        raise ValueError(_("A * stands only for subdomains, as in *.example.com. For every host, allow the network."))
+    try:
+        plain = wildcard + (rest.lower() if rest.isascii() else idna.encode(rest, uts46=True).decode())
+    except UnicodeError:
+        plain = ""
+    plain = plain.removesuffix(".")
+    if len(plain) > MAX_NAME or not _NAME.fullmatch(plain):
+        raise ValueError(
+            _("%(host)s is not a host. Give one name, such as example.com, *.example.com or example.com:8443.")
+            % {"host": _quoted(name)}
+        )
+    return plain
+
+
+def _ports(port: int | None) -> tuple[int, ...]:
+    return (port,) if port else WEB_PORTS
+
+
+def _joined(name: str, port: int | None) -> str:
+    return (f"[{name}]" if ":" in name else name) + (f":{port}" if port else "")
+
+
+def _quoted(text: str) -> str:
+    return repr(text[:80])
