@@ -13,6 +13,7 @@ from cybernetics.jobs.prepared import prepared
 from cybernetics.models import ModelPrice, Provider
 
 ASSUMED_CONTEXT_TOKENS = 64_000
+OUTPUT_TOKENS = 32_000  # reasoning counts toward the limit, and OpenAI advises leaving it 25,000
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Model:
     """Takes a prompt and the keywords of `llm.complete`."""
     price: llm.Price | None
     context_tokens: int
+
+    def output_tokens(self, settings: Settings, window: int | None = None) -> int:
+        """The limit to ask for. `window` is for a caller that uses less than the model's whole context."""
+        window = window or self.context_tokens
+        wanted = settings.max_output_tokens if "max_output_tokens" in settings.model_fields_set else OUTPUT_TOKENS
+        return min(wanted, window // 2 if window >= ASSUMED_CONTEXT_TOKENS else max(window // 4, 1024))
 
 
 def server_endpoints() -> dict[str, llm.Endpoint]:

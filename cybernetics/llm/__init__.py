@@ -4,6 +4,7 @@ from cybernetics.llm.calls import complete, list_models, warm_up
 from cybernetics.llm.endpoints import Endpoint, Kind
 from cybernetics.llm.errors import ContextTooLong, ModelError, ModelUnavailable, Trigger
 from cybernetics.llm.messages import (
+    Image,
     Message,
     Prompt,
     Reasoning,
@@ -22,6 +23,7 @@ from cybernetics.llm.tokens import estimate_tokens
 __all__ = [
     "ContextTooLong",
     "Endpoint",
+    "Image",
     "Kind",
     "Message",
     "ModelError",

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
-# Many models refuse a higher limit.
+# Nearly every model takes this much.
 DEFAULT_MAX_OUTPUT_TOKENS = 8192
 
 _PORTABLE_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -91,6 +91,19 @@ class Reply(_Stored):
     def calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
+    def without_reasoning(self) -> Self:
+        """For a reply whose earlier history has changed since, as a provider may bind reasoning to what preceded it.
+
+        With no source it is sent like another model's, without the item ids that refer to the reasoning.
+        """
+        parts = tuple(part for part in self.parts if not isinstance(part, Reasoning))
+        return self.model_copy(update={"parts": parts, "source": ""})
+
+
+class Image(_Stored):
+    media_type: str  # image/png, image/jpeg, image/gif or image/webp
+    data: str = Field(repr=False)  # base64
+
 
 class ToolResult(_Stored):
     kind: Literal["result"] = "result"
@@ -98,6 +111,7 @@ class ToolResult(_Stored):
     name: StorableText
     content: StorableText
     is_error: bool = False
+    images: tuple[Image, ...] = ()
 
 
 Message = UserText | Reply | ToolResult
@@ -122,7 +136,9 @@ class Prompt:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
     must_call: bool = False  # a wish: some models cannot be forced, so the reply may still hold no call
-    max_output_tokens: int = DEFAULT_MAX_OUTPUT_TOKENS
+    max_output_tokens: int = DEFAULT_MAX_OUTPUT_TOKENS  # reasoning counts toward it
+    reasoning_effort: str | None = None  # None leaves it to the provider
+    patient: bool = False  # for a caller that cannot come back later: wait out a rate limit for minutes, not seconds
 
 
 def with_unique_call_ids(parts: Iterable[Part], history: Iterable[Message]) -> tuple[Part, ...]:

@@ -8,6 +8,8 @@ from cybernetics.llm.messages import Message, Part, Prompt, Reply, ToolCall, Too
 # Prose takes about four bytes a token and code about three. A Chinese character is three bytes and up to one token.
 _BYTES_PER_TOKEN = 3
 _FRAMING_TOKENS = 4
+# Providers scale a large image down to about this.
+_IMAGE_TOKENS = 1600
 
 
 def estimate_tokens(prompt: Prompt) -> int:
@@ -22,7 +24,9 @@ def estimate_output_tokens(parts: Iterable[Part]) -> int:
 def _count_message(message: Message) -> int:
     if isinstance(message, Reply):
         return estimate_output_tokens(message.parts)
-    return _count(message.content if isinstance(message, ToolResult) else message.text)
+    if isinstance(message, ToolResult):
+        return _count(message.content) + _IMAGE_TOKENS * len(message.images)
+    return _count(message.text)
 
 
 def _count(text: str) -> int:

@@ -33,6 +33,8 @@ CHANGED = {
     "axioms": ["Write tests.", "保持简单。"],
     "check_timeout_seconds": 7,
     "max_output_tokens": 700,
+    "reasoning_effort": "high",
+    "outage_minutes": 0.25,
     "goal_budget_tokens": 8,
     "goal_budget_usd": 9.5,
     "goal_budget_minutes": 10.5,

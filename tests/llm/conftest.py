@@ -1,6 +1,6 @@
 import pytest
 
-from cybernetics.llm import Kind
+from cybernetics.llm import Kind, calls
 from cybernetics.llm.providers import retries
 from tests.llm.asking import Asker
 from tests.support.model_server import ModelServer
@@ -13,6 +13,7 @@ def _quick_retries(monkeypatch):
 
 @pytest.fixture
 def server():
+    calls._cached_provider.cache_clear()  # what was learnt of an earlier server on the same port
     with ModelServer() as server:
         yield server
 

@@ -5,7 +5,7 @@ from email.utils import formatdate
 import pytest
 
 from cybernetics.llm import ContextTooLong, ModelError, ModelUnavailable
-from cybernetics.llm.providers.retries import FAULT_RETRIES, RATE_LIMIT_RETRIES
+from cybernetics.llm.providers.retries import PATIENT_RATE_LIMIT_RETRIES, RETRIES
 from tests.llm.asking import KEY, Asker
 from tests.support.model_server import drop, fail, hang, in_turn, raw_body, say
 
@@ -21,12 +21,12 @@ from tests.support.model_server import drop, fail, hang, in_turn, raw_body, say
         (fail(404), "unknown-model", 0),
         (fail(400, "Model Not Exist"), "unknown-model", 0),
         (fail(307, headers={"Location": "/v1/elsewhere"}), "unknown-provider", 0),
-        (fail(429), "rate-limit", RATE_LIMIT_RETRIES),
+        (fail(429), "rate-limit", RETRIES),
         (fail(429, headers={"Retry-After": "3600"}), "rate-limit", 0),
         (fail(429, headers={"Retry-After": formatdate(time.time() + 86400)}), "rate-limit", 0),
-        (fail(500, "x" * 5000), "server", FAULT_RETRIES),
-        (fail(529), "server", FAULT_RETRIES),
-        (drop(), "network", FAULT_RETRIES),
+        (fail(500, "x" * 5000), "server", RETRIES),
+        (fail(529), "server", RETRIES),
+        (drop(), "network", RETRIES),
     ],
 )
 def test_an_unavailable_model_names_its_trigger(server, kind, answer, trigger, retries):
@@ -34,8 +34,21 @@ def test_an_unavailable_model_names_its_trigger(server, kind, answer, trigger, r
     with pytest.raises(ModelUnavailable) as caught:
         Asker(server, kind)()
     assert (caught.value.trigger, len(server.requests)) == (trigger, 1 + retries)
+    assert caught.value.passing == (trigger in ("rate-limit", "server", "network"))
     assert len(str(caught.value)) < 400
     assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_long_wait_is_left_to_the_caller(server, kind):
+    server.respond = lambda request: fail(429, headers={"Retry-After": "20"})
+    with pytest.raises(ModelUnavailable) as caught:
+        Asker(server, kind)()
+    assert (caught.value.passing, caught.value.retry_after, len(server.requests)) == (True, 20, 1)
+
+
+def test_a_patient_call_outlasts_a_longer_rate_limit(server):
+    server.respond = in_turn(*[fail(429)] * PATIENT_RATE_LIMIT_RETRIES, say("At last."))
+    assert Asker(server)(patient=True).text == "At last."
 
 
 def test_passing_faults_are_ridden_out(server, ask):
@@ -105,6 +118,7 @@ def test_a_pasted_key_loses_its_line_end_and_a_mangled_one_is_refused(server):
 
 
 def test_a_private_endpoint_is_never_contacted_unless_allowed(server, kind):
-    with pytest.raises(ModelUnavailable, match="private address"):
+    with pytest.raises(ModelUnavailable, match="private address") as caught:
         Asker(server, kind, allow_private=False)()
+    assert not caught.value.passing
     assert not server.requests

@@ -1,12 +1,14 @@
 """Anthropic's Messages API."""
 
 from functools import cached_property
+from typing import cast
 
 from anthropic import AsyncAnthropic
 from pydantic_ai.models import Model
 from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.anthropic import AnthropicProvider
+from pydantic_ai.settings import ModelSettings, ThinkingEffort
 
 from cybernetics.llm.providers.base import Provider
 
@@ -37,6 +39,9 @@ class Anthropic(Provider):
                 anthropic_cache_instructions=True, anthropic_cache_tool_definitions=True, anthropic_cache_messages=True
             ),
         )
+
+    def effort_settings(self, effort: str) -> ModelSettings:
+        return ModelSettings(thinking=False if effort == "none" else cast(ThinkingEffort, effort))
 
     async def model_names(self) -> list[str]:
         return [model.id for model in (await self.client.models.list(limit=_LARGEST_PAGE)).data]

@@ -5,7 +5,6 @@ import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache
 
 import httpx2
@@ -18,6 +17,7 @@ from cybernetics import network
 from cybernetics.llm.endpoints import Endpoint
 from cybernetics.llm.messages import Prompt, Reply
 from cybernetics.llm.providers import failures, translation
+from cybernetics.llm.providers.abilities import Abilities
 from cybernetics.llm.providers.retries import Retries
 
 DEFAULT_TIMEOUT_SECONDS = 600
@@ -38,9 +38,13 @@ class Provider(ABC):
         self.timeout = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)
         self.http = network.async_client(allow_private=endpoint.allow_private)
         self.model = lru_cache(maxsize=64)(self.build_model)
+        self._learnt: dict[str, Abilities] = {}
 
     @abstractmethod
     def build_model(self, name: str) -> Model: ...
+
+    @abstractmethod
+    def effort_settings(self, effort: str) -> ModelSettings: ...
 
     @abstractmethod
     async def model_names(self) -> list[str]: ...
@@ -55,21 +59,25 @@ class Provider(ABC):
     async def complete(self, name: str, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
         timeout = float(os.environ.get("CYBERNETICS_MODEL_TIMEOUT") or DEFAULT_TIMEOUT_SECONDS)
         source = hashlib.sha256(f"{self.endpoint.kind} {self.endpoint.url} {name}".encode()).hexdigest()[:16]
-        retries = Retries()
+        retries = Retries(patient=prompt.patient)
+        abilities = known = self._learnt.get(name, Abilities())
         while True:
+            sent = abilities.fit(prompt)
             try:
                 async with asyncio.timeout(timeout):
-                    response = await self._request(self.model(name), prompt, source, on_text)
-                return translation.reply(response, prompt, name, source)
+                    response = await self._request(self.model(name), sent, source, on_text)
+                if abilities != known:  # only an answer shows that the refusal was understood
+                    self._learnt[name] = abilities.lasting()
+                return translation.reply(response, sent, name, source)
             except Exception as error:  # the SDKs raise anything at all on an answer of the wrong shape
                 failure = failures.explain(error, self.endpoint)
             if failure.unreadable_call and prompt.tools:
                 # The model's mistake, not the server's fault: it goes back to the model like any malformed call.
                 unread = ModelResponse([ToolCallPart("unreadable_call", failure.unreadable_call)])
                 return translation.reply(unread, prompt, name, source)
-            if prompt.must_call and failure.refuses_forced_call:
-                prompt = replace(prompt, must_call=False)
-            elif (delay := retries.delay_after(failure)) is not None:
+            if fewer := abilities.after(failure, sent):
+                abilities = fewer
+            elif (delay := retries.delay_after(failure.error)) is not None:
                 await asyncio.sleep(delay)
             else:
                 # Raised out here so that the SDK's error, which may quote the key, is not chained to it.
@@ -82,6 +90,8 @@ class Provider(ABC):
         parameters = translation.parameters(prompt)
         # The announcement explains system messages in mid-conversation, which a Prompt cannot hold.
         settings = ModelSettings(max_tokens=prompt.max_output_tokens, framing_announcement="never")
+        if prompt.reasoning_effort:
+            settings |= self.effort_settings(prompt.reasoning_effort)
         if on_text is None:
             return await model_request(
                 model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False

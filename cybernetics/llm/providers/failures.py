@@ -20,10 +20,9 @@ _SHORTEST_SECRET = 4
 
 # Compatible servers say these in words only, each in its own.
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance)|exceeded your current quota|credit balance", re.I)
-_TOO_LONG = re.compile(r"context[_ ](length|window|size)|(prompt|input) is too long|maximum model length", re.I)
+_TOO_LONG = re.compile(r"(?<!`)context[_ ](length|window|size)|(prompt|input) is too long|maximum model length", re.I)
 _NO_SUCH_MODEL = re.compile(r"model[_ ]not[_ ](found|exist)|invalid model|unknown model", re.I)
 _UNREADABLE_CALL = re.compile(r"failed to parse (input|tool call)|error parsing tool call", re.I)
-_FORCED_CALL = re.compile(r"tool[_ ]choice", re.I)
 
 _SUMMARIES: dict[Trigger, str] = {
     "quota": "The provider's quota or credit is used up",
@@ -39,10 +38,8 @@ _SUMMARIES: dict[Trigger, str] = {
 @dataclass(frozen=True)
 class Failure:
     error: ModelError
-    passing: bool = False
-    rate_limited: bool = False
-    retry_after: float | None = None
-    refuses_forced_call: bool = False
+    refusal: str = ""  # the server's words, if they may be about something in the request
+    malformed: bool = False  # the server took the request for a bad one
     unreadable_call: str = ""  # the server's words, if it was the model's own tool call that it could not parse
 
 
@@ -55,20 +52,21 @@ def explain(error: Exception, endpoint: Endpoint) -> Failure:
     detail = _tidy(_detail(causes, status), endpoint)
     if _UNREADABLE_CALL.search(detail):
         return Failure(ModelError(detail), unreadable_call=detail)
+    refusal = detail if status in (400, 404, 422, 500) else ""
     # Before the triggers, since some servers answer an overlong prompt with a 500.
     too_long = isinstance(error, ai.ModelContextWindowExceededError) or status == 413 or _TOO_LONG.search(detail)
     if too_long and status != 429:
-        return Failure(ContextTooLong(f"The conversation is too long for the model ({detail})"))
+        return Failure(ContextTooLong(f"The conversation is too long for the model ({detail})"), refusal)
     if trigger := _trigger(causes, status):
-        return Failure(
-            ModelUnavailable(trigger, f"{_SUMMARIES[trigger]} ({detail})"),
+        unavailable = ModelUnavailable(
+            trigger,
+            f"{_SUMMARIES[trigger]} ({detail})",
             passing=trigger in ("rate-limit", "network", "server"),
-            rate_limited=trigger == "rate-limit",
             retry_after=_retry_after(response.headers) if response is not None else None,
         )
+        return Failure(unavailable, refusal)
     if status or isinstance(error, ai.ModelRequestRejectedError | ai.ContentFilterError):
-        refusal = ModelError(f"The provider refused the request ({detail})")
-        return Failure(refusal, refuses_forced_call=bool(_FORCED_CALL.search(detail)))
+        return Failure(ModelError(f"The provider refused the request ({detail})"), refusal, malformed=True)
     return Failure(ModelError(f"The provider's answer could not be read; check its base URL ({detail})"))
 
 

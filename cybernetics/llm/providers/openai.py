@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from openai import AsyncOpenAI, Omit
 from pydantic_ai.models import Model
@@ -11,6 +11,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, Ope
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.deepseek import DeepSeekProvider
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.settings import ModelSettings
 
 from cybernetics.llm.providers.base import Provider
 
@@ -53,6 +54,9 @@ class _OpenAISDK(Provider):
         for resource, history in ((client.chat.completions, "messages"), (client.responses, "input")):
             resource.create = _sending_as_is(resource.create, history)
         return client
+
+    def effort_settings(self, effort: str) -> ModelSettings:
+        return cast(ModelSettings, {"openai_reasoning_effort": effort})
 
     async def model_names(self) -> list[str]:
         return [model.id for model in (await self.client.models.list()).data]

@@ -1,29 +1,34 @@
 """How long to wait before asking again, and when to stop."""
 
 import random
+import time
 
-from cybernetics.llm.providers.failures import Failure
+from cybernetics.llm.errors import ModelError, ModelUnavailable
 
-FAULT_RETRIES = 3  # server errors, dropped connections and timeouts
-RATE_LIMIT_RETRIES = 6
+RETRIES = 3
+PATIENT_RATE_LIMIT_RETRIES = 6
 FIRST_DELAY_SECONDS = 0.5  # doubles each time, unless the provider names a delay
-LONGEST_WAIT_SECONDS = 120.0  # all the delays of one call together
+LONGEST_WAIT_SECONDS = 5.0  # from a call's first failure to its last attempt; a call that waits holds a worker
+LONGEST_PATIENT_WAIT_SECONDS = 120.0
 
 
 class Retries:
     """The patience of one call."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, patient: bool) -> None:
+        self._patient = patient
         self._count = 0
-        self._waited = 0.0
+        self._first_failure = 0.0
 
-    def delay_after(self, failure: Failure) -> float | None:
+    def delay_after(self, error: ModelError) -> float | None:
         """Seconds until the next attempt, or None to give up."""
-        allowed = RATE_LIMIT_RETRIES if failure.rate_limited else FAULT_RETRIES
-        if not failure.passing or self._count >= allowed:
+        if not (isinstance(error, ModelUnavailable) and error.passing):
+            return None
+        if self._count >= (PATIENT_RATE_LIMIT_RETRIES if self._patient and error.trigger == "rate-limit" else RETRIES):
             return None
         # The jitter keeps calls that failed together from coming back together.
-        delay: float = failure.retry_after or FIRST_DELAY_SECONDS * 2**self._count * random.uniform(0.75, 1.25)
+        delay: float = error.retry_after or FIRST_DELAY_SECONDS * 2**self._count * random.uniform(0.75, 1.25)
         self._count += 1
-        self._waited += delay
-        return delay if self._waited <= LONGEST_WAIT_SECONDS else None
+        self._first_failure = self._first_failure or time.monotonic()
+        longest = LONGEST_PATIENT_WAIT_SECONDS if self._patient else LONGEST_WAIT_SECONDS
+        return delay if time.monotonic() - self._first_failure + delay <= longest else None

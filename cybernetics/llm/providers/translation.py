@@ -1,5 +1,6 @@
 """Between our stored messages and pydantic-ai's. Whatever a model once sent, the history that goes out is valid."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator
@@ -89,11 +90,15 @@ def _stored_parts(response: ai.ModelResponse) -> Iterator[Part]:
 def _request_part(message: UserText | ToolResult, provider: str) -> ai.ModelRequestPart:
     if isinstance(message, UserText):
         return ai.UserPromptPart(message.text if message.text.strip() else _EMPTY)
-    name, content = _tool_name(message.name), message.content if message.content.strip() else _EMPTY
-    if message.is_error and provider == "anthropic":
-        return ai.ToolReturnPart(name, content, message.call_id, outcome="failed")
-    # The other protocols have no flag for failure. pydantic-ai would wrap the text in JSON, escaping every line.
-    return ai.ToolReturnPart(name, f"Error: {content}" if message.is_error else content, message.call_id)
+    # Only Anthropic has a flag for failure. Elsewhere pydantic-ai would wrap the text in JSON, escaping every line.
+    flagged = message.is_error and provider == "anthropic" and not message.images
+    text = message.content if message.content.strip() else _EMPTY
+    text = f"Error: {text}" if message.is_error and not flagged else text
+    images = [ai.BinaryContent(base64.b64decode(image.data), media_type=image.media_type) for image in message.images]
+    content = [text, *images] if images else text
+    return ai.ToolReturnPart(
+        _tool_name(message.name), content, message.call_id, outcome="failed" if flagged else "success"
+    )
 
 
 def _response(stored: Reply, provider: str | None) -> ai.ModelResponse:

@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_camel
 
 from cybernetics.config import Settings
 from cybernetics.web.admin_base import ActionForm, LinesField
-from gate.admin.card.layout import CHOICES, SECTIONS, TOOL_LISTS, Words
+from gate.admin.card.layout import BLANKS, CHOICES, SECTIONS, TOOL_LISTS, Words
 from gate.admin.card.tools import ToolListField, known_tools
 
 DEFAULTS = Settings()
@@ -54,7 +54,7 @@ def _field(name: str, words: Words) -> forms.Field:
     if name in TOOL_LISTS:
         return ToolListField(default, **options)
     if name in CHOICES:
-        blank = _shown_default(CHOICES[name][default or "allowlist"])
+        blank = _shown_default(BLANKS.get(name) or CHOICES[name][default])
         return forms.ChoiceField(choices=[("", blank), *CHOICES[name].items()], **options)
     if name.endswith("_model"):
         return forms.CharField(widget=model_input(), **options)
@@ -65,9 +65,8 @@ def _field(name: str, words: Words) -> forms.Field:
     if isinstance(default, str):
         return forms.CharField(widget=forms.TextInput({"placeholder": _shown_default(default)}), **options)
     # A number input would send what it cannot read as blank, and so restore the default without a word.
-    widget = forms.TextInput(
-        {"inputmode": "decimal", "placeholder": _shown_default(str(default)) if default is not None else _("No limit")}
-    )
+    placeholder = _("No limit") if default is None else _shown_default(BLANKS.get(name, str(default)))
+    widget = forms.TextInput({"inputmode": "decimal", "placeholder": placeholder})
     return (forms.FloatField if name.endswith(("_usd", "_minutes")) else forms.IntegerField)(widget=widget, **options)
 
 

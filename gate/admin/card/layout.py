@@ -37,7 +37,13 @@ MODELS = Section(
             _("Triage"), _("Sorts what is left. Blank: the role “triage”, else the session model.")
         ),
         "max_output_tokens": Words(
-            _("Tokens in one reply"), _("Raise it for models that reason at length. Lower it for ones that ramble.")
+            _("Tokens in one reply"), _("Reasoning counts too. Blank: as many as the model allows, up to 32,000.")
+        ),
+        "reasoning_effort": Words(
+            _("Reasoning effort"), _("More is slower and costs more. A model that has no such level uses its own.")
+        ),
+        "outage_minutes": Words(
+            _("Minutes of outage"), _("How long a round waits for a provider that is down or busy, before it fails.")
         ),
     },
 )
@@ -118,6 +124,15 @@ BUDGETS = Section(
 SECTIONS = (MODELS, GATE, APPROVALS, CONVERSATION, ROUNDS, BUDGETS)
 
 CHOICES: dict[str, dict[str, StrOrPromise]] = {
+    "reasoning_effort": {
+        "none": _("No reasoning"),
+        "minimal": _("Minimal"),
+        "low": _("Low"),
+        "medium": _("Medium"),
+        "high": _("High"),
+        "xhigh": _("Very high"),
+        "max": _("Highest"),
+    },
     "gate_mode": {"allowlist": _("Allowlist"), "denylist": _("Denylist")},
     "input_policy": {
         "insert": _("Insert: hand it over at the next step"),
@@ -125,5 +140,11 @@ CHOICES: dict[str, dict[str, StrOrPromise]] = {
     },
     "depth": {"full": _("Full: task, checks, verifier and triage"), "quick": _("Quick: only reads")},
     "executor": {"ephemeral": _("Ephemeral: a fresh agent each round"), "persistent": _("Persistent: one teammate")},
+}
+# What a blank field means, where the setting's default value does not say it.
+BLANKS: dict[str, StrOrPromise] = {
+    "max_output_tokens": _("automatic"),
+    "reasoning_effort": _("the provider's"),
+    "gate_mode": CHOICES["gate_mode"]["allowlist"],
 }
 TOOL_LISTS = ("gate_allowlist", "gate_allowlist_extra", "gated_tools")

@@ -1,7 +1,7 @@
 """The Chat Completions protocol."""
 
 from tests.support.model_server.answers import Call
-from tests.support.model_server.request import Turn, pieces, text_of
+from tests.support.model_server.request import Turn, images_of, pieces, text_of
 
 
 def schemas(body):
@@ -12,7 +12,8 @@ def turns(body):
     for message in body["messages"]:
         calls = [Call(id=call["id"], **call["function"]) for call in message.get("tool_calls", [])]
         role = "system" if message["role"] == "developer" else message["role"]
-        yield Turn(role, text_of(message.get("content")), calls, message.get("tool_call_id", ""))
+        content = message.get("content")
+        yield Turn(role, text_of(content), calls, message.get("tool_call_id", ""), images_of(content))
 
 
 def whole(answer, model):

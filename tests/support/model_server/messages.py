@@ -3,7 +3,7 @@
 import json
 
 from tests.support.model_server.answers import Call
-from tests.support.model_server.request import Turn, pieces, text_of
+from tests.support.model_server.request import Turn, images_of, pieces, text_of
 
 
 def schemas(body):
@@ -22,7 +22,7 @@ def turns(body):
             continue
         for block in blocks:
             if block["type"] == "tool_result":
-                yield Turn("tool", text_of(block["content"]), call_id=block["tool_use_id"])
+                yield Turn("tool", text_of(block["content"]), [], block["tool_use_id"], images_of(block["content"]))
             else:
                 yield Turn(message["role"], block["text"])
 

@@ -1,5 +1,6 @@
 """A request as the scripted model sees it, the same in every protocol."""
 
+import base64
 import json
 import re
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ class Turn:
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     call_id: str = ""
+    images: list[tuple[str, bytes]] = field(default_factory=list)
 
 
 @dataclass
@@ -51,6 +53,11 @@ class Request:
         return self._texts("tool")
 
     @property
+    def images(self):
+        """Each as its media type and its bytes."""
+        return [image for turn in self.turns for image in turn.images]
+
+    @property
     def step(self):
         return len(self._texts("assistant"))
 
@@ -67,7 +74,7 @@ class Request:
                 waiting.remove(turn.call_id)
             elif waiting:
                 break
-            elif not turn.text.strip() and not turn.calls:
+            elif not turn.text.strip() and not turn.calls and not turn.images:
                 return f"A message of the {turn.role} is empty."
             for call in turn.calls:
                 if call.id in seen or not _is_valid(call):
@@ -93,6 +100,17 @@ def text_of(content):
     if isinstance(content, list):
         return "\n".join(block["text"] for block in content if "text" in block)
     return content or ""
+
+
+def images_of(content):
+    images = []
+    for block in content if isinstance(content, list) else []:
+        if block["type"] == "image":
+            images.append((block["source"]["media_type"], base64.b64decode(block["source"]["data"])))
+        elif url := block.get("image_url"):
+            media_type, data = (url if isinstance(url, str) else url["url"]).removeprefix("data:").split(";base64,")
+            images.append((media_type, base64.b64decode(data)))
+    return images
 
 
 def pieces(text):

@@ -4,7 +4,7 @@ from itertools import groupby
 from uuid import uuid4
 
 from tests.support.model_server.answers import Call
-from tests.support.model_server.request import Turn, pieces, text_of
+from tests.support.model_server.request import Turn, images_of, pieces, text_of
 
 
 def schemas(body):
@@ -21,7 +21,8 @@ def turns(body):
             yield Turn(role, text, [Call(i["name"], i["arguments"], i["call_id"]) for i in items if "call_id" in i])
         else:
             for item in items:
-                yield Turn(role, text_of(item.get("content") or item.get("output")), call_id=item.get("call_id", ""))
+                content = item.get("content") or item.get("output")
+                yield Turn(role, text_of(content), [], item.get("call_id", ""), images_of(content))
 
 
 def _role(item):
