@@ -2,7 +2,9 @@
 
 from gate.sandbox.access import Access
 from gate.sandbox.commands import CommandResult, run_command
+from gate.sandbox.description import describe_shell, hosts_problem
 from gate.sandbox.detection import SandboxUnavailable, detect_backend, problem_with
+from gate.sandbox.lasting import lasting
 from gate.sandbox.site import Backend, Mode, Site
 from gate.sandbox.views import remove_tree
 
@@ -13,7 +15,10 @@ __all__ = [
     "Mode",
     "SandboxUnavailable",
     "Site",
+    "describe_shell",
     "detect_backend",
+    "hosts_problem",
+    "lasting",
     "problem_with",
     "remove_tree",
     "run_command",

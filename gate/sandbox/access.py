@@ -2,6 +2,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from gate.sandbox.hosts import covers
 from gate.sandbox.paths import within
 
 
@@ -14,9 +15,10 @@ class Access:
     write_paths: tuple[str, ...] = ()
     unsandboxed: bool = False
     tools: tuple[str, ...] = ()  # tools of MCP servers, which work outside the sandbox
+    hosts: tuple[str, ...] = ()  # reached through the proxy
 
     def __bool__(self) -> bool:
-        return bool(self.network or self.read_paths or self.write_paths or self.unsandboxed or self.tools)
+        return bool(self.network or self.hosts or self.read_paths or self.write_paths or self.unsandboxed or self.tools)
 
     def __or__(self, other: "Access") -> "Access":
         return Access(
@@ -25,21 +27,25 @@ class Access:
             write_paths=tuple(dict.fromkeys(self.write_paths + other.write_paths)),
             unsandboxed=self.unsandboxed or other.unsandboxed,
             tools=tuple(dict.fromkeys(self.tools + other.tools)),
+            hosts=tuple(dict.fromkeys(self.hosts + other.hosts)),
         )
 
     def covers(self, other: "Access") -> bool:
         return (
             (self.network or not other.network)
+            and (self.network or all(covers(self.hosts, host) for host in other.hosts))
             and (self.unsandboxed or not other.unsandboxed)
             and all(within(path, *self.read_paths, *self.write_paths) for path in other.read_paths)
             and all(within(path, *self.write_paths) for path in other.write_paths)
             and all(tool in self.tools for tool in other.tools)
         )
 
-    def describe(self) -> str:
-        """Words that follow "asks to"."""
+    def describe(self, *, in_full: bool = False) -> str:
+        """Words that follow "asks to". Programs read the short form in the API; a person who decides needs it all."""
+        network = "use the network (all of it, this machine included)" if in_full else "use the network"
         parts = ["run without a sandbox"] if self.unsandboxed else []
-        parts += ["use the network"] if self.network else []
+        parts += [network] if self.network else []
+        parts += [f"reach {host}" for host in self.hosts]
         parts += [f"read {path}" for path in self.read_paths]
         parts += [f"write to {path}" for path in self.write_paths]
         parts += [f"use the tool {tool}" for tool in self.tools]
@@ -52,6 +58,7 @@ class Access:
             "writePaths": list(self.write_paths),
             "unsandboxed": self.unsandboxed,
             "tools": list(self.tools),
+            "hosts": list(self.hosts),
         }
 
     @classmethod
@@ -62,4 +69,5 @@ class Access:
             write_paths=tuple(data.get("writePaths", ())),
             unsandboxed=data.get("unsandboxed", False),
             tools=tuple(data.get("tools", ())),
+            hosts=tuple(data.get("hosts", ())),
         )

@@ -11,6 +11,10 @@ from gate.sandbox import Access, Backend, SandboxUnavailable, bubblewrap, detect
         (Access(), Access(), True),
         (Access(), Access(network=True), False),
         (Access(network=True), Access(unsandboxed=True), False),
+        (Access(network=True), Access(hosts=("example.com",)), True),
+        (Access(hosts=("*.example.com",)), Access(hosts=("a.example.com",)), True),
+        (Access(hosts=("example.com",)), Access(hosts=("example.com:22",)), False),
+        (Access(hosts=("example.com",)), Access(network=True), False),
         (Access(read_paths=("/a/b",)), Access(read_paths=("/a/b/c",)), True),
         (Access(read_paths=("/a/b",)), Access(read_paths=("/a/bc",)), False),
         (Access(read_paths=("/a/b",)), Access(read_paths=("/a",)), False),
@@ -28,6 +32,13 @@ def test_access_is_stored_and_described():
     assert access.describe() == "run without a sandbox, use the network, read /a, write to /b"
     assert access
     assert not Access()
+    assert "this machine included" in access.describe(in_full=True)
+
+
+def test_hosts_are_stored_joined_and_described():
+    access = Access.from_json({"network": False}) | Access(hosts=("example.com",)) | Access(hosts=("example.com",))
+    assert access
+    assert Access.from_json(access.to_json()).describe() == "reach example.com"
 
 
 def test_a_backend_can_be_chosen(anywhere, monkeypatch):

@@ -1,0 +1,48 @@
+"""What an agent is told about its shell."""
+
+from gate.sandbox.site import Backend, Mode, Site
+
+HOSTS_PROBLEM = (
+    "Only the bubblewrap sandbox can hold commands to a list of hosts, and this server does not use it. "
+    "The operator can install bubblewrap, or an admin can allow the whole network instead."
+)
+
+
+def hosts_problem(backend: Backend) -> str:
+    """Why a list of hosts cannot be enforced, or nothing if it can."""
+    return "" if backend is Backend.BUBBLEWRAP else HOSTS_PROBLEM
+
+
+def describe_shell(site: Site) -> str:
+    """For a prompt. It names nothing that changes from round to round, so that the prompt can be cached."""
+    if site.shell_refusal:
+        return site.shell_refusal
+    temporary = "Files in /tmp and background" if site.backend is Backend.BUBBLEWRAP else "Background"
+    sentences = [
+        "Each command runs in a new bash in the workspace, so `cd` and variables do not carry over.",
+        f"{temporary} processes last until your run ends. Start a server with `background: true`.",
+    ]
+    if site.backend is Backend.NONE:
+        return " ".join([*sentences, "There is no sandbox, so every command waits for approval."])
+    if site.backend is Backend.LANDLOCK:
+        sentences.append("/tmp is closed: use $TMPDIR.")
+    return " ".join([*sentences, _network(site), *_asking(site)])
+
+
+def _network(site: Site) -> str:
+    if site.network:
+        return "Commands have the whole network, and share localhost with the machine."
+    if site.backend is Backend.LANDLOCK:
+        return "Commands have no network, and cannot listen on localhost or call it."
+    reach = f"Beyond it, commands reach only {', '.join(site.hosts)}, by HTTP and HTTPS through the proxy that is set."
+    return f"Later commands can call your servers on localhost. {reach if site.hosts else 'There is no other network.'}"
+
+
+def _asking(site: Site) -> list[str]:
+    arguments = [] if site.network or hosts_problem(site.backend) else ["`hosts`"]
+    arguments += [] if site.network else ["`network`"]
+    arguments += ["`readPaths`", "`writePaths`"] if site.mode is Mode.WRITE else ["`readPaths`"]
+    return [
+        f"To ask for more, give a `reason` and {' or '.join(arguments)}.",
+        "What is granted holds for that call alone, which runs apart from your background processes.",
+    ]
