@@ -1,5 +1,7 @@
 """The `cybernetics` command, which is `manage.py` under another name."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -11,6 +13,7 @@ OUR_APPS = ("cybernetics", "gate", "goals", "relay")
 
 
 def main() -> None:
+    spare_the_collector()
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cybernetics.settings")
     arguments = sys.argv[1:]
     if arguments == ["--version"]:
@@ -19,6 +22,12 @@ def main() -> None:
         print(overview())
     else:
         execute_from_command_line(["cybernetics", *arguments])
+
+
+def spare_the_collector() -> None:
+    """At its defaults, Python's garbage collector takes a third of a short command's time, to find little."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)  # the system frees it all anyway
 
 
 def overview() -> str:

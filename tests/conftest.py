@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -40,6 +41,11 @@ def _fail_if_skipped(report):
     if report.skipped and os.environ.get("TEST_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Nothing may be skipped here: {report.longrepr}"
     return report
+
+
+def pytest_collection_finish():
+    """What is loaded by now stays, so no collection need walk it."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -90,7 +90,6 @@ def live_workers() -> list[str]:
 def _warm_up() -> None:
     llm.warm_up(endpoint.kind for endpoint in server_endpoints().values())
     # What is loaded by now stays for good. Walking it would stop every thread at each full collection.
-    gc.collect()
     gc.freeze()
 
 

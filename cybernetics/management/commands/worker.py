@@ -1,4 +1,3 @@
-import gc
 import signal
 import threading
 import time
@@ -43,7 +42,6 @@ class Command(ProductCommand):
         while not stopped.is_set():
             time.sleep(0.1)
         worker.stop(GRACE_SECONDS)
-        gc.freeze()  # or Python spends seconds on the way out, collecting what the system frees anyway
 
 
 def _require_the_boards_folders() -> None:
