@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import os
 import socket
 import ssl
 from contextlib import suppress
@@ -34,6 +35,24 @@ def is_public(address: str) -> bool:
         if ip.is_site_local:
             return False
     return ip.is_global and not ip.is_multicast and not ip.is_reserved
+
+
+def is_listed_private(host: str, port: int) -> bool:
+    """Whether the operator opened this name or address in CYBERNETICS_PRIVATE_HOSTS. No port there means every port."""
+    for entry in os.environ.get("CYBERNETICS_PRIVATE_HOSTS", "").split(","):
+        name, colon, listed_port = entry.strip().rpartition(":")
+        if not colon or (":" in name and not name.endswith("]")):  # its colons are an IPv6 address's
+            name, listed_port = entry.strip(), str(port)
+        if name and _spelling(name) == _spelling(host) and listed_port == str(port):
+            return True
+    return False
+
+
+def _spelling(host: str) -> str:
+    try:
+        return str(ipaddress.ip_address(host.strip("[]")))
+    except ValueError:
+        return host.lower().removesuffix(".")
 
 
 def require_public(url: str) -> None:
