@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gate.snapshots import disk, git, values
-from gate.snapshots.objects import CLOSED_FOLDER, Changes, Objects
-from gate.snapshots.values import Diff, FileChange, Snapshot, printable
+from gate.snapshots.folding import fold
+from gate.snapshots.objects import CLOSED_FOLDER, Changes, Entry, Objects
+from gate.snapshots.values import Diff, FileChange, Snapshot, Status, printable
 
 DIFF = ("diff-tree", "-r", "--no-renames", "--patch")
 
@@ -29,18 +30,22 @@ def diff(objects: Objects, before: Snapshot, after: Snapshot) -> Diff:
     shown = dict(islice(changes.items(), values.MAX_DIFF_FILES))
     files, patch = _compare(objects, shown) if shown else ([], b"")
     listed = objects.changes(before.ignored, after.ignored)
-    # Edits come first, so that an install of thousands of files cannot bury a replaced test runner.
-    ignored = sorted(listed.keys() - changes.keys(), key=lambda path: (not all(listed[path]), path))
+    ignored = {path: _status(*sides) for path, sides in listed.items() if path not in changes}
+    lines = fold(ignored, edited={path for path, status in ignored.items() if status == "modified"})
     return Diff(
         files=files,
-        ignored=[printable(path) for path in ignored[: values.MAX_DIFF_IGNORED]],
+        ignored=[str(line) for line in lines],
         patch=printable(patch[: values.MAX_PATCH_BYTES]),
-        truncated=len(changes) > len(shown)
-        or len(ignored) > values.MAX_DIFF_IGNORED
-        or len(patch) > values.MAX_PATCH_BYTES,
+        truncated=len(changes) > len(shown) or len(patch) > values.MAX_PATCH_BYTES,
         total_files=len(changes),
         total_ignored=len(ignored),
+        only_installed=bool(lines) and all(line.installed for line in lines),
+        ignored_paths=ignored,
     )
+
+
+def _status(old: Entry | None, new: Entry | None) -> Status:
+    return "modified" if old and new else "added" if new else "deleted"
 
 
 def whole_patch(objects: Objects, before: Snapshot, after: Snapshot) -> Iterator[bytes]:
@@ -66,12 +71,11 @@ def _compare(objects: Objects, changes: Changes) -> tuple[list[FileChange], byte
     files = []
     for row in counts.split(b"\0"):
         added, removed, path = row.split(b"\t", 2)
-        old, new = changes[os.fsdecode(path)]
         binary = added == b"-"
         files.append(
             FileChange(
                 path=printable(path),
-                status="modified" if old and new else "added" if new else "deleted",
+                status=_status(*changes[os.fsdecode(path)]),
                 added=0 if binary else int(added),
                 removed=0 if binary else int(removed),
                 binary=binary,

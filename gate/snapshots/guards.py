@@ -15,11 +15,9 @@ from typing import NamedTuple
 
 from gate.snapshots import disk
 from gate.snapshots.objects import Objects, identify
-from gate.snapshots.patterns import Rule, Rules, compile_rules, is_left_out, parse_glob
+from gate.snapshots.patterns import PACKAGE_FOLDERS, Rule, Rules, compile_rules, is_left_out, parse_glob
 from gate.snapshots.values import MAX_DEPTH, check_size
 
-# A glob for any depth stays out of these unless it names them, or installing a package would count as tampering.
-PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages"})
 MAX_LINK_HOPS = 8
 
 
@@ -113,6 +111,7 @@ class Search:
 
 
 def _inside(rules: Rules, name: str) -> Rules:
+    """A glob for any depth stays out of packages unless it names them, or installing would count as tampering."""
     if name in PACKAGE_FOLDERS:
         reaching = (rule for rule in rules.rules if not rule.floats or not PACKAGE_FOLDERS.isdisjoint(rule.segments))
         rules = compile_rules(tuple(reaching))

@@ -14,6 +14,7 @@ from gate.caches import CACHE_FILES, is_cache_folder
 MAX_GLOB_LENGTH = 1_000
 MAX_ALTERNATIVES = 100
 ANY_DEPTH = "**"
+PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages"})
 
 
 def is_left_out(parent: str, name: str, mode: int) -> bool:

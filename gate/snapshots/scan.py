@@ -16,11 +16,14 @@ from typing import NamedTuple
 
 from gate.snapshots import disk, git, values
 from gate.snapshots.objects import CLOSED_FOLDER, EMPTY_TREE, FILE, FOLDER, Entry, Objects, digest, git_mode
-from gate.snapshots.patterns import Rules, compile_rules, is_left_out, parse_ignore_file
+from gate.snapshots.patterns import PACKAGE_FOLDERS, Rules, compile_rules, is_left_out, parse_ignore_file
 from gate.snapshots.values import Snapshot
 
 Files = dict[str, tuple[disk.Stamp | None, Entry]]
 Tracked = tuple[disk.Stamp, dict[str, str]]
+
+INSTALLED = parse_ignore_file("".join(f"{name}/\n" for name in sorted(PACKAGE_FOLDERS)).encode())
+"""Ignored unless a rule says otherwise, as are Python's environments."""
 
 
 class Record(NamedTuple):
@@ -89,7 +92,7 @@ class Scan:
 
     def run(self) -> Snapshot:
         with disk.closing(disk.open_folder(self.root)) as folder:
-            self._walk(folder, "", compile_rules(()), ignored=False)
+            self._walk(folder, "", compile_rules(INSTALLED), ignored=False)
         record = self._store("")
         snapshot = Snapshot(record.tree, record.ignored)
         self.index.snapshot = str(snapshot)
@@ -97,6 +100,7 @@ class Scan:
 
     def _walk(self, folder: int, path: str, rules: Rules, *, ignored: bool) -> None:
         found = disk.list_folder(folder)
+        ignored = ignored or bool(path and "pyvenv.cfg" in found)
         if not ignored:
             rules = self._read_rules(folder, path, rules, found)
         stamps = list(map(disk.stamp_of, found.values()))

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
 MAX_FILES = 200_000
@@ -13,8 +13,10 @@ MAX_FILE_BYTES = 100 * 2**20
 MAX_DEPTH = 100
 MAX_TEXT_BYTES = 8 * 2**20
 MAX_DIFF_FILES = 1_000
-MAX_DIFF_IGNORED = 200
+MAX_DIFF_IGNORED = 40
 MAX_PATCH_BYTES = 2**20
+
+Status = Literal["added", "modified", "deleted"]
 
 
 class SnapshotError(Exception):
@@ -55,7 +57,7 @@ class Snapshot:
 @dataclass(frozen=True)
 class FileChange:
     path: str
-    status: Literal["added", "modified", "deleted"]
+    status: Status
     added: int
     removed: int
     binary: bool
@@ -65,10 +67,16 @@ class FileChange:
 class Diff:
     files: list[FileChange]
     ignored: list[str]
+    """Lines to show, which cover every ignored change: a path, or a folder as in ".venv/: 764 files"."""
     patch: str
     truncated: bool
+    """Whether `files` or `patch` was cut short."""
     total_files: int
     total_ignored: int = 0
+    only_installed: bool = False
+    """Whether the ignored changes are all an installer's work."""
+    ignored_paths: Mapping[str, Status] = field(default_factory=dict)
+    """Every ignored change, by its real name. The JSON leaves it out."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -78,7 +86,20 @@ class Diff:
             "truncated": self.truncated,
             "totalFiles": self.total_files,
             "totalIgnored": self.total_ignored,
+            "onlyInstalled": self.only_installed,
         }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            files=[FileChange(**change) for change in stored["files"]],
+            ignored=stored["ignored"],
+            patch=stored.get("patch", ""),
+            truncated=stored["truncated"],
+            total_files=stored["totalFiles"],
+            total_ignored=stored["totalIgnored"],
+            only_installed=stored.get("onlyInstalled", False),
+        )
 
 
 def printable(raw: str | bytes) -> str:

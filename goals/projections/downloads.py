@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from cybernetics.errors import NotFound
-from gate.snapshots import Diff, FileChange, MergeConflict, Snapshot, SnapshotError
+from gate.snapshots import Diff, MergeConflict, Snapshot, SnapshotError
 from gate.workspace import store_of
 from goals.models import Goal, Round, WorkspaceChange
 from goals.rounds.reverting import without
@@ -30,15 +30,7 @@ def goal_diff(goal: Goal) -> Diff | None:
     if undone := _undone_since(round):
         with suppress(SnapshotError):  # past the retention period, only the stored diff is left
             return store_of(goal.board).diff(Snapshot.parse(round.base), _remaining(round, undone))
-    stored = round.goal_diff or {**round.diff, "patch": round.patch}
-    return Diff(
-        files=[FileChange(**change) for change in stored["files"]],
-        ignored=stored["ignored"],
-        patch=stored["patch"],
-        truncated=stored["truncated"],
-        total_files=stored["totalFiles"],
-        total_ignored=stored["totalIgnored"],
-    )
+    return Diff.from_json(round.goal_diff or {**round.diff, "patch": round.patch})
 
 
 def patch_chunks(goal: Goal, round: Round | None = None) -> Iterator[bytes]:

@@ -77,7 +77,7 @@ def test_a_diff_is_storable_text_whatever_the_names_and_bytes(store, workspace):
     assert "b/报告.txt" in diff.patch
 
 
-@pytest.mark.parametrize("limit", ["MAX_DIFF_FILES", "MAX_DIFF_IGNORED", "MAX_PATCH_BYTES"])
+@pytest.mark.parametrize("limit", ["MAX_DIFF_FILES", "MAX_PATCH_BYTES"])
 def test_a_diff_over_a_limit_says_so(store, workspace, monkeypatch, limit):
     write(workspace, {".gitignore": "*.log"})
     before = store.snapshot(workspace)
@@ -85,7 +85,7 @@ def test_a_diff_over_a_limit_says_so(store, workspace, monkeypatch, limit):
     monkeypatch.setattr(values, limit, 2)
     diff = store.diff(before, store.snapshot(workspace))
     assert (diff.truncated, diff.total_files, diff.total_ignored) == (True, 3, 3)
-    capped = {"MAX_DIFF_FILES": diff.files, "MAX_DIFF_IGNORED": diff.ignored, "MAX_PATCH_BYTES": diff.patch}
+    capped = {"MAX_DIFF_FILES": diff.files, "MAX_PATCH_BYTES": diff.patch}
     assert len(capped[limit]) == 2
 
 
