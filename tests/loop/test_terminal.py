@@ -76,7 +76,9 @@ def test_an_ended_run_leaves_protected_files_whole_and_the_folder_free(installat
 
 
 def test_a_first_serve_prints_a_link_that_works_once_and_stops_cleanly(installation):
+    installation.forks = False
     server = installation.serve(CYBERNETICS_MODEL="")
+    installation.forks = True
     link = re.search(r"Sign in, once, with: (\S+)", server.log.read_text())[1]
     assert "No model is connected" in server.log.read_text()
     assert ["sessionid" in httpx2.get(link, trust_env=False).cookies for _ in range(2)] == [True, False]

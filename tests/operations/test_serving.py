@@ -41,9 +41,9 @@ def start_nginx(folder, port, upstream):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(tmp_path_factory, blank):
     folder, port, upstream = tmp_path_factory.mktemp("proxied"), free_port(), free_port()
-    with ScriptedModel() as model, Installation(folder, model) as installation:
+    with ScriptedModel() as model, Installation(folder, model, like=blank) as installation:
         installation.variables |= {"CYBERNETICS_URL": f"https://{HOST}", "CYBERNETICS_LOG_FORMAT": "json"}
         with start_nginx(folder, port, upstream) as nginx:
             try:

@@ -6,12 +6,15 @@ import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import httpx2
 import psycopg
 import redis
+
+from tests.support.forking import Forked
 
 COMMAND = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
 
@@ -26,11 +29,15 @@ def eventually(look, seconds=60):
 
 
 class Installation:
-    """With `like`, it starts from a copy of that installation's database, which saves the seconds of migrating."""
+    """With `like`, it starts from a copy of that installation's database, which saves the seconds of migrating.
+
+    Under pytest its processes are forked. Set `forks` to False where the interpreter's own start or end matters.
+    """
 
     def __init__(self, folder, model, like=None):
         self.folder, self.home, self.model, self._like = folder, folder / "home", model, like
         self.program, self.url, self.processes = COMMAND, "", []
+        self.forks = "PYTEST_VERSION" in os.environ
         self.variables = {
             "PATH": os.environ["PATH"],
             "CYBERNETICS_HOME": str(self.home),
@@ -58,22 +65,23 @@ class Installation:
             self._administer(f"DROP DATABASE {self._database} WITH (FORCE)")
 
     def command(self, *arguments, check=True, cwd=None, input="", **variables):
-        command, variables = [*self.program, *map(str, arguments)], self.variables | variables
-        done = subprocess.run(command, env=variables, cwd=cwd, input=input, capture_output=True, text=True, timeout=180)
+        with tempfile.TemporaryDirectory() as scratch:
+            given, printed, errors = streams = [Path(scratch, name) for name in ("stdin", "stdout", "stderr")]
+            given.write_text(input)
+            process = self._launch(arguments, variables, cwd, streams)
+            try:
+                done = subprocess.CompletedProcess(
+                    arguments, process.wait(180), printed.read_text(), errors.read_text()
+                )
+            finally:
+                process.kill()
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 
     def start(self, *arguments, **variables):
         """The process has `log`, the path of all that it prints."""
         log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [*self.program, *map(str, arguments)],
-                env=self.variables | variables,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-            )
+        process = self._launch(arguments, variables, None, [Path(os.devnull), log, log])
         process.log = log
         self.processes.append(process)
         return process
@@ -99,6 +107,14 @@ class Installation:
     def api(self, token):
         headers = {"Authorization": f"Bearer {token}"}
         return httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False)
+
+    def _launch(self, arguments, variables, cwd, streams):
+        arguments, variables = list(map(str, arguments)), self.variables | variables
+        with streams[0].open() as given, streams[1].open("a") as printed, streams[2].open("a") as errors:
+            if self.forks and self.program is COMMAND:
+                return Forked(arguments, {name: str(value) for name, value in variables.items()}, cwd, streams)
+            command = [*self.program, *arguments]
+            return subprocess.Popen(command, env=variables, cwd=cwd, stdin=given, stdout=printed, stderr=errors)
 
     def _create_database(self):
         self.variables["DATABASE_URL"] = f"{self._server_url.rpartition('/')[0]}/{self._database}"

@@ -9,6 +9,14 @@ from tests.support.installation import eventually
 from tests.support.model_server import call, hang
 from tests.support.scripts import runs, steps
 
+LET_A_LEASE_PASS = """
+from datetime import timedelta
+from django.db.models import F
+from cybernetics.jobs.leases import LEASE_SECONDS
+from goals.models import Round
+Round.objects.update(lease_until=F("lease_until") - timedelta(seconds=LEASE_SECONDS))
+"""
+
 
 class Team:
     def __init__(self, installation):
@@ -58,6 +66,7 @@ def test_after_a_kill_a_command_is_not_repeated_and_an_approval_can_be_answered(
     (approval,) = eventually(lambda: running.items(waiting, "approvals"))
 
     installation.kill()
+    installation.command("shell", "-c", LET_A_LEASE_PASS)
     installation.serve()
 
     ok(running.api.post(f"/approvals/{approval['id']}", json={"decision": "allow"}))
