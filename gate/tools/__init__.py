@@ -1,10 +1,11 @@
 """The tools that agents call. See docs/sandbox.md."""
 
-from gate.tools.base import Tool, ToolError
-from gate.tools.files import Edit, Read, Write
+from gate.tools.base import Picture, Tool, ToolError, parsed_as
+from gate.tools.reading import Read
 from gate.tools.search import Glob, Grep
 from gate.tools.shell import Bash
+from gate.tools.writing import Edit, Write
 
 BUILTIN_TOOLS: dict[str, Tool] = {tool.name: tool for tool in (Read(), Glob(), Grep(), Write(), Edit(), Bash())}
 
-__all__ = ["BUILTIN_TOOLS", "Tool", "ToolError"]
+__all__ = ["BUILTIN_TOOLS", "Picture", "Tool", "ToolError", "parsed_as"]

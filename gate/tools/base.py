@@ -1,18 +1,34 @@
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, TypeVar
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from types import UnionType
+from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
+from pydantic_core import from_json
 
+from cybernetics.errors import describe
 from gate.sandbox import Access, Site
 from gate.sandbox.output import storable
 
 Alive = Callable[[], bool]
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 class ToolError(Exception):
     """The call failed or was refused. The message goes back to the model."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A result that is an image."""
+
+    text: str  # says what it is
+    media_type: str
+    data: bytes = field(repr=False)
 
 
 class Tool(ABC):
@@ -30,8 +46,51 @@ class Tool(ABC):
         """What must be approved first. Raises `ToolError` for what may not even be asked."""
 
     @abstractmethod
-    def run(self, parsed: Any, site: Site, *, access: Access, alive: Alive) -> str:
+    def run(self, parsed: Any, site: Site, *, access: Access, alive: Alive) -> str | Picture:
         """Does the work with no more than `access`, whatever has changed since `needs`."""
+
+    def narrowed(self, parsed: Any, room: int) -> Any:
+        """The call, narrowed if the tool can so that its result fits `room` characters."""
+        return parsed
+
+
+def parsed_as(shape: type[Shape], arguments: dict[str, Any], tool: str = "") -> Shape:
+    """A model's arguments, checked. Null stands for "left out", and JSON in a string for the list or object."""
+    try:
+        return shape.model_validate(_as_meant(arguments, shape))
+    except ValidationError as error:
+        raise ToolError(f"Invalid arguments{tool and f' for {tool}'}. {describe(error.errors()[:10])}") from None
+
+
+def _as_meant(value: Any, annotation: Any) -> Any:
+    options = _options(annotation)
+    if isinstance(value, str) and any(kind in (str, Any) for kind, _ in options):
+        return value
+    for kind, inner in options:
+        is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
+        if isinstance(value, str) and (is_model or kind in (list, tuple, dict)):
+            with suppress(ValueError, TypeError):
+                decoded = from_json(value, allow_inf_nan=False)
+                value = decoded if isinstance(decoded, list | dict | None) else value
+        if isinstance(value, list) and kind in (list, tuple) and inner:
+            return [_as_meant(item, inner[0]) for item in value]
+        if isinstance(value, dict) and kind is dict and inner:
+            return {key: _as_meant(item, inner[1]) for key, item in value.items()}
+        if isinstance(value, dict) and is_model:
+            types = {key: info.annotation for name, info in kind.model_fields.items() for key in (name, info.alias)}
+            meant = {key: _as_meant(item, types.get(key, Any)) for key, item in value.items()}
+            return {key: item for key, item in meant.items() if item is not None}
+    return value
+
+
+def _options(annotation: Any) -> list[tuple[Any, tuple[Any, ...]]]:
+    """Each type that the annotation allows, with its parameters."""
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _options(inner[0])
+    if origin in (Union, UnionType):
+        return [option for member in inner for option in _options(member)]
+    return [(origin or annotation, inner)]
 
 
 def _without_nul(text: str) -> str:
@@ -46,6 +105,13 @@ CommandText = Annotated[str, Field(min_length=1, max_length=100_000), AfterValid
 
 class Arguments(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, frozen=True)
+
+    _room: int = sys.maxsize
+
+    @property
+    def room(self) -> int:
+        """The characters that the result may take. A model cannot set it."""
+        return self._room
 
 
 ArgumentsT = TypeVar("ArgumentsT", bound=Arguments)
@@ -64,12 +130,12 @@ class BuiltinTool(Tool, Generic[ArgumentsT]):
     def parse(self, arguments: dict[str, Any]) -> ArgumentsT:
         if not isinstance(arguments, dict):
             raise ToolError(f"The arguments of {self.name} must be a JSON object.")
-        try:
-            # Models often send null for an optional argument that they mean to leave out.
-            return self.arguments.model_validate({key: value for key, value in arguments.items() if value is not None})
-        except ValidationError as error:
-            problems = [f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:5]]
-            raise ToolError(f"Invalid arguments for {self.name}. {'; '.join(problems)}") from None
+        return parsed_as(self.arguments, arguments, self.name)
+
+    def narrowed(self, parsed: ArgumentsT, room: int) -> ArgumentsT:
+        narrowed = parsed.model_copy()
+        narrowed._room = room
+        return narrowed
 
     def needs(self, parsed: ArgumentsT, site: Site) -> Access:
         try:
@@ -77,11 +143,12 @@ class BuiltinTool(Tool, Generic[ArgumentsT]):
         except (OSError, ToolError) as error:
             raise self._explained(error, parsed) from None
 
-    def run(self, parsed: ArgumentsT, site: Site, *, access: Access, alive: Alive) -> str:
+    def run(self, parsed: ArgumentsT, site: Site, *, access: Access, alive: Alive) -> str | Picture:
         try:
-            return _clean(self.perform(parsed, site.resolved, access, alive))
+            result = self.perform(parsed, site.resolved, access, alive)
         except (OSError, ToolError) as error:
             raise self._explained(error, parsed) from None
+        return _clean(result) if isinstance(result, str) else replace(result, text=_clean(result.text))
 
     def _explained(self, error: Exception, parsed: ArgumentsT) -> ToolError:
         if isinstance(error, OSError):
@@ -93,7 +160,7 @@ class BuiltinTool(Tool, Generic[ArgumentsT]):
     def requires(self, parsed: ArgumentsT, site: Site) -> Access: ...
 
     @abstractmethod
-    def perform(self, parsed: ArgumentsT, site: Site, access: Access, alive: Alive) -> str: ...
+    def perform(self, parsed: ArgumentsT, site: Site, access: Access, alive: Alive) -> str | Picture: ...
 
 
 def _plain(field: dict[str, Any]) -> dict[str, Any]:

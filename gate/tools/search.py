@@ -2,24 +2,29 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO
+from typing import TextIO
 
 import regex  # unlike `re`, it takes a time limit and lets other threads run
 from pydantic import Field
 
 from gate.sandbox import Access, Site
+from gate.sandbox.paths import within
 from gate.tools import disk
 from gate.tools.base import Alive, Arguments, BuiltinTool, PathText, ToolError
 from gate.tools.places import locate, on_disk, reach, shown, to_read
+from gate.tools.text import Content, as_shown, content_of, with_lf
 from gate.tools.walk import Clock, matches
 
 MAX_RESULTS = 200
 MAX_REPEATS = 100_000
 MATCH_SECONDS = 1.0
 EXCERPT_CHARACTERS = 200
-BLOCK_BYTES = 1 << 18
+BLOCK_CHARACTERS = 1 << 18
+MAX_CONTEXT = 50
+NOTE_ROOM = 100
 
 
 class GlobArguments(Arguments):
@@ -33,28 +38,39 @@ class Glob(BuiltinTool[GlobArguments]):
     arguments = GlobArguments
 
     def requires(self, parsed: GlobArguments, site: Site) -> Access:
-        return to_read(site, locate(site, _split(parsed.pattern)[0]))
+        return to_read(site, locate(site, _split(site, parsed.pattern)[0]))
 
     def perform(self, parsed: GlobArguments, site: Site, access: Access, alive: Alive) -> str:
-        folder, glob = _split(parsed.pattern)
+        folder, glob = _split(site, parsed.pattern)
         start = reach(site, folder, access)
         if not glob and on_disk(site, start).is_file():
             return shown(site, start)
-        found = matches(site, start, glob or "*", Clock(alive)) if on_disk(site, start).is_dir() else iter(())
-        return _report(shown(site, path) + "/" * is_folder for path, is_folder in found)
+        found = _listed(site, start, glob, Clock(alive)) if on_disk(site, start).is_dir() else iter(())
+        return _report((shown(site, path) + "/" * is_folder for path, is_folder in found), parsed.room, [])
 
 
-def _split(pattern: str) -> tuple[str, str]:
-    """The plain path that a pattern starts with, and the rest."""
+def _split(site: Site, pattern: str) -> tuple[str, str]:
+    """The plain path that a pattern starts with, and the rest. The site's own folders are always plain."""
     parts = Path(pattern).parts
-    plain = list(takewhile(lambda part: not set(part) & set("*?[{"), parts))
-    return str(Path(*plain)), "/".join(parts[len(plain) :])
+    plain = len(list(takewhile(lambda part: not set(part) & set("*?[{"), parts)))
+    folders = (site.workspace, site.scratch, *site.handouts, *site.read_paths, *site.roots)
+    plain = max([plain, *(len(folder.parts) for folder in folders if within(pattern, folder))])
+    return str(Path(*parts[:plain])), "/".join(parts[plain:])
+
+
+def _listed(site: Site, start: Path, glob: str, clock: Clock) -> Iterator[tuple[Path, bool]]:
+    for path, is_folder in matches(site, start, glob or "*", clock):
+        if is_folder and path == start / glob:  # named outright, brackets and all
+            yield from matches(site, path, "*", clock)
+        else:
+            yield path, is_folder
 
 
 class GrepArguments(Arguments):
     pattern: str = Field(min_length=1, max_length=2000)
     path: str = Field(default=".", max_length=4096, pattern=r"^[^\x00]*$", description="File or folder")
     glob: str = Field(default="", max_length=4096, description="Only files like *.py")
+    context: int = Field(default=0, ge=0, le=MAX_CONTEXT, description="Lines around each match")
 
 
 class Grep(BuiltinTool[GrepArguments]):
@@ -67,12 +83,10 @@ class Grep(BuiltinTool[GrepArguments]):
         return to_read(site, locate(site, parsed.path))
 
     def perform(self, parsed: GrepArguments, site: Site, access: Access, alive: Alive) -> str:
-        pattern = _compile(parsed.pattern)
+        search = _Search(site, _compile(parsed.pattern), parsed.context, Clock(alive))
         start = reach(site, parsed.path, access)
-        clock = Clock(alive)
-        if not on_disk(site, start).is_dir():
-            return _report(_search_file(site, start, pattern, clock))
-        return _report(_search_folder(site, start, f"**/{parsed.glob}", pattern, clock))
+        found = search.folder(start, f"**/{parsed.glob}") if on_disk(site, start).is_dir() else search.file(start)
+        return _report(found, parsed.room, search.not_utf8)
 
 
 def _compile(text: str) -> "regex.Pattern[str]":
@@ -88,26 +102,53 @@ def _compile(text: str) -> "regex.Pattern[str]":
         raise ToolError(f"pattern is not a valid regular expression: {error}") from None
 
 
-def _search_folder(site: Site, start: Path, glob: str, pattern: "regex.Pattern[str]", clock: Clock) -> Iterator[str]:
-    for path, is_folder in matches(site, start, glob, clock):
-        try:
-            if not is_folder:
-                yield from _search_file(site, path, pattern, clock)
-        except TimeoutError:
-            raise
-        except OSError:
-            continue  # a link, a device, or a file that is unreadable or has gone
+@dataclass
+class _Search:
+    site: Site
+    pattern: "regex.Pattern[str]"
+    context: int
+    clock: Clock
+    not_utf8: list[str] = field(default_factory=list)
 
+    def folder(self, start: Path, glob: str) -> Iterator[str]:
+        for path, is_folder in matches(self.site, start, glob, self.clock):
+            try:
+                if not is_folder:
+                    yield from self.file(path, named=False)
+            except TimeoutError:
+                raise
+            except OSError:
+                continue  # a link, a device, or a file that is unreadable or has gone
 
-def _search_file(site: Site, path: Path, pattern: "regex.Pattern[str]", clock: Clock) -> Iterator[str]:
-    with disk.open_file(on_disk(site, path)) as file:
-        if disk.is_binary(file):
-            return
-        first = 1
-        for block in _blocks(file):
-            for index, excerpt in _matching_lines(block, pattern, clock):
-                yield f"{shown(site, path)}:{first + index}:{excerpt}"
+    def file(self, path: Path, *, named: bool = True) -> Iterator[str]:
+        with disk.open_file(on_disk(self.site, path)) as file:
+            content, name = content_of(file), shown(self.site, path)
+            if content is not Content.UTF8 and (named or content is not Content.BINARY):
+                self.not_utf8.append(name)
+            if content in (Content.UTF8, Content.OTHER_TEXT):
+                yield from self._lines(as_shown(file), name)
+
+    def _lines(self, text: TextIO, name: str) -> Iterator[str]:
+        """Matches as `name:12:text`, and the lines around them as `name-11-text`."""
+        near: dict[int, str] = {}  # this block's lines and the last of the one before, by number
+        first, done, owed = 1, 0, 0
+
+        def around(start: int, stop: int) -> Iterator[str]:
+            return (f"{name}-{n}-{_excerpt(near[n], 0)}" for n in range(max(start, done + 1), stop + 1) if n in near)
+
+        for block in _blocks(text):
+            if self.context:
+                near = {n: near[n] for n in range(first - self.context, first) if n in near}
+                near.update(enumerate(block.removesuffix("\n").split("\n"), first))
+            for index, excerpt in _matching_lines(block, self.pattern, self.clock):
+                number = first + index
+                yield from around(1, min(owed, number - 1))
+                yield from around(max(owed + 1, number - self.context), number - 1)
+                yield f"{name}:{number}:{excerpt}"
+                done, owed = number, number + self.context
+            yield from around(1, owed)
             first += block.count("\n")
+            done = max(done, min(owed, first - block.endswith("\n")))
 
 
 def _matching_lines(block: str, pattern: "regex.Pattern[str]", clock: Clock) -> Iterator[tuple[int, str]]:
@@ -125,10 +166,10 @@ def _matching_lines(block: str, pattern: "regex.Pattern[str]", clock: Clock) -> 
             yield block.count("\n", 0, begin), _excerpt(line, match.start())
 
 
-def _blocks(file: BinaryIO) -> Iterator[str]:
+def _blocks(text: TextIO) -> Iterator[str]:
     """The file in pieces that end with a line, unless a line is longer than a piece."""
-    while data := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
-        yield data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    while block := text.read(BLOCK_CHARACTERS) + text.readline(BLOCK_CHARACTERS):
+        yield with_lf(block)
 
 
 def _excerpt(line: str, column: int) -> str:
@@ -139,14 +180,22 @@ def _excerpt(line: str, column: int) -> str:
     return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")
 
 
-def _report(results: Iterator[str]) -> str:
+def _report(results: Iterator[str], room: int, not_utf8: list[str]) -> str:
+    """`not_utf8` fills as the results are drawn."""
     lines: list[str] = []
+    more, note = False, ""
     try:
         for result in results:
-            if len(lines) == MAX_RESULTS:
-                lines.append(f"[Only the first {MAX_RESULTS} are shown. Narrow the search.]")
+            if more := len(lines) == MAX_RESULTS:
                 break
             lines.append(result)
     except (TimeoutError, MemoryError):
-        lines.append("[The search took too long and is incomplete. Use a simpler pattern or a narrower path.]")
-    return "\n".join(lines) or "No matches."
+        note = "[The search took too long and is incomplete. Use a simpler pattern or a narrower path.]"
+    names = ", ".join(not_utf8[:3]) + (f" and {len(not_utf8) - 3:,} more" if len(not_utf8) > 3 else "")
+    notes = list(filter(None, [note, names and f"[Not UTF-8, so matches may be missing: {names}.]"]))
+    found, size = len(lines), sum(len(line) + 1 for line in lines + notes)
+    while lines and size + NOTE_ROOM * (more or len(lines) < found) > room:
+        size -= len(lines.pop()) + 1
+    if more or len(lines) < found:
+        notes.insert(0, f"[Only the first {len(lines)} of {'over ' * more}{found} are shown. Narrow the search.]")
+    return "\n".join((lines or ["No matches."] * (not found and not note)) + notes)

@@ -43,7 +43,7 @@ class Clock:
 def matches(site: Site, start: Path, glob: str, clock: Clock) -> Iterator[tuple[Path, bool]]:
     """Each match under `start`, and whether it is a folder."""
     hidden = set(below(start, (*site.hidden, site.private)))
-    pending = [(start, {Path(alternative).parts for alternative in _expand_braces(glob)})]
+    pending = [(start, {Path(alternative).parts for alternative in (glob, *_expand_braces(glob))})]
     while pending:
         folder, patterns = pending.pop()
         try:
@@ -69,13 +69,18 @@ def _advance(pattern: Pattern, name: str) -> Iterator[Pattern]:
     """What can remain of `pattern` once it has taken `name`."""
     for index, part in enumerate(pattern):
         if part != "**":
-            if fnmatchcase(name, part):
+            if any(fnmatchcase(name, reading) for reading in _readings(part)):
                 yield pattern[index + 1 :]
             return
         if name not in NOISE:
             yield pattern[index:]
             if index == len(pattern) - 1:
                 yield ()
+
+
+def _readings(part: str) -> set[str]:
+    """Brackets are a set of characters, and also themselves, as in app/[id]/page.tsx, escaped or not."""
+    return {part.replace("[^", "[!"), part.replace("\\[", "[").replace("\\]", "]").replace("[", "[[]")}
 
 
 def _expand_braces(glob: str) -> list[str]:

@@ -22,8 +22,9 @@ def needs(host):
 
 @pytest.fixture
 def call(host):
-    def call(name, site=None, access=None, alive=lambda: True, **arguments):
+    def call(name, site=None, access=None, alive=lambda: True, room=None, **arguments):
         tool = BUILTIN_TOOLS[name]
-        return tool.run(tool.parse(arguments), site or host.site(), access=access or Access(), alive=alive)
+        parsed = tool.narrowed(tool.parse(arguments), room) if room else tool.parse(arguments)
+        return tool.run(parsed, site or host.site(), access=access or Access(), alive=alive)
 
     return call

@@ -1,8 +1,9 @@
 import json
 
 import pytest
+from pydantic import BaseModel
 
-from gate.tools import BUILTIN_TOOLS, ToolError
+from gate.tools import BUILTIN_TOOLS, ToolError, parsed_as
 
 
 def test_schemas_are_small_and_require_only_the_documented_arguments():
@@ -41,3 +42,25 @@ def test_the_bad_argument_is_named(name, arguments, named):
 
 def test_nulls_extras_and_quoted_numbers_are_forgiven(call):
     assert call("read", path="notes.txt", offset=None, limit="5", why="curious") == "first\n"
+
+
+class Gap(BaseModel):
+    text: str
+    paths: list[str] = []
+
+
+class Report(BaseModel):
+    summary: str = ""
+    gaps: list[Gap] | None = None
+    groups: dict[str, list[int]] = {}
+
+
+def test_json_in_a_string_is_read_where_a_list_or_object_belongs_and_never_where_text_does():
+    gaps = json.dumps([json.dumps({"text": "[]", "paths": '["[1]"]'}), {"text": "{}", "paths": None}])
+    report = parsed_as(Report, {"summary": "[]", "gaps": gaps, "groups": '{"a": "[1]"}'})
+    assert report == Report(summary="[]", gaps=[Gap(text="[]", paths=["[1]"]), Gap(text="{}")], groups={"a": [1]})
+    assert parsed_as(Report, {"gaps": "[]", "groups": "null", "summary": None}) == Report(gaps=[])
+    assert BUILTIN_TOOLS["bash"].parse({"command": "[]", "readPaths": '["a"]'}).read_paths == ["a"]
+    for broken in ("none", "[", "{}", "3", "[" * 100_000, '[{"text": "\\ud800"}]', "\ud800"):
+        with pytest.raises(ToolError, match="gaps"):
+            parsed_as(Report, {"gaps": broken})

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -92,3 +93,60 @@ def test_unusable_patterns_are_refused(call, name, pattern, message):
 def test_a_name_that_is_not_utf8_is_listed_as_text(host, call):
     put(host.workspace / os.fsdecode(b"caf\xe9.md"))
     assert call("glob", pattern="*.md") == "caf?.md"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("app/[sku]/*.tsx", ["app/[sku]/page.tsx", "app/s/page.tsx"]),
+        ("app/\\[sku\\]/*.tsx", ["app/[sku]/page.tsx"]),
+        ("app/[sku]/[[...rest]]/[ab].{ts,js}", ["app/[sku]/[[...rest]]/a.ts"]),
+        ("app/[^x]/*", ["app/s/page.tsx"]),
+        ("**/[id].*", ["app/[id].ts"]),
+        ("app/{a,b}/*", ["app/{a,b}/c"]),
+    ],
+)
+def test_brackets_match_themselves_too(host, call, pattern, expected):
+    for name in ("[sku]/page.tsx", "s/page.tsx", "[sku]/[[...rest]]/a.ts", "[id].ts", "{a,b}/c"):
+        put(host.workspace / "app" / name, "hit")
+    assert call("glob", pattern=pattern).splitlines() == expected
+    assert call("grep", pattern="hit", glob=pattern).splitlines() == [f"{name}:1:hit" for name in expected]
+
+
+def test_a_folder_with_brackets_is_a_folder_like_any_other(host, call):
+    folder = put(host.workspace / "[sku]/page.tsx", "hit").parent
+    assert call("glob", pattern="[sku]") == "[sku]/page.tsx"
+    assert call("grep", pattern="hit", path="[sku]") == "[sku]/page.tsx:1:hit"
+    site = replace(host.site(), workspace=folder, folder=folder)
+    assert call("glob", site, pattern=f"{folder}/*.tsx") == "page.tsx"
+
+
+@pytest.mark.parametrize("block", [4, 9, 1000])
+@pytest.mark.parametrize("context", [1, 3])
+def test_grep_shows_each_line_around_the_matches_once(host, call, monkeypatch, block, context):
+    monkeypatch.setattr(search, "BLOCK_CHARACTERS", block)
+    hits = (1, 9, 10, 12, 25, 29)
+    put(host.workspace / "f", "".join("hit\n" if n in hits else f"{n}\n" for n in range(1, 31)))
+    near = [n for n in range(1, 31) if any(abs(n - hit) <= context for hit in hits)]
+    expected = [f"f:{n}:hit" if n in hits else f"f-{n}-{n}" for n in near]
+    assert call("grep", pattern="hit", context=context).splitlines() == expected
+
+
+def test_grep_names_the_files_of_a_folder_that_are_not_utf8(host, call):
+    for encoding in ("gbk", "utf-16"):
+        put(host.workspace / encoding, "name 中\n".encode(encoding))
+    note = "[Not UTF-8, so matches may be missing: gbk, utf-16.]"
+    assert call("grep", pattern="中").splitlines() == ["No matches.", note]
+    assert call("grep", pattern="name").splitlines() == ["gbk:1:name \\xd6\\xd0", note]
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("glob", "*.py"), ("grep", "hit")])
+def test_a_narrowed_search_fits_and_says_what_it_left_out(host, call, name, pattern):
+    for n in range(100):
+        put(host.workspace / f"{n}.py", "hit")
+    whole, part = call(name, pattern=pattern), call(name, pattern=pattern, room=300)
+    *lines, note = part.splitlines()
+    assert 200 < len(part) <= 300
+    assert lines == whole.splitlines()[: len(lines)]
+    assert f"first {len(lines)} of 100 " in note
+    assert call(name, pattern=pattern, room=1500) == whole
