@@ -21,9 +21,9 @@ TEXT_INTERVAL_SECONDS = 0.1
 
 # By name, because each SDK is slow to import and most processes need one or none.
 _PROVIDERS = {
-    Kind.OPENAI: "cybernetics.llm.providers.openai:Responses",
-    Kind.OPENAI_COMPATIBLE: "cybernetics.llm.providers.openai:ChatCompletions",
-    Kind.DEEPSEEK: "cybernetics.llm.providers.openai:DeepSeek",
+    Kind.OPENAI: "cybernetics.llm.providers.responses:Responses",
+    Kind.OPENAI_COMPATIBLE: "cybernetics.llm.providers.chat:ChatCompletions",
+    Kind.DEEPSEEK: "cybernetics.llm.providers.chat:DeepSeek",
     Kind.ANTHROPIC: "cybernetics.llm.providers.anthropic:Anthropic",
 }
 _loading = threading.Lock()
@@ -61,7 +61,7 @@ def warm_up(kinds: Iterable[Kind] = Kind) -> None:
     """Load what these kinds need now, so that the first request does not wait for it. Connects to nothing."""
     for kind in kinds:
         with _loading:
-            resolve_name(_PROVIDERS[kind])(Endpoint(kind, "http://localhost")).model("warm-up")
+            resolve_name(_PROVIDERS[kind])(Endpoint(kind, "http://localhost")).warm_up()
 
 
 def _provider(endpoint: Endpoint) -> "Provider":

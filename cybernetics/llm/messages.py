@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import not_
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
@@ -49,6 +50,8 @@ class ToolCall(_Part):
     id: str
     name: StorableText
     arguments: StorableText  # JSON as the model wrote it, perhaps broken
+    # As the model gave it, if others would refuse that. Some models go astray unless they get their own back.
+    own_id: StorableText | None = Field(default=None, exclude_if=not_)
 
 
 Part = Annotated[Text | Reasoning | ToolCall, Field(discriminator="kind")]
@@ -73,6 +76,8 @@ class Reply(_Stored):
     model: str = ""  # as it was asked for
     truncated: bool = False  # cut off at the limit on output tokens
     source: str = ""  # identifies the endpoint and model, the only ones that can read the reasoning
+    # The earlier replies' reasoning was refused, so this one was made without it, and later ones must be.
+    afresh: bool = Field(default=False, exclude_if=not_)
 
     @classmethod
     def of(cls, text: str = "", calls: Iterable[ToolCall] = ()) -> Self:
@@ -92,12 +97,16 @@ class Reply(_Stored):
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
     def without_reasoning(self) -> Self:
-        """For a reply whose earlier history has changed since, as a provider may bind reasoning to what preceded it.
+        """For a reply whose earlier history has changed since: without the reasoning that was bound to that history.
 
-        With no source it is sent like another model's, without the item ids that refer to the reasoning.
+        That is signed reasoning, and Claude's behind a gateway. Other models refuse a call that has lost its own.
         """
-        parts = tuple(part for part in self.parts if not isinstance(part, Reasoning))
-        return self.model_copy(update={"parts": parts, "source": ""})
+        bound = [p for p in self.parts if isinstance(p, Reasoning) and (p.signature or "claude" in self.model.lower())]
+        if not bound:
+            return self
+        # An item's id refers to the reasoning before it.
+        parts = (part.model_copy(update={"item_id": None}) for part in self.parts if not isinstance(part, Reasoning))
+        return self.model_copy(update={"parts": tuple(parts)})
 
 
 class Image(_Stored):
@@ -148,7 +157,8 @@ def with_unique_call_ids(parts: Iterable[Part], history: Iterable[Message]) -> t
     for part in parts:
         if isinstance(part, ToolCall):
             if part.id in used or not _PORTABLE_CALL_ID.fullmatch(part.id):
-                part = part.model_copy(update={"id": f"call_{secrets.token_hex(12)}"})
+                own_id = part.id if part.id.isprintable() and not _PORTABLE_CALL_ID.fullmatch(part.id) else None
+                part = part.model_copy(update={"id": f"call_{secrets.token_hex(12)}", "own_id": own_id})
             used.add(part.id)
         unique.append(part)
     return tuple(unique)

@@ -62,6 +62,7 @@ def test_a_model_that_cannot_see_is_told_so_and_not_shown_images_again(server, k
     [
         "Could not process image",
         "image exceeds 5 MB maximum",
+        "Your input image may contain content that is not allowed by our safety system.",
         "The image data you provided does not represent a valid image.",
     ],
 )
@@ -75,7 +76,7 @@ def test_one_bad_image_does_not_blind_the_model(server, words):
 
 
 def test_nothing_is_learnt_from_a_refusal_that_had_another_cause(server):
-    server.respond = in_turn(fail(400, "No."), fail(400, "No."), say("OK"))
+    server.respond = in_turn(fail(400, "No vision."), fail(400, "No."), say("OK"))
     ask = Asker(server)
     with pytest.raises(ModelError, match="No"):
         ask(LOOK, *SEEN)
@@ -134,9 +135,11 @@ def test_the_output_limit_leaves_room_for_reasoning_unless_it_is_set(chosen, win
     assert Model("a/b", print, None, window).output_tokens(settings) == limit
 
 
-def test_a_reply_without_its_reasoning_is_sent_with_no_trace_of_it(server, kind):
+@pytest.mark.parametrize("kind", [Kind.OPENAI, Kind.ANTHROPIC, Kind.OPENAI_COMPATIBLE])
+def test_bound_reasoning_is_dropped_with_no_trace(server, kind):
     server.respond = in_turn(call("read").saying("Looking.").thinking("Try it."), say("Done."))
     ask = Asker(server, kind)
+    ask.model = ask.model.replace("local-model", "claude")
     reply = ask().without_reasoning()
     ask(reply, *results_of(reply))
     sent = json.dumps(server.requests[1].body)
@@ -144,11 +147,35 @@ def test_a_reply_without_its_reasoning_is_sent_with_no_trace_of_it(server, kind)
     assert not any(private in sent for private in ("Try it.", "sealed", '"fc_', '"rs_', '"msg_'))
 
 
-def test_reasoning_that_is_refused_as_stale_is_left_out(server):
-    stale = fail(400, "Invalid `signature` in `thinking` block")
-    server.respond = in_turn(call("read").thinking("Try it."), stale, say("Done."))
+def test_reasoning_that_is_refused_as_stale_is_left_out_of_that_conversation(server):
+    stale = fail(400, "Invalid `signature` in `thinking` block. The block is bound to a different conversation.")
+    answers = in_turn(call("read").thinking("Before."), call("read").thinking("After."), say("Done."))
+    server.respond = lambda request: stale if "Before." in json.dumps(request.body) else answers(request)
     ask = Asker(server, Kind.ANTHROPIC)
-    reply = ask()
-    assert ask(reply, *results_of(reply)).text == "Done."
-    ask(reply, *results_of(reply))
-    assert ["sealed" in json.dumps(request.body) for request in server.requests[1:]] == [True, False, True]
+    first = ask()
+    second = ask(first, *results_of(first))
+    assert ask(first, *results_of(first), second, *results_of(second)).text == "Done."
+    assert len(server.requests) == 4
+    assert "After." in json.dumps(server.requests[-1].body)
+
+
+def test_a_turn_that_began_without_thinking_goes_on_without_it(server):
+    server.respond = in_turn(fail(400, "Expected `thinking` or `redacted_thinking`, but found `tool_use`."), say("OK"))
+    ask = Asker(server, Kind.ANTHROPIC)
+    ask(LOOK, *results_of(LOOK), reasoning_effort="high")
+    ask(reasoning_effort="high")
+    assert ["thinking" in request.body for request in server.requests] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Invalid schema for function 'read': '^\\p{L}+$' is not a 'regex'.",
+        "tools.0.custom.input_schema: JSON schema is invalid.",
+        "tools[0].function_declarations[0].parameters.properties[x].items: missing field.",
+    ],
+)
+def test_a_refused_schema_moves_into_the_tools_description(server, kind, words):
+    server.respond = lambda request: fail(400, words) if request.schemas["read"]["properties"] else say("OK")
+    assert Asker(server, kind)().text == "OK"
+    assert "filePath" in json.dumps(server.requests[1].body["tools"])

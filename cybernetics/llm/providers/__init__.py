@@ -1,1 +1,1 @@
-"""The protocols that models speak, through pydantic-ai. Slow to import, so loaded by name on first use."""
+"""The protocols that models speak. Some are slow to import, so each is loaded by name on first use."""

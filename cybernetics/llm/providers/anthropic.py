@@ -10,19 +10,19 @@ from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.settings import ModelSettings, ThinkingEffort
 
-from cybernetics.llm.providers.base import Provider
+from cybernetics.llm.providers.library import LibraryProvider
 
 _LARGEST_PAGE = 1000
 
 
-class Anthropic(Provider):
+class Anthropic(LibraryProvider):
     @cached_property
     def client(self) -> AsyncAnthropic:
         client = AsyncAnthropic(
             base_url=self.endpoint.url.removesuffix("/v1"),  # the SDK adds it
             api_key=self.api_key,
             http_client=self.http,
-            timeout=self.timeout,
+            timeout=self.http.timeout,
             max_retries=0,
             open_telemetry=False,
         )

@@ -5,27 +5,23 @@ import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import replace
 
 import httpx2
-from pydantic_ai.direct import model_request, model_request_stream
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models import Model
-from pydantic_ai.settings import ModelSettings
 
 from cybernetics import network
 from cybernetics.llm.endpoints import Endpoint
-from cybernetics.llm.messages import Prompt, Reply
-from cybernetics.llm.providers import failures, translation
+from cybernetics.llm.messages import Prompt, Reply, ToolCall, with_unique_call_ids
+from cybernetics.llm.providers import failures, history
 from cybernetics.llm.providers.abilities import Abilities
 from cybernetics.llm.providers.retries import Retries
+from cybernetics.llm.tokens import estimate_output_tokens, estimate_tokens
 
 DEFAULT_TIMEOUT_SECONDS = 600
 CONNECT_TIMEOUT_SECONDS = 15
 LISTING_TIMEOUT_SECONDS = 10
 
-os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
-os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+OnText = Callable[[str], None] | None
 
 
 class Provider(ABC):
@@ -35,19 +31,23 @@ class Provider(ABC):
         self.endpoint = endpoint
         # Given no key, the SDKs look for one in the environment.
         self.api_key = endpoint.api_key.strip() or "none"
-        self.timeout = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)
-        self.http = network.async_client(allow_private=endpoint.allow_private)
-        self.model = lru_cache(maxsize=64)(self.build_model)
+        self.http = network.async_client(
+            allow_private=endpoint.allow_private,
+            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
+            event_hooks={"response": [failures.raise_for_status]},
+        )
         self._learnt: dict[str, Abilities] = {}
 
     @abstractmethod
-    def build_model(self, name: str) -> Model: ...
-
-    @abstractmethod
-    def effort_settings(self, effort: str) -> ModelSettings: ...
+    async def request(self, name: str, prompt: Prompt, abilities: Abilities, on_text: OnText) -> Reply:
+        """One attempt. The reply has its parts and its usage as they came."""
 
     @abstractmethod
     async def model_names(self) -> list[str]: ...
+
+    def warm_up(self) -> None:
+        """Loads whatever the first request would have to."""
+        return
 
     async def list_models(self) -> list[str]:
         try:
@@ -56,25 +56,25 @@ class Provider(ABC):
         except Exception as error:
             raise failures.explain(error, self.endpoint).error from None
 
-    async def complete(self, name: str, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
+    async def complete(self, name: str, prompt: Prompt, on_text: OnText = None) -> Reply:
         timeout = float(os.environ.get("CYBERNETICS_MODEL_TIMEOUT") or DEFAULT_TIMEOUT_SECONDS)
         source = hashlib.sha256(f"{self.endpoint.kind} {self.endpoint.url} {name}".encode()).hexdigest()[:16]
         retries = Retries(patient=prompt.patient)
         abilities = known = self._learnt.get(name, Abilities())
         while True:
             sent = abilities.fit(prompt)
+            readable = None if abilities.stale_reasoning else source
+            sent = replace(sent, messages=history.sendable(sent.messages, readable))
             try:
                 async with asyncio.timeout(timeout):
-                    response = await self._request(self.model(name), sent, source, on_text)
-                if abilities != known:  # only an answer shows that the refusal was understood
-                    self._learnt[name] = abilities.lasting()
-                return translation.reply(response, sent, name, source)
-            except Exception as error:  # the SDKs raise anything at all on an answer of the wrong shape
+                    reply = await self.request(name, sent, abilities, on_text)
+                break
+            except Exception as error:  # an answer of the wrong shape can raise anything at all
                 failure = failures.explain(error, self.endpoint)
             if failure.unreadable_call and prompt.tools:
                 # The model's mistake, not the server's fault: it goes back to the model like any malformed call.
-                unread = ModelResponse([ToolCallPart("unreadable_call", failure.unreadable_call)])
-                return translation.reply(unread, prompt, name, source)
+                reply = Reply.of(calls=[ToolCall(id="", name="unreadable_call", arguments=failure.unreadable_call)])
+                break
             if fewer := abilities.after(failure, sent):
                 abilities = fewer
             elif (delay := retries.delay_after(failure.error)) is not None:
@@ -82,26 +82,23 @@ class Provider(ABC):
             else:
                 # Raised out here so that the SDK's error, which may quote the key, is not chained to it.
                 raise failure.error
+        if abilities != known:  # only an answer shows that the refusal was understood
+            self._learnt[name] = abilities.lasting()
+        counted = {
+            "input_tokens": reply.usage.input_tokens or estimate_tokens(sent),
+            "output_tokens": reply.usage.output_tokens or estimate_output_tokens(reply.parts),
+        }
+        return Reply(
+            parts=with_unique_call_ids(reply.parts, prompt.messages),
+            usage=reply.usage.model_copy(update=counted),
+            model=name,
+            truncated=reply.truncated or _ran_out(reply, sent),
+            source=source,
+            afresh=abilities.stale_reasoning,
+        )
 
-    async def _request(
-        self, model: Model, prompt: Prompt, source: str, on_text: Callable[[str], None] | None
-    ) -> ModelResponse:
-        messages = translation.history(prompt, source, model.system)
-        parameters = translation.parameters(prompt)
-        # The announcement explains system messages in mid-conversation, which a Prompt cannot hold.
-        settings = ModelSettings(max_tokens=prompt.max_output_tokens, framing_announcement="never")
-        if prompt.reasoning_effort:
-            settings |= self.effort_settings(prompt.reasoning_effort)
-        if on_text is None:
-            return await model_request(
-                model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
-            )
-        async with model_request_stream(
-            model, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
-        ) as stream:
-            async for _ in stream:
-                on_text("\n\n".join(part.content for part in stream.get().parts if isinstance(part, TextPart)))
-            response = stream.get()
-        if not (response.finish_reason or (response.provider_details or {}).get("finish_reason")):
-            raise httpx2.ReadError("the stream ended before the reply did")
-        return response
+
+def _ran_out(reply: Reply, sent: Prompt) -> bool:
+    """Some servers say of every reply with a call that it ended for that call, even one that was cut off."""
+    spent = reply.usage.output_tokens >= sent.max_output_tokens
+    return spent and any(history.json_object(call.arguments) is None for call in reply.calls)

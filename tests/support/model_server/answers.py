@@ -30,6 +30,7 @@ class Answer:
     delay: float = 0
     pace: float = 0
     events: int | None = None
+    streams: bool | None = None
     dropped: bool = False
     status: int = 200
     headers: dict = field(default_factory=dict)
@@ -60,6 +61,10 @@ class Answer:
         """Wait between the events of a stream."""
         return replace(self, pace=seconds)
 
+    def streamed(self, streams):
+        """Stream, or do not, whatever the request asks for."""
+        return replace(self, streams=streams)
+
     def ending_early(self, events):
         """End a stream tidily after so many events, as a proxy does that lost its upstream."""
         return replace(self, events=events)
@@ -81,8 +86,8 @@ def calls(*answers):
     return Answer(calls=tuple(one for answer in answers for one in answer.calls))
 
 
-def fail(status, message="", headers=None):
-    error = {"type": "error", "error": {"type": "error", "message": message or f"Scripted failure {status}"}}
+def fail(status, message="", headers=None, **fields):
+    error = {"type": "error", "error": {"type": "error", "message": message or f"Scripted failure {status}", **fields}}
     return Answer(status=status, body=json.dumps(error).encode(), headers=headers or {})
 
 

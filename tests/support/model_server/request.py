@@ -64,7 +64,7 @@ class Request:
     def _texts(self, role):
         return [turn.text for turn in self.turns if turn.role == role]
 
-    def fault(self):
+    def fault(self, issued_ids=()):
         """Why a real provider would refuse this history, if it would."""
         waiting, seen = set(), set()
         for turn in self.turns:
@@ -77,7 +77,8 @@ class Request:
             elif not turn.text.strip() and not turn.calls and not turn.images:
                 return f"A message of the {turn.role} is empty."
             for call in turn.calls:
-                if call.id in seen or not _is_valid(call):
+                known = (self.model, call.id) in issued_ids or _is_name(call.id)
+                if call.id in seen or not known or not _is_valid(call):
                     return f"This tool call is not valid: {call}"
                 seen.add(call.id)
                 waiting.add(call.id)
@@ -90,9 +91,11 @@ def _is_valid(call):
         json.dumps(arguments, allow_nan=False)
     except ValueError:
         return False
-    return isinstance(arguments, dict) and all(
-        re.fullmatch(r"[\w-]{1,64}", word, re.A) for word in (call.id, call.name)
-    )
+    return isinstance(arguments, dict) and _is_name(call.name)
+
+
+def _is_name(word):
+    return re.fullmatch(r"[\w-]{1,64}", word, re.A)
 
 
 def text_of(content):

@@ -30,6 +30,7 @@ class ModelServer(ThreadingHTTPServer):
         self.respond = respond
         self.models = ["scripted"]  # or an Answer, to make the listing fail
         self.requests = []
+        self.issued_ids = set()  # a model takes back the call ids that it gave, however odd
         self.connections = set()
         self._closing = False
         self._accepting = threading.Thread(target=self._accept, daemon=True)
@@ -100,13 +101,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif answer.body is not None:
             self._send(answer)
-        elif body.get("stream"):
+        elif body.get("stream") if answer.streams is None else answer.streams:
             self._stream(islice(protocol.events(answer, request.model), answer.events), answer.pace)
         else:
             self._send(replace(answer, body=json.dumps(protocol.whole(answer, request.model)).encode()))
 
     def _answer(self, request):
-        if fault := request.fault():
+        if fault := request.fault(self.server.issued_ids):
             return fail(400, fault)
         try:
             answer = self.server.respond(request)
@@ -115,6 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
             # A 400 is not retried, so a broken script fails its test at once and by name.
             traceback.print_exc()
             return fail(400, f"The script raised {error!r}")
+        self.server.issued_ids.update((request.model, call.id) for call in answer.calls if call.id)
         return replace(answer, calls=tuple(calls))
 
     def _closed_within(self, seconds):
