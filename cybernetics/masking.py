@@ -1,13 +1,15 @@
 """Makes text safe to store and to send: no known secret in it, and nothing that a database refuses."""
 
+import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from django.apps import apps
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Value
 
 from cybernetics.encryption import decrypt
 from cybernetics.jobs.prepared import prepared
@@ -17,8 +19,13 @@ T = TypeVar("T")
 MASK = "[masked]"
 # Local servers are given keys such as "none" or "ollama"; masking those would garble ordinary text.
 SHORTEST_SECRET = 12
+# What a person has called a secret is masked from this length on, and refused below it.
+SHORTEST_DECLARED = 6
 SECRET_FIELDS = ("encrypted_key", "encrypted_url")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+unstored_secrets: set[str] = set()
+"""Those that a terminal run was given, which only its own process knows."""
 
 
 def storable(text: str) -> str:
@@ -40,10 +47,20 @@ def server_secrets() -> set[str]:
 def _stored_secrets(organisation_id: int) -> QuerySet[Any, tuple[Any, ...]]:
     holders = [(model, name) for model in apps.get_models() for name in SECRET_FIELDS if hasattr(model, name)]
     first, *others = (
-        model._default_manager.filter(organisation_id=organisation_id).order_by().values_list(name)
+        model._default_manager.filter(organisation_id=organisation_id)
+        .order_by()
+        .values_list(name, Value(int(hasattr(model, "holds_declared_secrets"))))
         for model, name in holders
     )
     return first.union(*others)
+
+
+def _spellings(secret: str) -> set[str]:
+    """A secret of several lines is also printed on one line, as JSON, or a line at a time."""
+    whole = secret.strip()
+    lines = {line.strip() for line in whole.splitlines() if len(line.strip()) >= SHORTEST_SECRET}
+    spellings = {whole, " ".join(whole.split()), json.dumps(whole)[1:-1], *lines}
+    return spellings if len(whole) >= SHORTEST_DECLARED else set()
 
 
 @dataclass(frozen=True)
@@ -53,11 +70,15 @@ class Masker:
     @classmethod
     def of(cls, organisation_id: int) -> Self:
         """The server's secrets, and every credential that the organisation keeps in one of `SECRET_FIELDS`."""
-        return cls.knowing({*server_secrets(), *(decrypt(stored) for (stored,) in _stored_secrets(organisation_id))})
+        keys, declared = server_secrets(), set(unstored_secrets)
+        for stored, is_declared in _stored_secrets(organisation_id):
+            (declared if is_declared else keys).add(decrypt(stored))
+        return cls.knowing(keys, declared)
 
     @classmethod
-    def knowing(cls, known: set[str]) -> Self:
-        return cls(tuple(sorted((key for key in known if len(key) >= SHORTEST_SECRET), key=len, reverse=True)))
+    def knowing(cls, keys: set[str], declared: Iterable[str] = ()) -> Self:
+        known = {key for key in keys if len(key) >= SHORTEST_SECRET}.union(*map(_spellings, declared))
+        return cls(tuple(sorted(known, key=len, reverse=True)))
 
     def clean(self, value: T) -> T:
         """Text, or JSON with text anywhere in it."""

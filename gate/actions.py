@@ -1,48 +1,111 @@
 """Changes to a board's environment."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from django.utils.translation import gettext as _
 
-from cybernetics import folders, limits
+from cybernetics import folders, limits, masking
 from cybernetics.access import Actor, Right
-from cybernetics.audit import changing, record
+from cybernetics.actions.boards import update_board
+from cybernetics.audit import changing, locked, record
 from cybernetics.encryption import encrypt
 from cybernetics.errors import Conflict, Invalid, NotFound, naming
-from cybernetics.masking import Masker, storable
+from cybernetics.masking import MASK, SHORTEST_DECLARED, Masker, storable
 from cybernetics.models import Board
+from gate import workspace
 from gate.models import Environment, Variable
+from gate.sandbox.hosts import covers, valid_host
+
+Values = Mapping[str, str | None]
+"""By name. None removes one, and the mask keeps the value that it has."""
+
+
+def configure_board(
+    board: Board,
+    *,
+    actor: Actor,
+    title: str | None = None,
+    standing_checks: list[str] | None = None,
+    isolate_goals: bool | None = None,
+    **environment: Any,
+) -> None:
+    """All of it or none. The environment comes first, so that a new secret is masked if it is in a check too."""
+    with locked(board):
+        update_environment(board, actor=actor, **environment)
+        update_board(board, actor=actor, title=title, standing_checks=standing_checks, isolate_goals=isolate_goals)
 
 
 def update_environment(
     board: Board,
     *,
     actor: Actor,
-    read_paths: list[str] | None = None,
     setup_command: str | None = None,
+    setup_network: bool | None = None,
+    variables: Values | None = None,
+    secrets: Values | None = None,
+    read_paths: list[str] | None = None,
     network: bool | None = None,
+    hosts: list[str] | None = None,
 ) -> None:
+    """What is left out, or sent back as it was shown, stays as it is."""
     with changing(board, actor=actor, right=Right.MANAGE):
-        environment = Environment.objects.filter(board=board).first() or Environment(board=board)
+        _set_variables(board, variables or {}, secrets or {}, actor)
+        environment, masker = workspace.stored_environment(board), Masker.of(board.organisation_id)
         before = _described(environment)
+        if setup_command is not None and setup_command != masker.clean(environment.setup_command):
+            environment.setup_command = _valid_setup(setup_command, masker)
+        if setup_network is not None:
+            environment.setup_network = setup_network
         if read_paths is not None:
             limits.within("readPaths", read_paths, limits.LIST_ITEMS)
             with naming("readPaths"):
-                environment.read_paths = list(dict.fromkeys(_readable(board, path) for path in read_paths))
-        if setup_command is not None:
-            limits.within("setupCommand", setup_command, limits.COMMAND)
-            # A browser ends lines with CRLF, and bash would take the CR as part of the command.
-            environment.setup_command = Masker.of(board.organisation_id).clean(setup_command.replace("\r\n", "\n"))
+                paths = (path if path in environment.read_paths else _readable(board, path) for path in read_paths)
+                environment.read_paths = list(dict.fromkeys(paths))
         if network is not None:
             environment.network = network
+        if hosts is not None:
+            environment.hosts = _valid_hosts(hosts)
         if (after := _described(environment)) != before:
             environment.save()
-            record(board, "environment.changed", {"before": before, "after": after}, actor=actor)
+            record(board, "environment.changed", masker.clean({"before": before, "after": after}), actor=actor)
+
+
+def allow_host(board: Board, host: str, *, actor: Actor) -> None:
+    with changing(board, actor=actor, right=Right.MANAGE):
+        [host], listed = _valid_hosts([host]), workspace.stored_environment(board).hosts
+        if not covers(listed, host):
+            update_environment(board, actor=actor, hosts=[*listed, host])
+
+
+def lend_environment(
+    board: Board,
+    *,
+    actor: Actor,
+    setup_command: str,
+    hosts: list[str],
+    variables: dict[str, str],
+    secrets: dict[str, str],
+) -> None:
+    """Adds to the board's environment in this process alone: a terminal run's flags end with the run."""
+    with changing(board, actor=actor, right=Right.MANAGE):
+        if hosts and (problem := workspace.why_no_hosts()):
+            raise Conflict(problem)
+        limits.within("variables", variables | secrets, limits.LIST_ITEMS)
+        masking.unstored_secrets.update(secrets.values())
+        masker = Masker.of(board.organisation_id)
+        for name, value in (variables | secrets).items():
+            _check_value(_valid_name(name), value, name in secrets, masker)
+        loan = workspace.Loan(_valid_setup(setup_command, masker), _valid_hosts(hosts), variables | secrets)
+        workspace.loans[board.pk] = loan
+        lent = {"setupCommand": loan.setup_command, "hosts": loan.hosts, "variables": sorted(loan.variables)}
+        if any(lent.values()):
+            record(board, "environment.lent", lent, actor=actor)
 
 
 def add_variable(board: Board, name: str, value: str, *, actor: Actor, secret: bool = False) -> None:
-    with changing(board, actor=actor, right=Right.MANAGE), naming("variables"):
+    with changing(board, actor=actor, right=Right.MANAGE), naming("secrets" if secret else "variables"):
         if board.variables.count() >= limits.LIST_ITEMS:
             raise Invalid(_("A board has at most %(limit)s.") % {"limit": limits.LIST_ITEMS})
         variable = Variable(board=board, organisation_id=board.organisation_id)
@@ -62,7 +125,7 @@ def update_variable(
     secret: bool = False,
 ) -> None:
     """With no `value`, it keeps the one that it has, secret or not."""
-    with changing(board, actor=actor, right=Right.MANAGE), naming("variables"):
+    with changing(board, actor=actor, right=Right.MANAGE), naming("secrets" if secret else "variables"):
         variable = board.variables.filter(name=storable(name)).first()
         if variable is None:
             raise NotFound(_("Someone has removed “%(name)s” meanwhile.") % {"name": storable(name)})
@@ -84,6 +147,38 @@ def remove_variable(board: Board, name: str, *, actor: Actor) -> None:
             variable.delete()
 
 
+def _set_variables(board: Board, variables: Values, secrets: Values, actor: Actor) -> None:
+    limits.within("variables", {**variables, **secrets}, 2 * limits.LIST_ITEMS)
+    plain, secret = (
+        {name: value for name, value in each.items() if value is not None} for each in (variables, secrets)
+    )
+    if both := sorted(plain.keys() & secret.keys()):
+        raise Invalid(_("secrets: “%(name)s” is among the variables too. Give it once.") % {"name": storable(both[0])})
+    masker, existing = Masker.of(board.organisation_id), {each.name: each for each in board.variables.all()}
+    for name in sorted({*variables, *secrets} - {*plain, *secret}):
+        remove_variable(board, name, actor=actor)
+    for name, value in (secret | plain).items():
+        known = existing.get(name)
+        if not known:
+            add_variable(board, name, value, actor=actor, secret=name in secret)
+        elif bool(known.encrypted_key) != (name in secret) or value not in (MASK, masker.clean(known.value)):
+            update_variable(board, name, value=value, actor=actor, secret=name in secret)
+
+
+def _valid_setup(command: str, masker: Masker) -> str:
+    limits.within("setup", command, limits.COMMAND)
+    # A browser ends lines with CRLF, and bash would take the CR as part of the command.
+    return masker.clean(command.replace("\r\n", "\n").strip())
+
+
+def _valid_hosts(hosts: list[str]) -> list[str]:
+    limits.within("hosts", hosts, limits.LIST_ITEMS)
+    try:
+        return list(dict.fromkeys(map(valid_host, hosts)))
+    except ValueError as error:
+        raise Invalid(f"hosts: {error}") from None
+
+
 def _readable(board: Board, given: str) -> str:
     path = folders.within_roots(board.organisation, given)
     if path.is_relative_to(board.workspace):
@@ -98,21 +193,38 @@ def _readable(board: Board, given: str) -> str:
     return str(path)
 
 
-def _name(variable: Variable, name: str) -> None:
+def _valid_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
         message = _("“%(name)s” is not a name: use letters, digits and underscores, and no digit first.")
-        raise Invalid(message % {"name": storable(name)})
-    if variable.board.variables.filter(name=name).exists():
+        # What follows a = would be a value.
+        raise Invalid(message % {"name": storable(re.sub(r"(?s)=.*", "=…", name[:200]))})
+    return name
+
+
+def _name(variable: Variable, name: str) -> None:
+    if variable.board.variables.filter(name=_valid_name(name)).exists():
         raise Conflict(_("“%(name)s” exists already.") % {"name": name})
     variable.name = name
 
 
-def _fill(variable: Variable, value: str, secret: bool) -> None:
-    limits.within(variable.name, value, limits.COMMAND)
+def _check_value(name: str, value: str, secret: bool, masker: Masker) -> None:
+    limits.within(name, value, limits.COMMAND)
     if storable(value) != value:
-        raise Invalid(_("The value of “%(name)s” holds a character that cannot be stored.") % {"name": variable.name})
-    if not secret and Masker.of(variable.organisation_id).clean(value) != value:
-        raise Invalid(_("The value of “%(name)s” holds a known key. Enter it as a secret.") % {"name": variable.name})
+        raise Invalid(_("The value of “%(name)s” holds a character that cannot be stored.") % {"name": name})
+    if value == MASK:
+        raise Invalid(_("“%(name)s” has no such value to keep. Give the value itself.") % {"name": name})
+    if secret and len(value.strip()) < SHORTEST_DECLARED:
+        message = _(
+            "“%(name)s” is too short to mask without garbling ordinary text: a secret needs %(least)s characters. "
+            "If it is no secret, give it as a plain variable, %(name)s=VALUE."
+        )
+        raise Invalid(message % {"name": name, "least": SHORTEST_DECLARED})
+    if not secret and masker.clean(value) != value:
+        raise Invalid(_("The value of “%(name)s” holds a known key. Enter it as a secret.") % {"name": name})
+
+
+def _fill(variable: Variable, value: str, secret: bool) -> None:
+    _check_value(variable.name, value, secret, Masker.of(variable.organisation_id))
     variable.plain_value, variable.encrypted_key = ("", encrypt(value)) if secret else (value, "")
 
 
@@ -120,7 +232,9 @@ def _described(environment: Environment) -> dict[str, Any]:
     return {
         "readPaths": environment.read_paths,
         "setupCommand": environment.setup_command,
+        "setupNetwork": environment.setup_network,
         "network": environment.network,
+        "hosts": environment.hosts,
     }
 
 

@@ -35,6 +35,8 @@ class Variable(models.Model):
     plain_value = models.TextField(_("value"), blank=True)
     encrypted_key = models.TextField(blank=True, editable=False)
 
+    holds_declared_secrets = True
+
     class Meta:
         ordering = ["name"]
         constraints = [models.UniqueConstraint(fields=["board", "name"], name="variable_named_once")]

@@ -1,19 +1,35 @@
 """A board's workspace as the sandbox and the snapshot store see it."""
 
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from django.conf import settings
 
 from cybernetics import folders
+from cybernetics.masking import Masker
 from cybernetics.models import Board, Organisation
 from gate.models import Environment
-from gate.sandbox import Backend, Mode, Site, detect_backend
+from gate.sandbox import Backend, Mode, Site, detect_backend, hosts_problem
 from gate.snapshots import Store
+from gate.suggestions import Suggestions, suggest
 
 LANDLOCK_REFUSAL = (
     "Commands are refused: this server has several organisations, and Landlock alone cannot keep them apart. "
     "The operator has to install bubblewrap."
 )
+
+
+@dataclass(frozen=True)
+class Loan:
+    """What a terminal run adds to its board's environment. It works on its own rounds, so nothing is stored."""
+
+    setup_command: str = ""
+    hosts: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+loans: dict[str, Loan] = {}
+"""By board."""
 
 
 def store_of(board: Board) -> Store:
@@ -34,14 +50,34 @@ def shell_refusal() -> str:
     return LANDLOCK_REFUSAL if shared else ""
 
 
-def environment_of(board: Board) -> Environment:
-    """As it is now. A board that was given none has an empty one, which is not saved."""
+def why_no_hosts() -> str:
+    """Why this server cannot hold commands to a list of hosts, if it cannot."""
+    return hosts_problem(detect_backend()) or ""
+
+
+def stored_environment(board: Board) -> Environment:
+    """A board that was given none has an empty one, which is not saved."""
     return Environment.objects.filter(board=board).first() or Environment(board_id=board.pk)
+
+
+def environment_of(board: Board) -> Environment:
+    """What its commands get now. Not for saving, since it includes a loan."""
+    environment, loan = stored_environment(board), loans.get(board.pk, Loan())
+    environment.hosts = [*environment.hosts, *loan.hosts]
+    if loan.setup_command:
+        environment.setup_command, environment.setup_network = loan.setup_command, True
+    return environment
+
+
+def suggestions_for(board: Board) -> Suggestions:
+    found = suggest(board.workspace)
+    # A dependency's address may hold a token.
+    return replace(found, setup=Masker.of(board.organisation_id).clean(found.setup)) if "://" in found.setup else found
 
 
 def site_of(board: Board, *, folder: Path, private: Path, mode: Mode) -> Site:
     roots = board.organisation.root_paths()
-    environment = environment_of(board)
+    environment, loan = environment_of(board), loans.get(board.pk, Loan())
     others = (path for path in folders.attached_workspaces() if not folders.overlap(path, board.workspace))
     return Site(
         workspace=board.workspace,
@@ -54,7 +90,7 @@ def site_of(board: Board, *, folder: Path, private: Path, mode: Mode) -> Site:
         # The operator may have taken a root away since the admin chose these.
         read_paths=tuple(path for path in map(Path, environment.read_paths) if any(map(path.is_relative_to, roots))),
         attachments=attachments_of(board),
-        variables={variable.name: variable.value for variable in board.variables.all()},
+        variables={variable.name: variable.value for variable in board.variables.all()} | loan.variables,
         network=environment.network,
         hosts=tuple(environment.hosts),
         shell_refusal="" if board.organisation.is_local else shell_refusal(),

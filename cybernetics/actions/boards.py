@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from django.utils.translation import gettext as _
 from cybernetics import folders, limits
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import changing, record
-from cybernetics.errors import Conflict, Invalid
+from cybernetics.errors import Conflict, Invalid, naming
 from cybernetics.masking import Masker
 from cybernetics.models import Board, Chain, Organisation
 from cybernetics.models.boards import new_board_id
@@ -22,8 +23,9 @@ def create_board(
     workspace: str | Path | None = None,
     is_demo: bool = False,
     board_id: str = "",
+    configure: Callable[[Board], None] = lambda board: None,
 ) -> Board:
-    """With no `workspace`, the board gets a new managed folder."""
+    """With no `workspace`, the board gets a new managed folder. If `configure` refuses, nothing is made."""
     with transaction.atomic():
         authorise(actor, organisation.pk, Right.MANAGE if workspace else Right.DECIDE)
         board = Board.objects.create(
@@ -36,6 +38,7 @@ def create_board(
         Chain.objects.create(id=board.chain_id)
         after = {"title": board.title, "attachedFolder": board.attached_folder or None}
         record(board, "board.created", {"after": after}, actor=actor)
+        configure(board)
         board.workspace.mkdir(parents=True, exist_ok=True)
     return board
 
@@ -54,7 +57,8 @@ def update_board(
         if title is not None:
             board.title = masker.clean(limits.required("title", title, limits.TITLE))
         if standing_checks is not None:
-            board.standing_checks = masker.clean(valid_checks(standing_checks))
+            with naming("standingChecks"):
+                board.standing_checks = masker.clean(valid_checks(standing_checks))
         if isolate_goals is not None:
             board.isolate_goals = isolate_goals
         if (after := _described(board)) != before:

@@ -6,19 +6,19 @@ from django import forms
 from django.contrib import admin
 from django.db import transaction
 from django.urls import reverse
+from django.utils.html import escape
 from django.utils.translation import gettext_lazy as _
 
+from cybernetics import limits
 from cybernetics.access import Actor
-from cybernetics.actions.boards import update_board, valid_checks
-from cybernetics.errors import naming
 from cybernetics.models import Board
 from cybernetics.web.admin_base import ActionAdmin, ActionForm, LinesField, SecretField
 from cybernetics.web.admin_rows import NamedRows, RowsInline
 from gate import actions
-from gate.models import Environment, Variable
+from gate.models import Variable
+from gate.workspace import stored_environment, why_no_hosts
 
-OF_THE_BOARD = ("title", "standing_checks", "isolate_goals")
-OF_THE_ENVIRONMENT = ("read_paths", "setup_command", "network")
+OF_THE_ENVIRONMENT = ("setup_command", "setup_network", "hosts", "read_paths", "network")
 
 
 class BoardForm(ActionForm):
@@ -33,8 +33,14 @@ class BoardForm(ActionForm):
     setup_command = forms.CharField(
         label=_("Set-up command"),
         required=False,
+        max_length=limits.COMMAND,
         widget=forms.Textarea({"rows": 3, "class": "vLargeTextField"}),
         help_text=_("Runs in the sandbox before a full goal starts work, to install what the project needs."),
+    )
+    setup_network = forms.BooleanField(label=_("The set-up command may download from any public site"), required=False)
+    hosts = LinesField(
+        label=_("Sites it may reach"),
+        help_text=_("One a line, such as example.com, *.example.com or example.com:8443."),
     )
     network = forms.BooleanField(
         label=_("Standing network access"),
@@ -49,8 +55,10 @@ class BoardForm(ActionForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        environment = Environment.objects.filter(board=self.instance).first() or Environment()
+        environment = stored_environment(self.instance)
         self.initial = {**self.initial, **{name: getattr(environment, name) for name in OF_THE_ENVIRONMENT}}
+        if problem := why_no_hosts():
+            self.fields["hosts"].help_text = escape(problem)
 
 
 class VariableForm(ActionForm):
@@ -110,15 +118,8 @@ class BoardAdmin(ActionAdmin):
     def update(self, board: Board, changes: dict[str, Any], *, actor: Actor) -> None:
         # First, so that a new secret is masked if it was pasted into a command too.
         if "variables" in changes:
-            _save_variables(board, changes["variables"], actor)
-        with naming("standingChecks"):
-            valid_checks(changes.get("standing_checks", []))
-        update_board(board, actor=actor, **_among(changes, OF_THE_BOARD))
-        actions.update_environment(board, actor=actor, **_among(changes, OF_THE_ENVIRONMENT))
-
-
-def _among(changes: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: changes[name] for name in names if name in changes}
+            _save_variables(board, changes.pop("variables"), actor)
+        actions.configure_board(board, actor=actor, **changes)
 
 
 def _save_variables(board: Board, rows: NamedRows, actor: Actor) -> None:

@@ -10,39 +10,72 @@ from cybernetics.actions import boards
 from cybernetics.actions.config import update_settings
 from cybernetics.config import Settings, settings_of
 from cybernetics.errors import NotFound
-from cybernetics.models import Event
+from cybernetics.models import Board, Event
+from gate.actions import configure_board
+from gate.suggestions import Suggestions
+from gate.workspace import suggestions_for
 from goals import tool
 from goals.actions import uploads
 from goals.api.base import Body, CountedPage, Limit, Number, Page, Request, new_router, replies
-from goals.projections.records import BoardJson, EventJson, board_json, event_json
+from goals.projections.records import BoardDetail, BoardJson, EventJson, board_detail, board_json, event_json
 from goals.projections.shapes import Usage
 from goals.projections.usage import summed_usage
 
 router = new_router("boards")
 
 
-class NewBoard(Body):
+class EnvironmentChanges(Body):
+    """Keys and names that are left out stay as they are. Null removes a variable or secret; `[masked]` keeps it."""
+
+    setup: str | None = None
+    setup_network: bool | None = None
+    variables: dict[str, str | None] | None = None
+    secrets: dict[str, str | None] | None = None
+    read_paths: list[str] | None = None
+    network: bool | None = None
+    hosts: list[str] | None = None
+
+
+class BoardSettings(Body):
+    standing_checks: list[str] | None = None
+    isolate_goals: bool | None = None
+    environment: EnvironmentChanges | None = None
+
+    def given(self, *, exclude: set[str] | None = None) -> dict[str, Any]:
+        values = self.model_dump(by_alias=False, exclude=exclude)
+        values |= values.pop("environment") or {}
+        values["setup_command"] = values.pop("setup", None)
+        return {name: value for name, value in values.items() if value is not None}
+
+
+class NewBoard(BoardSettings):
     title: str
     workspace: str | None = None
 
 
-class BoardChanges(Body):
+class BoardChanges(BoardSettings):
     title: str | None = None
-    standing_checks: list[str] | None = None
-    isolate_goals: bool | None = None
 
 
 class Clone(Body):
     url: str
 
 
-@router.post("/boards", response=replies(BoardJson))
-def create_board(request: Request, body: NewBoard) -> BoardJson:
-    """With no `workspace`, the board gets a managed folder. Only an admin can attach one under the roots."""
+@router.post("/boards", response=replies(BoardDetail))
+def create_board(request: Request, body: NewBoard) -> BoardDetail:
+    """With no `workspace`, the board gets a managed folder. Only an admin can give more than a title."""
     organisation = organisations_of(request.auth).first()
     if organisation is None:
         raise NotFound(_("Not found."))
-    return board_json(boards.create_board(organisation, body.title, actor=request.auth, workspace=body.workspace))
+
+    def configure(board: Board) -> None:
+        if given := body.given(exclude={"title", "workspace"}):
+            configure_board(board, actor=request.auth, **given)
+
+    board = boards.create_board(
+        organisation, body.title, actor=request.auth, workspace=body.workspace, configure=configure
+    )
+    return board_detail(board, request.auth)
 
 
 @router.get("/boards", response=replies(CountedPage[BoardJson]))
@@ -52,16 +85,23 @@ def list_boards(request: Request, offset: Number = 0, limit: Limit = 100) -> Any
     return {"items": [board_json(board) for board in found[min(offset, count) :][:limit]], "count": count}
 
 
-@router.get("/boards/{id}", response=replies(BoardJson))
-def read_board(request: Request, id: str) -> BoardJson:
-    return board_json(get_board(request.auth, id))
+@router.get("/boards/{id}", response=replies(BoardDetail))
+def read_board(request: Request, id: str) -> BoardDetail:
+    return board_detail(get_board(request.auth, id), request.auth)
 
 
-@router.patch("/boards/{id}", response=replies(BoardJson))
-def change_board(request: Request, id: str, body: BoardChanges) -> BoardJson:
+@router.patch("/boards/{id}", response=replies(BoardDetail))
+def change_board(request: Request, id: str, body: BoardChanges) -> BoardDetail:
+    """All of it applies, or none."""
     board = get_board(request.auth, id)
-    boards.update_board(board, actor=request.auth, **body.model_dump(by_alias=False))
-    return board_json(board)
+    configure_board(board, actor=request.auth, **body.given())
+    return board_detail(board, request.auth)
+
+
+@router.get("/boards/{id}/suggestions", response=replies(Suggestions))
+def read_suggestions(request: Request, id: str) -> Suggestions:
+    """A set-up command and checks, from the project's own files. The set-up needs `setupNetwork`."""
+    return suggestions_for(get_board(request.auth, id))
 
 
 @router.post("/boards/{id}/tool", response=replies(dict[str, Any]), description=tool.DESCRIPTION)

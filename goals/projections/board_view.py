@@ -8,6 +8,8 @@ from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 
 from cybernetics.config import Settings, settings_of
 from cybernetics.models import Board, User
+from gate.suggestions import Suggestions
+from gate.workspace import environment_of, suggestions_for
 from goals.lookups import focus_of
 from goals.models import AgentRun, Conversation, Goal, Message, Proposal, Round, Status
 from goals.projections import inbox
@@ -48,6 +50,10 @@ class BoardView:
     @property
     def control_mode(self) -> bool:
         return self.settings.control_mode(self.board)
+
+    @cached_property
+    def suggested(self) -> Suggestions:
+        return still_to_suggest(self.board)
 
     @cached_property
     def goals(self) -> Page[Goal]:
@@ -121,6 +127,15 @@ class BoardView:
         if words := choice.search:
             goals = goals.filter(Q(title__icontains=words) | Q(objective__icontains=words) | Q(pk=words))
         return goals
+
+
+def still_to_suggest(board: Board) -> Suggestions:
+    """What the project's files suggest, for whichever of a set-up command and checks the board lacks."""
+    has_setup = bool(environment_of(board).setup_command)
+    if board.is_demo or board.archived_at or (has_setup and board.standing_checks):
+        return Suggestions()
+    found = suggestions_for(board)
+    return Suggestions("" if has_setup else found.setup, [] if board.standing_checks else found.checks)
 
 
 def messages_of(board: Board, *, after: int = 0, before: int = 0) -> Feed[Message]:

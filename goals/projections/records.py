@@ -4,8 +4,11 @@ from datetime import datetime
 
 from typing_extensions import TypedDict
 
+from cybernetics.access import Actor, Right, rights_of
+from cybernetics.masking import MASK, Masker
 from cybernetics.models import Board, Event
 from gate.sandbox import Access
+from gate.workspace import environment_of, why_no_hosts
 from goals.models import Message, Proposal
 from goals.projections.shapes import Json
 from relay.models import Approval
@@ -23,6 +26,24 @@ class BoardJson(TypedDict):
     scripted: bool
     archived: bool
     createdAt: datetime
+
+
+class EnvironmentJson(TypedDict):
+    """A secret's value is always `[masked]`, and so is a variable's to all but admins."""
+
+    setup: str
+    setupNetwork: bool
+    variables: dict[str, str]
+    secrets: dict[str, str]
+    readPaths: list[str]
+    network: bool
+    hosts: list[str]
+
+
+class BoardDetail(BoardJson):
+    environment: EnvironmentJson
+    hostsProblem: str | None
+    """Why this server cannot hold commands to a list of hosts."""
 
 
 class MessageJson(TypedDict):
@@ -87,6 +108,28 @@ def board_json(board: Board) -> BoardJson:
         "scripted": board.is_demo,
         "archived": board.archived_at is not None,
         "createdAt": board.created_at,
+    }
+
+
+def board_detail(board: Board, reader: Actor) -> BoardDetail:
+    return {**board_json(board), "environment": environment_json(board, reader), "hostsProblem": why_no_hosts() or None}
+
+
+def environment_json(board: Board, reader: Actor) -> EnvironmentJson:
+    environment, variables = environment_of(board), board.variables.all()
+    # A value may have been made a secret after it was typed somewhere else.
+    clean = Masker.of(board.organisation_id).clean
+    is_admin = Right.MANAGE in rights_of(reader, board.organisation_id)
+    return {
+        "setup": clean(environment.setup_command),
+        "setupNetwork": environment.setup_network,
+        "variables": {
+            each.name: clean(each.value) if is_admin else MASK for each in variables if not each.encrypted_key
+        },
+        "secrets": {each.name: MASK for each in variables if each.encrypted_key},
+        "readPaths": environment.read_paths,
+        "network": environment.network,
+        "hosts": environment.hosts,
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,10 @@ from rich.text import Text
 
 from cybernetics import llm
 from gate.sandbox import Access
+from gate.sandbox.hosts import covers
+from gate.workspace import environment_of
 from goals.models import Goal, Round, Status, Step
+from goals.projections.board_view import still_to_suggest
 from goals.projections.goals import goal_detail
 from relay.models import Approval
 
@@ -62,6 +66,13 @@ class Display:
         """All that there is to show of a round so far, in order, each part under a key."""
         if round.state == Round.State.BLOCKED:
             yield round.waits_for, [(f"Waiting for {round.waits_for}.", "yellow")]
+        if (
+            round.number == 1
+            and not round.is_quick
+            and (1, "set-up") not in self.shown
+            and round.state != Round.State.BLOCKED
+        ):
+            yield "set-up", list(_set_up(round))
         if round.number == 1 and (baseline := round.goal.baseline):
             lines = [line for check in baseline for line in _check(check, with_output=False)]
             if all(check["pass"] for check in baseline):
@@ -80,6 +91,11 @@ class Display:
             yield ("check", check["command"]), list(_check(check, with_output=True))
         if round.report:
             yield from self._calls(replies, "verify")
+        for host in round.refused_hosts:
+            if (round.number, ("refused", host)) not in self.shown:
+                yield ("refused", host), [(f"  ! {_mend_for(host, round)}", "yellow")]
+        if round.state == Round.State.WAITING and round.resume_at:
+            yield round.resume_at, [(f"  Waiting for {round.waits_for.rstrip('.')}. Ctrl-C cancels.", "yellow")]
         if round.verdict:
             yield "verdict", list(_verdict(round.verdict))
         if round.decision:
@@ -93,6 +109,28 @@ class Display:
                 self.last_step = max(self.last_step, step.pk)
                 calls = (call for call in llm.Reply.model_validate(step.data).calls if "submit_" not in call.name)
                 yield step.pk, [(f"  {agent}: {call.name} {_one_line(call.arguments)}", "dim") for call in calls]
+
+
+def _set_up(round: Round) -> Iterator[Line]:
+    if command := environment_of(round.board).setup_command:
+        yield f"Setting up: {_one_line(command)}", "bold"
+    elif not round.goal.checks and (suggested := still_to_suggest(round.board)):
+        flags = [f"--setup {_quoted(suggested.setup)}"] if suggested.setup else []
+        flags += [f"--check {_quoted(check)}" for check in suggested.checks]
+        yield f"This project's files suggest: {' '.join(flags)}", "yellow"
+
+
+def _quoted(command: str) -> str:
+    """On one line, to paste into a shell."""
+    line = command.replace("\n", " ")
+    return f'"{line}"' if "'" in line and not re.search(r'["$`\\!]', line) else shlex.quote(line)
+
+
+def _mend_for(host: str, round: Round) -> str:
+    flag = f"--allow-host {shlex.quote(host)}"
+    if covers(environment_of(round.board).hosts, host):
+        return f"{host} was refused. If its address is private, name it in CYBERNETICS_PRIVATE_HOSTS too."
+    return f"{host} was refused. To let commands reach it, run again with {flag}"
 
 
 def _report(round: Round) -> Iterator[Line]:

@@ -37,6 +37,8 @@ def test_a_boards_settings_reach_its_sandbox(board, page, root):
         isolate_goals="on",
         read_paths=f"{root}/data/\r\n",
         setup_command="cd app\r\nmake",
+        setup_network="on",
+        hosts="Example.com\r\n",
         network="on",
     )
 
@@ -45,7 +47,9 @@ def test_a_boards_settings_reach_its_sandbox(board, page, root):
     assert environment_of(board).setup_command == "cd app\nmake"
     assert (site(board).read_paths, site(board).network) == ((root / "data",), True)
     assert site(board).variables == {"MODE": "test", "TOKEN": SECRET}
-    assert events("environment.changed")[0].data["before"] == {"readPaths": [], "setupCommand": "", "network": False}
+    assert (site(board).hosts, environment_of(board).setup_network) == (("example.com",), True)
+    before = {"readPaths": [], "setupCommand": "", "setupNetwork": False, "network": False, "hosts": []}
+    assert events("environment.changed")[0].data["before"] == before
 
     count = Event.objects.count()
     page().save()

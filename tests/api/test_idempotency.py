@@ -89,7 +89,7 @@ def test_of_many_at_once_only_one_is_carried_out(team):
 
 
 @pytest.mark.parametrize(
-    ("failing", "status"), [("cybernetics.actions.boards.record", 200), ("goals.api.boards.board_json", 409)]
+    ("failing", "status"), [("cybernetics.actions.boards.record", 200), ("goals.api.boards.board_detail", 409)]
 )
 def test_after_a_crash_it_runs_again_only_if_it_had_changed_nothing(team, monkeypatch, failing, status):
     team.member.api.client.raise_request_exception = False

@@ -1,5 +1,6 @@
 import json
 import logging
+import os
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -13,9 +14,10 @@ from cybernetics.actions.boards import create_board
 from cybernetics.actions.organisations import local_organisation
 from cybernetics.audit import locked
 from cybernetics.config import settings_of
-from cybernetics.errors import Conflict
+from cybernetics.errors import Conflict, Invalid
 from cybernetics.management.base import ProductCommand
 from cybernetics.providers import Catalogue
+from gate.actions import lend_environment
 from goals.actions.start import create_goal, title_from
 from goals.inputs import GoalInput
 from goals.models import Round, Status
@@ -32,6 +34,17 @@ class Command(ProductCommand):
         parser.add_argument("--workspace", type=Path, default=Path(), metavar="DIR", help="default: this folder")
         parser.add_argument("--check", action="append", default=[], metavar="CMD", help="a command that must exit 0")
         parser.add_argument("--protect", action="append", default=[], metavar="GLOB", help="paths that must not change")
+        parser.add_argument(
+            "--setup", default="", metavar="CMD", help="installs dependencies first, from any public site"
+        )
+        parser.add_argument("--allow-host", action="append", default=[], metavar="HOST", help="a site it may reach")
+        parser.add_argument(
+            "--env",
+            action="append",
+            default=[],
+            metavar="NAME[=VALUE]",
+            help="a variable; a bare NAME passes yours, as a secret",
+        )
         parser.add_argument("--quick", action="store_true", help="one read-only round, not verified")
         parser.add_argument("--json", action="store_true", help="print only the goal, as the API gives it")
 
@@ -47,9 +60,12 @@ class Command(ProductCommand):
             # The person expects the change in this folder, and cannot confirm a merge from here.
             isolated=False,
         )
+        if options["setup"] and options["quick"]:
+            raise Invalid("--setup cannot go with --quick, which changes no file. Leave one of them out.")
+        lent = {"setup_command": options["setup"], "hosts": options["allow_host"], **_variables(options["env"])}
         logging.getLogger("relay").setLevel(logging.WARNING)
         display = Display(quiet=options["json"])
-        goal = run_goal(lambda: _start(folder, given), display)
+        goal = run_goal(lambda: _start(folder, given, lent), display)
         display.show_outcome(goal)
         if options["json"]:
             self.stdout.write(json.dumps(goal_detail(goal.pk), cls=DjangoJSONEncoder, indent=2))
@@ -57,11 +73,24 @@ class Command(ProductCommand):
             sys.exit(1)
 
 
-def _start(folder: Path, given: GoalInput) -> Round:
+def _variables(flags: list[str]) -> dict[str, dict[str, str]]:
+    variables, secrets = {}, {}
+    for name, (equals, value) in {name: rest for name, *rest in (flag.partition("=") for flag in flags)}.items():
+        if equals:
+            variables[name] = value
+        elif name in os.environ:
+            secrets[name] = os.environ[name]
+        else:
+            raise Invalid(f"--env: {name} is not set in this terminal. Export it, or give {name}=VALUE.")
+    return {"variables": variables, "secrets": secrets}
+
+
+def _start(folder: Path, given: GoalInput, lent: dict[str, Any]) -> Round:
     organisation = local_organisation()
     if problem := Catalogue(organisation.pk, settings_of(organisation.pk)).problem():
         raise Conflict(f"{problem}\nThe organisation here is “{organisation.name}”, which has settings of its own.")
     with locked(organisation):
         board = organisation.boards.filter(attached_folder=str(folder), archived_at=None).first()
         board = board or create_board(organisation, title_from(folder.name or "/"), actor=TERMINAL, workspace=folder)
+    lend_environment(board, actor=TERMINAL, **lent)
     return create_goal(board, given, actor=TERMINAL, in_terminal=True)

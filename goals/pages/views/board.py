@@ -21,7 +21,10 @@ from goals.pages.forms import NewGoalForm
 from goals.pages.responses import board_context, feed_position, go, live_page, number, stay, view
 from goals.projections.board_view import BoardView, Choice, messages_of
 
-REGIONS = [f"pages/board/{name}.html" for name in ("head", "messages", "requests", "hint", "panel")]
+REGIONS = [
+    f"pages/board/{name}.html"
+    for name in ("head", "suggestions", "suggested_checks", "messages", "requests", "hint", "panel")
+]
 
 
 @view("GET")
@@ -73,7 +76,9 @@ def control_mode(request: HttpRequest, actor: Actor, board_id: str) -> HttpRespo
 
 @view("POST")
 def new_goal(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
-    round = create_goal(get_board(actor, board_id), NewGoalForm(request.POST).given(), actor=actor)
+    posted = request.POST.copy()
+    posted["checks"] = "\n".join([*posted.getlist("suggested_check"), posted.get("checks", "")])
+    round = create_goal(get_board(actor, board_id), NewGoalForm(posted).given(), actor=actor)
     return go(request, "goal", round.goal_id)
 
 

@@ -1,0 +1,196 @@
+"""What a board's project needs: its suggestions, its settings form, and a host that was refused."""
+
+import re
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.translation import gettext_lazy as _
+from pydantic.alias_generators import to_snake
+
+from cybernetics import limits
+from cybernetics.access import Actor, Right, authorise, get_board
+from cybernetics.errors import Conflict, Refusal
+from cybernetics.masking import MASK, storable
+from cybernetics.models import Board
+from gate import actions
+from gate.workspace import why_no_hosts
+from goals.pages.forms import Text
+from goals.pages.responses import stay, view
+from goals.projections.board_view import still_to_suggest
+from goals.projections.records import environment_json
+
+FOLDED = ("title", "isolate_goals", "read_paths", "network")
+
+
+@view("POST")
+def take_suggestions(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board = get_board(actor, board_id)
+    authorise(actor, board.organisation_id, Right.MANAGE)
+    suggested = still_to_suggest(board)
+    if request.POST.get("shown") != suggested.digest:
+        raise Conflict(_("The suggestions have changed meanwhile. Look at them again."))
+    setup: dict[str, Any] = {"setup_command": suggested.setup, "setup_network": True} if suggested.setup else {}
+    actions.configure_board(board, actor=actor, standing_checks=suggested.checks or None, **setup)
+    return stay(request, "board", board_id)
+
+
+@view("POST")
+def allow_host(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board = get_board(actor, board_id)
+    actions.allow_host(board, request.POST.get("host", ""), actor=actor)
+    goal = board.goals.filter(pk=storable(request.POST.get("goal", ""))).first()
+    return stay(request, "goal", goal.pk) if goal else stay(request, "board", board_id)
+
+
+@view("GET", "POST")
+def board_settings(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board = get_board(actor, board_id)
+    authorise(actor, board.organisation_id, Right.MANAGE)
+    form = SettingsForm(board, actor, request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        try:
+            actions.configure_board(board, actor=actor, **form.changes())
+        except Refusal as refusal:
+            form.show(refusal)
+        else:
+            messages.success(request, _("The board’s settings are saved."))
+            return redirect("board", board_id)
+    context = {"board": get_board(actor, board_id), "form": form, "hosts_problem": why_no_hosts()}
+    return render(request, "pages/board/settings.html", context, status=422 if form.errors else 200)
+
+
+class Box(Text):
+    def __init__(self, *, rows: int = 2, **options: Any) -> None:
+        super().__init__(rows=rows, style="mono", **options)
+        self.widget.attrs |= {"spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self.to_python(initial) != self.to_python(data)
+
+
+class WriteOnly(Box):
+    def prepare_value(self, value: Any) -> str:
+        return ""
+
+
+class SettingsForm(forms.Form):
+    """Passes on only what this person changed, so it does not undo a colleague's save."""
+
+    setup = Box(
+        label=_("Install dependencies with"), rows=4, help_text=_("A shell command that runs before each goal.")
+    )
+    setup_network = forms.BooleanField(label=_("That command may download from any public site"), required=False)
+    standing_checks = Box(label=_("Checks"), help_text=_("Shell commands, one a line. No goal is met while one fails."))
+    hosts = Box(
+        label=_("Sites it may reach"),
+        help_text=_("One a line, such as example.com, *.example.com or example.com:8443."),
+    )
+    variables = Box(label=_("Variables"), help_text=_("NAME=value, one a line. Every command gets them."))
+    secret_name = forms.CharField(
+        label=_("Add or replace a secret"), required=False, widget=forms.TextInput({"placeholder": "NAME"})
+    )
+    secrets = WriteOnly(
+        label=_("Its value"),
+        help_text=_("A variable that is stored encrypted, never shown again, and masked in output."),
+    )
+    title = forms.CharField(label=_("Title"), max_length=limits.TITLE)
+    isolate_goals = forms.BooleanField(
+        label=_("Each goal works in its own copy, which is merged when a person confirms it"), required=False
+    )
+    read_paths = Box(
+        label=_("Other folders it may read"), help_text=_("Absolute paths within the organisation’s roots, one a line.")
+    )
+    network = forms.BooleanField(
+        label=_("Commands may use the whole network without asking, this machine included"), required=False
+    )
+
+    def __init__(self, board: Board, actor: Actor, data: Any = None) -> None:
+        shown = environment_json(board, actor)
+        initial = {
+            "setup": shown["setup"],
+            "setup_network": shown["setupNetwork"] or not shown["setup"],
+            "standing_checks": "\n".join(check for check in board.standing_checks if "\n" not in check),
+            "hosts": "\n".join(shown["hosts"]),
+            "variables": "\n".join(f"{name}={_on_a_line(value)}" for name, value in shown["variables"].items()),
+            "title": board.title,
+            "isolate_goals": board.isolate_goals,
+            "read_paths": "\n".join(shown["readPaths"]),
+            "network": shown["network"],
+        }
+        super().__init__(data, initial=initial, label_suffix="")
+        scripts = {f"script_{index}": check for index, check in enumerate(board.standing_checks) if "\n" in check}
+        self.initial |= scripts
+        self.scripts = [name for name in (scripts if data is None else data) if re.fullmatch(r"script_\d+", name)]
+        self._insert("hosts", {name: Box(label=_("A check of several lines"), rows=4) for name in self.scripts})
+        label = _("Remove the secret %(name)s")
+        removals = {f"remove_{name}": label % {"name": name} for name in shown["secrets"]}
+        self._insert(
+            "secret_name", {key: forms.BooleanField(label=text, required=False) for key, text in removals.items()}
+        )
+        for name in self.initial.keys() & self.fields.keys():
+            self.fields[name].show_hidden_initial = data is None or self.add_initial_prefix(name) in data
+        if data and data.get("secrets"):
+            self.fields["secrets"].widget.attrs["placeholder"] = _("Not saved. Enter it again.")
+
+    def _insert(self, before: str, fields: dict[str, forms.Field]) -> None:
+        names = list(self.fields)
+        self.fields |= fields
+        self.order_fields([*names[: names.index(before)], *fields])
+
+    def main(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name not in FOLDED]
+
+    def folded(self) -> list[forms.BoundField]:
+        return [self[name] for name in FOLDED]
+
+    def clean_variables(self) -> dict[str, str]:
+        text = self.cleaned_data["variables"]
+        for number, line in enumerate(text.split("\n"), 1):
+            if line.strip() and "=" not in line:
+                raise forms.ValidationError(_("Line %(number)s has no =. Write NAME=value.") % {"number": number})
+        return _assignments(text)
+
+    def clean(self) -> None:
+        if self.cleaned_data.get("secrets") and not self.cleaned_data.get("secret_name"):
+            self.add_error("secret_name", _("Give the secret a name."))
+
+    def changes(self) -> dict[str, Any]:
+        values, changed = self.cleaned_data, set(self.changed_data)
+        changes = {name: values[name] for name in changed & {"title", "isolate_goals", "network", "setup_network"}}
+        changes |= {name: _lines(values[name]) for name in changed & {"hosts", "read_paths"}}
+        if "setup" in changed:
+            changes |= {"setup_command": values["setup"], "setup_network": values["setup_network"]}
+        if changed & {"standing_checks", *self.scripts}:
+            changes["standing_checks"] = _lines(values["standing_checks"]) + [
+                values[name] for name in self.scripts if values[name]
+            ]
+        before = _assignments(self.data.get(self.add_initial_prefix("variables"), self.initial["variables"]))
+        now = values["variables"]
+        changes["variables"] = {name: now.get(name) for name in before | now if now.get(name) != before.get(name)}
+        changes["secrets"] = {name.removeprefix("remove_"): None for name in changed if name.startswith("remove_")}
+        if values["secret_name"]:
+            changes["secrets"][values["secret_name"]] = values["secrets"]
+        return changes
+
+    def show(self, refusal: Refusal) -> None:
+        """Beside the field that its first word names."""
+        message = str(refusal)
+        word = re.split(r"\W", message)[0]
+        name = to_snake(word) if to_snake(word) in self.fields else None
+        self.add_error(name, message.removeprefix(f"{word}: ") if name else message)
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def _assignments(text: str) -> dict[str, str]:
+    return {name.strip(): value.strip() for name, _equals, value in (line.partition("=") for line in _lines(text))}
+
+
+def _on_a_line(value: str) -> str:
+    """The mask stands for a value of several lines, and keeps it."""
+    return MASK if re.search(r"[\r\n]", value) else value
