@@ -52,7 +52,7 @@ def shell_refusal() -> str:
 
 def why_no_hosts() -> str:
     """Why this server cannot hold commands to a list of hosts, if it cannot."""
-    return hosts_problem(detect_backend()) or ""
+    return hosts_problem(detect_backend())
 
 
 def stored_environment(board: Board) -> Environment:

@@ -1,7 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path
 from django.views.i18n import set_language
 
-from goals.pages.views import board, confirming, files, goal, home, requests, runs
+from goals.pages.views import board, confirming, environment, files, goal, home, requests, runs
 
 of_a_board = [
     path("", board.board_page, name="board"),
@@ -11,6 +11,9 @@ of_a_board = [
     path("goals/", board.new_goal, name="new_goal"),
     path("upload/", board.upload, name="upload"),
     path("clone/", board.clone, name="clone"),
+    path("settings/", environment.board_settings, name="board_settings"),
+    path("suggestions/", environment.take_suggestions, name="take_suggestions"),
+    path("hosts/", environment.allow_host, name="allow_host"),
 ]
 of_a_round = [
     path("diff/", files.diff, name="diff"),

@@ -82,6 +82,7 @@ def round_json(round: Round) -> RoundJson:
         "triage": round.triage,
         "diff": round.diff,
         "restored": round.restored,
+        "refusedHosts": round.refused_hosts,
         "warnings": round.warnings,
         "fallbacks": round.fallbacks,
         "models": {run.agent: run.model for run in runs},

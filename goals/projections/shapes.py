@@ -46,6 +46,7 @@ class RoundJson(TypedDict):
     triage: Json | None
     diff: Json | None
     restored: list[str]
+    refusedHosts: list[str]
     warnings: list[str]
     fallbacks: list[Json]
     models: dict[str, str]

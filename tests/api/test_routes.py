@@ -23,7 +23,7 @@ ROUTES = [
     ("post", "/boards/{id}/tool", {"action": "start", "title": "More"}, "drive", 200),
     *(
         ("get", f"/boards/{{id}}/{name}", None, "read", 200)
-        for name in ("events", "usage", "goals", "messages", "proposals", "approvals")
+        for name in ("events", "usage", "suggestions", "goals", "messages", "proposals", "approvals")
     ),
     ("post", "/boards/{id}/messages", {"text": "Hello"}, "decide", 200),
     ("upload", "/boards/{id}/messages/with-files", {"text": "Hello"}, "decide", 200),

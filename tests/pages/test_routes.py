@@ -9,6 +9,7 @@ from cybernetics.models import Event
 from goals.pages import urls
 
 EVERYONE, READERS, DECIDERS, ADMINS = "everyone", "readers", "deciders", "admins"
+WITH_A_PAGE = ("revise", "board_settings")
 
 
 def routes(scene):
@@ -38,6 +39,10 @@ def routes(scene):
         ("control_mode", DECIDERS, board, {"mode": "on"}, 302),
         ("upload", DECIDERS, board, {"files": SimpleUploadedFile("data.csv", b"1")}, 302),
         ("clone", ADMINS, board, {"url": "not a URL"}, 422),
+        ("board_settings", ADMINS, board, None, 200),
+        ("board_settings", ADMINS, board, {"title": "Renamed"}, 302),
+        ("take_suggestions", ADMINS, board, {"shown": "something else"}, 409),
+        ("allow_host", ADMINS, board, {"host": "example.com"}, 302),
         ("answer_approval", DECIDERS, [scene.approval.pk], {"decision": "goal"}, 302),
         ("revoke_grant", DECIDERS, [scene.approval.pk], {}, 302),
         ("answer_proposal", DECIDERS, [scene.proposal.pk], {"decision": "decline"}, 302),
@@ -90,7 +95,7 @@ def test_nobody_else_changes_anything(scene, team):
         assert visit(Client(), *route).url.startswith(reverse("account_login")), name
         if data is not None:
             assert visit(without_csrf_token, *route).status_code == 403, name
-            assert team.admin.web.get(reverse(name, args=arguments)).status_code == 405 or name == "revise"
+            assert team.admin.web.get(reverse(name, args=arguments)).status_code == 405 or name in WITH_A_PAGE
     assert Event.objects.count() == events
 
 
