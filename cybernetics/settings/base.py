@@ -28,5 +28,9 @@ if PUBLIC_URL:
 # Requests a minute for each token; 0 for no limit.
 API_RATE = whole_number("CYBERNETICS_API_RATE", 30_000)
 METRICS_TOKEN = env.str("CYBERNETICS_METRICS_TOKEN", "").strip()
+# What the commands of one sandbox may use together; 0 for no cap.
+SANDBOX_MEMORY_MB = whole_number("CYBERNETICS_SANDBOX_MEMORY_MB", 8192)
+SANDBOX_PROCESSES = whole_number("CYBERNETICS_SANDBOX_PROCESSES", 4096)
+SANDBOX_DISK_MB = whole_number("CYBERNETICS_SANDBOX_DISK_MB", 32_768)
 # Room for a goal with every text at its limit, in any script.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20

@@ -1,6 +1,7 @@
 """Runs an agent's commands where they can reach only what they were given. See docs/sandbox.md."""
 
 from gate.sandbox.access import Access
+from gate.sandbox.caps import Caps
 from gate.sandbox.commands import CommandResult, run_command
 from gate.sandbox.description import describe_shell, hosts_problem
 from gate.sandbox.detection import SandboxUnavailable, detect_backend, problem_with
@@ -11,6 +12,7 @@ from gate.sandbox.views import remove_tree
 __all__ = [
     "Access",
     "Backend",
+    "Caps",
     "CommandResult",
     "Mode",
     "SandboxUnavailable",

@@ -3,18 +3,23 @@
 import os
 import shutil
 import signal
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from gate.sandbox import init
 from gate.sandbox.paths import below, outermost, real, within
 from gate.sandbox.plan import CannotStart, Plan
 from gate.sandbox.process import Launch
+from gate.sandbox.site import TMP
+from gate.sandbox.toolchains import PYTHON
 
 ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--as-pid-1")
-BASE = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
+BASE = ("--proc", "/proc", "--dev", "/dev")
 # Process 1 of the sandbox. When it exits the kernel kills the rest, and only then does bubblewrap return.
-INIT = ("/bin/sh", "-c", 'exec 2>&1; "$@"; exit $?', "sh")
+INIT = "/.sandbox-init"
 
 
 @dataclass(frozen=True)
@@ -35,26 +40,63 @@ def launch(plan: Plan) -> Launch:
     program = shutil.which("bwrap", path=os.defpath) or shutil.which("bwrap")
     if not program:
         raise CannotStart("bubblewrap (bwrap) is not installed.")
-    options: list[str | Path] = [*ISOLATION, *(["--share-net"] if plan.network else []), *BASE, *_filesystem(plan)]
-    options += ["--chdir", plan.site.workspace]
-    for name, value in plan.variables.items():
-        options += ["--setenv", name, value]
-    if any("\0" in str(option) for option in options):
-        raise CannotStart("A path or variable contains a NUL character.")
-    # Options go through a file, so that the board's variables do not show in the host's process list.
+    site = plan.site
+    temporary = _temporary_folders(plan)
+    guards = dict(_git_guards(plan, program))
+    options: list[str | Path] = [*ISOLATION, *(["--share-net"] if plan.network else []), *BASE]
+    options += ["--ro-bind", init.__file__, INIT, *(["--bind", site.tmp, TMP] if site.tmp else [])]
+    options += [option for folder in temporary for option in ("--tmpfs", folder)]
+    options += [*_filesystem(plan, guards.values()), "--chdir", site.workspace]
+    first = [str(PYTHON), "-I", "-S", INIT, *([] if plan.network else ["--proxy"])]
     return Launch(
-        argv=lambda settings, report: [program, "--args", settings, "--info-fd", report, *INIT, *plan.argv],
+        argv=lambda settings, report: [program, "--args", settings, "--info-fd", report, *first],
         settings=b"".join(os.fsencode(option) + b"\0" for option in options),
         stop_signal=signal.SIGKILL,
+        descriptors=tuple(guards),
+        in_memory=(Path("/dev"), *temporary, *([site.workspace] if plan.layer else [])),
     )
 
 
-def _filesystem(plan: Plan) -> Iterator[str | Path]:
+def _temporary_folders(plan: Plan) -> list[Path]:
+    """Where /tmp lasts, mount points are not made inside it: a command could swap their parents for links."""
+    site = plan.site
+    if not site.tmp:
+        return [TMP]
+    targets = [site.workspace, site.scratch, *site.handouts, *plan.readable, *plan.writable, *plan.checkout.shared]
+    names = {path.relative_to(TMP).parts[0] for path in below(TMP, [*targets, *plan.links])}
+    if link := next((name for name in names if (site.tmp / name).is_symlink()), None):
+        raise CannotStart(f"{TMP / link} is a link in the sandbox, and in the way of a shared folder. Remove it.")
+    return [TMP / name for name in sorted(names) if TMP / name not in targets]
+
+
+def _git_guards(plan: Plan, program: str) -> Iterator[tuple[int, Step]]:
+    """Makes each `.git` read-only. It is mounted by its descriptor, since a command may be swapping it for a link."""
+    for relative in plan.checkout.own if plan.writes_workspace else ():
+        source, target = plan.content / relative, plan.site.workspace / relative
+        try:
+            descriptor = os.open(source, os.O_PATH)
+        except OSError:
+            continue
+        if Path(f"/proc/self/fd/{descriptor}").readlink() != source:
+            os.close(descriptor)
+        elif _binds_descriptors(program):
+            yield descriptor, (target, ("--ro-bind-fd", str(descriptor), target))
+        else:
+            yield descriptor, (target, ("--ro-bind", f"/proc/self/fd/{descriptor}", target))
+
+
+@cache
+def _binds_descriptors(program: str) -> bool:
+    return b"--ro-bind-fd" in subprocess.run([program, "--help"], capture_output=True).stdout
+
+
+def _filesystem(plan: Plan, guards: Iterable[Step]) -> Iterator[str | Path]:
     site = plan.site
     workspace = Mount(plan.content, site.workspace, plan.writes_workspace)
     shared = [Mount(path, path) for path in plan.readable] + [Mount(path, path, True) for path in plan.writable]
+    shared += [Mount(path, path) for path in plan.checkout.shared]
     targets = [mount.target for mount in (*shared, workspace)]
-    steps: list[Step] = [(mount.target, mount.options) for mount in (*shared, *_own_mounts(plan))]
+    steps: list[Step] = [*((mount.target, mount.options) for mount in (*shared, *_own_mounts(plan))), *guards]
     steps += [(name, ("--symlink", to, name)) for name, to in plan.links.items() if not within(name, *targets)]
     if plan.layer:
         overlay = ("--overlay-src", plan.content, "--overlay-src", plan.layer, "--tmp-overlay", site.workspace)
@@ -68,7 +110,7 @@ def _filesystem(plan: Plan) -> Iterator[str | Path]:
             steps.append((target, ("--tmpfs", target) if is_folder else ("--ro-bind", os.devnull, target)))
             masked += [target] if is_folder else []
         if mount.writable and not (mount is workspace and plan.layer):
-            steps += _pins(mount, [*hidden, *below(mount.target, [site.workspace])])
+            steps += _pins(mount, [*hidden, *below(mount.target, [site.workspace, *plan.checkout.shared])])
     # Outer mounts first, so that the most specific one decides.
     for _, options in sorted(steps, key=lambda step: len(step[0].parts)):
         yield from options
@@ -80,9 +122,7 @@ def _own_mounts(plan: Plan) -> Iterator[Mount]:
     site = plan.site
     yield Mount(site.scratch, site.scratch, True)
     yield from (Mount(folder, folder) for folder in site.handouts if folder.exists())
-    git = plan.content / ".git"
-    if git.exists() and not git.is_symlink() and plan.writes_workspace:
-        yield Mount(git, site.workspace / ".git")
+    yield from (Mount(source, target) for target, source in plan.checkout.stand_ins.items())
 
 
 def _hidden_in(mount: Mount, plan: Plan) -> dict[Path, bool]:

@@ -1,26 +1,31 @@
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
 
 from cybernetics.errors import Interrupted
-from gate.sandbox import bubblewrap, supervised, views
+from gate.sandbox import views
 from gate.sandbox.access import Access
-from gate.sandbox.output import Output, storable
+from gate.sandbox.description import hosts_problem
+from gate.sandbox.lasting import Lasting
+from gate.sandbox.output import storable
 from gate.sandbox.plan import CannotStart, make_plan
-from gate.sandbox.process import execute
+from gate.sandbox.sandbox import KILLED, Background, Sandbox
 from gate.sandbox.site import Backend, Site
 
 NO_ACCESS = Access()
 SHELL_ERRORS = {126: "A program could not be executed", 127: "A program was not found"}
 
+Alive = Callable[[], bool]
+
 
 @dataclass(frozen=True)
 class CommandResult:
-    exit_code: int | None  # None if it timed out or never ran
+    exit_code: int | None  # None if it timed out, never ran, or runs in the background
     output: str
     timed_out: bool = False
     start_error: str = ""  # the sandbox could not start it, or the shell said 126 or 127
+    background: Background | None = None
+    refused_hosts: tuple[str, ...] = ()
 
 
 def run_command(
@@ -28,46 +33,113 @@ def run_command(
     command: str,
     *,
     timeout: float,
-    alive: Callable[[], bool],
+    alive: Alive,
     access: Access = NO_ACCESS,
     fresh_view: bool = False,
+    background: bool = False,
 ) -> CommandResult:
     """Runs `command` with bash. Raises `Interrupted`, with every process gone, once `alive` says false."""
     if not alive():
         raise Interrupted
-    if site.shell_refusal:
-        return CommandResult(None, "", start_error=site.shell_refusal)
-    if site.backend is Backend.NONE and not access.unsandboxed:
+    if site.backend is Backend.NONE and not (access.unsandboxed or site.shell_refusal):
         return CommandResult(None, "", start_error="There is no sandbox here, so a command needs approval to run.")
+    if refusal := refusal_of(site, access, background=background):
+        return CommandResult(None, "", start_error=refusal)
     site = site.resolved
-
-    def run_on(content: Path, layer: Path | None = None) -> CommandResult:
-        plan = make_plan(site, command, access, content, layer)
-        backend = bubblewrap if site.backend is Backend.BUBBLEWRAP else supervised
-        output = Output(site.outputs)
-        return _result(execute(backend.launch(plan), output, timeout, alive), output.text())
-
     try:
         if not site.folder.is_dir():
             raise CannotStart(f"The workspace {site.workspace} does not exist.")
         site.prepare()
-        if not fresh_view:
-            site.ensure_view(alive)
-            return run_on(site.content())
-        with views.temporary(site.private) as staging:
-            if site.backend is Backend.BUBBLEWRAP:
-                # Trying is the probe: overlays depend on bubblewrap, the kernel and this folder's file system.
-                with suppress(CannotStart, OSError):
-                    views.blank_caches(site.folder, staging / "layer", (*site.hidden, site.private), alive)
-                    return run_on(site.folder, staging / "layer")
-            site.copy_to(staging / "workspace", alive)
-            return run_on(staging / "workspace")
+        if site.lasting and not fresh_view and not _runs_apart(site, access):
+            result = _run_in_lasting(site.lasting, site, command, timeout, alive, background)
+        else:
+            with ExitStack() as stack:
+                sandbox = (
+                    _start_on_fresh_view(site, access, alive, stack) if fresh_view else _start(site, access, alive)
+                )
+                result = _run(stack.enter_context(closing(sandbox)), command, timeout)
     except (CannotStart, OSError, ValueError) as error:
         return CommandResult(None, "", start_error=storable(str(error).encode(errors="replace")))
+    if result.refused_hosts:
+        site.on_refused_hosts(list(result.refused_hosts))
+    return result
 
 
-def _result(exit_code: int | None, output: str) -> CommandResult:
-    if exit_code in SHELL_ERRORS:
+def refusal_of(site: Site, access: Access, *, background: bool) -> str:
+    """Why a command cannot run here even if `access` is granted."""
+    if site.shell_refusal:
+        return site.shell_refusal
+    uses_proxy = (site.hosts or site.public_hosts or access.hosts) and not (site.network or access.network)
+    if uses_proxy and (problem := hosts_problem(site.backend)):
+        return problem
+    if background and not site.lasting:
+        return "Nothing can be left running here. Run it without background."
+    if background and _runs_apart(site, access):
+        return (
+            "What is granted holds for one call, so it cannot be combined with background. "
+            "Do the part that needs it first, or start and use the process within one command."
+        )
+    return ""
+
+
+def _runs_apart(site: Site, access: Access) -> bool:
+    """A call that is granted more has a sandbox of its own, so that the grant ends with it."""
+    return site.backend is not Backend.NONE and bool(replace(access, unsandboxed=False))
+
+
+def _start(site: Site, access: Access, alive: Alive) -> Sandbox:
+    site.ensure_view(alive)
+    return Sandbox(make_plan(site, access, site.content()), alive)
+
+
+def _start_on_fresh_view(site: Site, access: Access, alive: Alive, stack: ExitStack) -> Sandbox:
+    staging = stack.enter_context(views.temporary(site.private))
+    if site.backend is Backend.BUBBLEWRAP:
+        # Trying is the probe: overlays depend on bubblewrap, the kernel and this folder's file system.
+        with suppress(CannotStart, OSError):
+            views.blank_caches(site.folder, staging / "layer", (*site.hidden, site.private), alive)
+            return Sandbox(make_plan(site, access, site.folder, staging / "layer"), alive)
+    site.copy_to(staging / "workspace", alive)
+    return Sandbox(make_plan(site, access, staging / "workspace"), alive)
+
+
+def _run_in_lasting(
+    run: Lasting, site: Site, command: str, timeout: float, alive: Alive, background: bool
+) -> CommandResult:
+    news = ""
+    if run.sandbox:
+        run.sandbox.alive = alive
+        run.sandbox.inspect()
+        if because := run.sandbox.ended_because:
+            news = f"[This is a new sandbox. Background processes were killed earlier, because {because}.]\n"
+            run.end()
+    if site.attachments:
+        site.attachments.mkdir(parents=True, exist_ok=True)  # or files that arrive during the run would not show
+    sandbox = run.sandbox = run.sandbox or _start(site, NO_ACCESS, alive)
+    result = _run(sandbox, command, timeout, background=background, may_linger=True)
+    if result.exit_code == KILLED and sandbox.ended_because:
+        run.end()
+        result = replace(result, output=f"{result.output}[Background processes are gone too. Files are kept.]\n")
+    return replace(result, output=news + result.output)
+
+
+def _run(
+    sandbox: Sandbox, command: str, timeout: float, *, background: bool = False, may_linger: bool = False
+) -> CommandResult:
+    outcome = sandbox.run(command, timeout=timeout, background=background, may_linger=may_linger)
+    code, output, start_error = outcome.exit_code, outcome.output, ""
+    if code in SHELL_ERRORS:
         last_line = output.strip().rpartition("\n")[2][-300:]
-        return CommandResult(exit_code, output, start_error=f"{SHELL_ERRORS[exit_code]}: {last_line}".rstrip(": "))
-    return CommandResult(exit_code, output, timed_out=exit_code is None)
+        start_error = f"{SHELL_ERRORS[code]}: {last_line}".rstrip(": ")
+    refused = {each.host: each.reason for each in sandbox.take_refused()}
+    notes = [f"[Refused: {host} {reason}.]\n" for host, reason in refused.items()]
+    if code == KILLED and sandbox.ended_because:
+        notes.append(f"[The command was killed because {sandbox.ended_because}.]\n")
+    return CommandResult(
+        code,
+        "".join([output.rstrip("\n"), "\n", *notes]).lstrip("\n") if notes else output,
+        timed_out=code is None and not outcome.background,
+        start_error=start_error,
+        background=outcome.background,
+        refused_hosts=tuple(refused),
+    )

@@ -1,5 +1,6 @@
 """What an agent is told about its shell."""
 
+from gate.sandbox.routing import own_loopback
 from gate.sandbox.site import Backend, Mode, Site
 
 HOSTS_PROBLEM = (
@@ -21,12 +22,16 @@ def describe_shell(site: Site) -> str:
     sentences = [
         "Each command runs in a new bash in the workspace, so `cd` and variables do not carry over.",
         f"{temporary} processes last until your run ends. Start a server with `background: true`.",
+        site.caps.describe(),
     ]
     if site.backend is Backend.NONE:
-        return " ".join([*sentences, "There is no sandbox, so every command waits for approval."])
-    if site.backend is Backend.LANDLOCK:
-        sentences.append("/tmp is closed: use $TMPDIR.")
-    return " ".join([*sentences, _network(site), *_asking(site)])
+        sentences.append("There is no sandbox, so every command waits for approval.")
+    else:
+        sentences += ["/tmp is closed: use $TMPDIR."] if site.backend is Backend.LANDLOCK else []
+        sentences += [_network(site), *_asking(site)]
+    if site.hosts and not site.network and (problem := hosts_problem(site.backend)):
+        sentences.append(f"This board lists hosts, so a command is refused unless it is granted `network`. {problem}")
+    return " ".join(filter(None, sentences))
 
 
 def _network(site: Site) -> str:
@@ -35,7 +40,10 @@ def _network(site: Site) -> str:
     if site.backend is Backend.LANDLOCK:
         return "Commands have no network, and cannot listen on localhost or call it."
     reach = f"Beyond it, commands reach only {', '.join(site.hosts)}, by HTTP and HTTPS through the proxy that is set."
-    return f"Later commands can call your servers on localhost. {reach if site.hosts else 'There is no other network.'}"
+    loopback = next(iter(own_loopback(site.hosts)), "localhost")
+    return (
+        f"Later commands can call your servers at {loopback}. {reach if site.hosts else 'There is no other network.'}"
+    )
 
 
 def _asking(site: Site) -> list[str]:

@@ -5,6 +5,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from gate.sandbox.caps import Caps
 from gate.sandbox.commands import run_command
 from gate.sandbox.site import Backend, Mode, Site
 
@@ -34,6 +35,7 @@ def problem_with(backend: Backend) -> str:
     with tempfile.TemporaryDirectory() as folder:
         workspace = Path(folder, "workspace")
         workspace.mkdir()
-        site = Site(workspace, workspace, Path(folder, "private"), Mode.WRITE, backend)
+        # Without caps, or one set too low would make the server choose a weaker sandbox.
+        site = Site(workspace, workspace, Path(folder, "private"), Mode.WRITE, backend, caps=Caps())
         result = run_command(site, "true", timeout=60, alive=lambda: True)
     return "" if result.exit_code == 0 else result.start_error or f"A trial command failed. {result.output}"

@@ -1,5 +1,6 @@
 """A command's output: the start and the end in memory, and more of it on disk."""
 
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ HEAD_BYTES = 8_000
 TAIL_BYTES = 12_000
 SAVED_BYTES = 16_000_000
 SAVED_FILES = 20
+LOG_BYTES = 4_000_000
+LOG_FILES = 50
 
 
 def storable(data: bytes) -> str:
@@ -35,8 +38,7 @@ class Output:
     def _save(self, data: bytes) -> None:
         if self.size <= HEAD_BYTES + TAIL_BYTES:
             data = self.head + self.tail + data
-            for old in sorted(self.path.parent.iterdir(), reverse=True)[SAVED_FILES - 1 :]:
-                old.unlink(missing_ok=True)
+            _make_room(self.path, SAVED_FILES)
         elif self.saved < self.size:
             return
         # A full disk shortens the saved copy; it does not fail the command.
@@ -50,3 +52,25 @@ class Output:
         kept = "The whole output is" if self.saved == self.size else f"The first {self.saved:,} bytes are"
         note = f"[{omitted:,} bytes left out. {kept} in {self.path} for read or grep.]"
         return f"{storable(self.head)}\n{note}\n{storable(self.tail)}"
+
+
+class Log:
+    """What a command prints in the background. When the file is full, its older half is dropped."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / f"{time.time_ns()}.log"
+        _make_room(self.path, LOG_FILES)
+        self.path.touch()
+
+    def write(self, data: bytes) -> None:
+        with suppress(OSError), self.path.open("a+b") as file:
+            if file.tell() + len(data) > LOG_BYTES:
+                file.seek(-LOG_BYTES // 2, os.SEEK_END)
+                data = b"[Earlier output was dropped.]\n" + file.read() + data
+                file.truncate(0)
+            file.write(data.replace(b"\0", b""))
+
+
+def _make_room(new: Path, most: int) -> None:
+    for old in sorted(new.parent.glob(f"*{new.suffix}"), reverse=True)[most - 1 :]:
+        old.unlink(missing_ok=True)

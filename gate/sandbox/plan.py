@@ -1,4 +1,4 @@
-"""What one command may reach, worked out once for every backend."""
+"""What one sandbox may reach, worked out once for every backend."""
 
 import os
 import shutil
@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gate.sandbox.access import Access
+from gate.sandbox.checkouts import Checkout, checkout_of
+from gate.sandbox.machine import machine_settings
 from gate.sandbox.paths import outermost, real, within
+from gate.sandbox.routing import through_machines_proxy
 from gate.sandbox.site import Backend, Mode, Site
 from gate.sandbox.toolchains import SYSTEM_PATH, toolchains
 
@@ -19,13 +22,14 @@ class CannotStart(Exception):
 @dataclass(frozen=True)
 class Plan:
     site: Site
-    argv: tuple[str, ...]
     content: Path  # the folder that stands for the workspace
     readable: tuple[Path, ...]  # beside the site's own folders
     writable: tuple[Path, ...]
     links: Mapping[Path, Path]
     variables: Mapping[str, str]
+    checkout: Checkout
     network: bool
+    hosts: tuple[str, ...]
     layer: Path | None  # if set, `content` is seen through an overlay with this on top
 
     @property
@@ -40,21 +44,25 @@ def bash() -> str:
     return str(real(found))
 
 
-def make_plan(site: Site, command: str, access: Access, content: Path, layer: Path | None = None) -> Plan:
+def make_plan(site: Site, access: Access, content: Path, layer: Path | None = None) -> Plan:
     if access.write_paths and site.mode is not Mode.WRITE:
         raise CannotStart("Nothing outside the scratch folder can be made writable here.")
-    tools = toolchains(site)
+    tools, machine = toolchains(site), machine_settings()
+    network = site.network or access.network
+    routing = through_machines_proxy() if network or site.backend is Backend.NONE else {}
+    trusted = [path for path in machine.paths if not within(path, site.workspace, *site.hidden)]
     writable = outermost(_granted(site, access.write_paths))
-    readable = outermost([*tools.paths, *site.read_paths, *_granted(site, access.read_paths)])
+    readable = outermost([*tools.paths, *trusted, *site.read_paths, *_granted(site, access.read_paths)])
     return Plan(
         site=site,
-        argv=(bash(), "-c", command),
         content=content,
         readable=tuple(path for path in readable if not within(path, *writable)),
         writable=tuple(writable),
         links=tools.links,
-        variables={**_variables(site, content), **tools.variables, **site.variables},
-        network=site.network or access.network,
+        variables={**_variables(site, content), **tools.variables, **machine.variables, **routing, **site.variables},
+        checkout=checkout_of(site),
+        network=network,
+        hosts=(*site.hosts, *access.hosts),
         layer=layer,
     )
 
@@ -75,7 +83,11 @@ def _variables(site: Site, content: Path) -> dict[str, str]:
         "NO_COLOR": "1",
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",
     }
+    if site.backend is not Backend.NONE:
+        # git distrusts another user's repository for the programs that it may name. In here they are confined.
+        variables |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
     if site.backend is not Backend.BUBBLEWRAP and site.mode is Mode.THROWAWAY and any(content.glob("*/pyvenv.cfg")):
         # A copied virtual environment still imports from the real workspace, whose caches were not left out.
         variables["PYTHONPYCACHEPREFIX"] = str(content / "__pycache__")

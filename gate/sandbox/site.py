@@ -3,9 +3,17 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gate.sandbox import views
+from gate.sandbox.caps import Caps
+from gate.sandbox.machine import machine_settings
 from gate.sandbox.paths import AnyPath, below, real, trace, within
+
+if TYPE_CHECKING:
+    from gate.sandbox.lasting import Lasting
+
+TMP = Path("/tmp")
 
 
 class Backend(StrEnum):
@@ -44,6 +52,8 @@ class Site:
     public_hosts: bool = False  # the proxy reaches every public host
     on_refused_hosts: Callable[[list[str]], None] = lambda hosts: None  # called on the thread that runs the command
     shell_refusal: str = ""
+    caps: Caps = field(default_factory=Caps.configured)
+    lasting: "Lasting | None" = None  # set by `lasting()`; without it each command has a sandbox of its own
 
     @property
     def scratch(self) -> Path:
@@ -61,6 +71,16 @@ class Site:
     @property
     def view(self) -> Path:
         return self.private / "view"
+
+    @property
+    def tmp(self) -> Path | None:
+        """The folder that commands see as /tmp, where it outlasts one command."""
+        return self.private / self.lasting.tmp_name if self.lasting and self.backend is Backend.BUBBLEWRAP else None
+
+    @property
+    def writable_folders(self) -> tuple[Path, ...]:
+        """The site's own, which can be written in every mode."""
+        return (self.scratch, self.tmp) if self.tmp else (self.scratch,)
 
     @cached_property
     def resolved(self) -> "Site":
@@ -86,7 +106,7 @@ class Site:
 
     def hides(self, path: AnyPath) -> bool:
         """Whether `path` is hidden. The site's own folders show through the hidden ones around them."""
-        for own in (self.scratch, *self.handouts, self.workspace):
+        for own in (*self.writable_folders, *self.handouts, self.workspace):
             if within(path, own):
                 return within(path, *below(own, self.hidden))
         return within(path, self.private, *self.hidden)
@@ -95,8 +115,13 @@ class Site:
         return within(path, *self.roots) and not self.hides(path) and not _is_kernel(path)
 
     def prepare(self) -> None:
-        for folder in (self.scratch, self.outputs):
+        is_new = not self.scratch.exists()
+        for folder in (*self.writable_folders, self.outputs):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Only now, since later the folder may hold an agent's links.
+        for name, text in machine_settings().files.items() if is_new else ():
+            (self.scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.scratch / name).write_text(text, encoding="utf-8")
 
     def content(self) -> Path:
         """The folder that holds what the agent sees in its workspace now."""

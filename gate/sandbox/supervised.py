@@ -19,16 +19,14 @@ Rule = tuple[str, str]  # a path, and one of the supervisor's RIGHTS
 
 
 def launch(plan: Plan) -> Launch:
-    command = {
-        "argv": plan.argv,
+    sandbox = {
         "folder": str(plan.content),
-        "variables": dict(plan.variables),
         "network": plan.network,
         "rules": list(_rules(plan)) if plan.site.backend is Backend.LANDLOCK else None,
     }
     return Launch(
         argv=lambda settings, report: [sys.executable, "-I", "-S", SUPERVISOR, settings, report],
-        settings=marshal.dumps(command),
+        settings=marshal.dumps(sandbox),
         stop_signal=signal.SIGTERM,
     )
 
@@ -41,10 +39,10 @@ def _rules(plan: Plan) -> Iterator[Rule]:
     yield from ((str(folder), "read") for folder in site.handouts if folder.exists())
     if not any(within(path, SHARED_MEMORY) for path in (site.workspace, *hidden)):
         yield SHARED_MEMORY, "semaphores"
-    for path in plan.readable:
+    for path in (*plan.readable, *plan.checkout.shared):
         yield from _around(path, hidden, "read")
     for path in plan.writable:
-        yield from _around(path, (*hidden, site.workspace), "write")
+        yield from _around(path, (*hidden, site.workspace, *plan.checkout.shared), "write")
     yield from _around(plan.content, hidden, "write" if plan.writes_workspace else "read")
     yield str(plan.content), "list"
     if plan.content != site.workspace:

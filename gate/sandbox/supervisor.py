@@ -1,24 +1,23 @@
-"""Runs one command under Landlock and seccomp, and kills all that it leaves behind.
+"""Runs `init.py` under Landlock and seccomp, and in the end kills all that it started.
 
 This is a program of its own, started with `python -I -S`, because a threaded worker cannot safely run code between
-fork and exec. It starts once a command, so it imports little, and nothing of the project. Whatever it writes to
-standard error means that the command could not start.
+fork and exec. It starts once a sandbox, so it imports little, and nothing of the project. Whatever it writes to
+standard error means that the sandbox could not start.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` is slow to import
 import ctypes
 import errno
 import marshal
 import os
-import signal
 import stat
 import struct
 import sys
 
-LINUX = sys.platform == "linux"
 libc = ctypes.CDLL(None, use_errno=True)
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF, IO_URING_SETUP = 444, 445, 446, 425
-SET_PDEATHSIG, SET_SECCOMP, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 1, 22, 36, 38
+SET_PDEATHSIG, SET_SECCOMP, SET_NO_NEW_PRIVS = 1, 22, 38
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_FILE = 1 << 0, 1 << 1, 1 << 2, 1 << 3, 1 << 5
 MAKE_CHAR, MAKE_REG, MAKE_BLOCK = 1 << 6, 1 << 8, 1 << 11
@@ -104,8 +103,7 @@ def only(syscall: int, load_argument: list[Instruction], values: list[int]) -> l
     return [(IF_EQUAL, 0, len(body), syscall), *body]
 
 
-def become_command(descriptor: int) -> None:
-    errors = os.dup(2)
+def become_init(descriptor: int) -> None:
     try:
         with os.fdopen(descriptor, "rb") as file:
             settings = marshal.loads(file.read())
@@ -113,78 +111,31 @@ def become_command(descriptor: int) -> None:
         os.chdir(settings["folder"])
         if settings["rules"] is not None:
             confine(settings["rules"], settings["network"])
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a program would inherit that
-            signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        os.dup2(1, 2)
-        os.execve(settings["argv"][0], settings["argv"], settings["variables"])
+        init.main(with_proxy=False)
     except Exception as error:
-        os.write(errors, str(error).encode(errors="replace"))
+        os.write(2, str(error).encode(errors="replace"))
     finally:
-        os._exit(126)
-
-
-def wait_for(shell: int) -> int:
-    """The shell's exit code, or that of a killed one if we are told to stop first."""
-    while signal.sigwait({signal.SIGCHLD, signal.SIGTERM}) == signal.SIGCHLD:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == shell:
-                code = os.waitstatus_to_exitcode(ended[1])
-                return code if code >= 0 else 128 - code
-    return 128 + signal.SIGKILL
-
-
-def kill(process: int) -> None:
-    for target in (-process, process):
-        try:
-            os.kill(target, signal.SIGKILL)
-        except OSError:
-            continue
-
-
-def children() -> list[int]:
-    found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (pathlib is slow to import)
-        try:
-            with open(f"/proc/{name}/stat", "rb") as file:  # noqa: PTH123
-                parent = int(file.read().rpartition(b")")[2].split()[1])
-        except (OSError, IndexError):
-            continue
-        if parent == os.getpid():
-            found.append(int(name))
-    return found
-
-
-def kill_descendants() -> None:
-    """Orphans become our children, whatever session they moved to, so go on until there are none."""
-    try:
-        while True:
-            if not os.waitpid(-1, os.WNOHANG)[0]:
-                for child in children():
-                    kill(child)
-                os.waitpid(-1, 0)
-    except ChildProcessError:
-        return
+        os._exit(0)
 
 
 def main() -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)  # macOS drops a signal that has no handler, even while blocked
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, signal.SIGTERM})
-    if LINUX:
-        call("prctl", SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    init.adopt_orphans()
+    if init.LINUX:
         call("prctl", SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
     with os.fdopen(int(sys.argv[2]), "wb") as report:
         report.write(b'{"child-pid": %d}' % os.getpid())
-    shell = os.fork()
-    if shell == 0:
-        become_command(int(sys.argv[1]))
-    code = wait_for(shell)
-    if LINUX:
-        kill_descendants()
-    else:
-        kill(shell)
-    os._exit(code)
+    if (first := os.fork()) == 0:
+        become_init(int(sys.argv[1]))
+    while signal.sigwait({signal.SIGCHLD, signal.SIGTERM}) == signal.SIGCHLD and first not in init.reap()[0]:
+        pass
+    init.kill_descendants(first)
+    os._exit(0)
 
 
 if __name__ == "__main__":
+    sys.path.append(os.path.dirname(__file__))  # noqa: PTH120
+    import init  # type: ignore[import-not-found]
+
     main()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,6 +12,8 @@ from pathlib import Path
 from gate.sandbox.paths import outermost, real, trace, within
 from gate.sandbox.site import Site
 
+# The server's interpreter without its virtual environment. Each sandbox's first process runs on it.
+PYTHON = real(getattr(sys, "_base_executable", sys.executable))
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 # Parts of /usr and /etc, not the whole: deployments keep their secrets in /usr/src and /etc.
 SYSTEM = """
@@ -74,13 +77,14 @@ def _programs(search_path: tuple[str, ...]) -> dict[Path, list[Path]]:
 @lru_cache(maxsize=16)
 def _discover(programs: tuple[Path, ...], home: Path, managers: tuple[str, ...]) -> Toolchains:
     wanted = [path for pattern in SYSTEM.split() for path in Path("/").glob(pattern)]
+    wanted.append(Path(sysconfig.get_path("stdlib")))
     variables = {}
     for (variable, usual, parts), moved in zip(MANAGERS, managers, strict=True):
         root = Path(moved) if moved else home / usual
         if os.access(root, os.X_OK):
             variables[variable] = str(root)
             wanted += [root / part for part in parts.split()]
-    for program in (*programs, Path(sys.base_prefix, "bin/python3")):
+    for program in (*programs, Path(sys.base_prefix, "bin/python3"), PYTHON):
         wanted += [*_installation(program, home), *_installation(real(program), home)]
     targets = {path: real(path) for path in wanted if os.access(path, os.F_OK)}
     targets = {path: target for path, target in targets.items() if not within(real(home), target)}

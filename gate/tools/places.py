@@ -1,9 +1,11 @@
 """Where a path leads in the agent's picture of the file system, and whether the agent may go there."""
 
+import os
 from pathlib import Path
 
 from gate.sandbox import Access, Backend, Mode, Site
 from gate.sandbox.paths import link_target, trace, within
+from gate.sandbox.site import TMP
 from gate.sandbox.toolchains import toolchains
 from gate.tools.base import ToolError
 
@@ -13,31 +15,54 @@ def locate(site: Site, text: str) -> Path:
     if text == "~" or text.startswith("~/"):
         text = f"{site.scratch}{text[1:]}"
     *_, path = trace(site.workspace / text, lambda step: _leads_to(site, step))
-    return path
+    return _in_own_tmp(site, path) or path
 
 
 def _leads_to(site: Site, path: Path) -> Path | None:
     if site.backend is not Backend.BUBBLEWRAP and path != site.workspace and path in (site.folder, site.view):
         return site.workspace  # where nothing is mounted, commands print these real names
-    target = link_target(on_disk(site, path))
+    target = link_target(_in_own_tmp(site, path) or on_disk(site, path))
     return None if target is None or site.hides(path) or within(path, "/proc") else target
 
 
 def on_disk(site: Site, path: Path) -> Path:
     """Where a located path really is."""
-    if within(path, site.workspace) and not within(path, site.scratch, *site.handouts):
+    if within(path, site.workspace) and not within(path, *site.writable_folders, *site.handouts):
         return site.content() / path.relative_to(site.workspace)
     return path
 
 
+def _in_own_tmp(site: Site, path: Path) -> Path | None:
+    """Where `path` is, if it means the /tmp that commands see and not a place in the host's."""
+    if not site.tmp or not within(path, TMP):
+        return None
+    top = Path(*path.parts[:3])
+    known = (site.workspace, site.private, *site.read_paths, *site.hidden)
+    if any(within(path, place) or (top != TMP and within(place, top)) for place in known):
+        return None
+    # What only the host has can still be asked for. So can a new file in a folder that only the host has.
+    on_host = top != TMP and site.may_ask_for(path) and os.path.lexists(top)
+    return None if on_host and _is_blank(site.tmp / top.name) else site.tmp / path.relative_to(TMP)
+
+
+def _is_blank(path: Path) -> bool:
+    """Missing or empty, as is the mount point that a granted path leaves behind."""
+    try:
+        return not (any(path.iterdir()) if path.is_dir() and not path.is_symlink() else path.lstat().st_size)
+    except OSError:
+        return True
+
+
 def shown(site: Site, path: Path) -> str:
+    if site.tmp and within(path, site.tmp):
+        return str(TMP / path.relative_to(site.tmp))
     return str(path.relative_to(site.workspace) if within(path, site.workspace) else path)
 
 
 def to_read(site: Site, path: Path) -> Access:
     if site.hides(path):
         raise _out_of_reach(site, path)
-    if within(path, site.workspace, site.scratch, *site.handouts, *site.read_paths):
+    if within(path, site.workspace, *site.writable_folders, *site.handouts, *site.read_paths):
         return Access()
     if within(path, *toolchains(site).paths):
         return Access()
@@ -49,7 +74,7 @@ def to_read(site: Site, path: Path) -> Access:
 def to_write(site: Site, path: Path) -> Access:
     if site.hides(path) or within(path, *site.handouts):
         raise _out_of_reach(site, path)
-    if within(path, site.scratch):
+    if within(path, *site.writable_folders):
         return Access()
     if site.mode is Mode.READ_ONLY:
         raise ToolError(f"This work is read-only. Only the scratch folder, {site.scratch}, can be written.")

@@ -1,8 +1,14 @@
 """bash."""
 
-from pydantic import Field
+import json
+from collections.abc import Iterator
+from typing import Annotated
 
-from gate.sandbox import Access, Backend, Site, run_command
+from pydantic import AfterValidator, Field
+
+from gate.sandbox import Access, Backend, CommandResult, Site, run_command
+from gate.sandbox.commands import refusal_of
+from gate.sandbox.hosts import covers, valid_host
 from gate.tools.base import Alive, Arguments, BuiltinTool, CommandText, PathText, ToolError
 from gate.tools.places import locate, to_read, to_write
 
@@ -12,7 +18,13 @@ MAX_SECONDS = 3600
 
 class BashArguments(Arguments):
     command: CommandText
-    timeout: float = Field(default=DEFAULT_SECONDS, gt=0, description=f"Seconds, default {DEFAULT_SECONDS}")
+    timeout: float = Field(
+        default=DEFAULT_SECONDS, gt=0, description=f"Seconds, default {DEFAULT_SECONDS}, at most {MAX_SECONDS}"
+    )
+    background: bool = Field(default=False, description="Return at once and leave it running, as for a server")
+    hosts: list[Annotated[str, AfterValidator(valid_host)]] = Field(
+        default=[], max_length=20, description="Each is name, *.name or name:port"
+    )
     network: bool = False
     read_paths: list[PathText] = Field(default=[], max_length=20)
     write_paths: list[PathText] = Field(default=[], max_length=20)
@@ -22,17 +34,16 @@ class BashArguments(Arguments):
 class Bash(BuiltinTool[BashArguments]):
     name = "bash"
     description = (
-        "Run a command in a new shell in the workspace. Background processes end with it. Keep temporary files in "
-        "$TMPDIR. For the network or paths outside the workspace, ask a person: set network, readPaths or "
-        "writePaths, and a reason."
+        "Run a command in a new shell in the workspace. To reach beyond the sandbox, ask a person: set hosts, "
+        "network (everything; prefer hosts), readPaths or writePaths, and a reason."
     )
     changes = True
     arguments = BashArguments
 
     def requires(self, parsed: BashArguments, site: Site) -> Access:
-        if site.shell_refusal:
-            raise ToolError(site.shell_refusal)
         needed = Access(network=parsed.network and not site.network, unsandboxed=site.backend is Backend.NONE)
+        if not (site.network or parsed.network):
+            needed |= Access(hosts=tuple(host for host in parsed.hosts if not covers(site.hosts, host)))
         for text in parsed.read_paths:
             needed |= to_read(site, locate(site, text))
         for text in parsed.write_paths:
@@ -40,6 +51,8 @@ class Bash(BuiltinTool[BashArguments]):
             if to_write(site, path):
                 # Only what exists can be granted, so making a file means asking for its folder.
                 needed |= to_write(site, next(step for step in (path, *path.parents) if step.exists()))
+        if refusal := refusal_of(site, needed, background=parsed.background):
+            raise ToolError(refusal)
         return needed
 
     def perform(self, parsed: BashArguments, site: Site, access: Access, alive: Alive) -> str:
@@ -47,11 +60,25 @@ class Bash(BuiltinTool[BashArguments]):
         if not access.covers(needed):
             raise ToolError(f"This call has no approval to {needed.describe()}.")
         timeout = min(parsed.timeout, MAX_SECONDS)
-        result = run_command(site, parsed.command, timeout=timeout, alive=alive, access=needed)
-        if result.timed_out:
-            status = f"[Timed out after {timeout:g} seconds, and was stopped.]"
-        elif result.exit_code is None:
+        result = run_command(
+            site, parsed.command, timeout=timeout, alive=alive, access=needed, background=parsed.background
+        )
+        if result.exit_code is None and result.start_error:
             raise ToolError(result.start_error)
-        else:
-            status = f"[Exit code {result.exit_code}]"
-        return f"{result.output.rstrip()}\n{status}".lstrip("\n")
+        return "\n".join([result.output.rstrip(), *_notes(parsed, result, timeout)]).lstrip("\n")
+
+
+def _notes(parsed: BashArguments, result: CommandResult, timeout: float) -> Iterator[str]:
+    if result.refused_hosts:
+        yield f"[To ask for them, call again with hosts: {json.dumps(result.refused_hosts)} and a reason.]"
+    if parsed.timeout > timeout and not parsed.background:
+        yield f"[The timeout was lowered to the maximum, {MAX_SECONDS} seconds. For longer work, use background.]"
+    if left := result.background:
+        yield (
+            f"[{'Started' if parsed.background else 'It left processes running'} in the background, until your run "
+            f"ends. Output goes to {left.log} for read or grep. To stop it: kill -- -{left.group}]"
+        )
+    if result.timed_out:
+        yield f"[Timed out after {timeout:g} seconds, and was stopped.]"
+    elif result.exit_code is not None:
+        yield f"[Exit code {result.exit_code}]"

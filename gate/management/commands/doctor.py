@@ -1,6 +1,8 @@
 import shutil
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from django.conf import settings
@@ -15,10 +17,16 @@ from cybernetics.jobs.worker import live_workers
 from cybernetics.management.base import ProductCommand
 from cybernetics.models import Organisation
 from cybernetics.providers import Catalogue
-from gate.sandbox import Backend, SandboxUnavailable, detect_backend, problem_with
+from gate.sandbox import Backend, Caps, SandboxUnavailable, detect_backend, hosts_problem, problem_with
 from gate.workspace import shell_refusal
 
 INSTALL_BUBBLEWRAP = "Install the bubblewrap package, and allow unprivileged user namespaces."
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+ALLOW_IN_APPARMOR = (
+    "AppArmor restricts user namespaces here, as Ubuntu does from 24.04, in containers too. Install bubblewrap, and on "
+    "the host either give it an AppArmor profile that allows `userns` (see docs/sandbox.md), or run "
+    "`sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Command(ProductCommand):
     def handle(self, **options: Any) -> None:
         database = _database()
         usable = database.level == "ok"
-        findings = [database, _broker(), _workers(), _git(), _sandbox(usable), *(_models() if usable else [])]
+        findings = [database, _broker(), _workers(), _git(), _sandbox(usable), _caps(), *(_models() if usable else [])]
         for finding in findings:
             self.stdout.write(f"{finding.level:<5} {finding.subject:<9} {finding.text}")
         if failed := sum(finding.level == "fail" for finding in findings):
@@ -83,21 +91,32 @@ def _git() -> Finding:
 
 
 def _sandbox(database_usable: bool) -> Finding:
+    restricted = APPARMOR_SWITCH.exists() and APPARMOR_SWITCH.read_text().strip() == "1"
+    mend = ALLOW_IN_APPARMOR if restricted else INSTALL_BUBBLEWRAP
+    problem = problem_with(Backend.BUBBLEWRAP)
     try:
         backend = detect_backend()
     except SandboxUnavailable as error:
-        return Finding("fail", "sandbox", f"{error} Mend that, or unset CYBERNETICS_SANDBOX.")
+        text = f"{error} Mend that, or unset CYBERNETICS_SANDBOX."
+        return Finding("fail", "sandbox", f"{text} {mend}" if problem else text)
     if backend is Backend.BUBBLEWRAP:
         return Finding("ok", "sandbox", "bubblewrap")
-    why = problem_with(Backend.BUBBLEWRAP) or "CYBERNETICS_SANDBOX chose it."
-    if backend is Backend.NONE:
-        text = f"None, so every command needs the operator's approval. {why} {INSTALL_BUBBLEWRAP} Or use the container."
-        return Finding("warn", "sandbox", text)
+    why = f"{problem} {mend}" if problem else "CYBERNETICS_SANDBOX chose it."
     if database_usable and (refusal := shell_refusal()):
         return Finding("fail", "sandbox", f"{refusal} {why}")
-    return Finding(
-        "warn", "sandbox", f"Landlock, which is weaker and serves one organisation. {why} {INSTALL_BUBBLEWRAP}"
-    )
+    if backend is Backend.NONE:
+        text = f"None, so every command needs the operator's approval. {why} Or use the container."
+    else:
+        text = f"Landlock, which is weaker and serves one organisation. {why}"
+    return Finding("warn", "sandbox", f"{text} {hosts_problem(backend)}")
+
+
+def _caps() -> Finding:
+    if not (caps := Caps.configured().describe()):
+        return Finding("warn", "caps", "None is set, so one command can exhaust the machine. See docs/sandbox.md.")
+    if sys.platform != "linux":
+        return Finding("warn", "caps", "They need Linux. Here only the size of one file is capped.")
+    return Finding("ok", "caps", caps)
 
 
 def _models() -> Iterator[Finding]:

@@ -72,3 +72,9 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def holder(name):
+    """A command that leaves a process in a session of its own, with no parent, which locks `name` while it lives."""
+    hold = f"setsid flock {name} sh -c 'touch {name}.ready; sleep 100'"
+    return f"({hold} >/dev/null 2>&1 &); until [ -e {name}.ready ]; do sleep .01; done"

@@ -10,12 +10,9 @@ import pytest
 
 from cybernetics.errors import Interrupted
 from gate.sandbox import Backend, output, run_command
-from tests.gate.sandbox.fixtures import eventually, is_locked, make_host
+from tests.gate.sandbox.fixtures import eventually, holder, is_locked, make_host
 
-# Leaves a process in a session of its own, with no parent, that holds a lock for as long as it lives.
-STRAGGLER = (
-    "(setsid flock lock sh -c 'touch ready; sleep 100' >/dev/null 2>&1 &); until [ -e ready ]; do sleep .01; done"
-)
+STRAGGLER = holder("lock")
 WORKER = """
 import sys
 from pathlib import Path
@@ -93,7 +90,7 @@ def test_a_timeout_keeps_the_output_and_kills_everything(anywhere):
 @linux
 def test_cancelling_kills_everything_even_in_a_flood_of_output(anywhere):
     with pytest.raises(Interrupted):
-        anywhere.run(f"{STRAGGLER}; yes", alive=lambda: not (anywhere.workspace / "ready").exists())
+        anywhere.run(f"{STRAGGLER}; yes", alive=lambda: not (anywhere.workspace / "lock.ready").exists())
     assert not is_locked(anywhere.workspace / "lock")
 
 
@@ -103,7 +100,7 @@ def test_commands_die_with_their_worker(host, blow):
     arguments = [sys.executable, "-c", WORKER, host.base, host.backend, f"{STRAGGLER}; sleep 100"]
     with subprocess.Popen(arguments, cwd=Path(__file__).parents[3], stdout=subprocess.PIPE, text=True) as worker:
         try:
-            eventually((host.workspace / "ready").exists)
+            eventually((host.workspace / "lock.ready").exists)
             assert is_locked(host.workspace / "lock")
             worker.send_signal(blow)
             eventually(lambda: not is_locked(host.workspace / "lock"))

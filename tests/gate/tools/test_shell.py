@@ -1,10 +1,13 @@
 import re
+from pathlib import Path
 
 import pytest
 
-from gate.sandbox import Access, Backend, Mode
+from gate.sandbox import Access, Backend, Mode, lasting
 from gate.tools import ToolError
-from tests.gate.sandbox.fixtures import make_host
+from tests.gate.sandbox.fixtures import CANARY, eventually, make_host, put
+
+only_bubblewrap = pytest.mark.parametrize("host", [Backend.BUBBLEWRAP], indirect=True)
 
 
 @pytest.fixture(params=[Backend.BUBBLEWRAP, Backend.LANDLOCK])
@@ -54,3 +57,50 @@ def test_what_may_not_be_asked_is_refused(host, needs):
             needs("bash", command="x", writePaths=[str(path)])
     with pytest.raises(ToolError, match="Install bubblewrap"):
         needs("bash", host.site(shell_refusal="Install bubblewrap."), command="x")
+
+
+def test_a_timeout_over_the_maximum_says_so(call):
+    assert "lowered to the maximum, 3600 seconds" in call("bash", command="true", timeout=7200)
+    assert call("bash", command="true", timeout=3600) == "[Exit code 0]"
+
+
+def test_a_background_call_says_where_its_output_goes_and_how_to_stop_it(host, call, needs):
+    with lasting(host.site()) as site:
+        reply = call("bash", site, command="echo listening; sleep 100", background=True)
+        log, stop = re.search(r"goes to (\S+) .* stop it: (.*)\]", reply).groups()
+        eventually(lambda: "listening" in call("grep", site, pattern="listen", path=log))
+        assert call("bash", site, command=stop) == "[Exit code 0]"
+        eventually(lambda: "[Exit code 143]" in call("read", site, path=log))
+        with pytest.raises(ToolError, match="holds for one call"):
+            needs("bash", site, command="x", background=True, network=True)
+
+
+@only_bubblewrap
+@pytest.mark.parametrize("everything_is_a_root", [False, True])
+def test_the_file_tools_see_the_shells_tmp(host, call, needs, everything_is_a_root):
+    with lasting(host.site(roots=(Path("/") if everything_is_a_root else host.root,))) as site:
+        call("write", site, path="/tmp/of-this-run/in.txt", content="through\n")
+        call("bash", site, command=f"cd /tmp/of-this-run; cp in.txt out.txt; ln -s {host.data}/secret link")
+        assert call("read", site, path="/tmp/of-this-run/out.txt") == "through\n"
+        assert "/tmp/of-this-run/out.txt:1:through" in call("grep", site, pattern="through", path="/tmp").split()
+        assert CANARY not in call("grep", site, pattern="canary-", path="/tmp")
+        with pytest.raises(ToolError, match="outside the sandbox"):
+            call("read", site, path="/tmp/of-this-run/link")
+        assert needs("read", site, path=str(put(host.shared / "file")))
+    assert not Path("/tmp/of-this-run").exists()
+
+
+@only_bubblewrap
+def test_hosts_are_asked_for_unless_the_board_has_them(host, needs):
+    site = host.site(hosts=("*.example.com",))
+    asked = needs("bash", site, command="x", hosts=["Files.example.com", "example.org:8443"])
+    assert asked == Access(hosts=("example.org:8443",))
+    assert needs("bash", site, command="x", hosts=["example.org"], network=True) == Access(network=True)
+    with pytest.raises(ToolError, match="Give only its name"):
+        needs("bash", site, command="x", hosts=["https://example.org/"])
+
+
+@only_bubblewrap
+def test_a_refused_host_comes_with_how_to_ask(host, call):
+    site = host.site()
+    assert 'call again with hosts: ["unlisted.invalid"]' in call("bash", site, command="curl https://unlisted.invalid")

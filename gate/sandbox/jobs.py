@@ -1,0 +1,91 @@
+"""One command in a sandbox, as the server sees it. `init.py` is the other side."""
+
+import marshal
+import os
+import selectors
+import socket
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from gate.sandbox import init
+from gate.sandbox.output import Log, Output
+from gate.sandbox.plan import CannotStart, bash
+from gate.sandbox.process import STOP_SECONDS
+
+CHUNK = 1 << 16
+LARGEST_PIPE = 1 << 20
+
+
+class Job:
+    def __init__(self, output: Output | Log) -> None:
+        self.output = output
+        self.pid = 0  # of its shell and process group, as commands see it
+        self.exit_code: int | None = None
+        self.errno = 0  # why its shell could not be started
+        self.finished = False  # none of its processes is left
+        self.lost = False  # its keeper has gone
+        self.printing = True
+        self.line, self._far_line = socket.socketpair()
+        self.line.settimeout(STOP_SECONDS)
+        reading, writing = os.pipe()
+        os.set_blocking(reading, False)
+        self.pipe, self._far_pipe = os.fdopen(reading, "rb", 0), os.fdopen(writing, "wb", 0)
+
+    def start(self, control: socket.socket, command: str, variables: Mapping[str, str], limits: dict[int, int]) -> None:
+        if any("\0" in text for text in (command, *variables, *variables.values())):
+            raise CannotStart("The command or a variable contains a NUL character.")
+        argv = [os.fsencode(text) for text in (bash(), "-c", command)]
+        environment = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+        try:
+            with self._far_pipe, self._far_line:
+                socket.send_fds(control, [b"."], [self._far_pipe.fileno(), self._far_line.fileno()])
+            self.line.sendall(marshal.dumps((argv, environment, limits)))
+        except OSError:
+            self.lost = True
+
+    def read(self, most: int = CHUNK) -> None:
+        if data := self.pipe.read(most):
+            self.output.write(data)
+        self.printing = data != b""
+
+    def hear(self) -> None:
+        news = b""
+        with suppress(OSError):
+            news = self.line.recv(init.NEWS.size)
+        if len(news) < init.NEWS.size:
+            self.lost = True
+            return
+        kind, number = init.NEWS.unpack(news)
+        if kind == init.STARTED:
+            self.pid = number
+        elif kind == init.FAILED:
+            self.errno = number
+        else:
+            self.read(LARGEST_PIPE)
+            if self.exit_code is None and isinstance(self.output, Log):
+                self.output.write(b"\n[Exit code %d]\n" % number)
+            self.exit_code, self.finished = number, kind == init.FINISHED
+
+    def kill(self) -> bool:
+        """Whether its keeper saw to it in time."""
+        with suppress(OSError):
+            self.line.shutdown(socket.SHUT_WR)
+            for _ in range(4):  # there may be news that has not been heard
+                if not self.line.recv(CHUNK):
+                    return True
+        return False
+
+    def close(self) -> None:
+        for end in (self.line, self.pipe, self._far_line, self._far_pipe):
+            end.close()
+
+
+def attend(jobs: Iterable[Job], seconds: float) -> None:
+    """Waits at most that long for output or news, and takes what has come."""
+    with selectors.PollSelector() as selector:
+        for job in jobs:
+            if job.printing:
+                selector.register(job.pipe, selectors.EVENT_READ, job.read)
+            selector.register(job.line, selectors.EVENT_READ, job.hear)
+        for key, _ in selector.select(seconds):
+            key.data()

@@ -1,0 +1,166 @@
+"""A running sandbox. One thread starts it, runs its commands and closes it; a second tends it all the while."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from cybernetics.errors import Interrupted
+from gate.sandbox import bubblewrap, process, supervised
+from gate.sandbox.jobs import LARGEST_PIPE, Job, attend
+from gate.sandbox.output import LOG_FILES, Log, Output
+from gate.sandbox.plan import CannotStart, Plan
+from gate.sandbox.proxy import Proxy, Refused
+from gate.sandbox.routing import through_our_proxy
+from gate.sandbox.site import Backend
+from gate.sandbox.usage import Meter
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.1
+# Between reads of background output, so that a flood slows its writer and not the server.
+BREATH_SECONDS = 0.01
+KILLED = 128 + signal.SIGKILL
+
+# Why a sandbox ended. Each follows "because".
+FROZEN = "the server did not respond for a while"
+BROKEN = "a process that runs the sandbox was killed or did not answer"
+INTERRUPTED = "its run was interrupted"
+
+
+@dataclass(frozen=True)
+class Background:
+    """Processes that a command left running."""
+
+    group: int  # the process group, as commands see it
+    log: Path
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int | None  # None if time ran out, or it runs in the background
+    output: str = ""
+    background: Background | None = None
+
+
+class Sandbox:
+    def __init__(self, plan: Plan, alive: Callable[[], bool]) -> None:
+        self.site, self.alive = plan.site, alive
+        self.ended_because = ""
+        self.variables = dict(plan.variables)
+        self._background: list[Job] = []
+        self._lock = threading.RLock()
+        self._closing = threading.Event()
+        launch = (bubblewrap if self.site.backend is Backend.BUBBLEWRAP else supervised).launch(plan)
+        with ExitStack() as stack:
+            self._running = running = stack.enter_context(process.started(launch))
+            self._watchdog = process.Watchdog(running)
+            stack.callback(self._watchdog.close)
+            self._meter = Meter(self.site, running, launch.in_memory)
+            stack.callback(self._meter.close)
+            self._proxy = None
+            if running.listener:
+                # Also with no hosts, so that a person learns which ones a command wanted.
+                self._proxy = stack.enter_context(Proxy(plan.hosts, public=self.site.public_hosts))
+                port = running.listener.getsockname()[1]
+                self.variables |= through_our_proxy(port, plan.hosts, self.site.public_hosts)
+                self._proxy.serve(running.listener)
+            self._tender = threading.Thread(target=self._tend, name="sandbox", daemon=True)
+            self._tender.start()
+            self._resources = stack.pop_all()
+
+    def run(self, command: str, *, timeout: float, background: bool, may_linger: bool) -> Outcome:
+        """Raises `Interrupted`, with every process gone, once `alive` says false."""
+        if background and len(self._background) >= LOG_FILES:
+            raise CannotStart(f"{LOG_FILES} commands are running in the background, which is the limit. Stop some.")
+        output = Output(self.site.outputs)
+        job = Job(Log(self.site.outputs) if background else output)
+        with ExitStack() as stack:
+            stack.callback(job.close)
+            job.start(self._running.control, command, self.variables, self._meter.limits)
+            in_time = self._wait(job, timeout, until_started=background)
+            self.inspect()
+            if self.ended_because == INTERRUPTED:
+                raise Interrupted
+            if job.errno:
+                raise CannotStart(f"bash could not be started: {os.strerror(job.errno)}.")
+            if job.lost or not (in_time or job.kill()):
+                self._end(BROKEN)
+            if self.ended_because or not in_time:
+                job.read(LARGEST_PIPE)
+                return Outcome(KILLED if in_time else None, output.text())
+            if job.finished or not may_linger:
+                return Outcome(job.exit_code, output.text())
+            if len(self._background) >= LOG_FILES:
+                output.write(b"\n[What it left running was stopped: too many commands run in the background.]\n")
+                return Outcome(job.exit_code, output.text())
+            log = job.output = job.output if background else Log(self.site.outputs)
+            outcome = Outcome(job.exit_code, output.text(), Background(job.pid, log.path))
+            self._background.append(job)
+            stack.pop_all()
+            return outcome
+
+    def _wait(self, job: Job, timeout: float, *, until_started: bool) -> bool:
+        """False if time ran out."""
+        deadline = time.monotonic() + timeout
+        while job.exit_code is None and not (job.lost or self.ended_because or (until_started and job.pid)):
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            attend([job], min(left, POLL_SECONDS))
+        return True
+
+    def inspect(self) -> None:
+        """Ends the sandbox if it should not go on. Otherwise feeds the watchdog."""
+        with self._lock:
+            if self.ended_because:
+                return
+            if not self.alive():
+                self._end(INTERRUPTED)
+            elif not self._watchdog.feed():
+                self._end(FROZEN)
+            elif excess := self._meter.excess():
+                self._end(excess)
+            elif self._running.launcher.poll() is not None:
+                self._end(BROKEN)
+
+    def take_refused(self) -> list[Refused]:
+        return self._proxy.take_refused() if self._proxy else []
+
+    def _tend(self) -> None:
+        try:
+            due = time.monotonic() + POLL_SECONDS
+            while not self._closing.wait(BREATH_SECONDS if self._background else max(due - time.monotonic(), 0)):
+                if self.ended_because:
+                    return
+                if jobs := list(self._background):
+                    attend(jobs, POLL_SECONDS)
+                for job in jobs:
+                    if job.finished or job.lost:
+                        self._background.remove(job)
+                        job.close()
+                if (began := time.monotonic()) >= due:
+                    self.inspect()
+                    # Measuring takes longer with more processes, and should stay a small share of the time.
+                    due = time.monotonic() + min(max(POLL_SECONDS, (time.monotonic() - began) * 20), 1)
+        except Exception:
+            logger.exception("A sandbox could not be tended")
+            self._end(BROKEN)
+
+    def _end(self, because: str) -> None:
+        with self._lock:
+            self.ended_because = self.ended_because or because
+            self._running.stop()
+
+    def close(self) -> None:
+        self._closing.set()
+        with self._resources:
+            self._end(INTERRUPTED)
+            self._tender.join()
+            for job in self._background:
+                job.read(LARGEST_PIPE)
+                job.close()

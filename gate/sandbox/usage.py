@@ -1,0 +1,125 @@
+"""Measures what a sandbox uses, from outside, through /proc. Without /proc, only the size of one file is capped."""
+
+import os
+import re
+import resource
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gate.sandbox import cgroups
+from gate.sandbox.caps import MB
+from gate.sandbox.init import LINUX
+from gate.sandbox.process import Running
+from gate.sandbox.site import Backend, Site
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    threads: int
+    resident: int  # bytes, counting in full what it shares with others
+
+
+class Meter:
+    """Made before the first command runs, so that what it opens is what the launcher set up."""
+
+    def __init__(self, site: Site, running: Running, in_memory: Iterable[Path]) -> None:
+        self.caps = site.caps
+        self.contained = site.backend is Backend.BUBBLEWRAP
+        # The sandbox's own /proc lists only its processes, which is far less to read.
+        root = f"/proc/{running.leader}/root" if self.contained else ""
+        self.ancestor, init = (1, running.leader) if self.contained else (running.leader, running.init)
+        self.cgroup = cgroups.confine(init, self.caps) if LINUX else None
+        with suppress(OSError):
+            # If the whole machine runs out of memory, the kernel should pick a command and not the server.
+            Path(f"/proc/{init}/oom_score_adj").write_text("1000")
+        self.proc = os.open(f"{root}/proc", os.O_RDONLY) if LINUX else None
+        self.in_memory = [os.open(f"{root}{folder}", os.O_RDONLY) for folder in in_memory]
+        self.disks = [os.open(folder, os.O_RDONLY) for folder in (site.folder, site.scratch)]
+        self.used_before = list(map(_used, self.disks))
+
+    @property
+    def limits(self) -> dict[int, int]:
+        """Backstops for the time between two measurements. They lie above the caps, so that the cap gets named."""
+        limits = {resource.RLIMIT_FSIZE: (self.caps.disk_mb + 1) * MB} if self.caps.disk_mb else {}
+        # Elsewhere, and on older kernels, this would count every process of the server's user.
+        if self.caps.processes and self.contained and _kernel() >= (5, 14):
+            limits[resource.RLIMIT_NPROC] = self.caps.processes * 2
+        return limits
+
+    def excess(self) -> str:
+        """The cap that has been passed, in words, or nothing."""
+        if self.cgroup and (excess := self.cgroup.excess()):
+            return excess
+        caps, processes = self.caps, self._processes()
+        files = sum(map(_used, self.in_memory))
+        if caps.processes and sum(each.threads for each in processes) > caps.processes:
+            return caps.over_processes
+        if caps.disk_mb and self._written(processes, files) > caps.disk_mb * MB:
+            return caps.over_disk
+        at_most = files + sum(each.resident for each in processes)
+        if caps.memory_mb and at_most > caps.memory_mb * MB and self._memory(processes, files) > caps.memory_mb * MB:
+            return caps.over_memory
+        return ""
+
+    def _processes(self) -> list[Process]:
+        """Parents first."""
+        known, children = {}, defaultdict(list)
+        with suppress(OSError):
+            names = os.listdir(self.proc) if self.proc else []  # noqa: PTH208 (it is a descriptor)
+            for pid in map(int, filter(str.isdigit, names)):
+                if fields := self._read(pid, "stat").rpartition(b")")[2].split():
+                    known[pid] = Process(pid, int(fields[17]), int(fields[21]) * resource.getpagesize())
+                    children[int(fields[1])].append(pid)
+        family = [self.ancestor]
+        for pid in family:
+            family += children.pop(pid, ())
+        return [known[pid] for pid in family if pid in known]
+
+    def _written(self, processes: list[Process], files: int) -> int:
+        """A parent takes over the counts of a child that has ended, so short-lived processes are in this too."""
+        counts = [self._numbers(each.pid, "io") for each in processes]
+        to_disk = sum(each["write_bytes"] - each["cancelled_write_bytes"] for each in counts)
+        # Some file systems, such as tmpfs, count nothing. There it is their growth, as far as our writes explain it.
+        growth = max(_used(disk) - before for disk, before in zip(self.disks, self.used_before, strict=True))
+        return max(to_disk + files, min(growth, sum(each["wchar"] for each in counts)))
+
+    def _memory(self, processes: list[Process], files: int) -> int:
+        """Slow but fair: what forked processes share counts once, and files that the kernel can drop do not."""
+        private = shared = 0
+        for each in processes:
+            # A process can close the first of these to us, but not the second.
+            exact = self._numbers(each.pid, "smaps_rollup")
+            sizes = exact if "Pss_Anon" in exact else self._numbers(each.pid, "status")
+            private += 1024 * (sizes["Pss_Anon"] + sizes["RssAnon"])
+            shared += 1024 * (sizes["Pss_Shmem"] + sizes["RssShmem"])
+        return private + max(shared, files)
+
+    def _numbers(self, pid: int, name: str) -> defaultdict[str, int]:
+        found = re.findall(rb"^(\w+):\s+(\d+)", self._read(pid, name), re.MULTILINE)
+        return defaultdict(int, {key.decode(): int(number) for key, number in found})
+
+    def _read(self, pid: int, name: str) -> bytes:
+        try:
+            with os.fdopen(os.open(f"{pid}/{name}", os.O_RDONLY, dir_fd=self.proc), "rb", 0) as file:
+                return file.read(4096)
+        except OSError:
+            return b""  # it has ended
+
+    def close(self) -> None:
+        for descriptor in filter(None, (self.proc, *self.in_memory, *self.disks)):
+            os.close(descriptor)
+        if self.cgroup:
+            self.cgroup.remove()
+
+
+def _used(descriptor: int) -> int:
+    status = os.fstatvfs(descriptor)
+    return (status.f_blocks - status.f_bfree) * status.f_frsize
+
+
+def _kernel() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))

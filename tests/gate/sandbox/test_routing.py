@@ -1,0 +1,70 @@
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from gate.sandbox import Access, Backend, lasting
+from tests.gate.sandbox.fixtures import make_host, put
+
+
+@pytest.fixture
+def address(tmp_path, monkeypatch):
+    """Of a web server on this machine, which the operator has opened."""
+    handler = partial(SimpleHTTPRequestHandler, directory=put(tmp_path / "served/page", "served\n").parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("CYBERNETICS_PRIVATE_HOSTS", f"127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_listed_host_is_reached_through_the_proxy_and_only_so(bubblewrap, address):
+    site = bubblewrap.site(hosts=(address,))
+    assert (
+        bubblewrap.run(f"curl -s {address}/page; curl -s --proxytunnel {address}/page", site).output == "served\n" * 2
+    )
+    assert bubblewrap.run(f"curl -s --noproxy '*' {address}/page", site).exit_code == 7
+
+
+def test_a_granted_host_is_reached_by_that_call_alone(bubblewrap, address):
+    command = f"curl -sf --noproxy '' {address}/page"
+    with lasting(bubblewrap.site()) as site:
+        assert bubblewrap.run(command, site).refused_hosts == (address,)
+        assert bubblewrap.run(command, site, access=Access(hosts=(address,))).output == "served\n"
+        assert bubblewrap.run(command, site).refused_hosts == (address,)
+
+
+def test_the_set_up_reaches_hosts_that_are_not_listed(bubblewrap, address, monkeypatch):
+    site, command = bubblewrap.site(public_hosts=True), f"curl -sf --noproxy '' {address}/page"
+    assert bubblewrap.run(command, site).output == "served\n"
+    monkeypatch.delenv("CYBERNETICS_PRIVATE_HOSTS")
+    assert "is a private address" in bubblewrap.run(command, site).output
+
+
+def test_refused_hosts_are_named_and_passed_on_by_the_calling_thread(bubblewrap):
+    heard = []
+    site = bubblewrap.site(on_refused_hosts=lambda hosts: heard.append((hosts, threading.current_thread())))
+    result = bubblewrap.run("curl -s http://a.invalid https://a.invalid https://b.invalid:8443", site)
+    assert heard == [(["a.invalid", "b.invalid:8443"], threading.current_thread())]
+    assert "[Refused: b.invalid:8443 is not among the hosts" in result.output
+
+
+@pytest.mark.parametrize("backend", [Backend.LANDLOCK, Backend.NONE])
+def test_a_list_that_cannot_be_enforced_refuses_the_command(tmp_path, backend):
+    host, hosts = make_host(tmp_path, backend), ("example.com",)
+    for site, access in [({"hosts": hosts}, None), ({"public_hosts": True}, None), ({}, Access(hosts=hosts))]:
+        assert "install bubblewrap" in host.run("touch made", host.site(**site), access=access).start_error
+    assert not (host.workspace / "made").exists()
+    assert host.run("true", host.site(hosts=hosts, network=True)).exit_code == 0
+
+
+def test_the_machines_settings_hold_inside_without_credentials(host, monkeypatch):
+    put(host.home / ".npmrc", "registry=https://user:word@packages.invalid/\n")
+    monkeypatch.setenv("HOME", str(host.home))
+    monkeypatch.setenv("NPM_CONFIG_USERCONFIG", str(host.home / ".npmrc"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(put(host.home / "trusted.pem", "certificate\n")))
+    monkeypatch.setenv("https_proxy", "http://user:word@proxy.invalid:3128")
+    result = host.run("cat $SSL_CERT_FILE; grep ^registry ~/.npmrc; echo $HTTPS_PROXY", host.site(network=True))
+    assert result.output == "certificate\nregistry=https://packages.invalid/\nhttp://proxy.invalid:3128\n"
