@@ -3,11 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # The linters load Django's settings, which would otherwise make a real data directory.
 SCRATCH_HOME := CYBERNETICS_HOME=$(CURDIR)/.venv/scratch-home
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
-# What these test does not depend on the database or the broker, or they choose both themselves.
-ABOUT_OTHER_THINGS := gate llm release test_docs.py test_translations.py admin/test_browser.py \
-	browser/test_api_reference.py browser/test_looks.py loop/test_terminal.py mcp/test_calls.py \
-	measurement/test_cheats.py measurement/test_diffs.py measurement/test_protection.py operations/test_moving.py
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 6 --dist worksteal
 CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
 .PHONY: run demo test test-browser test-production test-package lint messages chaos bench constraints
@@ -25,7 +21,7 @@ test-browser: .venv/.installed-test
 	$(BIN)/pytest -m browser $(ARGS)
 
 test-production: .venv/.installed-test
-	$(BIN)/python -m tests.support.services $(PYTEST) $(addprefix --ignore tests/,$(ABOUT_OTHER_THINGS) $(ALSO_WITHOUT)) $(ARGS)
+	$(BIN)/python -m tests.support.services $(PYTEST) -m database $(ARGS)
 
 test-package: .venv/.installed-test
 	$(BIN)/python -m tests.package

@@ -1,18 +1,21 @@
 import gc
 import os
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 
 import pytest
-from django.apps import apps
 from django.core.cache import cache
-from django.db import connection, transaction
 from django.test.utils import setup_databases, teardown_databases
 from django.utils import translation
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from cybernetics import frozen
+from cybernetics.access import TERMINAL
 from cybernetics.actions.boards import create_board
+from cybernetics.actions.organisations import set_roots
 from cybernetics.jobs.queue import app
+from tests.support import tables
 from tests.support.driving import Desk, Driver, ok
 from tests.support.installation import Installation
 from tests.support.scripts import ScriptedModel
@@ -24,7 +27,15 @@ hypothesis_settings.register_profile(
 )
 hypothesis_settings.load_profile("seeded")
 
-KEPT_BETWEEN_TESTS = ("django_content_type", "auth_permission")
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since some tests mostly wait."""
+    return os.cpu_count() + 1
+
+
+def pytest_itemcollected(item):
+    if {"migrated", "blank"}.intersection(item.fixturenames):
+        item.add_marker("database")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -48,6 +59,10 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # pytest ends with several full collections
+
+
 @pytest.fixture(autouse=True)
 def english():
     """The test client leaves its request's language active on the test's thread."""
@@ -62,27 +77,36 @@ def migrated(django_test_environment, django_db_blocker):
         teardown_databases(made, verbosity=0)
 
 
-def empty_database():
-    tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True) if model._meta.managed}
-    with transaction.atomic(), connection.cursor() as cursor:
-        frozen.drop_triggers()
-        for table in tables.difference(KEPT_BETWEEN_TESTS):
-            cursor.execute(f'DELETE FROM "{table}"')
-    frozen.install_triggers()
-    cache.clear()
+@pytest.fixture(scope="session")
+def empty_database(migrated):
+    return partial(tables.empty, tables.count_triggers())
 
 
 @pytest.fixture
-def database(migrated):
+def database(empty_database):
     """Tests commit for real, since workers are other threads and most effects follow a commit."""
     yield
     empty_database()
+    cache.clear()
     app.control.purge()
 
 
+@pytest.fixture(scope="session")
+def first_team(empty_database):
+    """Made once through the actions, with its rows. Each test gets a copy."""
+    made = make_team(), tables.dump()
+    empty_database()
+    return made
+
+
 @pytest.fixture
-def team(database, tmp_path):
-    return make_team(tmp_path / "root")
+def team(database, first_team, tmp_path):
+    original, rows = first_team
+    tables.load(rows)
+    team = replace(deepcopy(original), root=tmp_path / "root")
+    team.root.mkdir(exist_ok=True)
+    set_roots(team.organisation, [team.root], actor=TERMINAL)
+    return team
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def list_url(model, view="changelist"):
 
 
 def events(type):
-    return list(Event.objects.filter(type=type).order_by("seq"))
+    return list(Event.objects.filter(type=type).order_by("pk"))
 
 
 def errors_of(response):

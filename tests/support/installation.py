@@ -70,11 +70,10 @@ class Installation:
             given.write_text(input)
             process = self._launch(arguments, variables, cwd, streams)
             try:
-                done = subprocess.CompletedProcess(
-                    arguments, process.wait(180), printed.read_text(), errors.read_text()
-                )
+                status = process.wait(180)
             finally:
                 process.kill()
+            done = subprocess.CompletedProcess(arguments, status, printed.read_text(), errors.read_text())
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 

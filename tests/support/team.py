@@ -51,7 +51,6 @@ class Person:
 @dataclass
 class Team:
     organisation: Organisation
-    root: Path
     admin: Person
     member: Person
     colleague: Person
@@ -61,16 +60,15 @@ class Team:
     outsider: Person
     """The admin of another organisation."""
     operator: Person
+    root: Path | None = None
 
 
-def make_team(root):
-    root.mkdir(exist_ok=True)
-    organisation = create_organisation("team", actor=TERMINAL, roots=[root])
+def make_team():
+    organisation = create_organisation("team", actor=TERMINAL)
     roles = {"admin": "admin", "member": "member", "colleague": "member", "reviewer": "reviewer"}
     operator = User.objects.create_superuser("operator")
     return Team(
         organisation,
-        root,
         **{name: _person(organisation, name, role) for name, role in roles.items()},
         agent=_person(organisation, "agent", "member", "agent"),
         outsider=_person(create_organisation("other", actor=TERMINAL), "outsider", "admin"),
