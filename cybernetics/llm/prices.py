@@ -1,17 +1,17 @@
 """Prices and context windows, from the data that ships with genai-prices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cybernetics.llm.endpoints import Kind
 from cybernetics.llm.messages import Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice
+    from genai_prices.types import ModelInfo
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,14 @@ class Price:
     output: Decimal
     cache_read: Decimal
     cache_write: Decimal
+    # Rising sizes of prompt, each with the price of a whole call that is larger.
+    tiers: tuple[tuple[int, "Price"], ...] = field(default=(), kw_only=True)
 
     def cost(self, usage: Usage) -> Decimal:
+        """Of one call."""
+        for start, price in reversed(self.tiers):
+            if usage.input_tokens > start:
+                return price.cost(usage)
         uncached = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
         return (
             uncached * self.input
@@ -34,16 +40,17 @@ class Price:
 
 
 def known_price(kind: Kind, model: str) -> Price | None:
-    """The list price at this hour, without the surcharge that some models put on very long prompts."""
+    """The list price at this hour."""
     listed = _find(kind, model)
     if listed is None:
         return None
     prices = listed.get_prices(datetime.now(UTC))
-    input_rate, output_rate = _rate(prices, "input_mtok"), _rate(prices, "output_mtok")
-    if input_rate is None or output_rate is None:
+    rates = [getattr(prices, f"{name}_mtok", None) for name in ("input", "output", "cache_read", "cache_write")]
+    if None in rates[:2]:
         return None
-    cache_read, cache_write = _rate(prices, "cache_read_mtok"), _rate(prices, "cache_write_mtok")
-    return Price(input_rate, output_rate, cache_read or input_rate, cache_write or input_rate)
+    rates[2:] = [rate or rates[0] for rate in rates[2:]]
+    starts = sorted({tier.start for rate in rates for tier in getattr(rate, "tiers", ())})
+    return replace(_above(0, rates), tiers=tuple((start, _above(start, rates)) for start in starts))
 
 
 def context_window(kind: Kind, model: str) -> int | None:
@@ -51,9 +58,15 @@ def context_window(kind: Kind, model: str) -> int | None:
     return listed.context_window if listed else None
 
 
-def _rate(prices: "ModelPrice", name: str) -> Decimal | None:
-    rate = getattr(prices, name, None)
-    return None if rate is None else Decimal(getattr(rate, "base", rate))
+def _above(tokens: int, rates: list[Any]) -> Price:
+    """Each rate is a number, or a base with tiers."""
+
+    def at_size(rate: Any) -> Decimal:
+        reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= tokens]
+        return Decimal(reached[-1] if reached else getattr(rate, "base", rate))
+
+    input_rate, output_rate, cache_read, cache_write = map(at_size, rates)
+    return Price(input_rate, output_rate, cache_read, cache_write)
 
 
 @lru_cache(maxsize=1024)
