@@ -8,11 +8,11 @@ from typing import Any
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 from mcp import types
 
+from gate.mcp.schemas import Offer
+
 NAME_LENGTH = 64
 DESCRIPTION_LENGTH = 4_000
 SCHEMA_LENGTH = 50_000
-# Providers refuse a whole request over these at the top of a schema. The server still checks its own arguments.
-REFUSED_AT_THE_TOP = {"$schema", "allOf", "anyOf", "oneOf", "not", "enum"}
 
 
 def offered_name(server: str, tool: str) -> str:
@@ -30,7 +30,7 @@ def is_usable(tool: types.Tool) -> bool:
         return False
     try:
         # Patterns are not checked: they are JavaScript's, which Python cannot always read.
-        Draft202012Validator.check_schema(tool.input_schema, format_checker=FormatChecker(formats=()))
+        Draft202012Validator.check_schema(Offer(tool.input_schema).schema, format_checker=FormatChecker(formats=()))
     except (SchemaError, RecursionError):
         return False
     return True
@@ -38,10 +38,9 @@ def is_usable(tool: types.Tool) -> bool:
 
 def definition(tool: types.Tool) -> dict[str, Any]:
     """The fields of an `McpTool` that the server decides."""
-    schema = {key: value for key, value in tool.input_schema.items() if key not in REFUSED_AT_THE_TOP}
     return {
         "remote_name": tool.name,
         "description": (tool.description or tool.title or "")[:DESCRIPTION_LENGTH],
-        "schema": {"properties": {}} | schema | {"type": "object"},
+        "schema": {"properties": {}} | {key: value for key, value in tool.input_schema.items() if key != "$schema"},
         "claims_read_only": bool(tool.annotations and tool.annotations.read_only_hint),
     }

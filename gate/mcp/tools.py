@@ -9,6 +9,7 @@ from cybernetics.config import settings_of
 from cybernetics.masking import Masker
 from gate.mcp.lazy import client, types
 from gate.mcp.models import McpTool
+from gate.mcp.schemas import Offer
 from gate.mcp.servers import note_health
 from gate.sandbox import Access, Site
 from gate.sandbox.output import Output
@@ -23,8 +24,9 @@ def usable(organisation_id: int) -> QuerySet[McpTool]:
 class RemoteTool(Tool):
     def __init__(self, row: McpTool) -> None:
         self.name = row.name
-        self.description = row.description
-        self.schema = row.schema
+        self.offer = Offer(row.schema)
+        self.description = row.description + self.offer.rules
+        self.schema = self.offer.schema
         self.changes = not row.read_only
         self.organisation_id = row.server.organisation_id
 
@@ -42,7 +44,7 @@ class RemoteTool(Tool):
         if not access.covers(needed := self._approval(row)):
             raise ToolError(f"This call has no approval to {needed.describe()}.")
         try:
-            result = client.call_tool(row.server, row.remote_name, parsed, alive=alive)
+            result = client.call_tool(row.server, row.remote_name, self.offer.as_listed(parsed), alive=alive)
         except client.ServerDown as down:
             note_health(row.server, str(down))
             outcome = "The call's outcome is unknown." if down.sent else "The call was not made."

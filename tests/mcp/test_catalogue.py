@@ -85,14 +85,26 @@ def test_refreshing_keeps_policies_and_names_what_changed(team, wiki, own, decid
     assert events("mcp_server.refreshed")[-1].actor_name == team.admin.user.username
 
 
-def test_a_schema_that_would_fail_the_models_request_is_mended_or_left_out(connect, own):
+def test_a_schema_that_would_fail_the_models_request_is_mended_or_left_out(team, connect, own):
     word = {"word": {"type": "string", "pattern": r"^\p{L}+$"}}
     own.tools = [
         listed("either", input_schema={"type": "object", "properties": word, "anyOf": [{"required": ["word"]}]}),
         listed("broken", input_schema={"type": "object", "properties": {"word": {"type": "text"}}}),
     ]
-    [kept] = connect(url=own.url).tools.all()
+    connect(url=own.url)
+    assert offered(team) == {"wiki__either"}
+    kept = tools_of(team.organisation.pk)["wiki__either"]
     assert kept.schema == {"type": "object", "properties": word}
+    assert '{"anyOf": [{"required": ["word"]}]}' in kept.description
+
+
+def test_a_tool_with_odd_names_and_a_tuple_is_offered_and_gets_its_own_names(team, connect, own, use):
+    properties = {"$top": {"type": "integer"}, "at": {"type": "array", "items": [{"type": "number"}] * 2}}
+    own.tools = [listed("query", input_schema={"type": "object", "properties": properties})]
+    connect(url=own.url)
+    [top] = tools_of(team.organisation.pk)["wiki__query"].schema["properties"].keys() - {"at"}
+    use("wiki__query", **{top: 5, "at": [1, 2]})
+    assert own.calls == [("query", {"$top": 5, "at": [1, 2]})]
 
 
 def test_a_failed_refresh_keeps_the_tools(team, wiki, own):
