@@ -1,8 +1,10 @@
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
 
 from cybernetics import frozen
+from cybernetics.jobs.connections import limit_idle_transactions
 
 
 class CyberneticsConfig(AppConfig):
@@ -10,6 +12,7 @@ class CyberneticsConfig(AppConfig):
     default = True
 
     def ready(self) -> None:
+        connection_created.connect(limit_idle_transactions)
         pre_migrate.connect(frozen.drop_triggers, sender=self)
         post_migrate.connect(frozen.install_triggers, sender=self)
 

@@ -1,8 +1,24 @@
+from typing import Any
+from weakref import WeakSet
+
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, InternalError, OperationalError, connection, connections
 
 DATABASE_AWAY = (InterfaceError, OperationalError, InternalError)
 """No fault of the work's. The last is how PostgreSQL ends the session of a worker that froze inside a transaction."""
+
+
+_limited: WeakSet[object] = WeakSet()
+
+
+def limit_idle_transactions(connection: Any, **signal: Any) -> None:
+    """A frozen worker must not keep a board's lock past its lease. Poolers refuse this as a start-up parameter."""
+    # Django announces a connection each time that it leaves the pool.
+    if connection.vendor == "postgresql" and connection.connection not in _limited:
+        if "idle_in_transaction" not in connection.settings_dict["OPTIONS"].get("options", ""):
+            with connection.wrap_database_errors:
+                connection.connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        _limited.add(connection.connection)
 
 
 def release_connection() -> None:
