@@ -1,5 +1,7 @@
 """From a model's name to the endpoint that serves it, with its price and context window."""
 
+import secrets
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,11 +11,15 @@ from django.utils.translation import gettext as _
 
 from cybernetics import llm
 from cybernetics.config import RoleModel, Settings
+from cybernetics.errors import Interrupted
 from cybernetics.jobs.prepared import prepared
 from cybernetics.models import ModelPrice, Provider
 
+AGENT_ROLES = ("default", "verify", "triage")
 ASSUMED_CONTEXT_TOKENS = 64_000
 OUTPUT_TOKENS = 32_000  # reasoning counts toward the limit, and OpenAI advises leaving it 25,000
+PROBE_TOKENS = 6000  # more than the 4,096 that Ollama takes by default
+PROBE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,8 @@ def server_endpoints() -> dict[str, llm.Endpoint]:
     endpoints = {}
     for name, given in server.SERVER_PROVIDERS.items():
         if given["api_key"] or given["base_url"]:
-            kind = llm.Kind.OPENAI_COMPATIBLE if name == "openai" and given["base_url"] else llm.Kind(name)
+            chat = name == "openai" and given["base_url"] and server.OPENAI_PROTOCOL == "chat"
+            kind = llm.Kind.OPENAI_COMPATIBLE if chat else llm.Kind(name)
             endpoints[name] = llm.Endpoint(kind, given["base_url"], given["api_key"])
     return endpoints
 
@@ -91,7 +98,7 @@ class Catalogue:
     def choice(self, agent: str, task_role: str = "default") -> tuple[str, str]:
         """The provider and model for `agent`: session, task, verify or triage."""
         settings = self.settings
-        named = settings.roles.get(task_role) if task_role not in ("default", "verify", "triage") else None
+        named = settings.roles.get(task_role) if task_role not in AGENT_ROLES else None
         candidates: dict[str, list[RoleModel | str | None]] = {
             "session": [],
             "task": [named, settings.task_agent_model, settings.roles.get("default")],
@@ -109,13 +116,50 @@ class Catalogue:
         if provider not in self.endpoints:
             raise llm.ModelUnavailable("unknown-provider", self.problem() or f"There is no provider “{provider}”.")
         endpoint = self.endpoints[provider]
-        stated_window = self.own[provider].context_tokens if provider in self.own else None
         return Model(
             name=f"{provider}/{name}",
             complete=lambda prompt, **options: llm.complete(endpoint, name, prompt, **options),
             price=self._own_price(f"{provider}/{name}") or llm.known_price(endpoint.kind, name),
-            context_tokens=stated_window or llm.context_window(endpoint.kind, name) or ASSUMED_CONTEXT_TOKENS,
+            context_tokens=self._window(provider, name) or ASSUMED_CONTEXT_TOKENS,
         )
+
+    def context_problem(self, provider: str, name: str) -> str:
+        """Sends a compatible server one long prompt, to find out whether it reads less than it would be given.
+
+        Ollama drops the excess with no error, and only its count of the prompt's tokens shows that.
+        """
+        endpoint, window = self.endpoints[provider], self.model(provider, name).context_tokens
+        if endpoint.kind != llm.Kind.OPENAI_COMPATIBLE or llm.context_window(endpoint.kind, name):
+            return ""
+        size, deadline = min(PROBE_TOKENS, window * 3 // 4), time.monotonic() + PROBE_SECONDS
+        # A word is at least one token. The random start keeps a cache from hiding any of them.
+        text = f"{secrets.token_hex(4)}{' word' * size}\nSay OK."
+        prompt = llm.Prompt("", [llm.UserText(text=text)], max_output_tokens=16)
+        try:
+            read = llm.complete(endpoint, name, prompt, alive=lambda: time.monotonic() < deadline).usage.input_tokens
+        except llm.ContextTooLong:
+            found = f"it refused a prompt of {size:,} tokens"
+        except llm.ModelError as error:
+            return f"its context could not be tested. {error}"
+        except Interrupted:
+            return f"its context could not be tested: a prompt of {size:,} tokens took over {PROBE_SECONDS} seconds."
+        else:
+            if not size // 8 < read < size:  # far too few is no count of this prompt at all
+                return ""
+            found = f"it read only {read:,} tokens of a prompt of {size:,}, and gave no error"
+        setting = "the provider's context window" if provider in self.own else "CYBERNETICS_CONTEXT_TOKENS"
+        return (
+            f"{found}, but agents count on {window:,}. Give the server more (for Ollama, OLLAMA_CONTEXT_LENGTH), "
+            f"and set {setting} to what it has."
+        )
+
+    def _window(self, provider: str, name: str) -> int | None:
+        endpoint = self.endpoints[provider]
+        listed = llm.context_window(endpoint.kind, name)
+        if provider in self.own:
+            return self.own[provider].context_tokens or listed
+        # The variable is for a server of one's own, and must not shrink a model at its maker's.
+        return listed if listed and not endpoint.base_url else server.CONTEXT_TOKENS or listed
 
     def _own_price(self, model: str) -> llm.Price | None:
         row = next(iter(_prices(self.organisation_id, model)), None)

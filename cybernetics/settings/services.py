@@ -31,8 +31,6 @@ else:
             "timeout": 30,
             "reconnect_timeout": 5,
         },
-        # A frozen worker must not keep a board's lock past its lease.
-        "options": "-c idle_in_transaction_session_timeout=10s",
         **DATABASES["default"].get("OPTIONS", {}),
     }
 
@@ -65,6 +63,8 @@ SWEEPS = [
 # Models
 
 DEFAULT_MODEL = env.str("CYBERNETICS_MODEL", "")
+CONTEXT_TOKENS = whole_number("CYBERNETICS_CONTEXT_TOKENS", 0)
+OPENAI_PROTOCOL = one_of("CYBERNETICS_OPENAI_PROTOCOL", "chat", "responses")
 SERVER_PROVIDERS = {
     name: {
         "api_key": env.str(f"{name.upper()}_API_KEY", "").strip(),

@@ -13,6 +13,7 @@ from cybernetics.errors import NotFound
 from cybernetics.models import Board, Event
 from gate.actions import configure_board
 from gate.suggestions import Suggestions
+from gate.unknown_names import settings_warnings
 from gate.workspace import suggestions_for
 from goals import tool
 from goals.actions import uploads
@@ -135,19 +136,32 @@ def clone_repository(request: Request, id: str, body: Clone) -> BoardJson:
     return board_json(board)
 
 
-@router.get("/orgs/{slug}/config", response=replies(Settings), tags=["settings"])
-def read_settings(request: Request, slug: str) -> Settings:
-    return _shown(settings_of(get_organisation(request.auth, slug).pk))
+class SettingsJson(Settings):
+    warnings: list[str] = []
+
+
+@router.get("/orgs/{slug}/config", response=replies(SettingsJson), tags=["settings"])
+def read_settings(request: Request, slug: str) -> SettingsJson:
+    organisation = get_organisation(request.auth, slug)
+    return _shown(organisation.pk, settings_of(organisation.pk))
 
 
 class SettingsChanges(RootModel[dict[str, Any]]):
     """Any of the keys that GET gives. Null restores a key's default."""
 
 
-@router.patch("/orgs/{slug}/config", response=replies(Settings), tags=["settings"])
-def change_settings(request: Request, slug: str, body: SettingsChanges) -> Settings:
-    return _shown(update_settings(get_organisation(request.auth, slug), body.root, actor=request.auth))
+@router.patch("/orgs/{slug}/config", response=replies(SettingsJson), tags=["settings"])
+def change_settings(request: Request, slug: str, body: SettingsChanges) -> SettingsJson:
+    organisation, changes = get_organisation(request.auth, slug), body.root
+    if "warnings" in changes:
+        # It is a reply, sent back. A default that it showed must not become a choice.
+        shown = read_settings(request, slug).model_dump()
+        changes = {
+            key: value for key, value in changes.items() if key != "warnings" and (key, value) not in shown.items()
+        }
+    return _shown(organisation.pk, update_settings(organisation, changes, actor=request.auth))
 
 
-def _shown(settings: Settings) -> Settings:
-    return settings.model_copy(update={"session_model": settings.session_model or server.DEFAULT_MODEL})
+def _shown(organisation_id: int, settings: Settings) -> SettingsJson:
+    values = dict(settings) | {"session_model": settings.session_model or server.DEFAULT_MODEL}
+    return SettingsJson.model_validate(values | {"warnings": settings_warnings(organisation_id, settings)})

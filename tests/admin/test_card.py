@@ -217,3 +217,43 @@ def test_a_session_model_needs_its_provider(team, card):
     card().save(session_model="openai/one")
     assert "Name its provider too" in card().send(session_model="two").text
     assert settings_of(team.organisation.pk).session_model == "openai/one"
+
+
+@pytest.mark.parametrize(
+    ("changes", "warning"),
+    [
+        (
+            {"gatedTools": ["Bash"]},
+            "gatedTools: There is no tool “Bash”, so this entry has no effect. Did you mean “bash”?",
+        ),
+        ({"gateAllowlist": ["read", "serch"]}, "gateAllowlist: There is no tool “serch”"),
+        ({"gateAllowlistExtra": ["wiki__search"]}, "gateAllowlistExtra: There is no tool “wiki__search”"),
+        ({"roles": {"verifier": {"model": "m"}}}, "Did you mean “verify”?"),
+        ({"roles": {"Default": {"model": "m"}}}, "Did you mean “default”?"),
+        ({"roles": {"review": {"provider": "opnai", "model": "m"}}}, "does not exist. Did you mean “openai”?"),
+    ],
+)
+def test_a_name_that_leads_nowhere_is_kept_and_warned_about(team, card, model, changes, warning):
+    [given] = team.admin.api.patch("/orgs/team/config", **changes).json()["warnings"]
+    assert warning in given
+    assert team.member.api.get("/orgs/team/config").json()["warnings"] == [given]
+    assert given in card().html
+
+
+def test_known_names_raise_no_warning(team, model):
+    server = team.organisation.mcp_servers.create(name="wiki", enabled=False)
+    server.tools.create(name="wiki__search", schema={}, policy="deny")
+    roles = {"verify": {"provider": "openai", "model": "m"}, "review": {"model": "maker/m"}}
+    changes = {"gateAllowlistExtra": ["wiki__search", "cybernetics"], "roles": roles}
+    assert team.admin.api.patch("/orgs/team/config", **changes).json()["warnings"] == []
+
+
+def test_the_object_that_was_read_can_be_sent_back_and_changes_only_what_was_edited(team, model):
+    read = team.admin.api.patch("/orgs/team/config", **{"gatedTools": ["nothing"]}).json()
+    assert team.admin.api.patch("/orgs/team/config", **read | {"maxRounds": 4}).json() == read | {"maxRounds": 4}
+    assert stored_values(team.organisation.pk) == {"gatedTools": ["nothing"], "maxRounds": 4}
+
+
+def test_choosing_the_output_limit_that_the_api_shows_is_a_change(team):
+    update_settings(team.organisation, {"maxOutputTokens": 8192}, actor=team.admin.actor)
+    assert events("config.changed")[-1].data["after"] == {"maxOutputTokens": 8192}

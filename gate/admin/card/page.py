@@ -24,6 +24,7 @@ from cybernetics.web.admin_rows import NamedRows, RowsInline
 from gate.admin.card.forms import RoleForm, SettingsForm
 from gate.admin.card.layout import GATE, SECTIONS
 from gate.admin.card.tools import preview
+from gate.unknown_names import settings_warnings
 
 PREVIEWED = [to_camel(name) for name in (*GATE.settings, "tool_name")]
 
@@ -81,6 +82,7 @@ class SettingsAdmin(ActionAdmin):
             "sections": SECTIONS,
             "providers": sorted(catalogue.endpoints),
             "problem": catalogue.problem(),
+            "warnings": settings_warnings(catalogue.organisation_id, catalogue.settings),
         }
         return super().render_change_form(request, context, *args, **kwargs)
 

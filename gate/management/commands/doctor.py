@@ -122,6 +122,7 @@ def _caps() -> Finding:
 def _models() -> Iterator[Finding]:
     catalogues = {each.slug: Catalogue(each.pk, settings_of(each.pk)) for each in Organisation.objects.all()}
     listed: dict[llm.Endpoint, list[str] | llm.ModelError] = {}
+    probed: dict[tuple[llm.Endpoint, str], str] = {}
     for slug, catalogue in (catalogues or {"server": Catalogue(0, Settings())}).items():
         if problem := catalogue.problem():
             yield Finding("fail", "models", f"{slug}: {problem}")
@@ -140,4 +141,7 @@ def _models() -> Iterator[Finding]:
             elif model not in names:
                 yield Finding("warn", "models", f"{name}: the provider answers, but does not list it. Check the name.")
             else:
-                yield Finding("ok", "models", name)
+                if (endpoint, model) not in probed:
+                    probed[endpoint, model] = catalogue.context_problem(provider, model)
+                problem = probed[endpoint, model]
+                yield Finding("warn", "models", f"{name}: {problem}") if problem else Finding("ok", "models", name)
