@@ -4,6 +4,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # The linters load Django's settings, which would otherwise make a real data directory.
 SCRATCH_HOME := CYBERNETICS_HOME=$(CURDIR)/.venv/scratch-home
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 6 --dist worksteal
+# Or each of the tests' processes compiles the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
 .PHONY: run demo test test-browser test-production test-package lint messages chaos bench constraints

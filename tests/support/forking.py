@@ -61,9 +61,9 @@ def _run(arguments, variables, folder, streams):
     gc.freeze()
     for number, (path, flags) in enumerate(zip(streams, [os.O_RDONLY, *[os.O_WRONLY | os.O_APPEND] * 2], strict=True)):
         os.dup2(os.open(path, flags), number)
-        os.set_inheritable(number, True)
     os.environ.clear()
     os.environ.update(variables)
+    sys.dont_write_bytecode = False
     os.chdir(folder or ".")
     sys.stdin, sys.argv = os.fdopen(0), ["cybernetics", *arguments]
 
