@@ -122,7 +122,7 @@ class SettingsForm(forms.Form):
         }
         super().__init__(data, initial=initial, label_suffix="")
         scripts = {f"script_{index}": check for index, check in enumerate(board.standing_checks) if "\n" in check}
-        self.initial |= scripts
+        self.initial.update(scripts)
         self.scripts = [name for name in (scripts if data is None else data) if re.fullmatch(r"script_\d+", name)]
         self._insert("hosts", {name: Box(label=_("A check of several lines"), rows=4) for name in self.scripts})
         label = _("Remove the secret %(name)s")
