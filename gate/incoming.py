@@ -11,18 +11,24 @@ from django.utils.translation import gettext as _
 from cybernetics import limits
 from cybernetics.errors import Invalid, TooLarge
 from cybernetics.masking import storable
-from gate.sandbox import remove_tree
+from gate.removal import remove_tree
 from gate.snapshots.values import MAX_DEPTH
 
 NAME_BYTES = 255
+MAX_FOLDERS = MAX_DEPTH - 1  # so that the file itself is within a snapshot's depth
 
 
 def relative_path(given: str) -> PurePosixPath:
     """A path that stays inside whatever folder it is joined to, and out of its `.git`."""
     limits.within("path", given, limits.PATH)
     path = PurePosixPath(storable(given).replace("\\", "/"))
-    bad_parts = (part for part in path.parts if part.casefold() in ("..", ".git") or len(part.encode()) > NAME_BYTES)
-    if path.is_absolute() or len(path.parts) >= MAX_DEPTH or any(bad_parts):
+    if (longest := max((len(part.encode()) for part in path.parts), default=0)) > NAME_BYTES:
+        message = _("A name in the path is too long: it has %(length)s bytes, and the limit is %(limit)s.")
+        raise Invalid(message % {"length": longest, "limit": NAME_BYTES})
+    if len(path.parts) > MAX_FOLDERS:
+        message = _("The path is too deep: it has %(depth)s folders, and the limit is %(limit)s.")
+        raise Invalid(message % {"depth": len(path.parts), "limit": MAX_FOLDERS})
+    if path.is_absolute() or any(part.casefold() in ("..", ".git") for part in path.parts):
         raise Invalid(_("“%(path)s” is not a usable path inside the workspace.") % {"path": storable(given)})
     return path
 

@@ -33,7 +33,8 @@ loans: dict[str, Loan] = {}
 
 
 def store_of(board: Board) -> Store:
-    return Store(board.data_folder / "snapshots", exclude=excluded_from(board))
+    attached = None if board.is_managed else board.workspace
+    return Store(board.data_folder / "snapshots", exclude=excluded_from(board), attached=attached)
 
 
 def excluded_from(board: Board) -> list[Path]:

@@ -4,7 +4,7 @@ Plain synchronous Python with no Django in it. Folders are read and written here
 workspace configures can run. Git sees only the store's objects, to compare and merge text.
 """
 
-from gate.snapshots.copies import copy_workspace, remove_tree
+from gate.snapshots.copies import copy_workspace
 from gate.snapshots.patterns import validate_glob
 from gate.snapshots.store import Store
 from gate.snapshots.values import Diff, FileChange, MergeConflict, Snapshot, SnapshotError, WorkspaceTooLarge
@@ -18,6 +18,5 @@ __all__ = [
     "Store",
     "WorkspaceTooLarge",
     "copy_workspace",
-    "remove_tree",
     "validate_glob",
 ]

@@ -3,31 +3,104 @@
 import os
 import shutil
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gate.snapshots import disk
+from gate.snapshots import attributes, disk
+from gate.snapshots.attributes import Notes
 from gate.snapshots.objects import EXECUTABLE, SYMLINK, Changes, Entry, Objects, git_mode, identify
 from gate.snapshots.patterns import is_left_out
-from gate.snapshots.values import MergeConflict, SnapshotError, printable
+from gate.snapshots.values import MergeConflict, Snapshot, SnapshotError, printable
 
 UNKNOWN: Entry = (0, "")
 
 
-def apply(objects: Objects, root: Path, changes: Changes) -> None:
+def apply(objects: Objects, root: Path, changes: Changes, *, current: Snapshot, target: Snapshot) -> None:
     os.close(disk.open_folder(root))  # a missing folder is an error, not a conflict
-    waiting = _check(root, changes)
-    for _, new in waiting.values():
-        if new:
-            objects.stream(new[1])  # fails now if the content is no longer stored
-    needed = {parent for path, (_, new) in changes.items() if new for parent in disk.parents(path)}
-    for path, (old, new) in sorted(changes.items(), key=lambda change: change[1][1] is not None):
-        if path in waiting:
-            if _on_disk(root, path) != old:  # edited since the check
-                raise MergeConflict([path])
-            _change(objects, root, path, new)
-        if not new:
-            disk.remove_empty_parents(root, path, spare=needed)
+    noted = attributes.changes(objects, current, target)
+    notes = objects.files(target.attributes) if target.attributes else {}
+    folders = {folder: new for path, (_, new) in noted.items() if (folder := attributes.folder_of(path)) is not None}
+    staying = {parent for path, (_, new) in changes.items() if new for parent in disk.parents(path)}
+    staying |= {folder for path in notes if (folder := attributes.folder_of(path))}
+    with _opened(root, sorted(folders)):
+        waiting = _check(root, changes)
+        for _, new in waiting.values():
+            if new:
+                objects.stream(new[1])  # fails now if the content is no longer stored
+        for path in (path for path, (_, new) in changes.items() if not new):
+            if path in waiting:
+                _change(objects, root, path, waiting.pop(path), notes)
+            disk.remove_empty_parents(root, path, spare=staying)
+        for folder in sorted(folders.keys() - staying, reverse=True):
+            _remove_folder(root, folder)
+        for folder in sorted(folder for folder, new in folders.items() if new):
+            _make_folder(root, folder)
+        for path, sides in waiting.items():
+            _change(objects, root, path, sides, notes)
+        for path, (_, new) in attributes.lost_pointers(noted).items():
+            if new and not disk.lstat(root, path):
+                _change(objects, root, path, (None, new), notes)
+    for path in sorted(noted, key=lambda path: path.removesuffix("."), reverse=True):  # a folder after what it holds
+        new = noted[path][1]
+        if (folder := attributes.folder_of(path)) is not None:
+            _set_folder_permissions(root, folder or ".", attributes.permissions(new))
+        elif not attributes.is_repository(path):
+            _set_file_permissions(root, path, attributes.permissions(new))
+
+
+@contextmanager
+def _opened(root: Path, folders: list[str]) -> Iterator[None]:
+    """A folder that a round locked must not keep the round from being undone."""
+    locked = {}
+    try:
+        for path in (folder or "." for folder in folders):
+            if (status := disk.lstat(root, path)) and _is_folder(status) and status.st_mode & 0o700 != 0o700:
+                _chmod(root, path, status.st_mode | 0o700)
+                locked[path] = status
+        yield
+    finally:
+        for path, status in reversed(locked.items()):
+            if (now := disk.lstat(root, path)) and _is_folder(now):
+                _chmod(root, path, status.st_mode)
+
+
+def _remove_folder(root: Path, path: str) -> None:
+    """Only if it holds nothing but tool caches."""
+    if not path or not _is_folder(disk.lstat(root, path)):
+        return
+    with disk.closing(disk.open_folder(root, path)) as folder:
+        found = disk.list_folder(folder)
+    if all(name != ".git" and is_left_out(path, name, status.st_mode) for name, status in found.items()):
+        parent, name = disk.split(path)
+        with disk.closing(disk.open_folder(root, parent)) as folder:
+            shutil.rmtree(name, dir_fd=folder)
+
+
+def _make_folder(root: Path, path: str) -> None:
+    """Private until it is filled. Whatever has its name by now stays."""
+    parent, name = disk.split(path)
+    if path and not disk.lstat(root, path) and not _obstacles(root, path):
+        with disk.closing(disk.open_folder(root, parent, create=True)) as folder:
+            os.mkdir(name, 0o700, dir_fd=folder)
+
+
+def _set_folder_permissions(root: Path, path: str, permissions: int | None) -> None:
+    if permissions is not None and (status := disk.lstat(root, path)) and _is_folder(status):
+        _chmod(root, path, permissions | status.st_mode & stat.S_ISGID)
+
+
+def _set_file_permissions(root: Path, path: str, permissions: int | None) -> None:
+    if (status := disk.lstat(root, path)) and stat.S_ISREG(status.st_mode):
+        mode = git_mode(status.st_mode)
+        _chmod(root, path, mode if permissions is None else _carry_over(permissions, mode))
+
+
+def _chmod(root: Path, path: str, mode: int) -> None:
+    parent, name = disk.split(path)
+    with disk.closing(disk.open_folder(root, parent)) as folder:
+        if stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode) != stat.S_IMODE(mode):
+            os.chmod(name, stat.S_IMODE(mode), dir_fd=folder)
 
 
 def _check(root: Path, changes: Changes) -> Changes:
@@ -88,7 +161,10 @@ def _obstacles(root: Path, path: str) -> list[str]:
     return obstacles
 
 
-def _change(objects: Objects, root: Path, path: str, new: Entry | None) -> None:
+def _change(objects: Objects, root: Path, path: str, sides: tuple[Entry | None, Entry | None], notes: Notes) -> None:
+    old, new = sides
+    if _on_disk(root, path) != old:  # edited since the check
+        raise MergeConflict([path])
     parent, name = disk.split(path)
     status = disk.lstat(root, path)
     with disk.closing(disk.open_folder(root, parent, create=True)) as folder:
@@ -102,6 +178,9 @@ def _change(objects: Objects, root: Path, path: str, new: Entry | None) -> None:
             disk.place(folder, name, objects.stream(oid), _carry_over(status.st_mode, mode), exact=True)
             with suppress(PermissionError):
                 os.chown(name, status.st_uid, status.st_gid, dir_fd=folder, follow_symlinks=False)
+        elif notes and mode != SYMLINK:
+            permissions = attributes.permissions(notes.get(path))
+            disk.place(folder, name, objects.stream(oid), mode if permissions is None else permissions, exact=True)
         else:
             disk.place(folder, name, objects.stream(oid), mode | 0o666 if mode != SYMLINK else mode, exact=False)
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from gate.removal import remove_tree
 from gate.snapshots import disk
 from gate.snapshots.values import SnapshotError, check_size, printable
 
@@ -76,41 +77,3 @@ def _copy_attributes(source: int, destination: int) -> None:
     status = os.fstat(source)
     os.fchmod(destination, status.st_mode & 0o777)
     os.utime(destination, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def remove_tree(path: Path) -> None:
-    """Remove a folder, however deep and whatever its permissions. A symlink is removed, not followed."""
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    path.chmod(0o700)
-    folder = disk.open_folder(path)
-    trail: list[tuple[str, list[str]]] = []  # no recursion and one open folder, since an agent chooses the depth
-    try:
-        waiting = _remove_files(folder)
-        while waiting or trail:
-            name = waiting.pop() if waiting else ".."
-            above, folder = folder, disk.open_child(folder, name)
-            os.close(above)
-            if name == "..":
-                name, waiting = trail.pop()
-                os.rmdir(name, dir_fd=folder)
-            else:
-                trail.append((name, waiting))
-                waiting = _remove_files(folder)
-    finally:
-        os.close(folder)
-    path.rmdir()
-
-
-def _remove_files(folder: int) -> list[str]:
-    """Empty a folder of all but its folders, which are opened up and returned."""
-    folders = []
-    for name, status in disk.list_folder(folder).items():
-        if not stat.S_ISDIR(status.st_mode):
-            os.unlink(name, dir_fd=folder)
-            continue
-        if status.st_mode & 0o700 != 0o700:
-            os.chmod(name, 0o700, dir_fd=folder)
-        folders.append(name)
-    return folders

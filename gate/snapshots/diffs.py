@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 
-from gate.snapshots import disk, git, values
-from gate.snapshots.folding import fold
+from gate.git import running
+from gate.snapshots import attributes, disk, values
+from gate.snapshots.folding import fold, folded
 from gate.snapshots.objects import CLOSED_FOLDER, Changes, Entry, Objects
 from gate.snapshots.values import Diff, FileChange, Snapshot, Status, printable
 
@@ -32,6 +33,7 @@ def diff(objects: Objects, before: Snapshot, after: Snapshot) -> Diff:
     listed = objects.changes(before.ignored, after.ignored)
     ignored = {path: _status(*sides) for path, sides in listed.items() if path not in changes}
     lines = fold(ignored, edited={path for path, status in ignored.items() if status == "modified"})
+    noted = attributes.changes(objects, before, after)
     return Diff(
         files=files,
         ignored=[str(line) for line in lines],
@@ -40,6 +42,9 @@ def diff(objects: Objects, before: Snapshot, after: Snapshot) -> Diff:
         total_files=len(changes),
         total_ignored=len(ignored),
         only_installed=bool(lines) and all(line.installed for line in lines),
+        attributes=folded(attributes.unseen(noted, changes, listed)),
+        repositories=folded(attributes.repositories(noted)),
+        ties=folded(attributes.ties(objects, before, noted, changes)),
         ignored_paths=ignored,
     )
 
@@ -49,7 +54,8 @@ def _status(old: Entry | None, new: Entry | None) -> Status:
 
 
 def whole_patch(objects: Objects, before: Snapshot, after: Snapshot) -> Iterator[bytes]:
-    return git.stream(objects.git_dir, *DIFF, "--binary", *_sides(objects, stored_changes(objects, before, after)))
+    sides = _sides(objects, stored_changes(objects, before, after))
+    return running.stream(*DIFF, "--binary", *sides, variables=objects.git_variables)
 
 
 def _sides(objects: Objects, changes: Changes) -> tuple[str, str]:
@@ -63,7 +69,7 @@ def _sides(objects: Objects, changes: Changes) -> tuple[str, str]:
 def _compare(objects: Objects, changes: Changes) -> tuple[list[FileChange], bytes]:
     enough = values.MAX_PATCH_BYTES + sum(len(os.fsencode(path)) + 32 for path in changes)
     output = bytearray()
-    for chunk in git.stream(objects.git_dir, *DIFF, "--numstat", "-z", *_sides(objects, changes)):
+    for chunk in running.stream(*DIFF, "--numstat", "-z", *_sides(objects, changes), variables=objects.git_variables):
         output += chunk
         if len(output) > enough:
             break

@@ -5,29 +5,41 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from gate.snapshots import disk, git
+from gate.git import running
+from gate.snapshots import attributes, disk
 from gate.snapshots.diffs import stored_changes
 from gate.snapshots.objects import Entry, Objects
 from gate.snapshots.values import MAX_TEXT_BYTES, Snapshot, printable
 
 OURS, THEIRS = "workspace", "goal"
+SNIFFED_BYTES = 8000  # git refuses a file with a NUL among these
 
 
 class Merge:
     """Both sides' changes. Where they conflict, both versions are in `files`: between markers, or side by side."""
 
-    def __init__(self, objects: Objects, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> None:
+    def __init__(
+        self, objects: Objects, *, base: Snapshot, ours: Snapshot, theirs: Snapshot, undoing: bool = False
+    ) -> None:
         self._objects = objects
         self._ours = objects.files(ours.tree)
         self._aside: list[tuple[str, str, Entry]] = []
         self.files = dict(self._ours)
         self.conflicts: set[str] = set()
-        for path, (old, new) in stored_changes(objects, base, theirs).items():
+        changes = stored_changes(objects, base, theirs)
+        for path, (old, new) in changes.items():
             if merged := self._merge(path, old, self._ours.get(path), new):
                 self.files[path] = merged
             else:
                 self.files.pop(path, None)
         self._separate()
+        self.attributes = ""
+        if base.attributes and ours.attributes and theirs.attributes:
+            noted = attributes.changes(objects, base, theirs)
+            carried = attributes.carried(noted, changes, objects.changes(base.ignored, theirs.ignored))
+            # Only an undo brings a `.git` back. A merge never makes one.
+            carried |= attributes.lost_pointers(noted) if undoing else {}
+            self.attributes = attributes.merge(objects, ours.attributes, carried)
 
     def _merge(self, path: str, base: Entry | None, ours: Entry | None, theirs: Entry | None) -> Entry | None:
         if ours in (base, theirs):
@@ -57,11 +69,13 @@ class Merge:
             for path, oid in sides.items():
                 with path.open("wb") as file:
                     file.writelines(self._objects.stream(oid))
-                if path.stat().st_size > MAX_TEXT_BYTES:
+                if path.stat().st_size > MAX_TEXT_BYTES or b"\0" in disk.read_start(None, str(path), SNIFFED_BYTES):
                     return None, False
             labels = ("-L", OURS, "-L", "base", "-L", THEIRS)
-            conflicts, merged = git.run(self._objects.git_dir, "merge-file", "-p", *labels, *map(str, sides))
-        return (self._objects.put(merged), conflicts == 0) if 0 <= conflicts <= 127 else (None, False)
+            conflicts, merged = running.run(
+                "merge-file", "-p", *labels, *map(str, sides), variables=self._objects.git_variables, codes=range(128)
+            )
+        return self._objects.put(merged), conflicts == 0
 
     def _separate(self) -> None:
         """Give a name of its own to each file that the other side's file or folder displaces."""

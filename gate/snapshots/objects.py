@@ -13,12 +13,18 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from gate.git import running
 from gate.snapshots import disk
-from gate.snapshots.values import SnapshotError
+from gate.snapshots.values import MAX_TEXT_BYTES, SnapshotError
 
 FOLDER, FILE, EXECUTABLE, SYMLINK = 0o40000, 0o100644, 0o100755, 0o120000
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+GIT_SETTINGS = {
+    "core.attributesFile": os.devnull,
+    "core.quotePath": "false",
+    "core.bigFileThreshold": str(MAX_TEXT_BYTES),
+}
 
 Entry = tuple[int, str]
 """A git mode and an object id."""
@@ -65,6 +71,7 @@ class Objects:
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir
         self.drafts = git_dir / "drafts"
+        self.git_variables = running.settings(GIT_SETTINGS) | {"GIT_DIR": str(git_dir)}
 
     def put(self, content: bytes, kind: bytes = b"blob") -> str:
         framed = _framed(kind, content)
@@ -107,6 +114,12 @@ class Objects:
     def tree(self, oid: str) -> dict[str, Entry]:
         rows = TREE_ENTRY.findall(self.read(oid)) if oid != EMPTY_TREE else []
         return {os.fsdecode(name): (int(mode, 8), raw.hex()) for mode, name, raw in rows}
+
+    def folder(self, tree: str, path: str) -> dict[str, Entry]:
+        """The entries of a folder in a tree: none if there is no such folder."""
+        for name in path.split("/") if path else ():
+            tree = _file_or_tree(self.tree(tree).get(name))[1]
+        return self.tree(tree)
 
     def build(self, files: Mapping[str, Entry]) -> str:
         """Store the trees for files given by their whole paths."""

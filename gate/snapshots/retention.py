@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gate.snapshots.copies import remove_tree
+from gate.removal import remove_tree
 from gate.snapshots.guards import Guard
 from gate.snapshots.objects import FOLDER, Objects
 from gate.snapshots.scan import Index
@@ -49,11 +49,11 @@ def _latest(git_dir: Path) -> Iterable[str]:
 def _reachable(objects: Objects, roots: set[str]) -> set[str]:
     live: set[str] = set()
     trees: set[str] = set()
-    waiting = []
+    waiting: list[str] = []
     for root in roots:
         if ":" in root:
             snapshot = Snapshot.parse(root)
-            waiting += [snapshot.tree, snapshot.ignored]
+            waiting += filter(None, [snapshot.tree, snapshot.ignored, snapshot.attributes])
         else:
             with suppress(SnapshotError):  # dropped earlier
                 live |= {

@@ -14,16 +14,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gate.snapshots import disk, git, values
+from gate.snapshots import attributes, disk, values
+from gate.snapshots.checkouts import INSTALLED, Checkout, Repository
 from gate.snapshots.objects import CLOSED_FOLDER, EMPTY_TREE, FILE, FOLDER, Entry, Objects, digest, git_mode
 from gate.snapshots.patterns import PACKAGE_FOLDERS, Rules, compile_rules, is_left_out, parse_ignore_file
 from gate.snapshots.values import Snapshot
 
 Files = dict[str, tuple[disk.Stamp | None, Entry]]
 Tracked = tuple[disk.Stamp, dict[str, str]]
-
-INSTALLED = parse_ignore_file("".join(f"{name}/\n" for name in sorted(PACKAGE_FOLDERS)).encode())
-"""Ignored unless a rule says otherwise, as are Python's environments."""
 
 
 class Record(NamedTuple):
@@ -34,9 +32,10 @@ class Record(NamedTuple):
     stored: int = 0
     size: int = 0
     content: bytes = marshal.dumps(({}, {}, {}))  # a Work, unpacked only when something changed
-    below: tuple[tuple[str, str, str], ...] = ()
+    below: tuple[tuple[str, ...], ...] = ()  # each subfolder's name and its three trees
     tree: str = ""
     ignored: str = ""
+    attributes: str = ""
 
 
 @dataclass
@@ -69,6 +68,7 @@ class Work:
     listed: dict[str, Entry] = field(default_factory=dict)
     revealed: dict[str, Entry] = field(default_factory=dict)
     """Stored only since an ignore rule went, and unchanged. If the rule comes back, they are ignored again."""
+    notes: attributes.Notes = field(default_factory=dict)
     unread: dict[str, os.stat_result] = field(default_factory=dict)
 
 
@@ -76,6 +76,7 @@ class Work:
 class Scan:
     objects: Objects
     root: Path
+    checkout: Checkout
     previous: Index
     excluded: frozenset[str]
     include: frozenset[str]
@@ -91,24 +92,30 @@ class Scan:
         self._paths = self._files = self._size = 0
 
     def run(self) -> Snapshot:
+        rules = compile_rules(INSTALLED)
+        if enclosing := self.checkout.enclosing():
+            repository, under, rules = enclosing
+            self._read_tracked(repository, under=under)
         with disk.closing(disk.open_folder(self.root)) as folder:
-            self._walk(folder, "", compile_rules(INSTALLED), ignored=False)
+            self._walk(folder, "", os.fstat(folder).st_mode, rules, ignored=False)
         record = self._store("")
-        snapshot = Snapshot(record.tree, record.ignored)
+        snapshot = Snapshot(record.tree, record.ignored, record.attributes)
         self.index.snapshot = str(snapshot)
         return snapshot
 
-    def _walk(self, folder: int, path: str, rules: Rules, *, ignored: bool) -> None:
+    def _walk(self, folder: int, path: str, mode: int, rules: Rules, *, ignored: bool) -> None:
+        """`mode` is the folder's own, or 0 if it is not to be noted."""
         found = disk.list_folder(folder)
-        ignored = ignored or bool(path and "pyvenv.cfg" in found)
+        ignored = ignored or bool(path and "pyvenv.cfg" in found)  # Python 3.12 and older write no ignore rule
         if not ignored:
             rules = self._read_rules(folder, path, rules, found)
         stamps = list(map(disk.stamp_of, found.values()))
-        context = (rules.key, ignored, self.kept.get(path), self._tracked.get(path), sorted(self.excluded))
+        context = (mode, rules.key, ignored, self.kept.get(path), self._tracked.get(path), sorted(self.excluded))
         signature = hashlib.sha256(marshal.dumps(("/".join(found), stamps, context), 2)).digest()
         record = self.previous.records.get(path) or Record()
         if record.signature != signature or (self.include and self._holds_included(path)):
             record = self._sort(path, found, rules, ignored, record)._replace(signature=signature)
+            self._note(path, mode, found, ignored=ignored)
         self.index.records[path] = record
         self._paths += len(found)
         self._files += record.stored
@@ -116,35 +123,43 @@ class Scan:
         values.check_size(files=self._files, size=self._size, paths=self._paths, depth=path.count("/") + 1)
         for name, inner_ignored in record.subfolders:
             inner_path = disk.join(path, name)
+            inner_mode = 0 if (ignored and inner_ignored) or name in PACKAGE_FOLDERS else found[name].st_mode
             try:
                 with disk.closing(disk.open_child(folder, name)) as inner:
-                    self._walk(inner, inner_path, rules.inside(name), ignored=inner_ignored)
+                    self._walk(inner, inner_path, inner_mode, rules.inside(name), ignored=inner_ignored)
             except OSError as error:
                 if not isinstance(error, PermissionError) and error.errno not in disk.GONE:
                     raise
 
     def _read_rules(self, folder: int, path: str, rules: Rules, found: dict[str, os.stat_result]) -> Rules:
-        own = b""
-        if ".git" in found:
-            repository = git.repository_of(self.root / path)
-            own = disk.read_start(None, str(repository / "info/exclude"))
-            self._read_tracked(path, repository / "index")
-        added = parse_ignore_file(own)
+        if ".git" in found and (repository := self.checkout.repository_at(path)).exists:
+            rules = self.checkout.rules_of(repository)
+            self._read_tracked(repository, at=path)
         if ".gitignore" in found:
-            added += parse_ignore_file(disk.read_start(folder, ".gitignore"))
-        return compile_rules(rules.rules + added) if added else rules
+            rules = compile_rules(rules.rules + parse_ignore_file(disk.read_start(folder, ".gitignore")))
+        return rules
 
-    def _read_tracked(self, path: str, index: Path) -> None:
+    def _read_tracked(self, repository: Repository, *, under: str = "", at: str = "") -> None:
         try:
-            status = index.lstat()
+            stamp = disk.stamp_of((repository.own / "index").lstat())
         except OSError:
             return
-        if stat.S_ISREG(status.st_mode):
-            known = self.previous.tracked.get(path)
-            if not known or known[0] != disk.stamp_of(status):
-                known = (disk.stamp_of(status), git.tracked_names(self.objects.git_dir, index, path))
-            self.index.tracked[path] = known
-            self._tracked |= known[1]
+        key = f"{at}/.git"
+        known = self.previous.tracked.get(key)
+        if not known or known[0] != stamp:
+            known = (stamp, repository.tracked_names(under=under, at=at))
+        self.index.tracked[key] = known
+        self._tracked |= known[1]
+
+    def _note(self, path: str, mode: int, found: dict[str, os.stat_result], *, ignored: bool) -> None:
+        work = self._work[path]
+        for name in (*work.files, *work.unread):
+            if stat.S_ISREG(found[name].st_mode) and (note := attributes.of_file(found[name])):
+                work.notes[name] = note
+        if mode:
+            work.notes[attributes.FOLDER_NOTE] = attributes.of_folder(mode)
+        if ".git" in found and not ignored:
+            work.notes[attributes.REPOSITORY_NOTE] = attributes.of_repository(self.objects, self.root, path)
 
     def _holds_included(self, path: str) -> bool:
         return self._is_included(path) or any(disk.split(included)[0] == path for included in self.include)
@@ -164,7 +179,8 @@ class Scan:
             if name in excluded or is_left_out(path, name, mode):
                 continue
             if stat.S_ISDIR(mode):
-                subfolders.append((name, ignored or rules.matches(name, folder=True)))
+                # A folder that git tracks is a submodule.
+                subfolders.append((name, name not in tracked and (ignored or rules.matches(name, folder=True))))
                 continue
             fits = status.st_size <= values.MAX_FILE_BYTES
             wanted = name in kept or (fits and (name in tracked or not (ignored or rules.matches(name))))
@@ -191,7 +207,7 @@ class Scan:
         for name, _ in record.subfolders:
             if (inner_path := disk.join(path, name)) in self.index.records:
                 inner = self._store(inner_path)
-                below.append((name, inner.tree, inner.ignored))
+                below.append((name, inner.tree, inner.ignored, inner.attributes))
             else:
                 closed.append(name)
         work = self._work.pop(path, None)
@@ -201,14 +217,17 @@ class Scan:
         if work.unread and not self._read(path, work):
             record = record._replace(signature=b"")
         entries = {name: entry for name, (_, entry) in work.files.items()}
-        entries |= {name: (FOLDER, tree) for name, tree, _ in below if tree != EMPTY_TREE}
-        listing = work.listed | {name: (FOLDER, tree) for name, _, tree in below if tree != EMPTY_TREE}
+        entries |= {name: (FOLDER, tree) for name, tree, _, _ in below if tree != EMPTY_TREE}
+        listing = work.listed | {name: (FOLDER, tree) for name, _, tree, _ in below if tree != EMPTY_TREE}
         listing |= dict.fromkeys(closed, CLOSED_FOLDER)
+        notes = work.notes | {name: (FOLDER, tree) for name, _, _, tree in below if tree != EMPTY_TREE}
+        notes |= {name: (FOLDER, self.objects.put_tree(attributes.CLOSED)) for name in closed}
         record = self.index.records[path] = record._replace(
-            content=marshal.dumps((work.files, work.listed, work.revealed)),
+            content=marshal.dumps((work.files, work.listed, work.revealed, work.notes)),
             below=tuple(below),
             tree=self.objects.put_tree(entries) if entries else EMPTY_TREE,
             ignored=self.objects.put_tree(listing) if listing else EMPTY_TREE,
+            attributes=self.objects.put_tree(notes) if notes else EMPTY_TREE,
         )
         return record
 

@@ -6,11 +6,14 @@ import posixpath
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from gate.snapshots import applying, diffs, disk, git, guards, retention
+from gate.git.running import GitError
+from gate.snapshots import applying, attributes, checkouts, diffs, disk, guards, retention
+from gate.snapshots.folding import folded
 from gate.snapshots.merging import Merge, with_ours
-from gate.snapshots.objects import FOLDER, Objects, digest
+from gate.snapshots.objects import Changes, Entry, Objects, digest
 from gate.snapshots.scan import Index, Scan
 from gate.snapshots.values import Diff, MergeConflict, Snapshot, SnapshotError, printable, printable_paths
 
@@ -21,7 +24,9 @@ class Store:
     Every file in it is replaced in one step, and its locks end with their process, so a kill leaves it usable.
     """
 
-    def __init__(self, git_dir: Path, *, exclude: Sequence[Path] = ()) -> None:
+    def __init__(self, git_dir: Path, *, exclude: Sequence[Path] = (), attached: Path | None = None) -> None:
+        """`attached` is the workspace, if it is a person's own folder: what lies around it decides what git ignores."""
+        self._attached = attached and attached.resolve()
         self.git_dir = git_dir.absolute()
         self._exclude = (*exclude, self.git_dir)
         self._objects = Objects(self.git_dir)
@@ -33,7 +38,8 @@ class Store:
         with self._open():
             previous = Index.load(index_path)
             included = frozenset(posixpath.normpath(path) for path in include if path)
-            scan = Scan(self._objects, root, previous, self._excluded(root), included, self._kept())
+            checkout = checkouts.Checkout(root, self._attached)
+            scan = Scan(self._objects, root, checkout, previous, self._excluded(root), included, self._kept())
             snapshot = scan.run()
             self._keep(scan.newly_kept)
             if scan.index != previous:
@@ -53,12 +59,15 @@ class Store:
     def read(self, snapshot: Snapshot, path: str) -> bytes | None:
         """A regular file's content."""
         with self._open():
-            mode, oid = FOLDER, snapshot.tree
-            for name in posixpath.normpath(path).split("/"):
-                if mode != FOLDER or not (entry := self._objects.tree(oid).get(name)):
-                    return None
-                mode, oid = entry
-            return self._objects.read(oid) if stat.S_ISREG(mode) else None
+            parent, name = disk.split(posixpath.normpath(path))
+            mode, oid = self._objects.folder(snapshot.tree, parent).get(name, (0, ""))
+            return self._objects.read(oid) if stat.S_ISREG(mode) and not path.startswith("/") else None
+
+    def ties(self, before: Snapshot, after: Snapshot) -> list[str]:
+        """A diff's `ties`, without the cost of its patch."""
+        with self._open():
+            noted, stored = attributes.changes(self._objects, before, after), self._changes(before, after)
+            return folded(attributes.ties(self._objects, before, noted, stored))
 
     def plan(self, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> Snapshot:
         """`ours` with the changes from `base` to `theirs`. Raises MergeConflict, and touches no folder."""
@@ -66,14 +75,40 @@ class Store:
             merge = Merge(self._objects, base=base, ours=ours, theirs=theirs)
             if merge.conflicts:
                 raise MergeConflict(merge.conflicts)
-            planned = Snapshot(self._objects.build(merge.files), ours.ignored)
-            self._hand_out(str(planned))
-            return planned
+            return self._planned(merge, merge.files, ours)
+
+    def revert(
+        self,
+        files: Snapshot,
+        *,
+        before: Snapshot,
+        after: Snapshot,
+        conflicts: Sequence[str] = (),
+        workspace: Snapshot | None = None,
+        outcome: Snapshot | None = None,
+    ) -> Snapshot:
+        """`files` without a round's changes. Touches no folder.
+
+        A round that began with the `conflicts` that `absorb` left goes back to the `workspace`'s side of each, since
+        markers were never anyone's work. Where later edits overlap the round's, the `outcome` of an undo that was
+        made has the last word. Without one, that raises MergeConflict.
+        """
+        with self._open():
+            if conflicts and workspace:
+                sides = with_ours(self._objects.files(before.tree), conflicts, self._objects.files(workspace.tree))
+                before = replace(before, tree=self._objects.build(sides))
+            merge = Merge(self._objects, base=after, ours=files, theirs=before, undoing=True)
+            if not merge.conflicts:
+                return self._planned(merge, merge.files, files)
+            if not outcome:
+                raise MergeConflict(merge.conflicts)
+            settled = with_ours(merge.files, printable_paths(merge.conflicts), self._objects.files(outcome.tree))
+            return self._planned(merge, settled, files)
 
     def apply(self, folder: Path, *, current: Snapshot, target: Snapshot) -> None:
         """Raises MergeConflict first if a path to change is as in neither snapshot. Call it again after a crash."""
         with self._open(), self._writing(folder) as root:
-            applying.apply(self._objects, root, diffs.stored_changes(self._objects, current, target))
+            applying.apply(self._objects, root, self._changes(current, target), current=current, target=target)
 
     def absorb(self, copy: Path, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> list[str]:
         """Merge the workspace (`ours`) into its copy (`theirs`), and return the paths that conflict.
@@ -84,14 +119,11 @@ class Store:
         """
         with self._open(), self._writing(copy) as root:
             merge = Merge(self._objects, base=base, ours=ours, theirs=theirs)
-            applying.apply(self._objects, root, self._objects.changes(theirs.tree, self._objects.build(merge.files)))
+            notes = attributes.without_repositories(self._objects, merge.attributes)
+            merged = Snapshot(self._objects.build(merge.files), theirs.ignored, notes)
+            changes = self._objects.changes(theirs.tree, merged.tree)
+            applying.apply(self._objects, root, changes, current=theirs, target=merged)
             return printable_paths(merge.conflicts)
-
-    def resolved(self, absorbed: Snapshot, conflicts: Sequence[str], *, ours: Snapshot) -> Snapshot:
-        """What `absorb` left, with the workspace's side (`ours`) of each conflict."""
-        with self._open():
-            files = with_ours(self._objects.files(absorbed.tree), conflicts, self._objects.files(ours.tree))
-            return Snapshot(self._objects.build(files), absorbed.ignored)
 
     def guard(self, folder: Path, globs: Sequence[str]) -> str:
         """Record the protected paths, ignored ones too, and return the record's id."""
@@ -124,7 +156,7 @@ class Store:
     @staticmethod
     def git_fingerprint(folder: Path) -> str:
         """Changes with the HEAD, refs, configuration or hooks of the folder's own repository. Empty without one."""
-        return git.fingerprint(folder)
+        return checkouts.fingerprint(folder)
 
     @contextmanager
     def _open(self, *, alone: bool = False) -> Iterator[None]:
@@ -135,6 +167,16 @@ class Store:
                 yield
         except OSError as error:
             raise SnapshotError(f"A file could not be read or written: {printable(str(error))}") from error
+        except GitError as error:
+            raise SnapshotError(printable(str(error))[:1000]) from error
+
+    def _changes(self, before: Snapshot, after: Snapshot) -> Changes:
+        return diffs.stored_changes(self._objects, before, after)
+
+    def _planned(self, merge: Merge, files: dict[str, Entry], ours: Snapshot) -> Snapshot:
+        planned = Snapshot(self._objects.build(files), ours.ignored, merge.attributes)
+        self._hand_out(str(planned))
+        return planned
 
     def _create(self) -> None:
         self.git_dir.mkdir(0o700, parents=True, exist_ok=True)

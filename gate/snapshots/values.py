@@ -43,13 +43,15 @@ class Snapshot:
     """Equal for equal content. Ignored files and tool caches are not in it."""
     ignored: str
     """A listing of the paths whose content is not stored. It compares only with listings of the same folder."""
+    attributes: str = ""
+    """Notes on folders, permissions and the like. A snapshot of release 1.0.0 has none."""
 
     def __str__(self) -> str:
-        return f"{self.tree}:{self.ignored}"
+        return ":".join(filter(None, [self.tree, self.ignored, self.attributes]))
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if not re.fullmatch(r"[0-9a-f]{40}:[0-9a-f]{40}", text):
+        if not re.fullmatch(r"[0-9a-f]{40}(:[0-9a-f]{40}){1,2}", text):
             raise ValueError(f"{text!r} is not a snapshot id.")
         return cls(*text.split(":"))
 
@@ -75,6 +77,12 @@ class Diff:
     total_ignored: int = 0
     only_installed: bool = False
     """Whether the ignored changes are all an installer's work."""
+    attributes: list[str] = field(default_factory=list)
+    """Lines for the permissions and empty folders that changed, which no patch shows."""
+    repositories: list[str] = field(default_factory=list)
+    """Lines for each `.git` whose history changed. It is not stored."""
+    ties: list[str] = field(default_factory=list)
+    """Lines for the changed files whose hard links, owner or set-id bits an undo would not give back."""
     ignored_paths: Mapping[str, Status] = field(default_factory=dict)
     """Every ignored change, by its real name. The JSON leaves it out."""
 
@@ -87,6 +95,9 @@ class Diff:
             "totalFiles": self.total_files,
             "totalIgnored": self.total_ignored,
             "onlyInstalled": self.only_installed,
+            "attributes": self.attributes,
+            "repositories": self.repositories,
+            "ties": self.ties,
         }
 
     @classmethod
@@ -99,6 +110,9 @@ class Diff:
             total_files=stored["totalFiles"],
             total_ignored=stored["totalIgnored"],
             only_installed=stored.get("onlyInstalled", False),
+            attributes=stored.get("attributes", []),
+            repositories=stored.get("repositories", []),
+            ties=stored.get("ties", []),
         )
 
 

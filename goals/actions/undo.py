@@ -8,7 +8,7 @@ from gate.workspace import store_of
 from goals.actions import changes
 from goals.actions.state import changing_goal
 from goals.models import Round, WorkspaceChange
-from goals.rounds.reverting import without
+from goals.reverting import without
 
 
 def undo_round(round: Round, *, actor: Actor) -> None:

@@ -2,31 +2,27 @@
 
 import os
 import secrets
-import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-import httpcore2
 from django.core.files.uploadedfile import UploadedFile
 from django.utils.translation import gettext as _
 
-from cybernetics import limits, network
+from cybernetics import limits
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import changing, record
 from cybernetics.errors import Conflict, Invalid
 from cybernetics.masking import storable
 from cybernetics.models import Board
 from gate import incoming
-from gate.sandbox import remove_tree
+from gate.git.remotes import Remote
+from gate.removal import remove_tree
 from gate.snapshots import WorkspaceTooLarge
 from gate.workspace import store_of
 from goals.actions import changes
 from goals.models import WorkspaceChange
-
-CLONE_SECONDS = 600
 
 
 def upload(board: Board, files: Sequence[UploadedFile[Any]], *, actor: Actor, folder: str = "") -> list[str]:
@@ -59,27 +55,21 @@ def clone(board: Board, url: str, *, actor: Actor) -> None:
     """Into an empty managed workspace. Credentials in the URL are used once, and stored nowhere."""
     authorise(actor, board.organisation_id, Right.MANAGE)
     _require_managed(board)
-    url = limits.required("url", storable(url), limits.PATH)
-    pinned = _pinned_address(url, actor)
+    remote = Remote.at(limits.required("url", storable(url), limits.PATH), anywhere=actor.is_operator)
     with changing(board, actor=actor, right=Right.MANAGE):
         turn = changes.take_turn(board, WorkspaceChange.Kind.CLONE, actor=actor)
     staging = _staging(board)
-    parts = urlsplit(url)
-    shown = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     with changes.holding(turn):
         if any(board.workspace.iterdir()):
             raise Conflict(_("The workspace is not empty. Clone into a new board."))
         try:
             staging.parent.mkdir(parents=True, exist_ok=True)
-            secret = parts.password or parts.username  # a token is often given as the name alone
-            _git(*pinned, "clone", "--quiet", "--no-hardlinks", "--", url, str(staging), hiding=secret)
-            _git("-C", str(staging), "remote", "set-url", "--", "origin", shown)
-            remove_tree(staging / ".git" / "logs")
+            remote.clone(staging)
             staging.replace(board.workspace)
         finally:
             remove_tree(staging)
         with turn.writing():
-            record(board, "workspace.cloned", {"url": shown}, actor=actor)
+            record(board, "workspace.cloned", {"url": remote.shown}, actor=actor)
             changes.end(turn)
 
 
@@ -106,33 +96,3 @@ def _snapshot(board: Board, paths: list[str]) -> str:
     with suppress(WorkspaceTooLarge):
         return str(store_of(board).snapshot(board.workspace, include=paths))
     return ""
-
-
-def _pinned_address(url: str, actor: Actor) -> list[str]:
-    """Git options that keep a clone by anyone but the operator on the public address that was tested."""
-    try:
-        parts = urlsplit(url)
-        if actor.is_operator:
-            return ["-c", "protocol.file.allow=always"]
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise Invalid(_("Give an http or https URL."))
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-        address = network.public_addresses(parts.hostname, port)[0]
-    except (network.PrivateAddress, httpcore2.ConnectError, ValueError) as error:
-        raise Invalid(str(error)) from None
-    resolve = f"{parts.hostname}:{port}:{f'[{address}]' if ':' in address else address}"
-    return ["-c", f"http.curloptResolve={resolve}", "-c", "http.followRedirects=false"]
-
-
-def _git(*arguments: str, hiding: str | None = None) -> None:
-    options = ["-c", "protocol.allow=never", "-c", "protocol.http.allow=always", "-c", "protocol.https.allow=always"]
-    # None of the server user's configuration or credentials may be lent to an organisation.
-    variables = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
-    try:
-        command = ["git", *options, *arguments]
-        subprocess.run(command, env=variables, capture_output=True, check=True, timeout=CLONE_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise Invalid(_("The clone took more than %(seconds)s seconds.") % {"seconds": CLONE_SECONDS}) from None
-    except subprocess.CalledProcessError as error:
-        cause = storable(error.stderr.decode(errors="replace")).strip()[-500:]
-        raise Invalid(_("git could not clone it: %(cause)s") % {"cause": cause.replace(hiding or "\0", "…")}) from None

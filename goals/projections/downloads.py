@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from cybernetics.errors import NotFound
-from gate.snapshots import Diff, MergeConflict, Snapshot, SnapshotError
+from gate.snapshots import Diff, Snapshot, SnapshotError
 from gate.workspace import store_of
 from goals.models import Goal, Round, WorkspaceChange
-from goals.rounds.reverting import without
+from goals.reverting import without
 
 
 def artifact_bytes(round: Round, index: int) -> tuple[str, bytes]:
@@ -27,9 +28,9 @@ def goal_diff(goal: Goal) -> Diff | None:
     round = _last_measured(goal)
     if round is None or round.diff is None:
         return None
-    if undone := _undone_since(round):
+    if undos := _undos_since(round):
         with suppress(SnapshotError):  # past the retention period, only the stored diff is left
-            return store_of(goal.board).diff(Snapshot.parse(round.base), _remaining(round, undone))
+            return _remaining_diff(round, undos, (goal.board_id, round.base, round.after))
     return Diff.from_json(round.goal_diff or {**round.diff, "patch": round.patch})
 
 
@@ -38,9 +39,9 @@ def patch_chunks(goal: Goal, round: Round | None = None) -> Iterator[bytes]:
     last = round or _last_measured(goal)
     if last is None or not last.after:
         raise NotFound(_("There is no patch: no change to the files was recorded."))
-    start, undone = (last.before, []) if round else (last.base, _undone_since(last))
+    start, undos = (last.before, ()) if round else (last.base, _undos_since(last))
     try:
-        return iter(list(store_of(goal.board).patch(Snapshot.parse(start), _remaining(last, undone))))
+        return iter(list(store_of(goal.board).patch(Snapshot.parse(start), _remaining(last, undos))))
     except SnapshotError:
         raise NotFound(_("The snapshots for this patch are no longer kept.")) from None
 
@@ -49,19 +50,28 @@ def _last_measured(goal: Goal) -> Round | None:
     return goal.rounds.exclude(after="").last()
 
 
-def _undone_since(last: Round) -> list[Round]:
-    """In the order of their undoing. Earlier undos are in the last round's snapshots already."""
+def _undos_since(last: Round) -> tuple[WorkspaceChange, ...]:
+    """In the order in which they were made. Earlier ones are in the last round's snapshots already."""
     in_its_diff = Round.objects.filter(
         Q(goal=last.goal) | Q(goal__lineage_id=last.goal.lineage_id, goal__confirmed_at=None), pk__lte=last.pk
     )
     since = last.started_at or last.goal.created_at
-    undone = in_its_diff.filter(undos__state=WorkspaceChange.State.DONE, undos__created_at__gt=since)
-    return list(undone.only("before", "after", "base", "conflicts").order_by("undos__pk"))
+    undos = WorkspaceChange.objects.filter(
+        round__in=in_its_diff, state=WorkspaceChange.State.DONE, created_at__gt=since
+    )
+    return tuple(undos.order_by("pk"))
 
 
-def _remaining(last: Round, undone: list[Round]) -> Snapshot:
-    files = Snapshot.parse(last.after)
-    for round in undone:
-        with suppress(MergeConflict):
-            files = without(round, files, store_of(last.goal.board))
+@lru_cache(maxsize=32)
+def _remaining_diff(last: Round, undos: tuple[WorkspaceChange, ...], _files: tuple[str, ...]) -> Diff:
+    """Kept for the next page load. Rows compare by their id alone, so `_files` says what the round measured."""
+    diff = store_of(last.goal.board).diff(Snapshot.parse(last.base), _remaining(last, undos))
+    return Diff.from_json(diff.to_json())
+
+
+def _remaining(last: Round, undos: tuple[WorkspaceChange, ...]) -> Snapshot:
+    files, store = Snapshot.parse(last.after), store_of(last.goal.board)
+    for undo in undos:
+        assert undo.round
+        files = without(undo.round, files, store, outcome=Snapshot.parse(undo.target))
     return files

@@ -66,7 +66,7 @@ def test_an_upload_arrives_unchanged_and_is_snapshotted_even_if_ignored(desk, mo
     desk.put({".gitignore": "*.csv\n"})
     assert ok(upload(desk, "数据 1.csv", folder="in/raw"))["items"] == ["in/raw/数据 1.csv"]
     assert (desk.folder / "in/raw/数据 1.csv").read_bytes() == DATA
-    model.task = does(call("write", path="in/raw/数据 1.csv", content="spoilt"))
+    model.task = does(call("bash", command="echo spoilt > in/raw/*.csv"))
     desk.act(desk.run(), "rounds/1/undo")
     assert (desk.folder / "in/raw/数据 1.csv").read_bytes() == DATA
     assert len(desk.events("workspace.uploaded")) == 1
@@ -77,7 +77,7 @@ def test_a_bad_upload_is_refused_whole(desk, tmp_path, monkeypatch):
     (desk.folder / "link").symlink_to(tmp_path / "outside")
     desk.put({"file": "mine", "taken/inner": "mine"})
     before = contents(desk.folder)
-    for folder in ("../up", str(tmp_path / "outside"), ".git/hooks", "a\\..\\..", "x" * 256, "d/" * 100):
+    for folder in ("../up", str(tmp_path / "outside"), ".git/hooks", "a\\..\\.."):
         assert "not a usable path" in refused(upload(desk, folder=folder), 422)
     for folder in ("link", "file/below"):
         assert "in the way" in refused(upload(desk, folder=folder), 409)

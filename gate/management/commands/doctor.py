@@ -17,6 +17,7 @@ from cybernetics.jobs.worker import live_workers
 from cybernetics.management.base import ProductCommand
 from cybernetics.models import Organisation
 from cybernetics.providers import Catalogue
+from gate.git import remotes, running
 from gate.sandbox import Backend, Caps, SandboxUnavailable, detect_backend, hosts_problem, problem_with
 from gate.workspace import shell_refusal
 
@@ -85,9 +86,15 @@ def _workers() -> Finding:
 
 
 def _git() -> Finding:
-    if path := shutil.which("git"):
-        return Finding("ok", "git", path)
-    return Finding("fail", "git", "It is not on the PATH. Install git: diffs and merges need it.")
+    try:
+        running.require()
+    except running.GitError as error:
+        return Finding("fail", "git", str(error))
+    try:
+        remotes.require_pinning()
+    except running.GitError as error:
+        return Finding("warn", "git", str(error))
+    return Finding("ok", "git", "{}.{}, at {}".format(*running.version(), shutil.which("git")))
 
 
 def _sandbox(database_usable: bool) -> Finding:

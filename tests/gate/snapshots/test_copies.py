@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from gate.snapshots import SnapshotError, copy_workspace, remove_tree
+from gate.removal import remove_tree
+from gate.snapshots import SnapshotError, copy_workspace
 from tests.gate.snapshots.folders import ODD_NAMES, Link, Script, commit_all, contents, git, write
 
 

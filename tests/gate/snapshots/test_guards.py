@@ -5,7 +5,8 @@ from itertools import count
 
 import pytest
 
-from gate.snapshots import remove_tree, validate_glob
+from gate.removal import remove_tree
+from gate.snapshots import validate_glob
 from tests.gate.snapshots.folders import ODD_NAMES, Crash, Link, contents, crash_at, write
 
 TESTS = {"tests/test_a.py", "tests/unit/data.json"}

@@ -5,7 +5,8 @@ from itertools import count
 
 import pytest
 
-from gate.snapshots import MergeConflict, SnapshotError, copy_workspace, remove_tree
+from gate.removal import remove_tree
+from gate.snapshots import MergeConflict, SnapshotError, copy_workspace
 from tests.gate.snapshots.folders import ODD_NAMES, Crash, Link, Script, contents, crash_at, undo, write
 
 LINES = "1\r\n2\r\n3\r\n4\r\n5\r\n"

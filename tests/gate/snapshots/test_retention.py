@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from gate.snapshots import SnapshotError, Store, remove_tree
+from gate.removal import remove_tree
+from gate.snapshots import SnapshotError, Store
 from tests.gate.snapshots.folders import contents, write
 
 ENDLESS = """
 import itertools, pathlib, sys
+from gate.removal import remove_tree
 from gate.snapshots import Store
 store, folder = Store(pathlib.Path(sys.argv[1])), pathlib.Path(sys.argv[2])
 for number in itertools.count():

@@ -1,0 +1,110 @@
+"""Git never gets the server user's configuration or credentials, and a failure is always an exception."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+OLDEST = (2, 34)
+NO_VARIABLES: Mapping[str, str] = {}
+
+
+class GitError(Exception):
+    """The message is fit to show."""
+
+
+class GitTimeout(GitError):
+    pass
+
+
+class Result(NamedTuple):
+    code: int
+    output: bytes
+
+
+@cache
+def version() -> tuple[int, int]:
+    with _start(["version"], NO_VARIABLES) as process:
+        found = re.match(rb"git version (\d+)\.(\d+)", process.communicate()[0])
+    if process.returncode or not found:
+        raise GitError("The git on the PATH does not tell its version. Install git again.")
+    return int(found[1]), int(found[2])
+
+
+def require(oldest: tuple[int, int] = OLDEST, purpose: str = "Diffs and merges") -> None:
+    if version() < oldest:
+        found, needed = ("{}.{}".format(*numbers) for numbers in (version(), oldest))
+        raise GitError(f"{purpose} need git {needed} or later, and this server has {found}. Install a newer git.")
+
+
+def run(
+    *arguments: str,
+    variables: Mapping[str, str] = NO_VARIABLES,
+    given: bytes = b"",
+    codes: Container[int] = (0,),
+    seconds: float = 60,
+) -> Result:
+    """`codes` are the exit codes that are no failure."""
+    require()
+    with _start(arguments, variables) as process:
+        try:
+            output, errors = process.communicate(given, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise GitTimeout(f"git {arguments[0]} took more than the limit of {seconds:g} seconds.") from None
+    if process.returncode not in codes:
+        raise _failure(arguments, process.returncode, errors)
+    return Result(process.returncode, output)
+
+
+def stream(*arguments: str, variables: Mapping[str, str] = NO_VARIABLES) -> Iterator[bytes]:
+    """Git's output. Dropping the iterator stops git."""
+    require()
+    with _start(arguments, variables) as process:
+        assert process.stdout
+        assert process.stderr
+        while chunk := process.stdout.read(2**16):
+            yield chunk
+        if code := process.wait():
+            raise _failure(arguments, code, process.stderr.read())
+
+
+def settings(values: Mapping[str, str]) -> dict[str, str]:
+    """The variables that configure one run. Unlike `-c`, they show in no list of processes."""
+    variables = {"GIT_CONFIG_COUNT": str(len(values))}
+    for number, (key, value) in enumerate(values.items()):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables
+
+
+@contextmanager
+def _start(arguments: Sequence[str], variables: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    environment = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+        **variables,
+    }
+    folder = variables.get("GIT_DIR", "/")  # never one in which it could find a repository or attributes by itself
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            ["git", *arguments], cwd=folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0
+        )
+    except FileNotFoundError:
+        raise GitError("git is not on the PATH. Install it: diffs, merges and clones need it.") from None
+    with process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _failure(arguments: Sequence[str], code: int, errors: bytes) -> GitError:
+    cause = errors.decode(errors="replace").strip() or f"its exit code was {code}."
+    return GitError(f"git {arguments[0]} failed: {cause}")

@@ -1,0 +1,143 @@
+"""What git's trees leave out: folders, permissions, hard links and nested repositories.
+
+A snapshot notes them in a tree of their own. A folder's note is named `.`, and a file has one only if it is unusual.
+Where the id of some content would be, a note has bits.
+"""
+
+import os
+import stat
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from gate.snapshots import disk
+from gate.snapshots.objects import CLOSED_FOLDER, FILE, Changes, Entry, Objects, digest, git_mode
+from gate.snapshots.values import Snapshot
+
+FOLDER_NOTE, REPOSITORY_NOTE = ".", ".git"
+NOTE = 0o160000
+HAS_PERMISSIONS, HARD_LINKED, SET_ID, FOREIGN = (1 << bit for bit in range(12, 16))
+TIES = HARD_LINKED | SET_ID | FOREIGN
+USER = os.geteuid()
+
+Notes = dict[str, Entry]
+CLOSED: Notes = {FOLDER_NOTE: (NOTE, f"{HAS_PERMISSIONS:040x}")}
+"""Those of a folder that could not be read."""
+
+
+def of_folder(mode: int) -> Entry:
+    return NOTE, f"{HAS_PERMISSIONS | stat.S_IMODE(mode):040x}"
+
+
+def of_file(status: os.stat_result) -> Entry | None:
+    mode = status.st_mode
+    bits = 0 if mode & 0o777 == git_mode(mode) & 0o777 else HAS_PERMISSIONS | mode & 0o777
+    bits |= HARD_LINKED * (status.st_nlink > 1) | SET_ID * bool(mode & 0o7000) | FOREIGN * (status.st_uid != USER)
+    return (NOTE, f"{bits:040x}") if bits else None
+
+
+def of_repository(objects: Objects, root: Path, folder: str) -> Entry:
+    """A submodule's pointer is kept. Of a history only a mark is, and of the workspace's own only that it is there."""
+    git_dir = root / folder / REPOSITORY_NOTE
+    if pointer := disk.read_start(None, str(git_dir), 4096):
+        return FILE, objects.put(pointer)
+    marks = (disk.read_start(None, str(git_dir / name)) for name in ("HEAD", "logs/HEAD", "packed-refs") if folder)
+    return NOTE, digest(marks)
+
+
+def permissions(note: Entry | None) -> int | None:
+    return _bits(note) & 0o7777 if _bits(note) & HAS_PERMISSIONS else None
+
+
+def folder_of(path: str) -> str | None:
+    """The folder whose note this is."""
+    parent, name = disk.split(path)
+    return parent if name == FOLDER_NOTE else None
+
+
+def is_repository(path: str) -> bool:
+    return disk.split(path)[1] == REPOSITORY_NOTE
+
+
+def changes(objects: Objects, before: Snapshot, after: Snapshot) -> Changes:
+    """None are known if either snapshot has no notes."""
+    return objects.changes(before.attributes, after.attributes) if before.attributes and after.attributes else {}
+
+
+def carried(noted: Changes, stored: Collection[str], listed: Changes) -> Changes:
+    """The changes that an undo or a merge makes: to the permissions of stored files, and to folders."""
+    closed = {path for path, (_, new) in listed.items() if new == CLOSED_FOLDER}
+    only_ignored = _above(listed) - _above(stored)
+
+    def is_carried(path: str, old: Entry | None, new: Entry | None) -> bool:
+        if is_repository(path) or path in listed or not closed.isdisjoint(disk.parents(path)):
+            return False
+        # An empty `.venv` or `dist` is worse than none.
+        return permissions(old) != permissions(new) and bool(old or folder_of(path) not in only_ignored)
+
+    return {path: sides for path, sides in noted.items() if is_carried(path, *sides)}
+
+
+def merge(objects: Objects, ours: str, changed: Changes) -> str:
+    """Permissions that were changed on our side too stay ours."""
+    if not changed:
+        return ours
+    notes = objects.files(ours)
+    for path, (old, new) in changed.items():
+        if new is None and folder_of(path) is not None:
+            notes.pop(path, None)
+        elif _same_permissions(notes.get(path), old):
+            notes.pop(path, None)
+            notes |= {path: new} if new else {}
+    return objects.build(notes)
+
+
+def without_repositories(objects: Objects, notes: str) -> str:
+    return notes and objects.build(
+        {path: note for path, note in objects.files(notes).items() if not is_repository(path)}
+    )
+
+
+def unseen(noted: Changes, stored: Collection[str], listed: Changes) -> list[str]:
+    """The changed paths that no patch shows. A folder that came or went with what it holds is shown by that."""
+    holding = _above([*stored, *listed])
+    return [
+        path if (folder := folder_of(path)) is None else f"{folder or '.'}/"
+        for path, (old, new) in carried(noted, stored, listed).items()
+        if path not in stored and ((old and new) or folder_of(path) not in holding)
+    ]
+
+
+def lost_pointers(noted: Changes) -> Changes:
+    """Seen from after a round to before it: the submodules that it deleted, whose history lies elsewhere."""
+    return {path: (old, new) for path, (old, new) in noted.items() if not old and new and new[0] == FILE}
+
+
+def repositories(noted: Changes) -> list[str]:
+    """Those whose history was made, changed or deleted."""
+    return [path for path, (old, new) in noted.items() if is_repository(path) and (new or (old and old[0] == NOTE))]
+
+
+def ties(objects: Objects, before: Snapshot, noted: Changes, stored: Collection[str]) -> list[str]:
+    """The changed files that had a hard link, a set-id bit or an owner that writing them anew does not give back."""
+    if not before.attributes:
+        return []
+    found = [path for path, (old, new) in noted.items() if not is_repository(path) and _bits(old) & ~_bits(new) & TIES]
+    folders = {folder: objects.folder(before.attributes, folder) for folder in {disk.split(path)[0] for path in stored}}
+    for path in stored:
+        folder, name = disk.split(path)
+        if _bits(folders[folder].get(name)) & (HARD_LINKED | SET_ID):
+            found.append(path)
+    return sorted(set(found))
+
+
+def _bits(note: Entry | None) -> int:
+    return int(note[1], 16) if note and note[0] == NOTE else 0
+
+
+def _same_permissions(one: Entry | None, other: Entry | None) -> bool:
+    return not (_bits(one) ^ _bits(other)) & (HAS_PERMISSIONS | 0o777)
+
+
+def _above(paths: Iterable[str]) -> set[str]:
+    folders = {disk.split(path)[0] for path in paths}
+    return (folders | {above for folder in folders for above in disk.parents(folder)}) - {""}
