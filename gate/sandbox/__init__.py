@@ -1,5 +1,6 @@
 """Runs an agent's commands where they can reach only what they were given. See docs/sandbox.md."""
 
+from gate.removal import remove_tree
 from gate.sandbox.access import Access
 from gate.sandbox.caps import Caps
 from gate.sandbox.commands import CommandResult, run_command
@@ -7,7 +8,6 @@ from gate.sandbox.description import describe_shell, hosts_problem
 from gate.sandbox.detection import SandboxUnavailable, detect_backend, problem_with
 from gate.sandbox.lasting import lasting
 from gate.sandbox.site import Backend, Mode, Site
-from gate.sandbox.views import remove_tree
 
 __all__ = [
     "Access",

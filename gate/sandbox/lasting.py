@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from gate.sandbox import views
+from gate.removal import remove_tree
 from gate.sandbox.sandbox import Sandbox
 from gate.sandbox.site import Site
 
@@ -26,7 +26,7 @@ class Lasting:
 def lasting(site: Site) -> Iterator[Site]:
     """A site whose commands share /tmp and background processes until the block ends. Run them on one thread."""
     for left_by_a_crash in site.private.glob("tmp-*"):
-        views.remove_tree(left_by_a_crash)
+        remove_tree(left_by_a_crash)
     run = Lasting()
     site = replace(site, lasting=run)
     try:
@@ -34,4 +34,4 @@ def lasting(site: Site) -> Iterator[Site]:
     finally:
         run.end()
         if site.tmp:
-            views.remove_tree(site.tmp)
+            remove_tree(site.tmp)

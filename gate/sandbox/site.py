@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gate.removal import remove_tree
 from gate.sandbox import views
 from gate.sandbox.caps import Caps
 from gate.sandbox.machine import machine_settings
@@ -138,4 +139,4 @@ class Site:
     def discard_view(self) -> None:
         # The pattern also takes the half-made views that a killed worker left.
         for folder in self.private.glob("view*"):
-            views.remove_tree(folder)
+            remove_tree(folder)

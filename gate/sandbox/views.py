@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 import stat
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from cybernetics.errors import Interrupted
 from gate.caches import CACHE_FILES, is_cache_folder
+from gate.removal import remove_tree
 
 LARGE_FILE_BYTES = 100_000_000
 
@@ -87,11 +87,3 @@ def temporary(parent: Path) -> Iterator[Path]:
         yield folder
     finally:
         remove_tree(folder)
-
-
-def remove_tree(folder: Path) -> None:
-    """Delete a tree that commands wrote in. `shutil.rmtree` fails on locked folders and on deep nesting."""
-    if not os.path.lexists(folder):
-        return
-    script = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
-    subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={"PATH": os.defpath}, stderr=subprocess.DEVNULL)
