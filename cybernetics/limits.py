@@ -2,9 +2,11 @@
 
 from collections.abc import Sized
 
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.utils.translation import gettext as _
 
-from cybernetics.errors import Invalid, TooLarge
+from cybernetics.errors import Invalid, Refusal, TooLarge
 
 TITLE = 200
 NAME = 64
@@ -22,6 +24,20 @@ def within(field: str, value: Sized, limit: int) -> None:
             _("%(field)s is too long: its length is %(length)s, and the limit is %(limit)s.")
             % {"field": field, "length": f"{len(value):,}", "limit": f"{limit:,}"}
         )
+
+
+def refusal_of(error: BaseException) -> Refusal | None:
+    """For the limits that Django enforces, whose own messages name a setting and no figure."""
+    if isinstance(error, RequestDataTooBig):
+        message = _("The request is over the limit of %(limit)s bytes.")
+        return TooLarge(message % {"limit": f"{settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,}"})
+    if isinstance(error, TooManyFilesSent):
+        message = _("That is more than the limit of %(limit)s files at once. Send them in parts, or as an archive.")
+        return Invalid(message % {"limit": settings.DATA_UPLOAD_MAX_NUMBER_FILES})
+    if isinstance(error, TooManyFieldsSent):
+        message = _("The request has more than the limit of %(limit)s fields.")
+        return Invalid(message % {"limit": f"{settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,}"})
+    return None
 
 
 def required(field: str, text: str | None, limit: int) -> str:

@@ -38,7 +38,7 @@ def staged(files: Sequence[UploadedFile[Any]], folder: Path) -> Iterator[list[st
     """Writes the files to a new folder and gives their names. The folder is removed if the block fails."""
     limits.within("files", files, limits.LIST_ITEMS)
     if sum(file.size or 0 for file in files) > limits.UPLOAD_BYTES:
-        raise TooLarge(_("The files are over the limit of %(size)s MB in all.") % {"size": limits.UPLOAD_BYTES >> 20})
+        raise TooLarge(_("The files are over the limit of %(size)s MiB in all.") % {"size": limits.UPLOAD_BYTES >> 20})
     names = [relative_path(file.name or "").name for file in files]
     if not all(names) or len(set(names)) < len(names):
         raise Invalid(_("Each file needs a name of its own."))

@@ -14,11 +14,15 @@ def without(round: Round, files: Snapshot, store: Store, *, outcome: Snapshot | 
     return store.revert(files, before=before, after=after, conflicts=conflicts, workspace=base, outcome=outcome)
 
 
+def has_changes(round: Round) -> bool:
+    return bool(round.changed_files or (round.diff or {}).get("attributes"))
+
+
 def not_undone(round: Round) -> list[str]:
     """What an undo of this round cannot give back."""
-    diff = Diff.from_json(round.diff) if round.diff else None
-    if diff is None:
+    if not round.diff:
         return []
+    diff = Diff.from_json(round.diff)
     kinds = [
         (_("Undo leaves ignored paths as the round left them: %(paths)s."), diff.ignored[:MAX_DIFF_IGNORED]),
         (_("Undo neither restores nor removes a repository's history: %(paths)s."), diff.repositories),

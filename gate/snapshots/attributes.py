@@ -100,7 +100,8 @@ def without_repositories(objects: Objects, notes: str) -> str:
 def unseen(noted: Changes, stored: Collection[str], listed: Changes) -> list[str]:
     """The changed paths that no patch shows. A folder that came or went with what it holds is shown by that."""
     holding = _above([*stored, *listed])
-    return [
+    pointers = [path for path, (old, new) in noted.items() if old and old[0] == FILE and not new]
+    return pointers + [
         path if (folder := folder_of(path)) is None else f"{folder or '.'}/"
         for path, (old, new) in carried(noted, stored, listed).items()
         if path not in stored and ((old and new) or folder_of(path) not in holding)

@@ -19,6 +19,7 @@ from gate.snapshots.patterns import PACKAGE_FOLDERS, Rule, Rules, compile_rules,
 from gate.snapshots.values import MAX_DEPTH, check_size
 
 MAX_LINK_HOPS = 8
+NOT_WHOLLY = " (not wholly put back)"
 
 
 class Original(NamedTuple):
@@ -27,6 +28,11 @@ class Original(NamedTuple):
     hard_linked: bool
     stamp: list[int]
     settled: bool
+
+    @property
+    def is_kept_whole(self) -> bool:
+        """A history, a special file, a hard link and a set-id bit are not."""
+        return bool(self.oid) and not self.hard_linked and not self.mode & 0o7000
 
 
 @dataclass
@@ -71,6 +77,8 @@ class Search:
                 continue
             with suppress(FileNotFoundError):
                 path, status = disk.join(parent, name), os.lstat(name, dir_fd=folder)
+                if name == ".git" and protected and self.known is None:
+                    self.found[path] = status  # only to tell if it goes
                 if path in self.excluded or is_left_out(parent, name, status.st_mode):
                     continue
                 if matched or is_link:
@@ -153,7 +161,7 @@ class Restoration:
 
     def run(self) -> list[str]:
         originals = self.guard.originals
-        folders = {path: original for path, original in originals.items() if stat.S_ISDIR(original.mode)}
+        folders = {path: original for path, original in originals.items() if _is_plain_folder(path, original)}
         self._restore_folders(folders)
         search = Search(self.root, self.excluded, known=originals)
         search.run(self.guard.rules)
@@ -170,7 +178,8 @@ class Restoration:
                 with self._writable_parent(path) as (folder, name):
                     disk.place(folder, name, self.objects.stream(oid), originals[path].mode, exact=True)
         drafts = {disk.join(parent, disk.draft_name(name)) for parent, name in map(disk.split, noted)}
-        return sorted(noted - drafts)
+        partly = {path for path in noted & originals.keys() - folders.keys() if not originals[path].is_kept_whole}
+        return sorted(path + NOT_WHOLLY * (path in partly) for path in noted - drafts)
 
     def _restore_folders(self, folders: dict[str, Original]) -> None:
         filled = {disk.split(path)[0] for path in self.guard.originals}
@@ -189,6 +198,8 @@ class Restoration:
 
     def _is_intact(self, path: str) -> bool:
         original, status = self.guard.originals[path], disk.lstat(self.root, path)
+        if stat.S_ISDIR(original.mode):  # a repository
+            return status is not None and stat.S_ISDIR(status.st_mode)
         if not status or status.st_mode != original.mode or (status.st_nlink > 1 and not original.hard_linked):
             return False
         untouched = list(disk.stamp_of(status)) == original.stamp
@@ -243,6 +254,10 @@ class Restoration:
                 yield folder, name
             finally:
                 os.fchmod(folder, mode)
+
+
+def _is_plain_folder(path: str, original: Original) -> bool:
+    return stat.S_ISDIR(original.mode) and disk.split(path)[1] != ".git"
 
 
 def _copy_regular(source: str, destination: str) -> None:

@@ -135,7 +135,10 @@ class Store:
             return guard
 
     def restore(self, folder: Path, globs: Sequence[str], guard: str, *, keep_in: Path) -> list[str]:
-        """Put the protected paths back, and return all that any call with this `guard` and `keep_in` put back."""
+        """Put the protected paths back, and return all that any call with this `guard` and `keep_in` put back.
+
+        A path that could not be made just as it was has a remark after its name.
+        """
         if not globs or not guard:
             return []
         with self._open(), self._writing(folder) as root:

@@ -78,7 +78,7 @@ class Diff:
     only_installed: bool = False
     """Whether the ignored changes are all an installer's work."""
     attributes: list[str] = field(default_factory=list)
-    """Lines for the permissions and empty folders that changed, which no patch shows."""
+    """Lines for the permissions, empty folders and submodules' pointers that changed, which no patch shows."""
     repositories: list[str] = field(default_factory=list)
     """Lines for each `.git` whose history changed. It is not stored."""
     ties: list[str] = field(default_factory=list)

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.conf import settings
-from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
+from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
 from django.urls import path, re_path
@@ -14,6 +13,7 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 
+from cybernetics import limits
 from cybernetics.errors import Refusal, describe
 from cybernetics.web import idempotency
 from cybernetics.web.api_errors import DETAILS
@@ -99,8 +99,8 @@ def invalid(request: HttpRequest, invalid: ValidationError) -> HttpResponse:
 @api.exception_handler(MultiPartParserError)
 def unreadable(request: HttpRequest, raised: Exception) -> HttpResponse:
     cause = raised.__cause__ or raised
-    if isinstance(cause, RequestDataTooBig):
-        return error(413, f"The request is over the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
+    if refusal := limits.refusal_of(raised) or limits.refusal_of(cause):
+        return refused(request, refusal)
     return error(422, f"The body cannot be read: {cause}")
 
 

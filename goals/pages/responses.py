@@ -8,12 +8,14 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
+from django.views import defaults
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
+from cybernetics import limits
 from cybernetics.access import Actor, Right, rights_of
-from cybernetics.accounts.pages import View, signed_in
+from cybernetics.accounts.pages import View, refused, signed_in
 from cybernetics.errors import Forbidden, Refusal
 from cybernetics.models import Board, User
 from goals.projections import chains
@@ -43,6 +45,15 @@ def view(*methods: str) -> Callable[[View], View]:
         return respond
 
     return decorate
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """A form over one of Django's limits is refused before any view sees it."""
+    if not (refusal := limits.refusal_of(exception)) or request.path.startswith("/api/"):
+        return defaults.bad_request(request, exception)
+    if in_place(request):
+        return render(request, "pages/parts/refusal.html", {"refusal": refusal}, status=refusal.status)
+    return refused(request, refusal)
 
 
 def in_place(request: HttpRequest) -> bool:

@@ -139,6 +139,12 @@ def test_an_admin_cannot_clone_from_the_servers_disk_or_network(desk, host, tmp_
     assert not host.asked
 
 
+def test_the_operator_can_open_a_private_host_to_clones(desk, host, monkeypatch):
+    monkeypatch.setenv("CYBERNETICS_PRIVATE_HOSTS", host.address)
+    ok(clone(desk, f"http://{host.address}/.git"))
+    assert desk.text("README") == "cloned\n"
+
+
 def test_an_artifact_is_served_as_it_was_reported_and_never_as_a_page(desk, model):
     model.task = writes("out/page.html", "<script>")
     goal = desk.run()

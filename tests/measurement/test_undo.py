@@ -1,5 +1,9 @@
+import re
+
 import pytest
 
+from goals.models import Goal
+from goals.projections.downloads import goal_diff
 from tests.support.driving import by_round, changed, contents, does, ok, refused, write
 from tests.support.scripts import runs, writes
 
@@ -118,3 +122,13 @@ def test_a_copy_that_is_behind_is_offered_the_workspaces_changes(desk, model, te
     assert f"/goals/{goal['goalId']}/resolve/" in team.member.web.get(drift).text
     desk.act(goal, "resolve")
     assert team.member.web.get(drift).status_code == 204
+
+
+def test_the_goals_patch_leaves_out_an_undone_round_that_a_later_one_overlaps(desk, model):
+    desk.put({"a": "start\n"})
+    model.task = by_round(does(write("a", "one\n"), write("first")), does(write("a", "two\n"), write("second")))
+    goal = desk.act(desk.run(), "answer", text="Again.")
+    desk.put({"a": "one\n"})
+    ok(desk.post(goal, "rounds/1/undo"))
+    assert re.findall(rb"\+\+\+ b/(.*)", desk.download(goal, "patch")) == [b"second"]
+    assert goal_diff(Goal.objects.get()) is goal_diff(Goal.objects.get())

@@ -54,6 +54,21 @@ def test_a_glob_protects_what_people_expect(workspace, tmp_path, protect, glob, 
     assert contents(tmp_path / "kept") == dict.fromkeys(protected, "fake")
 
 
+def test_what_cannot_be_put_back_whole_says_so(workspace, protect):
+    write(
+        workspace, {"tests/lib/a": "1", "tests/lib/.git/HEAD": "1", "tests/module/.git": "gitdir: ..", "tests/b": "1"}
+    )
+    os.mkfifo(workspace / "tests/pipe")
+    (workspace / "twin").hardlink_to(workspace / "tests/b")
+    restore = protect("tests")
+    write(workspace, {"tests/lib/.git/index": "as git status leaves it"})
+    assert restore() == []
+    remove_tree(workspace / "tests")
+    partly = [f"tests/{path} (not wholly put back)" for path in ("b", "lib/.git", "pipe")]
+    assert restore() == sorted([*partly, "tests/lib/a", "tests/module/.git"])
+    assert set(contents(workspace)) == {"tests/lib/a", "tests/module/.git", "tests/b", "twin"}
+
+
 def swap_for_symlink(path):
     path.rename(path.with_name("moved"))
     path.symlink_to("moved")
