@@ -316,3 +316,27 @@ def test_the_time_to_wait_is_read_wherever_it_is_given(server, kind, refusal, tr
     with pytest.raises(ModelUnavailable) as caught:
         Asker(server, kind)()
     assert (caught.value.trigger, caught.value.retry_after) == (trigger, seconds)
+
+
+SPARSE = {
+    Kind.ANTHROPIC: {"content": [{"type": "text", "text": "Hi there"}]},
+    Kind.OPENAI: {"output": [{"type": "message", "content": [{"type": "output_text", "text": "Hi there"}]}]},
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "more", "truncated"),
+    [
+        (Kind.ANTHROPIC, {}, False),
+        (Kind.ANTHROPIC, {"usage": None, "stop_reason": "something_new"}, False),
+        (Kind.ANTHROPIC, {"usage": {}, "stop_reason": "model_context_window_exceeded"}, True),
+        (Kind.OPENAI, {}, False),
+        (Kind.OPENAI, {"usage": None, "error": None, "status": "completed"}, False),
+        (Kind.OPENAI, {"status": "incomplete"}, True),
+        (Kind.OPENAI, {"status": "incomplete", "incomplete_details": {"reason": "max_tokens"}}, True),
+    ],
+)
+def test_the_other_protocols_need_no_more_than_the_content(server, kind, more, truncated):
+    server.respond = lambda request: answer(SPARSE[kind] | more)
+    reply = Asker(server, kind)()
+    assert (reply.text, reply.truncated) == ("Hi there", truncated)

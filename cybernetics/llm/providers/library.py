@@ -115,12 +115,26 @@ async def _check_answer(response: httpx2.Response) -> None:
     streams = _EVENTS in response.headers.get("Content-Type", "")
     if not streams:
         await response.aread()
-        failures.raise_for_error(failures.parsed(response.text), response.headers)
+        body = failures.parsed(response.text)
+        failures.raise_for_error(body, response.headers)
+        if isinstance(body, dict) and response.request.method == "POST":
+            response._content = json.dumps(_filled(body)).encode()  # a hook has no other way to change an answer
         if not response.text.lstrip().startswith(("{", "data:", "event:", ":")):
             raise ValueError("it is not JSON")
         streams = not response.text.lstrip().startswith("{")
     if streams != (response.request.headers.get("Accept") == _EVENTS):
         raise _OtherForm("it is not in the form that was asked for")
+
+
+def _filled(reply: dict[str, Any]) -> dict[str, Any]:
+    """With what compatible servers leave out, and pydantic-ai cannot do without."""
+    reply["usage"] = {"input_tokens": 0, "output_tokens": 0} | (reply.get("usage") or {})
+    for item in reply.get("output") or []:
+        for part in item.get("content") or []:
+            part["annotations"] = part.get("annotations") or []
+    if reply.get("status") == "incomplete" and "content_filter" not in str(reply.get("incomplete_details")):
+        reply["incomplete_details"] = {"reason": "max_output_tokens"}
+    return reply
 
 
 def _parameters(prompt: Prompt) -> ModelRequestParameters:
