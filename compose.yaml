@@ -10,7 +10,7 @@ x-server: &server
     REDIS_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}@redis/0
   volumes:
     - data:/data
-  # bubblewrap needs user namespaces and a /proc of its own.
+  # bubblewrap needs user namespaces and a /proc of its own. An Ubuntu host must allow them too: see docs/sandbox.md.
   security_opt:
     - seccomp=unconfined
     - apparmor=unconfined

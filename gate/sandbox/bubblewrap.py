@@ -44,7 +44,7 @@ def launch(plan: Plan) -> Launch:
     temporary = _temporary_folders(plan)
     guards = dict(_git_guards(plan, program))
     options: list[str | Path] = [*ISOLATION, *(["--share-net"] if plan.network else []), *BASE]
-    options += ["--ro-bind", init.__file__, INIT, *(["--bind", site.tmp, TMP] if site.tmp else [])]
+    options += ["--ro-bind", init.__file__, INIT, *(Mount(site.tmp, TMP, True).options if site.tmp else ())]
     options += [option for folder in temporary for option in ("--tmpfs", folder)]
     options += [*_filesystem(plan, guards.values()), "--chdir", site.workspace]
     first = [str(PYTHON), "-I", "-S", INIT, *([] if plan.network else ["--proxy"])]

@@ -1,5 +1,6 @@
 """Has the kernel hold a sandbox to its caps, where systemd has delegated a cgroup (v2) to the server."""
 
+import logging
 import os
 import tempfile
 import time
@@ -9,6 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from gate.sandbox.caps import MB, Caps
+
+logger = logging.getLogger(__name__)
 
 HIERARCHY = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
@@ -60,11 +63,15 @@ def confine(pid: int, caps: Caps) -> Cgroup | None:
         with suppress(OSError):
             if time.time() - left.stat().st_mtime > STALE_SECONDS:
                 left.rmdir()
-    group = Cgroup(Path(tempfile.mkdtemp(prefix="sandbox-", dir=parent)), caps)
-    (group.path / "memory.max").write_text(str(caps.memory_mb * MB or "max"))
-    (group.path / "memory.oom.group").write_text("1")
-    with suppress(OSError):  # it is there only if the kernel accounts for swap
-        (group.path / "memory.swap.max").write_text("0" if caps.memory_mb else "max")
-    (group.path / "pids.max").write_text(str(caps.processes or "max"))
-    (group.path / "cgroup.procs").write_text(str(pid))
+    try:
+        group = Cgroup(Path(tempfile.mkdtemp(prefix="sandbox-", dir=parent)), caps)
+        (group.path / "memory.max").write_text(str(caps.memory_mb * MB or "max"))
+        (group.path / "memory.oom.group").write_text("1")
+        with suppress(OSError):  # it is there only if the kernel accounts for swap
+            (group.path / "memory.swap.max").write_text("0" if caps.memory_mb else "max")
+        (group.path / "pids.max").write_text(str(caps.processes or "max"))
+        (group.path / "cgroup.procs").write_text(str(pid))
+    except OSError as error:
+        logger.warning("A sandbox got no cgroup, so its caps hold only by measuring: %s", error)
+        return None
     return group

@@ -52,10 +52,10 @@ class Running:
         if self.launcher.poll() is None:
             with suppress(ProcessLookupError):
                 os.kill(self.leader, self.stop_signal)
-            # The launcher holds the other end, so this returns as it exits, where `wait` with a timeout would poll.
             with suppress(OSError):
-                if not self.control.recv(1):
-                    self.launcher.wait()
+                self.control.recv(1)  # returns as the launcher exits, sooner than `wait` would notice
+            with suppress(subprocess.TimeoutExpired):
+                self.launcher.wait(STOP_SECONDS)
         _kill(self.launcher)
 
 

@@ -27,9 +27,10 @@ SYSTEM = """
     etc/pki/ca-trust etc/pki/tls/certs etc/pki/tls/cert.pem etc/pki/tls/openssl.cnf
 """
 # The variable that moves a version manager, its usual place in the home folder, and the parts that hold programs.
+# Not the hooks of pyenv and rbenv: after an install they try to rewrite the shims, and fail the command.
 MANAGERS = (
-    ("PYENV_ROOT", ".pyenv", "bin libexec plugins pyenv.d shims version versions"),
-    ("RBENV_ROOT", ".rbenv", "bin libexec plugins rbenv.d shims version versions"),
+    ("PYENV_ROOT", ".pyenv", "bin libexec plugins shims version versions"),
+    ("RBENV_ROOT", ".rbenv", "bin libexec plugins shims version versions"),
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", "."),
     ("NVM_DIR", ".nvm", "alias nvm.sh nvm-exec versions"),
     ("FNM_DIR", ".local/share/fnm", "aliases node-versions"),

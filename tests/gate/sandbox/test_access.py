@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gate.management.commands import doctor
 from gate.sandbox import Access, Backend, SandboxUnavailable, bubblewrap, detect_backend, problem_with
 
 
@@ -61,3 +62,14 @@ def test_a_broken_bubblewrap_is_passed_over_unless_it_was_chosen(monkeypatch, re
     monkeypatch.setenv("CYBERNETICS_SANDBOX", "bubblewrap")
     with pytest.raises(SandboxUnavailable, match="bwrap"):
         detect_backend()
+
+
+@pytest.mark.parametrize("switch", ["0", "1"])
+def test_doctor_names_apparmor_where_it_is_in_the_way(monkeypatch, tmp_path, switch):
+    (tmp_path / "switch").write_text(f"{switch}\n")
+    monkeypatch.setattr(doctor, "APPARMOR_SWITCH", tmp_path / "switch")
+    monkeypatch.setattr(doctor, "problem_with", lambda backend: "Operation not permitted.")
+    monkeypatch.setenv("CYBERNETICS_SANDBOX", "none")
+    text = doctor._sandbox(database_usable=False).text
+    assert ("apparmor_restrict_unprivileged_userns=0" in text) == (switch == "1")
+    assert "list of hosts" in text
