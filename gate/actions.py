@@ -90,8 +90,8 @@ def lend_environment(
 ) -> None:
     """Adds to the board's environment in this process alone: a terminal run's flags end with the run."""
     with changing(board, actor=actor, right=Right.MANAGE):
-        if hosts and (problem := workspace.why_no_hosts()):
-            raise Conflict(problem)
+        if (hosts or setup_command) and (problem := workspace.why_no_proxy(board)):
+            raise Conflict(f"{'--allow-host' if hosts else '--setup'}: {problem}")
         limits.within("variables", variables | secrets, limits.LIST_ITEMS)
         masking.unstored_secrets.update(secrets.values())
         masker = Masker.of(board.organisation_id)

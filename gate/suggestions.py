@@ -219,7 +219,7 @@ def _node(folder: Folder) -> Recipe | None:
         install = "install --frozen-lockfile" if "yarn.lock" in folder else "install --no-lockfile"
     else:
         tool, install = f"@yarnpkg/cli-dist@{version}", "install --immutable"
-        prefix += f'YARN_GLOBAL_FOLDER="$PWD/{DOWNLOADS}/yarn" YARN_HTTPS_PROXY="$HTTPS_PROXY" '
+        prefix += f'YARN_GLOBAL_FOLDER="$PWD/{DOWNLOADS}/yarn" '
     steps = [f"{prefix}{manager} {install}", _hidden("node_modules")]
     if tool:
         steps[:0] = [_hidden(DOWNLOADS), f"npm install --global --prefix {DOWNLOADS} {tool}"]

@@ -51,9 +51,10 @@ def shell_refusal() -> str:
     return LANDLOCK_REFUSAL if shared else ""
 
 
-def why_no_hosts() -> str:
-    """Why this server cannot hold commands to a list of hosts, if it cannot."""
-    return hosts_problem(detect_backend())
+def why_no_proxy(board: Board) -> str:
+    """Why `hosts` and `setup_network` cannot work on this server, if they cannot. The whole network needs no proxy."""
+    problem = hosts_problem(detect_backend())
+    return "" if problem and stored_environment(board).network else problem
 
 
 def stored_environment(board: Board) -> Environment:

@@ -16,7 +16,7 @@ from cybernetics.web.admin_base import ActionAdmin, ActionForm, LinesField, Secr
 from cybernetics.web.admin_rows import NamedRows, RowsInline
 from gate import actions
 from gate.models import Variable
-from gate.workspace import stored_environment, why_no_hosts
+from gate.workspace import stored_environment, why_no_proxy
 
 OF_THE_ENVIRONMENT = ("setup_command", "setup_network", "hosts", "read_paths", "network")
 
@@ -57,7 +57,7 @@ class BoardForm(ActionForm):
         super().__init__(*args, **kwargs)
         environment = stored_environment(self.instance)
         self.initial = {**self.initial, **{name: getattr(environment, name) for name in OF_THE_ENVIRONMENT}}
-        if problem := why_no_hosts():
+        if problem := why_no_proxy(self.instance):
             self.fields["hosts"].help_text = escape(problem)
 
 

@@ -9,7 +9,7 @@ from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from cybernetics.config import Settings, settings_of
 from cybernetics.models import Board, User
 from gate.suggestions import Suggestions
-from gate.workspace import environment_of, suggestions_for
+from gate.workspace import environment_of, suggestions_for, why_no_proxy
 from goals.lookups import focus_of
 from goals.models import AgentRun, Conversation, Goal, Message, Proposal, Round, Status
 from goals.projections import inbox
@@ -54,6 +54,10 @@ class BoardView:
     @cached_property
     def suggested(self) -> Suggestions:
         return still_to_suggest(self.board)
+
+    @cached_property
+    def hosts_problem(self) -> str:
+        return why_no_proxy(self.board)
 
     @cached_property
     def goals(self) -> Page[Goal]:

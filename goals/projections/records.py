@@ -8,7 +8,7 @@ from cybernetics.access import Actor, Right, rights_of
 from cybernetics.masking import MASK, Masker
 from cybernetics.models import Board, Event
 from gate.sandbox import Access
-from gate.workspace import environment_of, why_no_hosts
+from gate.workspace import environment_of, why_no_proxy
 from goals.models import Message, Proposal
 from goals.projections.shapes import Json
 from relay.models import Approval
@@ -112,7 +112,11 @@ def board_json(board: Board) -> BoardJson:
 
 
 def board_detail(board: Board, reader: Actor) -> BoardDetail:
-    return {**board_json(board), "environment": environment_json(board, reader), "hostsProblem": why_no_hosts() or None}
+    return {
+        **board_json(board),
+        "environment": environment_json(board, reader),
+        "hostsProblem": why_no_proxy(board) or None,
+    }
 
 
 def environment_json(board: Board, reader: Actor) -> EnvironmentJson:

@@ -80,6 +80,8 @@ def test_hosts_are_refused_where_they_cannot_be_enforced(run, monkeypatch):
     monkeypatch.setattr("gate.workspace.detect_backend", lambda: Backend.LANDLOCK)
     with pytest.raises(CommandError, match="bubblewrap"):
         run("--allow-host", "example.com")
+    with pytest.raises(CommandError, match=r"--setup: .*bubblewrap"):
+        run("--setup", "npm ci")
 
 
 def test_a_run_with_no_flags_is_told_what_the_files_suggest(run, project):

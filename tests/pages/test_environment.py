@@ -6,6 +6,7 @@ import pytest
 
 from cybernetics.models import Board, Event
 from gate.actions import configure_board
+from gate.sandbox import Backend
 from gate.workspace import environment_of
 from goals.models import Goal, Round
 from tests.admin.forms import Form
@@ -61,6 +62,14 @@ def test_a_member_uses_suggested_checks_for_a_goal(team, project, model):
     assert ("An admin can take these" in page, "Use these suggestions" in page) == (True, False)
     team.member.web.post(f"{project}goals/", {"title": "Mend", "suggested_check": "npm test", "checks": "true"})
     assert Goal.objects.get().checks == ["npm test", "true"]
+
+
+def test_a_set_up_that_could_not_download_is_not_offered(team, board, project, monkeypatch):
+    monkeypatch.setattr("gate.workspace.detect_backend", lambda: Backend.LANDLOCK)
+    page = team.admin.web.get(project).text
+    assert ("bubblewrap" in page, "Use these suggestions" in page) == (True, False)
+    configure_board(board, actor=team.admin.actor, network=True)
+    assert "Use these suggestions" in team.admin.web.get(project).text
 
 
 def test_a_board_with_nothing_to_suggest_shows_nothing(team, board):

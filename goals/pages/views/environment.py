@@ -16,7 +16,7 @@ from cybernetics.errors import Conflict, Refusal
 from cybernetics.masking import MASK, storable
 from cybernetics.models import Board
 from gate import actions
-from gate.workspace import why_no_hosts
+from gate.workspace import why_no_proxy
 from goals.pages.forms import Text
 from goals.pages.responses import stay, view
 from goals.projections.board_view import still_to_suggest
@@ -58,7 +58,7 @@ def board_settings(request: HttpRequest, actor: Actor, board_id: str) -> HttpRes
         else:
             messages.success(request, _("The board’s settings are saved."))
             return redirect("board", board_id)
-    context = {"board": get_board(actor, board_id), "form": form, "hosts_problem": why_no_hosts()}
+    context = {"board": get_board(actor, board_id), "form": form, "hosts_problem": why_no_proxy(board)}
     return render(request, "pages/board/settings.html", context, status=422 if form.errors else 200)
 
 
@@ -111,7 +111,7 @@ class SettingsForm(forms.Form):
         shown = environment_json(board, actor)
         initial = {
             "setup": shown["setup"],
-            "setup_network": shown["setupNetwork"] or not shown["setup"],
+            "setup_network": shown["setupNetwork"] or not (shown["setup"] or why_no_proxy(board)),
             "standing_checks": "\n".join(check for check in board.standing_checks if "\n" not in check),
             "hosts": "\n".join(shown["hosts"]),
             "variables": "\n".join(f"{name}={_on_a_line(value)}" for name, value in shown["variables"].items()),
