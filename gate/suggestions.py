@@ -222,7 +222,9 @@ def _node(folder: Folder) -> Recipe | None:
         prefix += f'YARN_GLOBAL_FOLDER="$PWD/{DOWNLOADS}/yarn" '
     steps = [f"{prefix}{manager} {install}", _hidden("node_modules")]
     if tool:
-        steps[:0] = [_hidden(DOWNLOADS), f"npm install --global --prefix {DOWNLOADS} {tool}"]
+        mark = f"{DOWNLOADS}/has-{manager}-{version}"
+        fetch = f"(npm install --global --prefix {DOWNLOADS} {tool} && touch {mark})"
+        steps[:0] = [_hidden(DOWNLOADS), f"(test -e {mark} || {fetch})"]
     elif not any(package.get(key) for key in ("dependencies", "devDependencies", "optionalDependencies", "workspaces")):
         steps = []
     script = _at(str, package, "scripts", "test")
