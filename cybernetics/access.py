@@ -1,11 +1,11 @@
-"""Who is acting, and what they may do."""
+"""Who is acting, what they may do, and which boards they see."""
 
 import hashlib
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal, Self
 
-from django.db.models import QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils.translation import gettext as _
 
 from cybernetics.errors import Forbidden, NotFound
@@ -20,18 +20,29 @@ class Right(Enum):
     """Read the organisation's whole audit history."""
     DRIVE = auto()
     """Use the goal tool."""
+    INITIATE = auto()
+    """Revise a goal, and start any number of them, without being asked to."""
+    DIRECT = auto()
+    """Say what is measured, resume a goal that waits for a person, and redirect one while it keeps its grants."""
     DECIDE = auto()
-    """Talk, answer, approve and confirm: what only a person may do."""
+    """Talk, answer, approve, confirm, weaken a measurement and raise a budget: what only a person may do."""
     MANAGE = auto()
     OPERATE = auto()
 
 
-RIGHTS = {
-    Role.REVIEWER: {Right.READ, Right.AUDIT},
-    Role.MEMBER: {Right.READ, Right.DRIVE, Right.DECIDE},
-    Role.ADMIN: {Right.READ, Right.AUDIT, Right.DRIVE, Right.DECIDE, Right.MANAGE},
+# Who may do what. An actor has the rights that are in both the row of its kind and the row of its role.
+BY_KIND = {
+    "person": {*Right},
+    "controller": {*Right},
+    "token": {Right.READ, Right.AUDIT, Right.DRIVE, Right.INITIATE},
+    "agent": {Right.READ, Right.DRIVE},
+    "prompted agent": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT},
 }
-AGENT_RIGHTS = {Right.READ, Right.AUDIT, Right.DRIVE}
+BY_ROLE = {
+    Role.REVIEWER: {Right.READ, Right.AUDIT},
+    Role.MEMBER: {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT, Right.DECIDE},
+    Role.ADMIN: {*Right} - {Right.OPERATE},
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,11 @@ class Actor:
         return cls("person" if token.kind == Token.Kind.PERSON else "token", user.username, user, token)
 
     @property
+    def ceiling(self) -> set[Right]:
+        """The most that this kind of actor may do, whatever its role."""
+        return BY_KIND["prompted agent" if self.message_id else self.kind]
+
+    @property
     def is_person(self) -> bool:
         return self.kind == "person"
 
@@ -78,15 +94,16 @@ def token_digest(secret: str) -> str:
 
 
 def rights_of(actor: Actor, organisation_id: int) -> set[Right]:
-    if actor.is_operator or actor.kind == "controller":
-        return set(Right)
-    if actor.kind == "agent":
-        return {Right.READ, Right.DRIVE}
+    if actor.is_operator or actor.kind in ("controller", "agent"):
+        return {*actor.ceiling}
     if actor.token and actor.token.membership.organisation_id != organisation_id:
         return set()
     roles = _role_in(organisation_id, actor.user.pk) if actor.user else []
-    rights = RIGHTS[Role(roles[0])] if roles else set()
-    return rights if actor.is_person else rights & AGENT_RIGHTS
+    return BY_ROLE[Role(roles[0])] & actor.ceiling if roles else set()
+
+
+def roles_with(right: Right) -> list[Role]:
+    return [role for role, rights in BY_ROLE.items() if right in rights]
 
 
 @prepared
@@ -100,7 +117,7 @@ def authorise(actor: Actor, organisation_id: int, right: Right) -> None:
         raise NotFound(_("Not found."))
     if right in rights:
         return
-    if not actor.is_person and right not in AGENT_RIGHTS:
+    if right not in actor.ceiling:
         raise Forbidden(_("Only a person can do this, not an agent or an agent's token."))
     if right is Right.OPERATE:
         raise Forbidden(_("Only the server's operator can do this."))
@@ -119,8 +136,21 @@ def organisations_of(actor: Actor) -> QuerySet[Organisation]:
     return Organisation.objects.filter(memberships__user=actor.user)
 
 
-def boards_of(actor: Actor) -> QuerySet[Board]:
-    return Board.objects.filter(organisation__in=organisations_of(actor)).select_related("organisation")
+def readership() -> QuerySet[Board]:
+    """The one rule of who sees which board: a row for each board and `reader`, with their `role`."""
+    return Board.objects.annotate(
+        reader=F("organisation__memberships__user"), role=F("organisation__memberships__role")
+    )
+
+
+def boards_of(actor: Actor, right: Right = Right.READ) -> QuerySet[Board]:
+    """The boards that the actor sees, and where its role has the right. The operator sees all."""
+    boards = Board.objects.all()
+    if not actor.is_operator:
+        boards = readership().filter(Q(reader=actor.user and actor.user.pk, role__in=roles_with(right)))
+    if actor.token:
+        boards = boards.filter(organisation=actor.token.membership.organisation_id)
+    return boards.select_related("organisation")
 
 
 def get_organisation(actor: Actor, slug: str) -> Organisation:

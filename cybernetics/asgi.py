@@ -1,3 +1,4 @@
+import asyncio
 import os
 from typing import Any
 
@@ -14,7 +15,21 @@ async def http(scope: Any, receive: Any, send: Any) -> None:
     # Imported on first use: the MCP SDK is large, and many servers never get such a call.
     is_mcp = scope["path"] in ("/mcp", "/mcp/")
     chosen = import_string("goals.mcp.endpoint.application") if is_mcp else django_application
-    await chosen(scope, receive, send)
+    is_form = scope["method"] == "POST" and not is_mcp and not scope["path"].startswith("/api/")
+    await chosen(scope, _never_leaving(receive) if is_form else receive, send)
+
+
+def _never_leaving(receive: Any) -> Any:
+    """A second click drops the first's connection, and Django would drop the reply that the second is to be given."""
+    has_body = True
+
+    async def body_only() -> Any:
+        nonlocal has_body
+        message = await (receive() if has_body else asyncio.Future())
+        has_body = message.get("more_body", False)
+        return message
+
+    return body_only
 
 
 application = ProtocolTypeRouter(

@@ -1,4 +1,4 @@
-"""Finds things for an actor. What belongs to another organisation does not exist for them."""
+"""Finds things for an actor. What is on a board that they do not see does not exist for them."""
 
 from typing import TypeVar
 
@@ -6,7 +6,7 @@ from django.db.models import Case, Exists, Model, OuterRef, QuerySet, Subquery, 
 from django.db.models.functions import Coalesce
 from django.utils.translation import gettext as _
 
-from cybernetics.access import Actor, organisations_of
+from cybernetics.access import Actor, boards_of
 from cybernetics.errors import NotFound
 from cybernetics.masking import storable
 from cybernetics.models import Board, User
@@ -20,7 +20,7 @@ RECENT_FOCUSES = 50
 def get_on_a_board(actor: Actor, rows: QuerySet[Row], key: int | str) -> Row:
     """For any model with a `board`."""
     key = storable(key) if isinstance(key, str) else key
-    visible = rows.filter(board__organisation__in=organisations_of(actor)).select_related("board__organisation")
+    visible = rows.filter(board__in=boards_of(actor)).select_related("board__organisation")
     if row := visible.filter(pk=key).first():
         return row
     raise NotFound(_("There is no %(thing)s “%(id)s”.") % {"thing": rows.model._meta.verbose_name, "id": key})

@@ -14,6 +14,7 @@ from cybernetics.models import Board
 from goals.actions.cancel import cancel_goal, wait_until_stopped
 from goals.actions.revise import revise_goal
 from goals.actions.start import create_goal, drive_goal
+from goals.actions.state import Seen
 from goals.inputs import GoalInput
 from goals.lookups import focus_of
 from goals.models import Goal, Proposal, Round
@@ -32,6 +33,7 @@ class ToolArguments(GoalInput):
     action: Literal["start", "round", "collect", "revise", "cancel", "list"] = "round"
     goal_id: str | None = None
     wait_seconds: float | None = Field(None, ge=0, le=3600, description="How long round or collect may wait.")
+    seen_round: int | None = Field(None, ge=0, description="Refuse to drive or revise if a later round has begun.")
 
     @property
     def patience(self) -> float:
@@ -60,7 +62,8 @@ def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: 
     if arguments.title is not None and not arguments.goal_id:
         round = create_goal(board, arguments, actor=actor, single=action == "round")
     else:
-        round = drive_goal(_addressed(board, arguments, actor), arguments, actor=actor, single=action == "round")
+        goal = _addressed(board, arguments, actor)
+        round = drive_goal(goal, arguments, actor=actor, single=action == "round", seen=Seen(arguments.seen_round))
     if action == "start":
         return {"goalId": round.goal_id, "round": round.number, "started": True}
     return round_result(round.goal_id, round.number, arguments.patience * may_wait)
@@ -81,7 +84,7 @@ def _addressed(board: Board, arguments: ToolArguments, actor: Actor) -> Goal:
 
 
 def _revise(goal: Goal, arguments: ToolArguments, actor: Actor) -> dict[str, Any]:
-    made = revise_goal(goal, arguments, actor=actor)
+    made = revise_goal(goal, arguments, actor=actor, seen=Seen(arguments.seen_round))
     if isinstance(made, Proposal):
         return {"proposalId": made.pk, "note": f"{made.cause} A person has to accept or decline it."}
     return {

@@ -41,7 +41,7 @@ class Request:
 
 
 def request(board: Board, asked: Request, access: Access, *, in_terminal: bool) -> Approval:
-    """Under the board's lock. The approval that it returns may already have ended."""
+    """Under the lock. The approval that it returns may already have ended."""
     settings = settings_of(board.organisation_id)
     approval = Approval.objects.create(
         board=board,
@@ -88,11 +88,17 @@ def answer(approval: Approval, *, actor: Actor, allow: bool, for_goal: bool = Fa
 def revoke(approval: Approval, *, actor: Actor) -> Approval:
     """Takes back a grant for a whole goal."""
     with changing(approval.board, actor=actor, right=Right.DECIDE):
-        if not grants_of(approval.goal_id).filter(pk=approval.pk).update(revoked_at=timezone.now()):
+        approval.refresh_from_db()
+        if approval not in grants_of(approval.goal_id):
             raise Conflict(_("This is not a standing grant, so there is nothing to take back."))
-        record(approval.board, "approval.revoked", {"approvalId": approval.pk}, actor=actor, goal_id=approval.goal_id)
-    approval.refresh_from_db()
+        _revoke(approval, actor)
     return approval
+
+
+def end_grants(goal_id: str, *, actor: Actor) -> None:
+    """Under the lock. A person granted them for work that has ended, or that is now someone else's."""
+    for grant in grants_of(goal_id):
+        _revoke(grant, actor)
 
 
 def grants_of(goal_id: str) -> QuerySet[Approval]:
@@ -107,7 +113,7 @@ def granted_access(goal_id: str) -> Access:
 
 
 def cancel_for_round(round_id: int) -> None:
-    """Under the board's lock."""
+    """Under the lock."""
     for approval in Approval.objects.filter(round_id=round_id, outcome=""):
         _end(approval, Outcome.CANCELLED, actor=CONTROLLER, note="The round was aborted.")
 
@@ -131,6 +137,12 @@ def sweep() -> None:
         with locked(approval.board):
             if waiting.filter(untaken, pk=approval.pk).exists():
                 _leave_a_card(approval)
+
+
+def _revoke(grant: Approval, actor: Actor) -> None:
+    grant.revoked_at = timezone.now()
+    grant.save(update_fields=["revoked_at"])
+    record(grant.board, "approval.revoked", {"approvalId": grant.pk}, actor=actor, goal_id=grant.goal_id)
 
 
 def _leave_a_card(approval: Approval) -> None:

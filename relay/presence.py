@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from cybernetics.models import Board, Role, User
+from cybernetics.access import Right, roles_with
+from cybernetics.models import Board, User
 from relay.models import Presence
 
 REFRESH_SECONDS = 20
@@ -35,7 +36,7 @@ def someone_can_answer(board: Board, *, needs_operator: bool) -> bool:
     if not needs_operator:
         may_answer |= Q(
             user__memberships__organisation_id=board.organisation_id,
-            user__memberships__role__in=[Role.ADMIN, Role.MEMBER],
+            user__memberships__role__in=roles_with(Right.DECIDE),
         )
     return Presence.objects.filter(may_answer, board=board, seen_at__gt=_stale_before()).exists()
 

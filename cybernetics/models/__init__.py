@@ -3,7 +3,7 @@ from cybernetics.models.boards import Board
 from cybernetics.models.config import Config, ModelPrice, ModelRole, Provider
 from cybernetics.models.leased import Leased
 from cybernetics.models.people import Invitation, Membership, Organisation, Role, Root, Token, User
-from cybernetics.models.requests import KeyedRequest
+from cybernetics.models.requests import KeyedRequest, SentForm
 
 __all__ = [
     "Board",
@@ -21,6 +21,7 @@ __all__ = [
     "Redacting",
     "Role",
     "Root",
+    "SentForm",
     "Token",
     "User",
 ]

@@ -16,6 +16,7 @@ def cancel_goal(goal: Goal, *, actor: Actor) -> None:
         require_status(goal, Status.PENDING, Status.RUNNING, Status.PAUSED, Status.FAILED, Status.MET)
         goal.member_name = ""
         move(goal, Status.CANCELLED, "goal.cancelled", actor=actor, round=goal.round_number)
+        approvals.end_grants(goal.pk, actor=actor)
         # A predecessor's round that was left to finish could not be stopped in any other way.
         for round in open_rounds_of(goal.lineage_id).order_by("-id"):
             stop_round(round)

@@ -1,7 +1,7 @@
 """The turn for writes that are not rounds, and the crash-safe way in which a merge or an undo is applied."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ from cybernetics.jobs.connections import release_connection
 from cybernetics.jobs.leases import Lease, expired
 from cybernetics.models import Board
 from gate.sandbox import remove_tree
-from gate.snapshots import MergeConflict, Snapshot, SnapshotError
+from gate.snapshots import MergeConflict, Snapshot, SnapshotError, Store
 from gate.workspace import store_of
 from goals.actions.scheduling import advance, turn_holder
 from goals.actions.state import move
@@ -25,14 +25,15 @@ from goals.models.goals import folder_of
 logger = logging.getLogger(__name__)
 
 Turn = Lease[WorkspaceChange]
+NAMED_FILES = 20
 
 
 class FilesConflict(Conflict):
-    """Nothing was changed. `paths` names the files."""
+    """A merge or an undo overlaps other edits. Nothing was changed."""
 
-    def __init__(self, message: str, paths: list[str]) -> None:
-        super().__init__(message % {"paths": ", ".join(paths[:20]) + ("…" if paths[20:] else "")})
-        self.paths = paths
+
+def named(paths: list[str]) -> str:
+    return ", ".join(paths[:NAMED_FILES]) + ("…" if paths[NAMED_FILES:] else "")
 
 
 def take_turn(board: Board, kind: WorkspaceChange.Kind, *, actor: Actor, copy: str = "", **fields: Any) -> Turn:
@@ -73,8 +74,20 @@ def end(turn: Turn, state: WorkspaceChange.State = WorkspaceChange.State.DONE) -
     advance(turn.board)
 
 
+def apply(turn: Turn, plan: Callable[[Store, Snapshot], Snapshot], conflict: str, *, actor: Actor) -> None:
+    """With the turn taken: a merge or an undo. `plan` says what the files should become, which is stored first."""
+    store = store_of(turn.board)
+    try:
+        with holding(turn):
+            current = store.snapshot(turn.row.folder)
+            turn.save(current=str(current), target=str(plan(store, current)))
+            carry_out(turn, actor=actor)
+    except MergeConflict as error:
+        raise FilesConflict(conflict % {"paths": named(error.paths)}) from None
+
+
 def carry_out(turn: Turn, *, actor: Actor) -> None:
-    """Applies the stored intent of a merge or an undo. It can be repeated after a crash."""
+    """With the turn taken: applies the stored intent. It can be repeated after a crash."""
     change = turn.row
     release_connection()
     try:

@@ -1,5 +1,6 @@
-"""A person accepts a met goal. For an isolated one, that merges its work into the workspace."""
+"""A person accepts a met goal, and its work is delivered. Or they have it measured again, reconciled or dropped."""
 
+import hashlib
 from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
@@ -9,15 +10,13 @@ from cybernetics.audit import record
 from cybernetics.config import settings_of
 from cybernetics.errors import Conflict
 from cybernetics.jobs.connections import release_connection
-from gate.snapshots import MergeConflict, Snapshot, SnapshotError
+from gate.snapshots import Snapshot, SnapshotError
 from gate.workspace import store_of
 from goals.actions import changes
 from goals.actions.start import resume
-from goals.actions.state import changing_goal, open_rounds_of, require_status
+from goals.actions.state import ANY_STATE, Seen, changing_goal, open_rounds_of, require_status
 from goals.models import Depth, Goal, Lineage, Round, Status, WorkspaceChange
 from goals.models.goals import folder_of
-
-NAMED_FILES = 10
 
 
 @dataclass(frozen=True)
@@ -27,37 +26,50 @@ class Drift:
     warnings: list[str]
     copy_is_behind: bool = False
 
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256("\n".join(self.warnings).encode()).hexdigest()
 
-def confirm_goal(goal: Goal, *, actor: Actor) -> list[str]:
-    """Returns warnings about what has changed since the goal was verified."""
-    with changing_goal(goal, actor=actor, right=Right.DECIDE):
+
+class Unwarned(Conflict):
+    """The files have changed in ways that the person has not been shown."""
+
+    def __init__(self, drift: Drift) -> None:
+        super().__init__(" ".join(drift.warnings))
+        self.drift = drift
+
+
+def confirm_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, warned: str | None = None) -> list[str]:
+    """Returns warnings that the person has not seen. `warned` is the digest of the drift that a page showed."""
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.MET)
-        measured_round, copy = goal.round_number, goal.lineage.copy
-    found = drift_of(goal)
-    snapshot, warnings = found.files, found.warnings
-    unmerged = changes.unmerged_ignored_paths(goal, snapshot) if copy and snapshot else []
-    if unmerged:
-        warnings.append(
-            _("Ignored paths are not merged: %(paths)s. They are kept in %(folder)s.")
-            % {"paths": _named(unmerged), "folder": folder_of(goal.board, copy)}
-        )
-    with changing_goal(goal, actor=actor, right=Right.DECIDE):
-        require_status(goal, Status.MET)
-        if (goal.round_number, goal.lineage.copy) != (measured_round, copy):
-            raise Conflict(_("The goal ran again meanwhile. Look at its new result first."))
-        if copy and snapshot is None:
-            raise Conflict(" ".join(warnings))
-        turn = None
-        if copy and snapshot and snapshot.tree != Snapshot.parse(goal.lineage.copy_base).tree:
-            turn = changes.take_turn(goal.board, WorkspaceChange.Kind.MERGE, actor=actor, goal=goal)
+        seen, copy, undone = Seen(goal.round_number, goal.status), goal.lineage.copy, _changes_made(goal)
+
+    # Reading the files is slow, so it happens between two locks, and the second makes sure that nobody came between.
+    drift = drift_of(goal)
+    if drift.warnings and warned not in (None, drift.digest):
+        raise Unwarned(drift)
+    if copy and drift.files is None:
+        raise Conflict(" ".join(drift.warnings))
+    left_behind = _left_behind(goal, drift.files)
+    warnings = drift.warnings + left_behind
+
+    # Accept. Work that is already in the workspace needs no delivery.
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+        _changes_made(goal, at_most=undone)
+        merge = None
+        if copy and drift.files and drift.files.tree != Snapshot.parse(goal.lineage.copy_base).tree:
+            merge = changes.take_turn(goal.board, WorkspaceChange.Kind.MERGE, actor=actor, goal=goal, warnings=warnings)
         else:
-            changes.mark_confirmed(goal, str(snapshot or ""), warnings, actor=actor)
-    if turn and snapshot:
-        _merge(goal, turn, snapshot, warnings, actor)
-    if not unmerged:
+            changes.mark_confirmed(goal, str(drift.files or ""), warnings, actor=actor)
+
+    # Deliver. The goal is confirmed once that has succeeded.
+    if merge and drift.files:
+        _merge(merge, Snapshot.parse(goal.lineage.copy_base), drift.files, actor)
+    if not left_behind:
         changes.remove_copy(goal.board, copy)
     goal.refresh_from_db()
-    return warnings
+    return warnings if warned is None else left_behind
 
 
 def drift_of(goal: Goal) -> Drift:
@@ -71,7 +83,7 @@ def drift_of(goal: Goal) -> Drift:
         now = store.snapshot(folder_of(board, copy))
         since = store.diff(Snapshot.parse(verified), now) if verified else None
         if since and (since.files or since.ignored):
-            paths = _named([*(change.path for change in since.files), *since.ignored])
+            paths = changes.named([*(change.path for change in since.files), *since.ignored])
             if copy:
                 warning = _("The goal's copy of the workspace has changed since it was verified: %(paths)s.")
             else:
@@ -81,7 +93,7 @@ def drift_of(goal: Goal) -> Drift:
         if changed:
             warnings.append(
                 _("The workspace has changed since this goal's copy was made, so the merge is unverified: %(paths)s.")
-                % {"paths": _named([change.path for change in changed])}
+                % {"paths": changes.named([change.path for change in changed])}
             )
     except SnapshotError as error:
         warning = _("The workspace could not be compared with what was verified. %(cause)s")
@@ -89,16 +101,16 @@ def drift_of(goal: Goal) -> Drift:
     return Drift(now, warnings, copy_is_behind=bool(changed))
 
 
-def recheck_goal(goal: Goal, *, actor: Actor) -> Round:
+def recheck_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> Round:
     """Measures a met goal again as the files now are: a round of the checks and the verifier, with no task agent."""
-    with changing_goal(goal, actor=actor, right=Right.DECIDE):
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.MET)
         return resume(goal, settings_of(goal.board.organisation_id), actor=actor, single=True, kind=Round.Kind.RECHECK)
 
 
-def resolve_conflict(goal: Goal, *, actor: Actor) -> Round:
+def resolve_conflict(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> Round:
     """A round that brings the workspace's changes into the goal's copy, for the task agent to reconcile."""
-    with changing_goal(goal, actor=actor, right=Right.DECIDE):
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.MET)
         _require_copy(goal)
         goal.subgoal = "Reconcile this goal's work with what has changed in the workspace, keeping the intent of both."
@@ -106,9 +118,9 @@ def resolve_conflict(goal: Goal, *, actor: Actor) -> Round:
         return resume(goal, settings_of(goal.board.organisation_id), actor=actor, kind=Round.Kind.RESOLVE)
 
 
-def discard_copy(goal: Goal, *, actor: Actor) -> None:
+def discard_copy(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> None:
     """The only way in which unmerged work is dropped. Its diffs stay on the rounds."""
-    with changing_goal(goal, actor=actor, right=Right.DECIDE):
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.CANCELLED)
         copy = _require_copy(goal)
         undoing = goal.board.changes.filter(copy=copy, state=WorkspaceChange.State.PENDING)
@@ -119,25 +131,30 @@ def discard_copy(goal: Goal, *, actor: Actor) -> None:
     changes.remove_copy(goal.board, copy)
 
 
-def _merge(goal: Goal, turn: changes.Turn, work: Snapshot, warnings: list[str], actor: Actor) -> None:
-    store = store_of(goal.board)
-    base = Snapshot.parse(goal.lineage.copy_base)
-    try:
-        with changes.holding(turn):
-            current = store.snapshot(goal.board.workspace)
-            target = store.plan(base=base, ours=current, theirs=work)
-            turn.save(current=str(current), target=str(target), warnings=warnings)
-            changes.carry_out(turn, actor=actor)
-    except MergeConflict as conflict:
-        message = _("The merge conflicts with the workspace in: %(paths)s. Nothing changed. A round can resolve it.")
-        raise changes.FilesConflict(message, conflict.paths) from None
+def _changes_made(goal: Goal, at_most: int | None = None) -> int:
+    """Under the lock: how many undos and merges the lineage has had. It refuses while there is another."""
+    begun = goal.board.changes.filter(goal__lineage=goal.lineage_id).exclude(state=WorkspaceChange.State.FAILED)
+    made = list(begun.order_by("pk"))
+    if made and (made[-1].state == WorkspaceChange.State.PENDING or at_most not in (None, len(made))):
+        refusal = _("%(who)s came first, and is undoing a round. Look at the goal's files again.")
+        raise Conflict(refusal % {"who": made[-1].made_by["name"]})
+    return len(made)
+
+
+def _left_behind(goal: Goal, work: Snapshot | None) -> list[str]:
+    """The warning, if a merge would leave something in the goal's copy."""
+    if not (goal.lineage.copy and work and (paths := changes.unmerged_ignored_paths(goal, work))):
+        return []
+    warning = _("Ignored paths are not merged: %(paths)s. They are kept in %(folder)s.")
+    return [warning % {"paths": changes.named(paths), "folder": folder_of(goal.board, goal.lineage.copy)}]
+
+
+def _merge(turn: changes.Turn, base: Snapshot, work: Snapshot, actor: Actor) -> None:
+    conflict = _("The merge conflicts with the workspace in: %(paths)s. Nothing changed. A round can resolve it.")
+    changes.apply(turn, lambda store, files: store.plan(base=base, ours=files, theirs=work), conflict, actor=actor)
 
 
 def _require_copy(goal: Goal) -> str:
     if not goal.lineage.copy:
         raise Conflict(_("This goal has no unmerged copy of the workspace."))
     return goal.lineage.copy
-
-
-def _named(paths: list[str]) -> str:
-    return ", ".join(paths[:NAMED_FILES]) + ("…" if paths[NAMED_FILES:] else "")

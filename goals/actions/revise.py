@@ -4,31 +4,30 @@ from dataclasses import asdict
 from typing import Any
 
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_noop
 
 from cybernetics import limits
 from cybernetics.access import Actor, Right
 from cybernetics.audit import changing, record
-from cybernetics.config import Settings, settings_of
+from cybernetics.config import settings_of
 from cybernetics.errors import Conflict, Invalid, TooFast
 from cybernetics.masking import Masker
-from goals import spending
+from goals import oversight, spending
 from goals.actions import budgets
 from goals.actions.cancel import stop_round
 from goals.actions.scheduling import open_round
-from goals.actions.start import refuse_quick_after_changes, save_new_goal
-from goals.actions.state import changing_goal, move, open_rounds_of, refuse_if_superseded
-from goals.control.aborting import Abort, abort_choice
+from goals.actions.start import isolate_if_deepened, refuse_quick_after_changes, save_new_goal
+from goals.actions.state import ANY_STATE, Seen, changing_goal, move, open_rounds_of, refuse_if_superseded
+from goals.control.aborting import abort_choice
 from goals.inputs import GoalInput
 from goals.model_choice import require_model
-from goals.models import Depth, Goal, Lineage, Proposal, Revision, Round, Status
+from goals.models import Depth, Goal, Proposal, Revision, Round, Status
 
 COMPARED = ("title", "objective", "brief", "subgoal", "checks", "protect", "role", "depth", "executor")
 MOST_WAITING_PROPOSALS = 10
 
 
-def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor) -> Revision | Proposal:
-    with changing_goal(goal, actor=actor, right=Right.DRIVE):
+def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_STATE) -> Revision | Proposal:
+    with changing_goal(goal, actor=actor, right=Right.DRIVE, seen=seen):
         given = given.checked(Masker.of(goal.board.organisation_id))
         reason = limits.required("reason", given.reason, limits.TEXT)
         refuse_if_superseded(goal)
@@ -40,10 +39,16 @@ def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor) -> Revision | Pro
             refuse_quick_after_changes(successor)
         require_model(successor, settings)
         changes = _changes(goal, successor, given)
-        if cause := _needs_a_person(goal, successor, given, settings, actor):
+        raises_budget = spending.raises(given.budget, spending.budget_of(goal.lineage, settings))
+        if cause := oversight.why_revising_needs_a_person(goal, successor, actor, raises_budget=raises_budget):
             return _propose(goal, given, changes, cause, actor)
 
-        abort = _abort(goal, successor, given.abort_previous, settings)
+        abort = abort_choice(
+            given=given.abort_previous,
+            control_mode=settings.control_mode(goal.board),
+            round_open=open_rounds_of(goal.lineage_id).exists(),
+            redirected=(goal.objective, goal.depth) != (successor.objective, successor.depth),
+        )
         budgets.apply_budget(successor, given.budget, settings, actor=actor)
         save_new_goal(successor, actor=actor)
         details = {"reason": reason, "changes": changes, "abort": asdict(abort)}
@@ -58,13 +63,12 @@ def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor) -> Revision | Pro
             # Nobody can raise the budget of a superseded goal, so its suspended round could never finish.
             if abort.abort or round.state == Round.State.SUSPENDED:
                 stop_round(round)
-        if goal.depth == Depth.QUICK and successor.depth == Depth.FULL and goal.board.isolate_goals:
-            Lineage.objects.filter(pk=goal.lineage_id, holds_turn=False).update(isolated=True)
+        isolate_if_deepened(goal, given)
         open_round(successor, actor=actor)
         return revision
 
 
-def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool) -> Revision | None:
+def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool, seen: Seen = ANY_STATE) -> Revision | None:
     with changing(proposal.board, actor=actor, right=Right.DECIDE):
         proposal.refresh_from_db()
         if proposal.state == Proposal.State.LAPSED:
@@ -81,7 +85,7 @@ def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool) -> Revisi
         record(proposal.board, "proposal.decided", change, actor=actor, goal_id=proposal.goal_id)
         if not accept:
             return None
-        revision = revise_goal(proposal.goal, GoalInput.model_validate(proposal.arguments), actor=actor)
+        revision = revise_goal(proposal.goal, GoalInput.model_validate(proposal.arguments), actor=actor, seen=seen)
         assert isinstance(revision, Revision), "a person's revision is never a proposal"
         return revision
 
@@ -89,17 +93,13 @@ def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool) -> Revisi
 def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
     objective = given.objective or goal.objective
     same_aim = objective == goal.objective
-    measured_against = goal.first_brief if same_aim else ""
-    # An outside agent may direct the work, but not soften what a person asked the verifier to measure.
-    if not (actor.kind == "token" and measured_against):
-        measured_against = given.brief or measured_against
     return Goal(
         board=goal.board,
         lineage=goal.lineage,
         parent_id=goal.pk,
         title=given.title or goal.title,
         objective=objective,
-        first_brief=measured_against,
+        first_brief=oversight.verifiers_brief(goal.first_brief if same_aim else "", given.brief, actor),
         checks=goal.checks if given.checks is None else given.checks,
         protect=goal.protect if given.protect is None else given.protect,
         subgoal=given.subgoal or (goal.subgoal if same_aim and not goal.finished else objective),
@@ -123,30 +123,6 @@ def _changes(goal: Goal, successor: Goal, given: GoalInput) -> dict[str, Any]:
     return {name: {"before": before, "after": after} for name, (before, after) in pairs.items() if before != after}
 
 
-def _needs_a_person(goal: Goal, successor: Goal, given: GoalInput, settings: Settings, actor: Actor) -> str:
-    if actor.is_person:
-        return ""
-    if set(goal.checks) - set(successor.checks):
-        return gettext_noop("It drops a check.")
-    if set(goal.protect) - set(successor.protect):
-        return gettext_noop("It drops a protected path.")
-    if spending.raises(given.budget, spending.budget_of(goal.lineage, settings)):
-        return gettext_noop("It raises a budget.")
-    if actor.kind == "token" and successor.objective != goal.objective:
-        return gettext_noop("It changes the objective.")
-    if actor.kind == "token" and (goal.depth, successor.depth) == (Depth.FULL, Depth.QUICK):
-        return gettext_noop("It drops the verifier and the board's standing checks.")
-    if (
-        actor.kind == "token"
-        and (goal.waits_for_a_person or goal.confirmed_at)
-        and not _changes(goal, successor, given)
-    ):
-        return gettext_noop("It changes nothing, and would only resume the goal.")
-    if actor.kind == "agent" and not actor.message_id:
-        return gettext_noop("No person asked for it.")
-    return ""
-
-
 def _propose(goal: Goal, given: GoalInput, changes: dict[str, Any], cause: str, actor: Actor) -> Proposal:
     if goal.proposals.filter(state=Proposal.State.WAITING).count() >= MOST_WAITING_PROPOSALS:
         raise TooFast(
@@ -159,12 +135,3 @@ def _propose(goal: Goal, given: GoalInput, changes: dict[str, Any], cause: str, 
     data = {"proposalId": proposal.pk, "title": goal.title, "reason": given.reason, "cause": cause, "changes": changes}
     record(goal.board, "proposal.made", data, actor=actor, goal_id=goal.pk)
     return proposal
-
-
-def _abort(goal: Goal, successor: Goal, given: bool | None, settings: Settings) -> Abort:
-    return abort_choice(
-        given=given,
-        control_mode=settings.control_mode(goal.board),
-        round_open=open_rounds_of(goal.lineage_id).exists(),
-        redirected=(goal.objective, goal.depth) != (successor.objective, successor.depth),
-    )

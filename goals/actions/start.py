@@ -10,12 +10,14 @@ from cybernetics.config import Settings, settings_of
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
 from cybernetics.masking import Masker
 from cybernetics.models import Board
+from goals import oversight
 from goals.actions import budgets
 from goals.actions.scheduling import open_round, turn_holder
-from goals.actions.state import changing_goal, focus_on, refuse_if_superseded, require_status
+from goals.actions.state import ANY_STATE, Seen, changing_goal, focus_on, refuse_if_superseded, require_status
 from goals.inputs import GoalInput
 from goals.model_choice import require_model
-from goals.models import Amendment, Conversation, Goal, Lineage, Message, PauseReason, Round, Status
+from goals.models import Amendment, Conversation, Depth, Goal, Lineage, Message, PauseReason, Round, Status
+from relay import approvals
 
 FIXED = ("title", "objective", "checks", "protect")
 DIRECTION = ("subgoal", "brief", "role", "depth", "executor")
@@ -34,7 +36,7 @@ def create_goal(
         depth = given.depth or settings.depth
         goal = Goal(
             board=board,
-            lineage=Lineage.objects.create(board=board, isolated=depth == "full" and _isolates(board, given)),
+            lineage=Lineage.objects.create(board=board, isolated=depth == Depth.FULL and _isolates(board, given)),
             title=title,
             objective=objective,
             first_brief=given.brief or "",
@@ -50,25 +52,30 @@ def create_goal(
         )
         require_model(goal, settings)
         budgets.apply_budget(goal, given.budget, settings, actor=actor)
-        count_unprompted_start(board, settings, actor)
+        _count_unprompted_start(board, settings, actor)
         save_new_goal(goal, actor=actor)
         return open_round(goal, actor=actor, single=single, in_terminal=in_terminal)
 
 
-def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False) -> Round:
+def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False, seen: Seen = ANY_STATE) -> Round:
     """Runs a resting goal again, with any new direction for its next round."""
-    with changing_goal(goal, actor=actor, right=Right.DRIVE):
+    with changing_goal(goal, actor=actor, right=Right.DRIVE, seen=seen):
         given = given.checked(Masker.of(goal.board.organisation_id))
         settings = settings_of(goal.board.organisation_id)
-        _require_drivable(goal, actor)
+        _require_resting(goal)
+        if cause := oversight.why_resuming_needs_a_person(goal, given.depth, actor):
+            raise Forbidden(cause)
         _refuse_fixed_changes(goal, given)
-        if given.depth == "quick":
-            refuse_quick_after_changes(goal)
-            if goal.depth == "full" and not (actor.is_person or actor.message_id):
-                raise Forbidden(_("Only a person can make a full goal quick, since that drops its verifier."))
         directed = {name: value for name in DIRECTION if (value := getattr(given, name))}
         if directed and goal.rounds.filter(state=Round.State.SUSPENDED).exists():
             raise Conflict(_("A round is suspended and keeps its direction. Raise the budget, or revise the goal."))
+        redirected = any(getattr(goal, name) != value for name, value in directed.items())
+        # Cancelling ends a goal's grants, but did not in release 1.0.0.
+        if goal.status == Status.CANCELLED or (redirected and Right.DIRECT not in actor.ceiling):
+            approvals.end_grants(goal.pk, actor=actor)
+        if given.depth == Depth.QUICK:
+            refuse_quick_after_changes(goal)
+        isolate_if_deepened(goal, given)
         for name, value in directed.items():
             setattr(goal, name, value)
         if given.budget:
@@ -77,13 +84,13 @@ def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = Fal
             # The session agent is passing on a person's answer: their own words count, not its retelling.
             message = Message.objects.get(pk=actor.message_id)
             _amend(goal, message.text, author=str(message.author), actor=actor)
-        count_unprompted_start(goal.board, settings, actor)
+        _count_unprompted_start(goal.board, settings, actor)
         return resume(goal, settings, actor=actor, single=single)
 
 
-def answer_goal(goal: Goal, text: str, *, actor: Actor) -> Round:
+def answer_goal(goal: Goal, text: str, *, actor: Actor, seen: Seen = ANY_STATE) -> Round:
     """Answers a pause, or sends a met goal back."""
-    with changing_goal(goal, actor=actor, right=Right.DECIDE):
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         text = Masker.of(goal.board.organisation_id).clean(limits.required("text", text, limits.TEXT))
         require_status(goal, Status.PAUSED, Status.FAILED, Status.MET)
         if goal.status == Status.MET:
@@ -147,9 +154,15 @@ def refuse_quick_after_changes(goal: Goal) -> None:
         raise Conflict(_("This goal has changed files, so it must be verified: depth quick is refused."))
 
 
-def count_unprompted_start(board: Board, settings: Settings, actor: Actor) -> None:
+def isolate_if_deepened(goal: Goal, given: GoalInput) -> None:
+    """Under the lock. A quick goal that goes full begins to write, so it gets the folder that a new goal would."""
+    if (goal.depth, given.depth) == (Depth.QUICK, Depth.FULL) and _isolates(goal.board, given):
+        Lineage.objects.filter(pk=goal.lineage_id, holds_turn=False).update(isolated=True)
+
+
+def _count_unprompted_start(board: Board, settings: Settings, actor: Actor) -> None:
     """Under the lock. Without this bound, notices and the session agent could keep each other going for ever."""
-    if actor.kind == "agent" and not actor.message_id:
+    if Right.INITIATE not in actor.ceiling:
         allowed = Conversation.objects.filter(board=board, unprompted_starts__lt=settings.rounds_per_subgoal)
         if not allowed.update(unprompted_starts=F("unprompted_starts") + 1):
             raise Forbidden("You have started all that you may until a person writes again. Tell the board, and wait.")
@@ -161,17 +174,12 @@ def _isolates(board: Board, given: GoalInput) -> bool:
     return board.isolate_goals or turn_holder(board) is not None
 
 
-def _require_drivable(goal: Goal, actor: Actor) -> None:
+def _require_resting(goal: Goal) -> None:
     refuse_if_superseded(goal)
     if goal.status == Status.CONFIRMED:
         raise Conflict(_("%(goal)s is confirmed. Only revise applies to it.") % {"goal": goal.pk})
     if goal.is_running:
         raise Conflict(_("%(goal)s already has a round open. Use collect to read it.") % {"goal": goal.pk})
-    if goal.waits_for_a_person and not (actor.is_person or actor.message_id):
-        raise Forbidden(
-            _("%(goal)s waits for a person (%(reason)s). An agent cannot resume it.")
-            % {"goal": goal.pk, "reason": goal.pause_reason}
-        )
 
 
 def _refuse_fixed_changes(goal: Goal, given: GoalInput) -> None:

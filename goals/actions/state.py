@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import QuerySet
@@ -9,14 +10,33 @@ from django.utils import timezone
 from django.utils.text import get_text_list
 from django.utils.translation import gettext as _
 
-from cybernetics.access import Actor, Right
+from cybernetics.access import CONTROLLER, Actor, Right
 from cybernetics.audit import changing, record
 from cybernetics.errors import Conflict
+from cybernetics.models import Event
 from goals.models import Focus, Goal, Round, Status, WorkspaceChange
+
+STARTS = ("round.opened", "round.resumed")
+ENDS = ("goal.cancelled", "goal.confirmed", "goal.revised")
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The state of a goal on which a decision was made. What it leaves out may be anything."""
+
+    round: int | None = None
+    status: str = ""
+
+
+ANY_STATE = Seen()
+
+
+class Late(Conflict):
+    """The goal is no longer as the person saw it."""
 
 
 @contextmanager
-def changing_goal(goal: Goal, *, actor: Actor, right: Right) -> Iterator[None]:
+def changing_goal(goal: Goal, *, actor: Actor, right: Right, seen: Seen = ANY_STATE) -> Iterator[None]:
     """How an action on a goal begins. The goal is read again under the lock."""
     board = goal.board
     with changing(board, actor=actor, right=right):
@@ -24,7 +44,27 @@ def changing_goal(goal: Goal, *, actor: Actor, right: Right) -> Iterator[None]:
         goal.board = board
         if goal.changes.filter(kind=WorkspaceChange.Kind.MERGE, state=WorkspaceChange.State.PENDING).exists():
             raise Conflict(_("This goal is being merged."))
+        _refuse_if_late(goal, seen)
         yield
+
+
+def _refuse_if_late(goal: Goal, seen: Seen) -> None:
+    if seen.round is None or (seen.round, seen.status or goal.status) == (goal.round_number, goal.status):
+        return
+    decisions = Event.objects.filter(goal_id=goal.pk, type__in=STARTS + ENDS).exclude(actor_kind=CONTROLLER.kind)
+    last = decisions.order_by("-id").first()
+    overtaken = last is not None and (last.type in ENDS or last.data["round"] > seen.round)
+    if seen.status in (Status.PENDING, Status.RUNNING) and not overtaken:
+        return  # whoever saw it at work knew that it would go on
+    first = _("%(who)s came first.") % {"who": last.actor_name} if last and overtaken else ""
+    if goal.status == Status.SUPERSEDED:
+        raise Conflict(f"{first} {_superseded(goal)}".lstrip())
+    now = _("The goal's status is now: %(status)s.") % {"status": goal.get_status_display()}
+    if goal.is_paused and goal.round_number > seen.round:
+        now = _("The goal ran again meanwhile. Look at its new result first.")
+    elif goal.round_number < seen.round:
+        now = _("This goal has no round %(number)s.") % {"number": seen.round}
+    raise Late(f"{first} {now}".lstrip())
 
 
 def move(goal: Goal, status: Status, event: str, *, actor: Actor, **data: Any) -> None:
@@ -39,9 +79,11 @@ def move(goal: Goal, status: Status, event: str, *, actor: Actor, **data: Any) -
 
 def refuse_if_superseded(goal: Goal) -> None:
     if goal.status == Status.SUPERSEDED:
-        raise Conflict(
-            _("%(goal)s is already superseded by %(successor)s.") % {"goal": goal.pk, "successor": goal.superseded_by}
-        )
+        raise Conflict(_superseded(goal))
+
+
+def _superseded(goal: Goal) -> str:
+    return _("%(goal)s is already superseded by %(successor)s.") % {"goal": goal.pk, "successor": goal.superseded_by}
 
 
 def require_status(goal: Goal, *allowed: Status) -> None:

@@ -3,8 +3,6 @@ from django.utils.translation import gettext as _
 
 from cybernetics.access import Actor, Right
 from cybernetics.errors import Conflict
-from gate.snapshots import MergeConflict
-from gate.workspace import store_of
 from goals.actions import changes
 from goals.actions.state import changing_goal
 from goals.models import Round, WorkspaceChange
@@ -26,16 +24,8 @@ def undo_round(round: Round, *, actor: Actor) -> None:
             raise Conflict(_("This goal's files are being changed. Try again."))
         copy = _copy_with_its_changes(round)
         turn = changes.take_turn(goal.board, WorkspaceChange.Kind.UNDO, actor=actor, copy=copy, goal=goal, round=round)
-    store = store_of(goal.board)
-    try:
-        with changes.holding(turn):
-            current = store.snapshot(turn.row.folder)
-            target = without(round, current, store)
-            turn.save(current=str(current), target=str(target))
-            changes.carry_out(turn, actor=actor)
-    except MergeConflict as conflict:
-        message = _("The undo conflicts with later edits in: %(paths)s. Nothing changed.")
-        raise changes.FilesConflict(message, conflict.paths) from None
+    conflict = _("The undo conflicts with later edits in: %(paths)s. Nothing changed.")
+    changes.apply(turn, lambda store, files: without(round, files, store), conflict, actor=actor)
 
 
 def _copy_with_its_changes(round: Round) -> str:

@@ -12,6 +12,7 @@ from cybernetics import limits
 from cybernetics.access import Actor
 from cybernetics.config import CamelModel
 from cybernetics.web import rates
+from goals.actions.state import Seen
 
 Item = TypeVar("Item")
 Row = TypeVar("Row", bound=Model)
@@ -36,6 +37,14 @@ class Token(HttpBearer):
 
 class Body(CamelModel):
     model_config = ConfigDict(extra="forbid")
+
+
+class OnRound(CamelModel):
+    round: Number | None = Field(None, description="The round that was seen. If it is not the latest, that is a 409.")
+
+    @property
+    def seen(self) -> Seen:
+        return Seen(self.round)
 
 
 class Error(BaseModel):

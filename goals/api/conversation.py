@@ -4,7 +4,7 @@ from ninja import File, Form, UploadedFile
 
 from cybernetics.access import get_board
 from goals.actions import messages, revise
-from goals.api.base import Body, Limit, Number, Page, Request, new_router, replies, window
+from goals.api.base import Body, Limit, Number, OnRound, Page, Request, new_router, replies, window
 from goals.lookups import get_on_a_board
 from goals.models import Proposal
 from goals.projections.records import (
@@ -27,7 +27,7 @@ class NewMessage(Body):
     text: str
 
 
-class ProposalDecision(Body):
+class ProposalDecision(Body, OnRound):
     decision: Literal["accept", "decline"]
 
 
@@ -69,7 +69,7 @@ def list_proposals(request: Request, id: str, after: Id = None, before: Id = Non
 def decide_proposal(request: Request, id: Number, body: ProposalDecision) -> DecidedProposal:
     """People only."""
     proposal = get_on_a_board(request.auth, Proposal.objects.all(), id)
-    revision = revise.decide_proposal(proposal, actor=request.auth, accept=body.decision == "accept")
+    revision = revise.decide_proposal(proposal, actor=request.auth, accept=body.decision == "accept", seen=body.seen)
     return {**proposal_json(proposal), "successorId": revision.successor_id if revision else None}
 
 

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from cybernetics.access import get_board
 from cybernetics.web.files import download
 from goals.actions import budgets, confirm, start, undo
-from goals.api.base import Body, CountedPage, Limit, Number, Request, new_router, replies
+from goals.api.base import Body, CountedPage, Limit, Number, OnRound, Request, new_router, replies
 from goals.inputs import Budget
 from goals.lookups import get_goal, get_round
 from goals.models import Status
@@ -16,9 +16,10 @@ from goals.projections.shapes import ConfirmedGoal, GoalDetail, GoalJson
 router = new_router("goals")
 
 A_FILE = {"responses": {200: {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}}}
+NO_BODY = OnRound(round=None)
 
 
-class Answer(Body):
+class Answer(Body, OnRound):
     text: str
 
 
@@ -35,16 +36,16 @@ def read_goal(request: Request, goalId: str) -> GoalDetail:
 
 
 @router.post("/goals/{goalId}/confirm", response=replies(ConfirmedGoal))
-def confirm_goal(request: Request, goalId: str) -> ConfirmedGoal:
+def confirm_goal(request: Request, goalId: str, body: OnRound = NO_BODY) -> ConfirmedGoal:
     """People only. An isolated goal is merged; on a conflict the reply is 409, and nothing changes."""
-    warnings = confirm.confirm_goal(get_goal(request.auth, goalId), actor=request.auth)
+    warnings = confirm.confirm_goal(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen)
     return {**goal_detail(goalId), "warnings": warnings}
 
 
 @router.post("/goals/{goalId}/answer", response=replies(GoalDetail))
 def answer_goal(request: Request, goalId: str, body: Answer) -> GoalDetail:
     """People only. Answers a pause, or sends a met goal back."""
-    start.answer_goal(get_goal(request.auth, goalId), body.text, actor=request.auth)
+    start.answer_goal(get_goal(request.auth, goalId), body.text, actor=request.auth, seen=body.seen)
     return goal_detail(goalId)
 
 
@@ -56,23 +57,23 @@ def set_budget(request: Request, goalId: str, body: Budget) -> GoalDetail:
 
 
 @router.post("/goals/{goalId}/recheck", response=replies(GoalDetail))
-def recheck_goal(request: Request, goalId: str) -> GoalDetail:
+def recheck_goal(request: Request, goalId: str, body: OnRound = NO_BODY) -> GoalDetail:
     """People only. Runs the checks and the verifier again on a met goal's files as they are now."""
-    confirm.recheck_goal(get_goal(request.auth, goalId), actor=request.auth)
+    confirm.recheck_goal(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen)
     return goal_detail(goalId)
 
 
 @router.post("/goals/{goalId}/resolve", response=replies(GoalDetail))
-def resolve_conflict(request: Request, goalId: str) -> GoalDetail:
+def resolve_conflict(request: Request, goalId: str, body: OnRound = NO_BODY) -> GoalDetail:
     """People only. Starts a round that reconciles a met, isolated goal with the workspace."""
-    confirm.resolve_conflict(get_goal(request.auth, goalId), actor=request.auth)
+    confirm.resolve_conflict(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen)
     return goal_detail(goalId)
 
 
 @router.post("/goals/{goalId}/discard", response=replies(GoalDetail))
-def discard_copy(request: Request, goalId: str) -> GoalDetail:
+def discard_copy(request: Request, goalId: str, body: OnRound = NO_BODY) -> GoalDetail:
     """People only. Deletes the unmerged copy of a cancelled, isolated goal."""
-    confirm.discard_copy(get_goal(request.auth, goalId), actor=request.auth)
+    confirm.discard_copy(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen)
     return goal_detail(goalId)
 
 

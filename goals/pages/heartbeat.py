@@ -7,7 +7,6 @@ another process. It also ends the sockets of people who may no longer read, and 
 import asyncio
 import logging
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +16,8 @@ from channels.db import database_sync_to_async
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from cybernetics.models import Board, Organisation, User
+from cybernetics.access import Right, readership, roles_with
+from cybernetics.models import Board, User
 from goals.projections import chains, inbox
 from relay import presence
 
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 SECONDS = 2.0
 Beat = dict[str, Any] | None
 """Nothing, for a watcher who may no longer read."""
+Standing = frozenset[tuple[str, int]]
+"""Boards, each with the length of its chain."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class Heartbeat:
         self._task: asyncio.Task[None] | None = None
         self._due = asyncio.Event()
         self._presence_at = 0.0
-        self._waiting: dict[int, tuple[int, int]] = {}
-        """By organisation: the summed length of its boards' chains, and what waited at that length."""
+        self._waiting: dict[Standing, int] = {}
+        """What waited on each set of boards at the last beat. It holds until one of their chains grows."""
 
     def add(self, watcher: Watcher) -> None:
         self.watchers[watcher.channel] = watcher
@@ -81,36 +83,39 @@ class Heartbeat:
             await asyncio.gather(*told, return_exceptions=True)
 
     def read(self, watchers: Sequence[Watcher]) -> list[Beat]:
-        places = _places_of(watchers)
-        organisations = {organisation for each in places.values() for organisation in each}
-        lengths = chains.lengths_of(*{each.board.organisation.chain_id for each in watchers if each.board})
-        totals: Counter[int] = Counter()
-        for board_id, organisation, length in chains.board_lengths(
-            Board.objects.filter(organisation__in=organisations)
-        ):
-            lengths[board_id] = length
-            totals[organisation] += length
-        self._count_waiting(totals)
+        sessions = Session.objects.filter(pk__in={each.session_key for each in watchers})
+        signed_in = set(sessions.filter(expire_date__gt=timezone.now()).values_list("pk", flat=True))
+        sights = _sights({each.user_id for each in watchers})
+        organisations = {each.board.organisation.chain_id for each in watchers if each.board}
+        lengths = chains.lengths_of(*organisations.union(*sights.values()))
+        waiting = self._count_waiting(sights, lengths)
         self._refresh_presence(watchers)
-        return [self._beat(watcher, places.get(watcher.channel), lengths, totals) for watcher in watchers]
 
-    def _beat(
-        self, watcher: Watcher, places: dict[int, bool] | None, lengths: dict[str, int], totals: Counter[int]
-    ) -> Beat:
-        board = watcher.board
-        if places is None or (board and board.organisation_id not in places):
-            return None
-        if board:
-            own = {chain: lengths[chain] for chain in (board.chain_id, board.organisation.chain_id)}
-        else:
-            own = {chains.ALL_BOARDS: sum(totals[organisation] for organisation in places)}
-        waiting = sum(self._waiting[place][1] for place, decides in places.items() if decides and place in totals)
-        return {"type": "beat", "chains": own, "waiting": inbox.count_label(waiting)}
+        def beat(watcher: Watcher) -> Beat:
+            board, seen = watcher.board, sights.get(watcher.user_id)
+            if watcher.session_key not in signed_in or seen is None or (board and board.pk not in seen):
+                return None
+            if board:
+                own = {chain: lengths[chain] for chain in (board.chain_id, board.organisation.chain_id)}
+            else:
+                own = {chains.ALL_BOARDS: sum(lengths[each] for each in seen)}
+            return {"type": "beat", "chains": own, "waiting": inbox.count_label(waiting[watcher.user_id])}
 
-    def _count_waiting(self, totals: Counter[int]) -> None:
-        for organisation, total in totals.items():
-            if organisation not in self._waiting or self._waiting[organisation][0] != total:
-                self._waiting[organisation] = (total, inbox.waiting_count(inbox.open_boards([organisation])))
+        return [beat(watcher) for watcher in watchers]
+
+    def _count_waiting(self, sights: dict[int, dict[str, bool]], lengths: dict[str, int]) -> dict[int, int]:
+        """By user. Colleagues mostly decide on the same boards, and then share one count."""
+        standings = {
+            user: frozenset((board, lengths[board]) for board, decides in seen.items() if decides)
+            for user, seen in sights.items()
+        }
+        self._waiting = {standing: self._waiting_at(standing) for standing in set(standings.values())}
+        return {user: self._waiting[standing] for user, standing in standings.items()}
+
+    def _waiting_at(self, standing: Standing) -> int:
+        if standing in self._waiting:
+            return self._waiting[standing]
+        return inbox.waiting_count(Board.objects.filter(pk__in=dict(standing), archived_at=None))
 
     def _refresh_presence(self, watchers: Sequence[Watcher]) -> None:
         if time.monotonic() - self._presence_at >= presence.REFRESH_SECONDS:
@@ -120,25 +125,16 @@ class Heartbeat:
             self._presence_at = time.monotonic()
 
 
-def _places_of(watchers: Sequence[Watcher]) -> dict[str, dict[int, bool]]:
-    """By channel, for those still signed in: the organisations they can read, and whether they decide there."""
-    sessions = Session.objects.filter(pk__in={each.session_key for each in watchers}, expire_date__gt=timezone.now())
-    signed_in = set(sessions.values_list("pk", flat=True))
-    users = User.objects.filter(pk__in={each.user_id for each in watchers}, is_active=True)
-    rows = users.values_list("pk", "is_superuser", "memberships__organisation", "memberships__role")
-    everywhere = Organisation.objects.values_list("pk", flat=True)
-    places: dict[int, dict[int, bool]] = {}
-    for user_id, is_operator, organisation, role in rows:
-        own = places.setdefault(user_id, {})
-        if is_operator:
-            own |= dict.fromkeys(everywhere, True)
-        elif organisation:
-            own[organisation] = role in inbox.DECIDING_ROLES
-    return {
-        each.channel: places[each.user_id]
-        for each in watchers
-        if each.user_id in places and each.session_key in signed_in
-    }
+def _sights(user_ids: set[int]) -> dict[int, dict[str, bool]]:
+    """For those who are still active: the boards that they see, and whether they decide there."""
+    operates = dict(User.objects.filter(pk__in=user_ids, is_active=True).values_list("pk", "is_superuser"))
+    everything = Board.objects.values_list("pk", flat=True)
+    sights = {user: dict.fromkeys(everything, True) if operates[user] else {} for user in operates}
+    rows: Any = readership()  # mypy cannot follow annotations out of a function
+    deciding = roles_with(Right.DECIDE)
+    for user, board, role in rows.filter(reader__in=operates).order_by().values_list("reader", "pk", "role"):
+        sights[user].setdefault(board, role in deciding)
+    return sights
 
 
 heartbeat = Heartbeat()

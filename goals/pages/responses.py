@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
@@ -18,7 +18,8 @@ from cybernetics.access import Actor, Right, rights_of
 from cybernetics.accounts.pages import View, refused, signed_in
 from cybernetics.errors import Forbidden, Refusal
 from cybernetics.models import Board, User
-from goals.projections import chains
+from goals.actions.state import Seen
+from goals.projections import chains, inbox
 
 LONGEST_NUMBER = 15
 
@@ -77,7 +78,10 @@ def go(request: HttpRequest, route: str, *arguments: object) -> HttpResponse:
 def live_page(request: HttpRequest, template: str, regions: Sequence[str], context: dict[str, Any]) -> HttpResponse:
     """The whole page, or for an update only its regions, which are the very templates that the page includes."""
     if is_update(request):
-        return render(request, "pages/update.html", {**context, "regions": regions})
+        cards = [card.partition("-") for card in request.headers.get("Live-Cards", "").split()]
+        actor = Actor.person(cast(User, request.user))
+        ended = inbox.ended(actor, [(kind, number(key)) for kind, _dash, key in cards])
+        return render(request, "pages/update.html", {**context, "regions": regions, "ended": ended})
     return render(request, template, context)
 
 
@@ -98,6 +102,13 @@ def feed_position(request: HttpRequest, board: Board) -> int:
     """The last message or step that an open page has, unless what it has can no longer be trusted."""
     after, since = (number(request.headers.get(name)) for name in ("Live-After", "Live-Since"))
     return 0 if after and chains.redacted_since(board.organisation, since) else after
+
+
+def seen_in(request: HttpRequest) -> Seen:
+    """The state that a form was shown for. See the template tag `state_of`."""
+    if "round" not in request.POST or "anyway" in request.POST:
+        return Seen()
+    return Seen(number(request.POST["round"]), request.POST.get("status", ""))
 
 
 def number(text: str | None) -> int:

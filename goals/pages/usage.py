@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_GET
 
-from cybernetics.access import Actor, get_organisation
+from cybernetics.access import Actor, boards_of, get_organisation
 from cybernetics.accounts.pages import render_tab, signed_in
 from cybernetics.config import settings_of
 from cybernetics.errors import Invalid
@@ -29,7 +29,8 @@ def usage(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
     if given not in map(str, range(2000, this_year + 1)):
         raise Invalid(_("The year must be between 2000 and %(year)s.") % {"year": this_year})
     year = int(given)
-    runs = AgentRun.objects.filter(board__organisation=organisation)
+    seen = boards_of(actor).filter(organisation=organisation)
+    runs = AgentRun.objects.filter(board__in=seen)
     of_the_year: Any = runs.filter(started_at__year=year)  # mypy cannot follow annotations with computed names
     rows = (
         of_the_year.values("board", "board__title", month=TruncMonth("started_at"))
@@ -47,6 +48,6 @@ def usage(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
         "later": year + 1 if year < this_year else None,
         "months": months,
         "budget": monthly_budget(settings_of(organisation.pk)),
-        "spent": spent(runs_this_month(organisation.pk)),
+        "spent": spent(runs_this_month(organisation.pk).filter(board__in=seen)),
     }
     return render_tab(request, actor, organisation, "audit/usage.html", context)

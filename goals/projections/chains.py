@@ -1,6 +1,6 @@
 """The lengths of audit chains, by which a page knows whether it is behind."""
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import QuerySet
 
 from cybernetics.audit.verify import REDACTED
 from cybernetics.models import Board, Chain, Event, Organisation
@@ -13,10 +13,8 @@ def lengths_of(*chain_ids: str) -> dict[str, int]:
     return dict(Chain.objects.filter(pk__in=chain_ids).values_list("pk", "length"))
 
 
-def board_lengths(boards: QuerySet[Board]) -> list[tuple[str, int, int]]:
-    """Each board's id, its organisation's id, and the length of its chain."""
-    length = Subquery(Chain.objects.filter(pk=OuterRef("pk")).values("length"))
-    return list(boards.order_by().annotate(length=length).values_list("pk", "organisation_id", "length"))
+def board_lengths(boards: QuerySet[Board]) -> dict[str, int]:
+    return dict(Chain.objects.filter(pk__in=boards.values("pk")).values_list("pk", "length"))
 
 
 def redacted_since(organisation: Organisation, seq: int) -> bool:

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from cybernetics.access import RIGHTS, Right
-from cybernetics.models import Board, Organisation, User
+from cybernetics.access import Actor, Right, boards_of
+from cybernetics.models import Board, User
 from goals.models import Goal, Message, PauseReason, Proposal, Round, Status
 from goals.projections.paging import Page, page_of
 from relay.models import Approval
 
 PAGE = 20
 MOST_COUNTED = 99
-DECIDING_ROLES = [role for role, rights in RIGHTS.items() if Right.DECIDE in rights]
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,7 @@ class Inbox:
 
 def boards_deciding(user: User) -> QuerySet[Board]:
     """Nothing waits for a reviewer."""
-    organisations = Organisation.objects.all()
-    if not user.is_superuser:
-        organisations = organisations.filter(memberships__user=user, memberships__role__in=DECIDING_ROLES)
-    return open_boards(organisations)
-
-
-def open_boards(organisations: Iterable[Organisation | int]) -> QuerySet[Board]:
-    return Board.objects.filter(organisation__in=organisations, archived_at=None)
+    return boards_of(Actor.person(user), Right.DECIDE).filter(archived_at=None)
 
 
 def inbox_of(boards: QuerySet[Board], number: int) -> Inbox:
@@ -59,6 +52,20 @@ def inbox_of(boards: QuerySet[Board], number: int) -> Inbox:
         met=page_of(met.select_related("board"), number, PAGE),
         paused=page_of(_paused_goals(boards).select_related("board"), number, PAGE),
     )
+
+
+def ended(actor: Actor, cards: list[tuple[str, int]]) -> dict[str, QuerySet[Any]]:
+    """Of the cards that an open page shows, those that no longer wait. Each keeps its place, and says how it ended."""
+
+    def among(kind: str, rows: QuerySet[Any]) -> QuerySet[Any]:
+        keys = [key for its_kind, key in cards if its_kind == kind]
+        return rows.filter(pk__in=keys, board__in=boards_of(actor)).select_related("board")
+
+    return {
+        "approvals": among("approval", with_goal_title(Approval.objects.exclude(outcome=""))),
+        "proposals": among("proposal", Proposal.objects.exclude(state=Proposal.State.WAITING).select_related("goal")),
+        "questions": among("question", Message.objects.filter(kind=Message.Kind.QUESTION, waiting=False)),
+    }
 
 
 def waiting_count(boards: QuerySet[Board]) -> int:

@@ -77,3 +77,10 @@ def posts(route: str, *arguments: object) -> SafeString:
     """The attributes of a form that is sent in place, once at a time, and that still works without scripts."""
     url = reverse(route, args=arguments)
     return format_html('method="post" action="{0}" hx-post="{0}" hx-swap="none" hx-sync="this:drop"', url)
+
+
+@register.simple_tag
+def state_of(goal: Goal) -> SafeString:
+    """For a form that decides about a goal: the state that the person is looking at."""
+    field = '<input type="hidden" name="{}" value="{}">'
+    return format_html(field * 2, "round", goal.round_number, "status", goal.status)

@@ -129,6 +129,7 @@ def test_an_agents_token_cannot_revise_its_way_around_a_person_or_the_verifier(m
     goal_id, agent = member.run(objective="The aim", brief="STRICT")["goalId"], Driver(team.agent, board)
     for change in ({}, {"depth": "quick"}):
         assert "proposalId" in ok(agent.tool("revise", goalId=goal_id, reason="r", **change))
+    ok(member.post(goal_id, "answer", text="Go on"))
     member.settled(ok(agent.tool("revise", goalId=goal_id, reason="r", brief="SOFT"))["goalId"])
     task, verify = model.asked("task")[-1].text, model.asked("verify")[-1].text
     assert ("SOFT" in task, "SOFT" in verify, "STRICT" in verify) == (True, False, True)

@@ -28,7 +28,7 @@ class GoalPage:
         return self.web.post(f"{self.address}{action}/", data, headers=IN_PLACE)
 
     def confirm_as_shown(self, shown):
-        return self.post("confirm", **dict(re.findall(r'name="(round|seen)" value="([^"]*)"', shown)))
+        return self.post("confirm", **dict(re.findall(r'name="(round|status|seen)" value="([^"]*)"', shown)))
 
 
 @pytest.fixture

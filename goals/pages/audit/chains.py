@@ -1,7 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_http_methods
 
-from cybernetics.access import Actor
+from cybernetics.access import Actor, boards_of
 from cybernetics.accounts.pages import render_tab, signed_in
 from cybernetics.audit import verify
 from cybernetics.models import Board, Chain, Organisation
@@ -13,7 +13,8 @@ from goals.pages.audit.history import audited
 def chains(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
     """Loading it compares heads only. Reading every event takes a POST, for one `chain` or for all."""
     organisation = audited(actor, slug)
-    scopes: list[Organisation | Board] = [organisation, *organisation.boards.order_by("title")]
+    boards = boards_of(actor).filter(organisation=organisation).order_by("title")
+    scopes: list[Organisation | Board] = [organisation, *boards]
     heads = verify.with_last_hash(Chain.objects.all()).in_bulk([scope.chain_id for scope in scopes])
     rows = []
     for scope in scopes:

@@ -11,6 +11,7 @@ from django.http import QueryDict
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from cybernetics.access import Actor, boards_of
 from cybernetics.models import Event, Organisation
 from goals.models import Goal
 
@@ -39,10 +40,12 @@ class EventFilter(forms.Form):
     since = _day(_("From"))
     until = _day(_("To"))
 
-    def __init__(self, organisation: Organisation, data: QueryDict) -> None:
+    def __init__(self, actor: Actor, organisation: Organisation, data: QueryDict) -> None:
         super().__init__(data)
         self.organisation = organisation
-        self.boards = dict(organisation.boards.order_by("title").values_list("pk", "title"))
+        self.boards = dict(
+            boards_of(actor).filter(organisation=organisation).order_by("title").values_list("pk", "title")
+        )
         cast(forms.ChoiceField, self.fields["board"]).choices = [("", _("All")), *self.boards.items()]
 
     def clean(self) -> None:
@@ -50,9 +53,8 @@ class EventFilter(forms.Form):
         if given.get("since") and given.get("until") and given["since"] > given["until"]:
             self.add_error("until", _("The last day is before the first."))
         if given.get("goal"):
-            goals = Goal.objects.filter(board__organisation=self.organisation, pk=given["goal"])
-            board = goals.values_list("board", flat=True).first()
-            if board is None or given.get("board") not in ("", board):
+            board = Goal.objects.filter(pk=given["goal"]).values_list("board", flat=True).first()
+            if board not in self.boards or given.get("board") not in ("", board):
                 self.add_error("goal", _("There is no such goal here."))
             given["board"] = board
 

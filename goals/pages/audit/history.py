@@ -29,7 +29,7 @@ def audited(actor: Actor, slug: str) -> Organisation:
 @signed_in
 def events(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
     organisation = audited(actor, slug)
-    form = EventFilter(organisation, request.GET)
+    form = EventFilter(actor, organisation, request.GET)
     if not form.is_valid():
         return render_tab(request, actor, organisation, "audit/events.html", {"form": form}, 422)
     found = list(form.events(_cursor(organisation, request.GET.get("before", "")))[: PAGE + 1])
@@ -57,7 +57,7 @@ def event(request: HttpRequest, actor: Actor, slug: str, chain_id: str, seq: int
 @require_GET
 @signed_in
 def download(request: HttpRequest, actor: Actor, slug: str, format: str) -> StreamingHttpResponse:
-    form = EventFilter(audited(actor, slug), request.GET)
+    form = EventFilter(actor, audited(actor, slug), request.GET)
     if format not in FORMATS:
         raise NotFound(_("An export is csv or jsonl."))
     if not form.is_valid():

@@ -10,7 +10,7 @@ from cybernetics.config import settings_of
 from goals.actions import budgets, start
 from goals.actions.cancel import cancel_goal
 from goals.actions.revise import revise_goal
-from goals.actions.state import open_rounds_of, refuse_if_superseded
+from goals.actions.state import Late, open_rounds_of, refuse_if_superseded
 from goals.actions.undo import undo_round
 from goals.control.aborting import abort_choice
 from goals.inputs import GoalInput
@@ -18,7 +18,7 @@ from goals.lookups import get_goal, get_round
 from goals.models import Revision
 from goals.pages import charts
 from goals.pages.forms import BudgetForm, RevisionForm
-from goals.pages.responses import board_context, go, live_page, number, stay, view
+from goals.pages.responses import board_context, go, in_place, live_page, number, seen_in, stay, view
 from goals.projections.goal_view import GoalView
 
 
@@ -39,13 +39,14 @@ def goal_page(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
 
 @view("POST")
 def answer(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    start.answer_goal(get_goal(actor, goal_id), request.POST.get("text", "").replace("\r\n", "\n"), actor=actor)
+    text = request.POST.get("text", "").replace("\r\n", "\n")
+    start.answer_goal(get_goal(actor, goal_id), text, actor=actor, seen=seen_in(request))
     return stay(request, "goal", goal_id)
 
 
 @view("POST")
 def carry_on(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    start.drive_goal(get_goal(actor, goal_id), GoalInput.model_validate({}), actor=actor)
+    start.drive_goal(get_goal(actor, goal_id), GoalInput.model_validate({}), actor=actor, seen=seen_in(request))
     return stay(request, "goal", goal_id)
 
 
@@ -79,7 +80,13 @@ def revise(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     goal = get_goal(actor, goal_id)
     authorise(actor, goal.board.organisation_id, Right.DECIDE)
     if request.method == "POST":
-        revision = revise_goal(goal, RevisionForm(goal, request.POST).given(), actor=actor)
+        try:
+            revision = revise_goal(goal, RevisionForm(goal, request.POST).given(), actor=actor, seen=seen_in(request))
+        except Late as late:
+            if not in_place(request):
+                raise
+            # This page does not follow the goal, so its form would stay late for ever.
+            return render(request, "pages/goal/late_revision.html", {"late": late, "goal": goal}, status=late.status)
         assert isinstance(revision, Revision), "a person's revision is never a proposal"
         return go(request, "goal", revision.successor_id)
     refuse_if_superseded(goal)

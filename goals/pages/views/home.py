@@ -28,7 +28,8 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     context = _across_boards(actor)
     if organisation := _chosen_organisation(request, actor):
         rights = rights_of(actor, organisation.pk)
-        boards = organisation.boards.filter(archived_at__isnull="archived" not in request.GET).annotate(
+        seen = boards_of(actor).filter(organisation=organisation)
+        boards = seen.filter(archived_at__isnull="archived" not in request.GET).annotate(
             running=_goals_that_are(Status.PENDING, Status.RUNNING),
             paused=_goals_that_are(Status.PAUSED, Status.FAILED),
             met=_goals_that_are(Status.MET),
@@ -36,7 +37,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
         context |= {
             "organisation": organisation,
             "boards": page_of(boards, number(request.GET.get("page")), BOARDS),
-            "has_archived": organisation.boards.exclude(archived_at=None).exists(),
+            "has_archived": seen.exclude(archived_at=None).exists(),
             "catalogue": Catalogue(organisation.pk, settings_of(organisation.pk)),
             "sandbox": _sandbox,
             "can_decide": Right.DECIDE in rights,
@@ -50,7 +51,8 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
 def inbox(request: HttpRequest, actor: Actor) -> HttpResponse:
     assert actor.user
     context = _across_boards(actor)
-    context |= {"inbox": inbox_of(boards_deciding(actor.user), number(request.GET.get("page"))), "can_decide": True}
+    waiting = inbox_of(boards_deciding(actor.user), number(request.GET.get("page")))
+    context |= {"inbox": waiting, "can_decide": True, "with_board": True}
     return live_page(request, "pages/inbox/page.html", ["pages/inbox/items.html"], context)
 
 
@@ -69,7 +71,7 @@ def demo(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 def _across_boards(actor: Actor) -> dict[str, Any]:
-    total = sum(length for *_board, length in chains.board_lengths(boards_of(actor)))
+    total = sum(chains.board_lengths(boards_of(actor)).values())
     return {"chains": json.dumps({chains.ALL_BOARDS: total})}
 
 

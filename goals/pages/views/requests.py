@@ -8,7 +8,7 @@ from cybernetics.errors import Invalid
 from goals.actions.revise import decide_proposal
 from goals.lookups import get_on_a_board
 from goals.models import Proposal
-from goals.pages.responses import stay, view
+from goals.pages.responses import seen_in, stay, view
 from relay import approvals
 from relay.models import Approval
 
@@ -30,7 +30,8 @@ def revoke_grant(request: HttpRequest, actor: Actor, approval_id: int) -> HttpRe
 @view("POST")
 def answer_proposal(request: HttpRequest, actor: Actor, proposal_id: int) -> HttpResponse:
     proposal = get_on_a_board(actor, Proposal.objects.all(), proposal_id)
-    decide_proposal(proposal, actor=actor, accept=_decision(request, "accept", "decline") == "accept")
+    accept = _decision(request, "accept", "decline") == "accept"
+    decide_proposal(proposal, actor=actor, accept=accept, seen=seen_in(request))
     return stay(request, "board", proposal.board_id)
 
 

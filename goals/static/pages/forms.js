@@ -1,6 +1,7 @@
 // Forms that are sent in place. A refusal appears beside its form, and what was typed stays.
 
 import { update } from "./regions.js";
+import { letCardsGo } from "./steady.js";
 
 const SEARCH_MS = 200;
 const sentText = new WeakMap();
@@ -28,6 +29,13 @@ function clear(form) {
   if (rest) area.value = rest;
   form.closest(".menu")?.removeAttribute("open");
 }
+
+// The server carries out the same form only once. Typing the same words again makes it another.
+let edits = 0;
+document.addEventListener("input", () => edits++);
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  if (detail.verb === "post") detail.parameters.edits = edits;
+});
 
 document.addEventListener("htmx:beforeRequest", ({ target: form }) => {
   if (!form.matches("form")) return;
@@ -83,6 +91,7 @@ addEventListener("popstate", followAddress);
 
 function followAddress() {
   document.querySelector("form[data-in-place]")?.reset();
+  letCardsGo();
   update();
 }
 

@@ -4,6 +4,7 @@
 //   data-continues  the server sent only what comes after the children that are here
 //   data-keep       the element loads its own content, which stays for as long as its id does
 //   data-local      the browser added this node, and the server knows nothing of it
+//   data-card       a request for a person, which keeps its place when it is no longer listed
 
 const TYPED = "form[method=post] :is(textarea, input:not([type=hidden], [type=radio], [type=checkbox]))";
 
@@ -34,10 +35,10 @@ function morphChildren(current, wanted) {
     const index = unused.findIndex((old) => old.nodeName === node.nodeName && old.id === node.id);
     return [index < 0 ? null : unused.splice(index, 1)[0], node];
   });
-  const orphans = unused.filter(holdsTypedText);
+  const orphans = unused.filter((node) => holdsTypedText(node) || holdsCard(node));
   for (const node of unused) {
-    if (orphans.includes(node)) node.setAttribute("data-outdated", "");
-    else node.remove();
+    if (!orphans.includes(node)) node.remove();
+    else if (!holdsCard(node)) node.setAttribute("data-outdated", "");
   }
   const staysPut = (node) => orphans.includes(node) || (node.dataset && "local" in node.dataset);
   let next = current.firstChild;
@@ -48,6 +49,10 @@ function morphChildren(current, wanted) {
     else current.insertBefore(old ?? node, next);
     if (old) morph(old, node);
   }
+}
+
+function holdsCard(node) {
+  return node instanceof Element && Boolean(node.matches("[data-card]") || node.querySelector("[data-card]"));
 }
 
 function holdsTypedText(node) {

@@ -1,6 +1,7 @@
 // Fetches the regions of the page that is open, from its own address, and works them in. One request at a time.
 
 import { morph } from "./morph.js";
+import { holdSteady, keptCards } from "./steady.js";
 
 const GAP_MS = 150;
 const RETRY_MS = 3000;
@@ -53,6 +54,7 @@ async function fetchRegions() {
     // The length of the organisation's chain, which is where a redaction of what the feed holds would be recorded.
     "Live-Since": Object.entries(known).find(([chain]) => chain.startsWith("org-"))?.[1] ?? 0,
     "Live-After": document.querySelector("#feed > :last-child")?.dataset.position ?? 0,
+    "Live-Cards": keptCards().join(" "),
   };
   const response = await fetch(address, { headers, cache: "no-store" });
   if (response.status >= 500) throw new Error(response.statusText);
@@ -64,6 +66,7 @@ async function fetchRegions() {
 function apply(fragment) {
   const focused = document.activeElement;
   const fallback = focused.closest("[id]:not(form, details)");
+  const steady = holdSteady();
   localiseTimes(fragment);
   for (const wanted of [...fragment.children]) {
     const current = document.getElementById(wanted.id);
@@ -71,6 +74,7 @@ function apply(fragment) {
     morph(current, wanted);
     htmx.process(current);
   }
+  steady();
   if (document.activeElement !== focused) refocus(focused, fallback);
   known = lengths();
   showWaiting(document.getElementById("waiting").textContent);
