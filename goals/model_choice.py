@@ -31,8 +31,9 @@ def require_model(goal: Goal, settings: Settings) -> None:
         )
 
 
-def unpriced_model(goal: Goal, settings: Settings) -> Model | None:
-    for agent in ("task",) if goal.depth == Depth.QUICK else ("task", "verify", "triage"):
+def unpriced_model(goal: Goal, settings: Settings, *, fallen_back: bool = False) -> Model | None:
+    agents = ["task"] if goal.depth == Depth.QUICK else ["task", "verify", "triage"]
+    for agent in agents + ["session"] * fallen_back:
         try:
             model = model_for(goal.board, settings, agent, goal.role)
         except llm.ModelUnavailable:

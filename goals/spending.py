@@ -14,6 +14,8 @@ from cybernetics.providers import Model
 from goals.inputs import Budget
 from goals.models import AgentRun, Lineage
 
+OWN = "The goal's"
+"""How the words begin when it is the goal's own budget that is spent, which only a person mends."""
 SUMS: dict[str, Any] = {
     "tokens": Sum(F("input_tokens") + F("output_tokens"), default=0),
     "dollars": Sum("usd", default=0.0),
@@ -85,7 +87,7 @@ def shortfall(board: Board, lineage: Lineage | None, settings: Settings, model: 
         ("The organisation's monthly", monthly_budget(settings), lambda: spent(runs_this_month(board.organisation_id)))
     ]
     if lineage:
-        budgets.append(("The goal's", budget_of(lineage, settings), lambda: _from_sums(*_sums_of_lineage(lineage.pk))))
+        budgets.append((OWN, budget_of(lineage, settings), lambda: _from_sums(*_sums_of_lineage(lineage.pk))))
     for whose, budget, add_up in budgets:
         if budget.usd and model and model.price is None:
             return price_request(model)

@@ -1,15 +1,18 @@
-"""Mends what a dead worker left behind. Any number of workers may do this at once."""
+"""Mends what a dead worker left behind, and wakes what has waited long enough. Any number may do this at once."""
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import locked, record
 from cybernetics.jobs.leases import expired
+from goals import spending
 from goals.actions import changes
+from goals.actions.budgets import wake_affordable
 from goals.actions.messages import queue_turn
 from goals.actions.scheduling import queue
+from goals.actions.terminals import cancel_orphans
 from goals.models import Conversation, Round
-from goals.terminal.liveness import cancel_orphans
 from relay.models import Approval
 
 
@@ -17,7 +20,9 @@ def sweep() -> None:
     cancel_orphans(Round.objects.all())
     _take_back_rounds(Round.objects.filter(expired(), state=Round.State.RUNNING))
     _take_back_turns()
-    _wake_decided_rounds()
+    wake_waiting(Round.objects.all())
+    # A new month or a new price may have come. A terminal's goal does not go on in its folder unasked.
+    wake_affordable(Round.objects.filter(in_terminal=False).exclude(goal__pause_note__startswith=spending.OWN))
     changes.finish_abandoned()
 
 
@@ -31,7 +36,7 @@ def _take_back_rounds(abandoned: QuerySet[Round]) -> None:
     for found in abandoned.select_related("board"):
         with locked(found.board):
             if round := abandoned.filter(pk=found.pk).select_for_update(no_key=True).first():
-                takeovers = round.progress.get("takeovers", 0) + 1
+                takeovers = round.so_far.takeovers + 1
                 Round.objects.filter(pk=round.pk).update(progress=round.progress | {"takeovers": takeovers})
                 data = {"round": round.number}
                 record(found.board, "round.lease_expired", data, actor=CONTROLLER, goal_id=round.goal_id)
@@ -46,9 +51,10 @@ def _take_back_turns() -> None:
                 queue_turn(found.board)
 
 
-def _wake_decided_rounds() -> None:
+def wake_waiting(rounds: QuerySet[Round]) -> None:
+    """Those whose approval is decided, or whose provider is to be tried again."""
     asking = Approval.objects.filter(outcome="").values("round_id")
-    decided = Round.objects.filter(state=Round.State.WAITING).exclude(pk__in=asking)
+    decided = rounds.filter(state=Round.State.WAITING).exclude(pk__in=asking).exclude(resume_at__gt=timezone.now())
     for found in decided.select_related("board"):
         with locked(found.board):
             if round := decided.filter(pk=found.pk).first():

@@ -7,8 +7,7 @@ from goals.actions.messages import TURN_TASK
 from goals.actions.scheduling import ROUND_TASK
 from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round
-from goals.rounds.claiming import ready_rounds
-from goals.rounds.runner import work_on_round
+from goals.rounds.runner import ready_rounds, work_on_round
 
 TURNS_AT_ONCE = 64
 

@@ -95,8 +95,7 @@ class Store:
         """
         with self._open():
             if conflicts and workspace:
-                sides = with_ours(self._objects.files(before.tree), conflicts, self._objects.files(workspace.tree))
-                before = replace(before, tree=self._objects.build(sides))
+                before = self.resolved(before, conflicts, workspace=workspace)
             merge = Merge(self._objects, base=after, ours=files, theirs=before, undoing=True)
             if not merge.conflicts:
                 return self._planned(merge, merge.files, files)
@@ -104,6 +103,12 @@ class Store:
                 raise MergeConflict(merge.conflicts)
             settled = with_ours(merge.files, printable_paths(merge.conflicts), self._objects.files(outcome.tree))
             return self._planned(merge, settled, files)
+
+    def resolved(self, absorbed: Snapshot, conflicts: Sequence[str], *, workspace: Snapshot) -> Snapshot:
+        """What `absorb` left, with the workspace's side of each conflict."""
+        with self._open():
+            sides = with_ours(self._objects.files(absorbed.tree), conflicts, self._objects.files(workspace.tree))
+            return replace(absorbed, tree=self._objects.build(sides))
 
     def apply(self, folder: Path, *, current: Snapshot, target: Snapshot) -> None:
         """Raises MergeConflict first if a path to change is as in neither snapshot. Call it again after a crash."""

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from cybernetics.access import CONTROLLER, Actor, Right
@@ -31,13 +32,18 @@ def set_budget(goal: Goal, budget: Budget, *, actor: Actor) -> None:
         _wake_if_affordable(goal, settings, actor=actor)
 
 
-def wake_after_settings_change(organisation: Organisation, keys: list[str], **_signal: Any) -> None:
-    if not any("Budget" in key for key in keys):
-        return
-    suspended = Goal.objects.filter(board__organisation=organisation, rounds__state=Round.State.SUSPENDED)
-    for goal in suspended.select_related("board"):
-        with suppress(Conflict), changing_goal(goal, actor=CONTROLLER, right=Right.DRIVE):
-            _wake_if_affordable(goal, settings_of(organisation.pk), actor=CONTROLLER)
+def wake_after_settings_change(organisation: Organisation, **_signal: Any) -> None:
+    wake_affordable(Round.objects.filter(board__organisation=organisation))
+
+
+def wake_affordable(rounds: QuerySet[Round]) -> None:
+    """Those of them that are suspended, and that no budget or missing price stops any longer."""
+    suspended = rounds.filter(state=Round.State.SUSPENDED).select_related("board", "goal__lineage")
+    for round in suspended.defer("patch", "goal_diff"):
+        goal, settings = round.goal, settings_of(round.board.organisation_id)
+        if not _obstacle(goal, round, settings):
+            with suppress(Conflict), changing_goal(goal, actor=CONTROLLER, right=Right.DRIVE):
+                _wake_if_affordable(goal, settings, actor=CONTROLLER)
 
 
 def change_budget(goal: Goal, budget: Budget, settings: Settings, *, actor: Actor) -> None:
@@ -67,7 +73,7 @@ def own_budget(lineage: Lineage) -> dict[str, float | None]:
 
 def wake(goal: Goal, round: Round, settings: Settings, *, actor: Actor) -> None:
     """Under the lock."""
-    if shortfall := spending.shortfall(goal.board, goal.lineage, settings):
+    if shortfall := _obstacle(goal, round, settings):
         raise Conflict(_("%(shortfall)s Raise it to go on.") % {"shortfall": shortfall})
     # The terminal that began it has gone, so a worker takes over.
     Round.objects.filter(pk=round.pk).update(state=Round.State.BLOCKED, decision=None, in_terminal=False)
@@ -77,5 +83,10 @@ def wake(goal: Goal, round: Round, settings: Settings, *, actor: Actor) -> None:
 
 def _wake_if_affordable(goal: Goal, settings: Settings, *, actor: Actor) -> None:
     suspended = goal.rounds.filter(state=Round.State.SUSPENDED).first()
-    if suspended and not spending.shortfall(goal.board, goal.lineage, settings):
+    if suspended and not _obstacle(goal, suspended, settings):
         wake(goal, suspended, settings, actor=actor)
+
+
+def _obstacle(goal: Goal, round: Round, settings: Settings) -> str:
+    unpriced = unpriced_model(goal, settings, fallen_back=bool(round.fallbacks))
+    return spending.shortfall(goal.board, goal.lineage, settings, unpriced)

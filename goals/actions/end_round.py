@@ -49,7 +49,7 @@ def suspend(round: Round, decision: Decision) -> None:
 def _close(round: Round, decision: Decision) -> Goal:
     now = timezone.now()
     round.state, round.decision, round.settled_at = Round.State.SETTLED, decision.to_json(), now
-    round.lease_until, round.waits_for, round.progress = None, "", {}
+    round.lease_until, round.resume_at, round.waits_for, round.progress = None, None, "", {}
     round.save()
     ended = AgentRun.State.FAILED if round.failed else AgentRun.State.STOPPED
     round.runs.filter(state=AgentRun.State.OPEN).update(state=ended, activity="", finished_at=now)

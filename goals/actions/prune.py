@@ -13,6 +13,7 @@ from cybernetics.models import Board
 from gate.sandbox import remove_tree
 from gate.workspace import store_of
 from goals.models import AgentRun, Goal, Lineage, Round, Status, Step, WorkspaceChange
+from goals.models.rounds import Progress
 
 CLOSED = (Status.CONFIRMED, Status.CANCELLED, Status.SUPERSEDED)
 # The board is locked for one batch at a time.
@@ -109,4 +110,4 @@ def _needed_snapshots(board: Board, before: datetime) -> Iterator[str]:
         yield from pair
     rounds = board.rounds.filter(goal__lineage__in=live)
     for *snapshots, progress in rounds.values_list("guard", "before", "after", "base", "progress"):
-        yield from (*snapshots, *progress.get("absorbing", ()))
+        yield from (*snapshots, *Progress(**progress).absorbing)

@@ -71,7 +71,7 @@ def queue(round: Round) -> None:
     """Offers the round to the workers. Whoever held it before can no longer write."""
     round.state, round.queued_at = Round.State.QUEUED, timezone.now()
     Round.objects.filter(pk=round.pk).update(
-        state=round.state, queued_at=round.queued_at, lease_until=None, waits_for=""
+        state=round.state, queued_at=round.queued_at, lease_until=None, waits_for="", resume_at=None
     )
     if not round.in_terminal:
         enqueue(ROUND_TASK, round.pk)

@@ -1,1 +1,1 @@
-"""The four agents, and the one loop that runs them."""
+"""The one loop that runs every agent. The agents themselves are in `goals.rounds` and `goals.conversation`."""

@@ -7,13 +7,14 @@ output goes first, since it can be had again. Only if that is not enough is the 
 from dataclasses import dataclass, replace
 
 from cybernetics import llm
-from goals.agents.base import prompt
-from goals.agents.transcript import Transcript
+from goals.agents.prompts import prompt
+from goals.agents.transcript import BYTES_PER_TOKEN, HISTORY_SHARE, RESULTS_SHARE, Transcript, middle_cut
 
 RECENT_SHARE = 0.25
 UNSEEN_SHARE = 0.6
 AFTER_CLEARING_SHARE = 0.7
-QUOTED_CHARACTERS = 1500
+SUMMARY_SHARE = 0.2
+QUOTED_BYTES = 1500
 
 
 @dataclass(frozen=True)
@@ -21,40 +22,50 @@ class Plan:
     through: int
     """The id of the last step to shorten."""
     to_summarise: llm.Prompt | None = None
+    history: str = ""
+    room: int = 0
+    """For the summary, in bytes."""
+
+    def summary_from(self, reply: llm.Reply) -> str:
+        if reply.truncated or not reply.text.strip():
+            return f"What has happened so far, in excerpts:\n{middle_cut(self.history, self.room)}"
+        return f"What has happened so far, in summary:\n{middle_cut(reply.text, self.room)}"
 
 
-def plan(transcript: Transcript, frame: llm.Prompt, limit: int) -> Plan | None:
-    if llm.estimate_tokens(replace(frame, messages=transcript.messages())) <= limit:
+def plan(transcript: Transcript, request: llm.Prompt) -> Plan | None:
+    limit = int(transcript.window * HISTORY_SHARE)
+    if llm.estimate_tokens(request) <= limit:
         return None
-    room = max(limit * RECENT_SHARE, min(_unseen_tokens(transcript), limit * UNSEEN_SHARE))
-    older = transcript.entries[: _start_of_recent(transcript, int(room))]
+    sizes = [_tokens(message, transcript) for _step, message in transcript.entries]
+    room = max(limit * RECENT_SHARE, min(_unseen_tokens(transcript, sizes), limit * UNSEEN_SHARE))
+    older = transcript.entries[: _start_of_recent(transcript, sizes, int(room))]
     if not any(isinstance(message, llm.Reply) for _step, message in older):
         return None
     through = older[-1][0].pk
-    if llm.estimate_tokens(replace(frame, messages=transcript.messages(through))) <= limit * AFTER_CLEARING_SHARE:
+    if llm.estimate_tokens(replace(request, messages=transcript.messages(through))) <= limit * AFTER_CLEARING_SHARE:
         return Plan(through)
-    text = "\n\n".join([transcript.summary, *(_quoted(message) for _step, message in older)]).strip()
-    while _tokens(llm.UserText(text=text)) > limit > 0 and len(text) > QUOTED_CHARACTERS:
-        text = _middle_cut(text, len(text) * 3 // 4)
-    longest = max(min(frame.max_output_tokens, limit // 6), 256)
-    return Plan(through, llm.Prompt(prompt("summary"), [llm.UserText(text=text)], max_output_tokens=longest))
+    quoted = (_quoted(message) for step, message in older if not step.data.get("aside"))
+    history = middle_cut("\n\n".join([transcript.summary, *quoted]).strip(), limit * BYTES_PER_TOKEN)
+    room = int(limit * SUMMARY_SHARE * BYTES_PER_TOKEN)
+    # Its length is asked for in words, since a limit on output would cut a model off while it reasons.
+    instructions = prompt("summary", words=min(room // 8, 2000))
+    asked = replace(
+        request, instructions=instructions, messages=[llm.UserText(text=history)], tools=(), must_call=False
+    )
+    return Plan(through, asked, history, room)
 
 
-def _unseen_tokens(transcript: Transcript) -> int:
+def _unseen_tokens(transcript: Transcript, sizes: list[int]) -> int:
     """Of the last reply and its results. If those were cleared, the model would only ask for them again."""
-    total = 0
-    for _step, message in reversed(transcript.entries):
-        total += _tokens(message)
-        if isinstance(message, llm.Reply):
-            break
-    return total
+    replies = [index for index, (_step, message) in enumerate(transcript.entries) if isinstance(message, llm.Reply)]
+    return sum(sizes[replies[-1] if replies else 0 :])
 
 
-def _start_of_recent(transcript: Transcript, room: int) -> int:
+def _start_of_recent(transcript: Transcript, sizes: list[int], room: int) -> int:
     """Never between a call and its result. A message that the model has not answered yet is always kept."""
-    start, replied = len(transcript.entries), False
+    start, replied = len(sizes), False
     for index, (_step, message) in reversed(list(enumerate(transcript.entries))):
-        room -= _tokens(message)
+        room -= sizes[index]
         replied = replied or not isinstance(message, llm.UserText)
         if room < 0 and replied:
             break
@@ -63,18 +74,15 @@ def _start_of_recent(transcript: Transcript, room: int) -> int:
     return start
 
 
-def _tokens(message: llm.Message) -> int:
-    return llm.estimate_tokens(llm.Prompt("", [message]))
+def _tokens(message: llm.Message, transcript: Transcript) -> int:
+    tokens = llm.estimate_tokens(llm.Prompt("", [message]))
+    return min(tokens, int(transcript.window * RESULTS_SHARE)) if isinstance(message, llm.ToolResult) else tokens
 
 
 def _quoted(message: llm.Message) -> str:
     if isinstance(message, llm.UserText):
         return f"[input]\n{message.text}"
     if isinstance(message, llm.ToolResult):
-        return f"[result of {message.name}]\n{_middle_cut(message.content, QUOTED_CHARACTERS)}"
-    calls = (f"{call.name}({_middle_cut(call.arguments, QUOTED_CHARACTERS)})" for call in message.calls)
+        return f"[result of {message.name}]\n{middle_cut(message.content, QUOTED_BYTES)}"
+    calls = (f"{call.name}({middle_cut(call.arguments, QUOTED_BYTES)})" for call in message.calls)
     return "\n".join(["[agent]", message.text, *calls])
-
-
-def _middle_cut(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length // 2]}\n[…]\n{text[-length // 2 :]}"

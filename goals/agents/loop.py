@@ -1,34 +1,239 @@
-"""The one loop that runs every agent. Each pass takes one step and stores it, so it can stop and go on anywhere."""
+"""An agent's steps. Each pass takes one and stores it, so the loop can stop, and go on in any worker."""
 
-from cybernetics.config import settings_of
-from goals.agents import asking, calling
-from goals.agents.base import Agent, AgentFailed
-from goals.models import AgentRun
+import base64
+import json
+import time
+from dataclasses import replace
+from typing import Any
+
+from cybernetics import llm
+from cybernetics.config import Settings, settings_of
+from cybernetics.errors import Interrupted
+from cybernetics.jobs.connections import release_connection
+from cybernetics.providers import Model
+from gate.sandbox import lasting
+from gate.tools import BUILTIN_TOOLS, Picture, Tool, ToolError, parsed_as
+from goals import spending
+from goals.agents import compaction
+from goals.agents.agent import Agent, AgentFailed, GoingInCircles, OutOfBudget
+from goals.agents.schemas import schema_of
+from goals.agents.transcript import UNKNOWN, Transcript
+from goals.models import AgentRun, Step
 
 MOST_MISTAKES = 4
+WARN_AT_REPETITIONS, MOST_REPETITIONS = 3, 6
+MOST_SHRINKS = 4
+
+REPEATING = "[You keep making the same calls and getting the same results. Try something else, or finish.]"
+CUT_OFF = (
+    "Your reply was cut off at the limit on output (maxOutputTokens), so nothing in it was run. Reason more briefly, "
+    "and send less at a time: write a long file in parts."
+)
+NOT_FINAL = "Not received, since you sent it before seeing what your other calls gave. Read that, then send it alone."
+SANDBOX_GONE = "[Your work was interrupted, and the sandbox is new: background processes and files in /tmp are gone.]"
 
 
-def run_agent(agent: Agent) -> AgentRun:
-    transcript = agent.open()
-    while transcript.run.state == AgentRun.State.OPEN:
-        agent.work.lease.before_step()
-        # Read for every step, so that a change of the gate or a model applies at once.
-        settings = settings_of(agent.work.board.organisation_id)
-        if calls := transcript.unanswered():
-            calling.answer_next(agent, transcript, calls, settings)
-        elif reply := transcript.plain_reply():
-            agent.on_plain_reply(transcript, reply)
-        elif agent.is_finished(transcript):
+def run_agent(agent: Agent, transcript: Transcript) -> dict[str, Any] | None:
+    """Gives the result that it handed in, if it did. No process that it started outlives this."""
+    context, run = transcript.context, transcript.run
+    lost_its_sandbox = transcript.has_used_shell
+    with lasting(agent.site) as site:
+        agent = replace(agent, site=site)
+        while run.state == AgentRun.State.OPEN:
+            context.lease.before_step()
+            # Read for every step, so that a change of the gate or a model applies at once.
+            settings = settings_of(context.board.organisation_id)
+            if calls := transcript.unanswered():
+                _answer_a_call(agent, transcript, calls, settings)
+            elif reply := transcript.plain_reply():
+                _answer_text(agent, transcript, reply)
+            elif transcript.has_just_used(agent.ending_tool):
+                transcript.finish()
+            else:
+                _stop_if_stuck(agent, transcript)
+                if lost_its_sandbox:
+                    lost_its_sandbox = False
+                    transcript.add_aside(SANDBOX_GONE)
+                agent.before_request(settings)
+                try:
+                    _ask(agent, transcript, settings, context.model(run.agent, settings))
+                except llm.ModelUnavailable as error:
+                    if not context.fall_back(run.agent, error, settings):
+                        raise
+    output: dict[str, Any] | None = run.output
+    return output
+
+
+def _stop_if_stuck(agent: Agent, transcript: Transcript) -> None:
+    who = f"The {transcript.run.agent} agent"
+    if (times := len(transcript.mistakes)) >= MOST_MISTAKES:
+        raise AgentFailed(f"{who} gave invalid output {times} times in a row. {transcript.mistakes[-1]}")
+    if (times := transcript.repetitions()) >= MOST_REPETITIONS:
+        raise GoingInCircles(f"{who} repeated the same calls {times} times, with the same results, and was stopped.")
+    if transcript.run.requests >= agent.max_requests:
+        raise GoingInCircles(f"{who} made {agent.max_requests} model calls without finishing, and was stopped.")
+    if times >= WARN_AT_REPETITIONS:
+        transcript.add_aside(REPEATING)
+
+
+# A model call
+
+
+def _ask(agent: Agent, transcript: Transcript, settings: Settings, model: Model) -> None:
+    """Stores a reply; or, if the history no longer fits, a shortening of it."""
+    tools = [
+        llm.ToolSpec(name, tool.description, tool.schema)
+        for name, tool in agent.tools(settings).items()
+        if not agent.withholds(settings, name)
+    ]
+    if result := agent.result:
+        tools.append(llm.ToolSpec(result.name, result.description, schema_of(result.shape)))
+    window = transcript.fit_to(model.context_tokens)
+    prompt = llm.Prompt(
+        transcript.context.masker.clean(agent.instructions(settings)),
+        transcript.messages(),
+        tools,
+        # A model that is forced to call cannot think in text first, so only one that has just slipped is.
+        must_call=bool(agent.result and transcript.mistakes and not agent.may_end_in_text),
+        max_output_tokens=model.output_tokens(settings, window),
+        reasoning_effort=settings.reasoning_effort,
+        patient=transcript.run.round_id is None,  # a round can be suspended instead
+    )
+    try:
+        if plan := compaction.plan(transcript, prompt):
+            _shorten(agent, transcript, settings, model, plan)
+            return
+        reply, spent = _complete(transcript, settings, model, prompt, on_text=agent.on_text)
+    except llm.ContextTooLong:
+        # The window that we assumed was too large, as it often is for a local server.
+        if transcript.shrink_window(refused=llm.estimate_tokens(prompt)) > MOST_SHRINKS:
+            raise
+        return
+    with transcript.context.lease.writing():
+        transcript.add(reply, **spent)
+        agent.on_reply(reply)
+
+
+def _shorten(agent: Agent, transcript: Transcript, settings: Settings, model: Model, plan: compaction.Plan) -> None:
+    if plan.to_summarise is None:
+        transcript.store(Step.Kind.CLEARED, {"through": plan.through})
+        return
+    reply, spent = _complete(transcript, settings, model, plan.to_summarise)
+    text = f"{agent.assignment()}\n\n{plan.summary_from(reply)}".strip()
+    transcript.store(Step.Kind.SUMMARY, {"through": plan.through, "text": text}, **spent)
+
+
+def _complete(
+    transcript: Transcript, settings: Settings, model: Model, prompt: llm.Prompt, **options: Any
+) -> tuple[llm.Reply, dict[str, Any]]:
+    """The only route to a model. Gives its reply, and what that cost."""
+    context = transcript.context
+    if context.lineage:
+        spending.refresh_budget(context.lineage)
+    if shortfall := spending.shortfall(context.board, context.lineage, settings, model):
+        raise OutOfBudget(shortfall)
+    transcript.use_model(model.name)
+    release_connection()
+    began = time.monotonic()
+    reply = model.complete(prompt, alive=context.lease.alive, **options)
+    return reply, {
+        "requests": 1,
+        "input_tokens": reply.usage.input_tokens,
+        "output_tokens": reply.usage.output_tokens,
+        "cache_read_tokens": reply.usage.cache_read_tokens,
+        "usd": float(model.price.cost(reply.usage)) if model.price else 0,
+        "unpriced_requests": 0 if model.price else 1,
+        "seconds": time.monotonic() - began,
+    }
+
+
+# Answering a reply
+
+
+def _answer_text(agent: Agent, transcript: Transcript, reply: llm.Reply) -> None:
+    if agent.result is None:
+        if transcript.has_spoken:
             transcript.finish()
-        elif len(mistakes := transcript.mistakes_in_a_row()) >= MOST_MISTAKES:
-            raise AgentFailed(
-                f"The {agent.kind} agent gave invalid output {len(mistakes)} times in a row. {mistakes[0]}"
-            )
-        elif (times := calling.repetitions(transcript)) >= calling.MOST_REPETITIONS:
-            agent.on_going_in_circles(transcript, f"repeated the same calls {times} times, with the same results")
-        elif transcript.run.requests >= agent.max_requests:
-            agent.on_going_in_circles(transcript, f"made {agent.max_requests} model calls without finishing")
         else:
-            agent.before_request(transcript, settings)
-            asking.ask(agent, transcript, settings)
-    return transcript.run
+            transcript.add(llm.UserText(text="[Notice] Your reply was empty. Answer the board."), mistake=True)
+    elif reply.truncated:
+        transcript.add(llm.UserText(text=CUT_OFF), mistake=True)
+    elif agent.may_end_in_text:
+        transcript.finish()
+    else:
+        text = f"That reply called no tool, and nobody reads it. When you have finished, call {agent.result.name}."
+        transcript.add(llm.UserText(text=text), mistake=True)
+
+
+def _answer_a_call(agent: Agent, transcript: Transcript, calls: list[llm.ToolCall], settings: Settings) -> None:
+    call, reply, result = calls[0], transcript.last_reply(), agent.result
+    if call.id in transcript.started:
+        transcript.answer(call, UNKNOWN, error=True)
+        return
+    try:
+        if reply.truncated:  # its arguments may be valid JSON, and still be half of what was meant
+            raise ToolError(CUT_OFF)
+        if result and call.name == result.name:
+            output = parsed_as(result.shape, _arguments(transcript, call)).model_dump(exclude_none=True)
+            _hand_in(transcript, call, output, alone=all(other.name == call.name for other in reply.calls))
+            return
+        tools = agent.tools(settings)
+        if call.name not in tools:
+            offered = [name for name in tools if not agent.withholds(settings, name)]
+            offered += [result.name] if result else []
+            raise ToolError(f"There is no tool “{call.name}”. You have: {', '.join(offered)}.")
+        tool, arguments = tools[call.name], _arguments(transcript, call)
+        parsed = tool.narrowed(tool.parse(arguments), transcript.room_for_result(reply))
+    except ToolError as error:
+        transcript.answer(call, str(error), error=True, mistake=True)
+        return
+    _run_tool(agent, transcript, call, tool, parsed, arguments)
+
+
+def _arguments(transcript: Transcript, call: llm.ToolCall) -> dict[str, Any]:
+    def refuse_constant(name: str) -> None:
+        raise ValueError(f"{name} is not a JSON value")
+
+    try:
+        arguments = json.loads(call.arguments or "{}", parse_constant=refuse_constant)
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"The arguments are not valid JSON, so {call.name} did not run: {error}") from None
+    if not isinstance(arguments, dict):
+        raise ToolError(f"The arguments of {call.name} must be a JSON object.")
+    return transcript.context.masker.clean(arguments)
+
+
+def _hand_in(transcript: Transcript, call: llm.ToolCall, output: dict[str, Any], *, alone: bool) -> None:
+    with transcript.context.lease.writing():
+        transcript.answer(call, "Received." if alone else NOT_FINAL, error=not alone)
+        if alone:
+            transcript.finish(output)
+
+
+def _run_tool(
+    agent: Agent, transcript: Transcript, call: llm.ToolCall, tool: Tool, parsed: Any, arguments: dict[str, Any]
+) -> None:
+    """The only route to a tool."""
+    context, run, began = transcript.context, transcript.run, time.monotonic()
+    failed = False
+    try:
+        if needed := tool.needs(parsed, agent.site):
+            # A server may use one call id twice, so the call is also known by its place in the run.
+            place = f"{run.agent}/{run.requests}/{call.id}"
+            reason = str(arguments.get("reason") or f"It wants to {needed.describe()}.")
+            context.obtain(needed, call=place, agent=agent.name, tool=call.name, args=arguments, reason=reason)
+        # Stored first, so that no crash makes it run twice. Only reading a file twice harms nothing.
+        if tool.changes or tool.name not in BUILTIN_TOOLS:
+            subject = next((value for value in arguments.values() if isinstance(value, str)), "")
+            transcript.store(Step.Kind.STARTED, {"call_id": call.id}, activity=f"{tool.name} {subject}")
+        release_connection()
+        if not context.lease.alive():  # it may have been frozen since, and the work be another worker's by now
+            raise Interrupted
+        output = tool.run(parsed, agent.site, access=needed, alive=context.lease.alive)
+    except ToolError as error:
+        output, failed = str(error), True
+    images = []
+    if isinstance(output, Picture):
+        images.append(llm.Image(media_type=output.media_type, data=base64.b64encode(output.data).decode()))
+        output = output.text
+    transcript.answer(call, output, error=failed, images=images, seconds=time.monotonic() - began)

@@ -1,16 +1,9 @@
-"""Tool schemas and arguments, as models send and read them."""
+"""A model class as the schema of a tool."""
 
-import json
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from cybernetics.errors import describe
-from cybernetics.llm import ToolCall
-from gate.tools import ToolError
-
-Shape = TypeVar("Shape", bound=BaseModel)
+from pydantic import BaseModel
 
 KEPT_KEYWORDS = ("type", "description", "enum", "required")
 
@@ -32,25 +25,3 @@ def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
         return kept
 
     return plain(full)
-
-
-def arguments_of(call: ToolCall) -> dict[str, Any]:
-    try:
-        arguments = json.loads(call.arguments or "{}", parse_constant=_refuse_constant)
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"The arguments are not valid JSON, so {call.name} did not run: {error}") from None
-    if not isinstance(arguments, dict):
-        raise ToolError(f"The arguments of {call.name} must be a JSON object.")
-    return arguments
-
-
-def parsed_as(shape: type[Shape], arguments: dict[str, Any]) -> Shape:
-    try:
-        # Models often send null for an optional argument that they mean to leave out.
-        return shape.model_validate({key: value for key, value in arguments.items() if value is not None})
-    except ValidationError as error:
-        raise ToolError(f"Invalid arguments. {describe(error.errors()[:10])}") from None
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON value")

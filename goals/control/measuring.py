@@ -5,18 +5,26 @@ from collections.abc import Sequence
 from goals.control.results import Check, Report, Verdict
 
 OUTPUT_IN_GAP = 1200
-PATHS_IN_GAP = 30
+NAMED_IN_GAP = 30
 
 
-def measured(claimed: Verdict, checks: Sequence[Check], restored: Sequence[str]) -> Verdict:
-    """Met only if the verdict says so, every criterion and check passes, and nothing protected changed."""
+def measured(
+    claimed: Verdict, checks: Sequence[Check], restored: Sequence[str], unresolved: Sequence[str] = ()
+) -> Verdict:
+    """Met only if the verdict says so, every criterion and check passes, and the controller finds no gap of its own."""
     failing = [criterion for criterion in claimed.criteria if not criterion.passed]
     own = [check_gap(check) for check in checks if not check.passed]
     if restored:
-        named = ", ".join(restored[:PATHS_IN_GAP]) + (" and more" if len(restored) > PATHS_IN_GAP else "")
-        own.append(f"Protected paths were changed, and have been put back: {named}. Do the work without touching them.")
+        paths = named(restored)
+        own.append(f"Protected paths were changed, and have been put back: {paths}. Do the work without touching them.")
+    if unresolved:
+        own.append(f"Conflicts are not resolved: {named(unresolved)}. Remove the markers and the versions set aside.")
     gaps = claimed.gaps or [f"Not met: {criterion.criterion}. {criterion.evidence}".strip() for criterion in failing]
     return claimed.model_copy(update={"met": claimed.met and not failing and not own, "gaps": [*own, *gaps]})
+
+
+def named(items: Sequence[str]) -> str:
+    return ", ".join(items[:NAMED_IN_GAP]) + (" and more" if len(items) > NAMED_IN_GAP else "")
 
 
 def from_report(report: Report) -> Verdict:

@@ -1,3 +1,5 @@
+"""The two tools that only the session agent has, and what stands between it and the others."""
+
 import json
 from typing import Any
 
@@ -5,16 +7,20 @@ from django.core.serializers.json import DjangoJSONEncoder
 from pydantic import BaseModel, Field
 
 from cybernetics.access import Actor
-from cybernetics.errors import Refusal
-from gate.sandbox import Access, Site
-from gate.tools import Tool, ToolError
+from cybernetics.audit import record
+from cybernetics.config import Settings
+from cybernetics.errors import Conflict, Refusal
+from gate.sandbox import Access, Site, lasting
+from gate.tools import Picture, Tool, ToolError, parsed_as
 from gate.tools.base import Alive
 from goals import tool
+from goals.actions import changes
 from goals.actions.messages import add_message
-from goals.agents.schemas import parsed_as, schema_of
-from goals.agents.work import Work
-from goals.models import AgentRun, Message
+from goals.agents.context import Context
+from goals.agents.schemas import schema_of
+from goals.models import AgentRun, Message, WorkspaceChange
 
+SESSION_AGENT = Actor("agent", "session agent")
 LISTED_GOALS = 50
 LISTED_FIELDS = ("goalId", "title", "status", "round", "depth", "paused", "waitsFor", "supersededBy")
 RESULT_FIELDS = ("report", "verdict", "triage", "warnings", "failed")
@@ -27,8 +33,8 @@ class ConversationTool(Tool):
     changes = False
     shape: type[BaseModel]
 
-    def __init__(self, work: Work, actor: Actor, run: AgentRun) -> None:
-        self.work, self.actor, self.agent_run = work, actor, run
+    def __init__(self, context: Context, actor: Actor, run: AgentRun) -> None:
+        self.context, self.actor, self.agent_run = context, actor, run
         self.schema = schema_of(self.shape)
 
     def parse(self, arguments: dict[str, Any]) -> BaseModel:
@@ -42,14 +48,14 @@ class GoalTool(ConversationTool):
     description = tool.DESCRIPTION
     shape = tool.ToolArguments
 
-    def __init__(self, name: str, work: Work, actor: Actor, run: AgentRun) -> None:
-        super().__init__(work, actor, run)
+    def __init__(self, name: str, context: Context, actor: Actor, run: AgentRun) -> None:
+        super().__init__(context, actor, run)
         self.name = name
 
     def run(self, parsed: tool.ToolArguments, site: Site, *, access: Access, alive: Alive) -> str:
         try:
-            with self.work.lease.writing():
-                reply = tool.use_tool(self.work.board, parsed, actor=self.actor, may_wait=False)
+            with self.context.lease.writing():
+                reply = tool.use_tool(self.context.board, parsed, actor=self.actor, may_wait=False)
         except Refusal as refusal:
             raise ToolError(str(refusal)) from None
         if "board" in reply:
@@ -71,9 +77,64 @@ class AskUserQuestion(ConversationTool):
 
     def run(self, parsed: Question, site: Site, *, access: Access, alive: Alive) -> str:
         fields: dict[str, Any] = {"options": parsed.options, "waiting": True, "run": self.agent_run}
-        with self.work.lease.writing():
-            add_message(self.work.board, Message.Kind.QUESTION, parsed.question, actor=self.actor, **fields)
+        with self.context.lease.writing():
+            add_message(self.context.board, Message.Kind.QUESTION, parsed.question, actor=self.actor, **fields)
         return "Asked. The answer will come as a message."
+
+
+class Wrapped(Tool):
+    def __init__(self, inner: Tool, context: Context) -> None:
+        self.inner, self.context = inner, context
+        self.name, self.description, self.schema = inner.name, inner.description, inner.schema
+        self.changes = inner.changes
+
+    def parse(self, arguments: dict[str, Any]) -> Any:
+        return self.inner.parse(arguments)
+
+    def needs(self, parsed: Any, site: Site) -> Access:
+        return self.inner.needs(parsed, site)
+
+
+class Gated(Wrapped):
+    def __init__(self, inner: Tool, context: Context, settings: Settings) -> None:
+        super().__init__(inner, context)
+        self.settings = settings
+
+    def parse(self, arguments: dict[str, Any]) -> Any:
+        return arguments
+
+    def needs(self, parsed: Any, site: Site) -> Access:
+        return Access()
+
+    def run(self, parsed: Any, site: Site, *, access: Access, alive: Alive) -> str:
+        with self.context.lease.writing():
+            data = {"tool": self.name, "gateMode": self.settings.gate_mode}
+            record(self.context.board, "gate.refused", data, actor=SESSION_AGENT)
+        raise ToolError(f"The hard gate refuses {self.name}. Hand the work to a goal, with {self.settings.tool_name}.")
+
+
+class TakingTheTurn(Wrapped):
+    """With the gate open, the session agent writes to the workspace like anyone else: in its turn."""
+
+    def __init__(self, inner: Tool, context: Context, run: AgentRun) -> None:
+        super().__init__(inner, context)
+        self.agent_run = run
+
+    def run(self, parsed: Any, site: Site, *, access: Access, alive: Alive) -> str | Picture:
+        board = self.context.board
+        try:
+            with self.context.lease.writing():
+                turn = changes.take_turn(board, WorkspaceChange.Kind.SESSION, actor=SESSION_AGENT)
+                record(board, "gate.passed", {"tool": self.name, "runId": self.agent_run.pk}, actor=SESSION_AGENT)
+        except Conflict as busy:
+            raise ToolError(str(busy)) from None
+        # A sandbox of its own, so that no process of the call goes on writing after the turn.
+        with changes.holding(turn):
+            with lasting(site) as own:
+                result = self.inner.run(parsed, own, access=access, alive=alive)
+            with turn.writing():
+                changes.end(turn)
+        return result
 
 
 def _only(shape: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

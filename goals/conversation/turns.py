@@ -12,10 +12,9 @@ from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import DATABASE_AWAY
 from cybernetics.jobs.leases import Lease, LeaseLost, draining
 from goals.actions.messages import add_message, queue_turn
-from goals.agents.base import AgentFailed, OutOfBudget
-from goals.agents.loop import run_agent
-from goals.agents.work import Work
-from goals.conversation.agent import SessionAgent
+from goals.agents.agent import AgentFailed, OutOfBudget
+from goals.agents.context import Context
+from goals.conversation.agent import converse
 from goals.models import AgentRun, Conversation, Message
 from goals.models.conversation import FOR_THE_AGENT
 
@@ -28,7 +27,7 @@ def take_turn(board_id: str) -> None:
         return
     with lease:
         try:
-            _converse(lease)
+            _answer(lease)
         except LeaseLost:
             logger.warning("The conversation of %s went to another worker", board_id)
 
@@ -47,13 +46,13 @@ def _claim(board_id: str) -> Lease[Conversation] | None:
         return lease
 
 
-def _converse(lease: Lease[Conversation]) -> None:
-    board, agent, cause = lease.board, SessionAgent(Work(lease)), ""
+def _answer(lease: Lease[Conversation]) -> None:
+    board, context, cause = lease.board, Context(lease), ""
     # After a crash at the very end of a turn there is nothing left to do.
     has_work = board.messages.filter(FOR_THE_AGENT).exists() or _open_runs(lease).exists()
     try:
         if has_work:
-            run_agent(agent)
+            converse(context)
     except Interrupted:
         with lease.writing():
             queue_turn(board)
@@ -72,7 +71,7 @@ def _converse(lease: Lease[Conversation]) -> None:
             if run is None:
                 # Its messages were never taken, and would fail every later turn in the same way.
                 board.messages.filter(FOR_THE_AGENT).update(waiting=False)
-            add_message(board, Message.Kind.ERROR, agent.work.masker.clean(cause), actor=CONTROLLER, run=run)
+            add_message(board, Message.Kind.ERROR, context.masker.clean(cause), actor=CONTROLLER, run=run)
         record(board, "conversation.turn_ended", {"failed": bool(cause)}, actor=CONTROLLER)
         if board.messages.filter(FOR_THE_AGENT).exists():
             queue_turn(board)

@@ -18,9 +18,9 @@ from cybernetics.access import Actor, boards_of, get_board
 from cybernetics.audit import live
 from cybernetics.errors import Refusal
 from cybernetics.masking import storable
-from gate.tools import ToolError
+from gate.tools import ToolError, parsed_as
 from goals import tool
-from goals.agents.schemas import parsed_as, schema_of
+from goals.agents.schemas import schema_of
 from goals.models import AgentRun, Round
 
 logger = logging.getLogger(__name__)

@@ -116,6 +116,8 @@ class Goal(models.Model):
     driven_at_round = models.PositiveIntegerField(default=1, help_text="Where roundsPerSubgoal counts from.")
     answered_at_round = models.PositiveIntegerField(default=1, help_text="Where the stall history starts.")
     baseline = models.JSONField(null=True, blank=True, help_text="The checks' results before any work.")
+    set_up_with = models.TextField(blank=True, help_text="The set-up command that was last run for it.")
+    conventions = models.JSONField(default=dict, blank=True, help_text="The project's AGENTS.md before any work.")
     changed_files = models.BooleanField(default=False)
 
     origin = models.CharField(max_length=200, blank=True, help_text="The deferred item or imported goal it came from.")

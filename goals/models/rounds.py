@@ -1,3 +1,4 @@
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,29 @@ from cybernetics.models import Board, Leased
 from goals.models.goals import Depth, Executor, Goal, folder_of
 
 
+@dataclass(frozen=True)
+class Progress:
+    """What an open round needs to go on after a crash or a wait. It is stored as JSON, so names stay."""
+
+    takeovers: int = 0
+    set_up: bool = False
+    baseline: list[dict[str, Any]] = field(default_factory=list)
+    """The results so far."""
+    absorbing: list[str] = field(default_factory=list)
+    """The snapshots of the workspace and the copy that a resolve round merges."""
+    git: str = ""
+    """The fingerprint of `.git` before the work, where the sandbox cannot protect it."""
+    measured: int = 0
+    """How often protected paths have been put back."""
+    stall: str = ""
+    outage_since: float = 0
+    """When its provider stopped answering, in seconds since 1970."""
+    gave_up_turn: bool = False
+    """Others may have changed any file since it last looked."""
+    retakes: int = 0
+    """How often its measurement was dropped because the files were no longer those of `after`."""
+
+
 class Round(Leased):
     """One pass of the loop. Each stage stores its result, so any worker can go on from there."""
 
@@ -17,7 +41,7 @@ class Round(Leased):
         BLOCKED = "blocked", _("Waits for its turn")
         QUEUED = "queued", _("Queued")
         RUNNING = "running", _("Running")
-        WAITING = "waiting", _("Waits for an approval")
+        WAITING = "waiting", _("Waiting")
         SUSPENDED = "suspended", _("Suspended")
         SETTLED = "settled", _("Settled")
 
@@ -63,7 +87,7 @@ class Round(Leased):
     at_work = models.BooleanField(default=False, help_text="Files may have changed that are not yet measured.")
     guard = models.CharField(max_length=140, blank=True)
     before = models.CharField(max_length=140, blank=True)
-    after = models.CharField(max_length=140, blank=True)
+    after = models.CharField(max_length=140, blank=True, help_text="The files that its checks and verdict are about.")
     diff = models.JSONField(null=True, blank=True)
     patch = models.TextField(blank=True)
     base = models.CharField(max_length=140, blank=True, help_text="The files without any of the lineage's work.")
@@ -103,6 +127,10 @@ class Round(Leased):
 
     def __str__(self) -> str:
         return _("%(goal)s round %(number)s") % {"goal": self.goal_id, "number": self.number}
+
+    @property
+    def so_far(self) -> Progress:
+        return Progress(**self.progress)
 
     @property
     def is_quick(self) -> bool:

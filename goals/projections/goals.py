@@ -17,7 +17,8 @@ def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
     """With all that `goal_json` reads, in one query."""
     latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
     return goals.select_related("board", "lineage", "successor").annotate(
-        waits_for=Subquery(latest.values("waits_for")), round_state=Subquery(latest.values("state"))
+        waits_for=Subquery(latest.values("waits_for")),
+        awaits_approval=Exists(latest.filter(state=Round.State.WAITING, resume_at=None)),
     )
 
 

@@ -1,1 +1,1 @@
-"""Running a round on a worker: its stages, its three agents, and its measurements."""
+"""Running a round on a worker. Start at `runner`."""

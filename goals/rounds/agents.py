@@ -1,37 +1,202 @@
-"""The task agent, the verifier and triage. Each is handed its context, and inherits none."""
+"""The task agent, the verifier and triage. Each is handed what it gets, and inherits nothing."""
 
 import json
-from abc import abstractmethod
-from functools import cached_property
+import posixpath
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from django.db.models import QuerySet
 
 from cybernetics import llm
-from cybernetics.access import CONTROLLER
-from cybernetics.audit import record
 from cybernetics.config import Settings
 from cybernetics.jobs.prepared import prepared
-from cybernetics.providers import Catalogue, Model
 from gate.catalogue import tools_for_round
 from gate.mcp.tools import usable
-from gate.sandbox import Access, Mode, Site
+from gate.sandbox import Mode, describe_shell
+from gate.snapshots import Snapshot
 from gate.tools import BUILTIN_TOOLS, Tool
-from goals.agents.base import Agent, prompt
-from goals.agents.schemas import schema_of
+from goals.agents.agent import Agent, GoingInCircles, ResultTool
+from goals.agents.loop import run_agent
+from goals.agents.prompts import prompt
 from goals.agents.transcript import THINKING, Transcript
 from goals.control.results import Check, Report, Triage, Verdict
-from goals.model_choice import model_for
-from goals.models import AgentRun, Amendment, Step
-from goals.rounds.work import RoundWork
+from goals.models import AgentRun, Amendment, Goal, Step
+from goals.projections.goals import UNDONE
+from goals.rounds import conventions
+from goals.rounds.context import RoundContext
 
+EARLIER_ROUNDS = 6
 PATCH_FOR_VERIFIER = 24_000
 REPORT_FOR_VERIFIER = 12_000
 
 
-@prepared
-def amendments_of(lineage_id: int) -> QuerySet[Amendment]:
-    return Amendment.objects.filter(lineage=lineage_id)
+def do_task(context: RoundContext) -> Report:
+    """By a fresh agent, unless the round names a persistent teammate, who remembers the goal's earlier rounds."""
+    round = context.round
+    site = context.site("task", Mode.READ_ONLY if round.is_quick else Mode.WRITE)
+    assignment = partial(_task_assignment, context)
+    transcript = _open(context, AgentRun.Agent.TASK, assignment)
+    missed = _missed_amendments(context, transcript)
+
+    def bring_news(_settings: Settings) -> None:
+        if missed:
+            transcript.add(llm.UserText(text=prompt("amendments", amendments=missed)))
+            missed.clear()
+        conventions.tell(transcript, site, partial(conventions.text_in_workspace, site))
+
+    told = {"workspace": site.workspace, "shell": describe_shell(site), "role": round.role, "quick": round.is_quick}
+    agent = Agent(
+        name=f"task agent {round.member_name}".strip(),
+        site=site,
+        max_requests=1000,
+        instructions=lambda settings: prompt("task", axioms=settings.axioms, **told),
+        tools=lambda _settings: _tools(context, read_only=round.is_quick),
+        result=ResultTool("submit_report", "Hand in your report. This ends your round.", Report),
+        may_end_in_text=bool(round.member_name),
+        assignment=assignment,
+        before_request=bring_news,
+    )
+    try:
+        output = run_agent(agent, transcript)
+    except GoingInCircles as circles:  # what it did up to here is still measured
+        output = Report(summary=str(circles), done=False).model_dump()
+        with context.lease.writing():
+            context.note_progress(stall=str(circles))
+            transcript.finish(output)
+    text = transcript.last_reply().text or "It replied with no report."
+    return Report.model_validate(output or {"summary": text, "done": False})
+
+
+def verify(context: RoundContext) -> Verdict:
+    round, site = context.round, context.site("verify", Mode.THROWAWAY)
+    diff = round.goal_diff or (round.diff and {**round.diff, "patch": round.patch})
+    changed = [posixpath.dirname(change["path"]) for change in (diff["files"] if diff else [])]
+    assignment = partial(_verifier_assignment, context, diff)
+    transcript = _open(context, AgentRun.Agent.VERIFY, assignment)
+
+    @cache
+    def before_the_goal(path: str) -> str:
+        if "/" not in path or not round.base:
+            return str(context.goal.conventions.get(path, ""))
+        return (context.store.read(Snapshot.parse(round.base), path) or b"").decode("utf-8-sig", errors="replace")
+
+    told = {"workspace": site.workspace, "shell": describe_shell(site)}
+    agent = Agent(
+        name="verifier",
+        site=site,
+        max_requests=200,
+        instructions=lambda settings: prompt("verify", axioms=settings.axioms, **told),
+        tools=lambda _settings: _tools(context, read_only=True),
+        result=ResultTool("submit_verdict", "Hand in your verdict. This ends your work.", Verdict),
+        assignment=assignment,
+        before_request=lambda _settings: conventions.tell(transcript, site, before_the_goal, also_beneath=changed),
+    )
+    return Verdict.model_validate(run_agent(agent, transcript))
+
+
+def triage(context: RoundContext) -> Triage:
+    verdict = json.dumps(Verdict.model_validate(context.round.verdict).model_dump(), ensure_ascii=False)
+    leads = Report.model_validate(context.round.report).next_step_thoughts
+    agent = Agent(
+        name="triage agent",
+        site=context.site("triage", Mode.READ_ONLY),
+        max_requests=10,
+        instructions=lambda _settings: prompt("triage"),
+        tools=lambda _settings: {},
+        result=ResultTool("submit_triage", "Hand in the four lists.", Triage),
+        assignment=lambda: prompt("triage_opening", goal=context.goal, verdict=verdict, leads=leads),
+    )
+    return Triage.model_validate(run_agent(agent, _open(context, AgentRun.Agent.TRIAGE, agent.assignment)))
+
+
+def _open(context: RoundContext, kind: AgentRun.Agent, assignment: Callable[[], str]) -> Transcript:
+    """The agent's run in this round as far as it has got, begun if need be."""
+    round = context.round
+    is_teammate = kind == AgentRun.Agent.TASK and round.member_name
+    remembered = Step.objects.filter(run__in=_teammate_runs(context)) if is_teammate else None
+    with context.lease.writing():
+        if run := next(iter(_run_of(round.pk, kind)), None):
+            transcript = Transcript(context, run, run.steps.all() if remembered is None else remembered)
+            if run.state == AgentRun.State.STOPPED:  # it was about files that have changed since
+                transcript.begin_again(assignment())
+            return transcript
+        run = AgentRun.objects.create(board=context.board, round=round, agent=kind, activity=THINKING)
+        transcript = Transcript(context, run, remembered)
+        transcript.close_unanswered()
+        opening = _news_for_teammate(context, run) if transcript.messages() else assignment()
+        transcript.add(llm.UserText(text=opening))
+        return transcript
+
+
+def _tools(context: RoundContext, *, read_only: bool) -> dict[str, Tool]:
+    organisation_id = context.board.organisation_id
+    return tools_for_round(organisation_id, read_only=read_only) if _any_remote_tool(organisation_id) else BUILTIN_TOOLS
+
+
+# What each is told
+
+
+def _task_assignment(context: RoundContext) -> str:
+    worked = context.earlier_rounds().exclude(started_at=None, report__isnull=True)
+    return prompt(
+        "task_opening",
+        goal=context.goal,
+        round=context.round,
+        amendments=_amendments_of(context.goal.lineage_id),
+        checks=context.check_commands,
+        earlier=list(worked.annotate(undone=UNDONE).order_by("-id")[:EARLIER_ROUNDS])[::-1],
+        imported="\n".join(_imported_summaries(context.goal.lineage_id)),
+        conflicts=context.round.conflicts,
+    )
+
+
+def _missed_amendments(context: RoundContext, transcript: Transcript) -> list[Amendment]:
+    """A person may have answered while the round was suspended."""
+    if context.round.claim == 1:
+        return []
+    inputs = transcript.run.steps.filter(kind=Step.Kind.USER).exclude(data__has_key="aside")
+    return list(context.goal.lineage.amendments.filter(created_at__gt=inputs.latest("pk").at))
+
+
+def _news_for_teammate(context: RoundContext, run: AgentRun) -> str:
+    last = _teammate_runs(context).exclude(pk=run.pk).select_related("round").latest("id")
+    assert last.round
+    round, commands = context.round, context.check_commands
+    changes = [f"The subgoal is {'still' if round.subgoal == last.round.subgoal else 'now'}:\n{round.subgoal}"]
+    if round.brief != last.round.brief:
+        changes.append(f"The brief is now:\n{round.brief}")
+    if amendments := context.goal.lineage.amendments.filter(created_at__gt=last.started_at):
+        changes.append(prompt("amendments", amendments=amendments))
+    if last.round.checks and commands != [check["command"] for check in last.round.checks]:
+        changes.append("The checks are now:\n" + "\n".join(commands or ["none"]))
+    if conflicts := round.conflicts:
+        changes.append(f"The workspace's changes were merged in. Resolve the conflicts in: {', '.join(conflicts)}")
+    context.save(brief_changes=changes)
+    ending = "Your sandbox is new. End by calling submit_report."
+    return "\n\n".join([f"Round {round.number}. What has changed:", *round.brief_changes, ending])
+
+
+def _verifier_assignment(context: RoundContext, diff: dict[str, Any] | None) -> str:
+    round = context.round
+    report = Report.model_validate(round.report).model_dump(exclude={"next_step_thoughts"})
+    return prompt(
+        "verify_opening",
+        goal=context.goal,
+        round=round,
+        amendments=_amendments_of(context.goal.lineage_id),
+        report=json.dumps(report, ensure_ascii=False)[:REPORT_FOR_VERIFIER],
+        missing=[artifact["path"] for artifact in round.artifacts if artifact["exists"] is False],
+        checks=[Check.model_validate(check) for check in round.checks],
+        diff=diff,
+        patch=diff and diff["patch"][:PATCH_FOR_VERIFIER],
+        patch_cut=diff and (diff["truncated"] or len(diff["patch"]) > PATCH_FOR_VERIFIER),
+    )
+
+
+def _teammate_runs(context: RoundContext) -> QuerySet[AgentRun]:
+    runs = AgentRun.objects.filter(agent=AgentRun.Agent.TASK, round__goal=context.goal)
+    return runs.filter(round__member_name=context.round.member_name)
 
 
 @prepared
@@ -40,136 +205,16 @@ def _run_of(round_id: int, agent: str) -> QuerySet[AgentRun]:
 
 
 @prepared
+def _amendments_of(lineage_id: int) -> QuerySet[Amendment]:
+    return Amendment.objects.filter(lineage=lineage_id)
+
+
+@prepared
+def _imported_summaries(lineage_id: int) -> QuerySet[Goal, str]:
+    imported = Goal.objects.filter(lineage=lineage_id).exclude(imported_summary="")
+    return imported.order_by("created_at").values_list("imported_summary", flat=True)
+
+
+@prepared
 def _any_remote_tool(organisation_id: int) -> QuerySet[Any, Any]:
     return usable(organisation_id).values_list("pk")[:1]
-
-
-class RoundAgent(Agent):
-    work: RoundWork
-    result_tool: llm.ToolSpec
-    name: str
-
-    def __init__(self, work: RoundWork) -> None:
-        self.work, self.round, self.goal = work, work.round, work.goal
-        self.lineage = work.goal.lineage
-
-    @abstractmethod
-    def assignment(self) -> str:
-        """All that it is told, if it remembers nothing."""
-
-    def history(self, run: AgentRun) -> QuerySet[Step]:
-        return run.steps.all()
-
-    def opening(self, transcript: Transcript) -> str:
-        return self.assignment()
-
-    def reminder(self) -> str:
-        return self.assignment()
-
-    def open(self) -> Transcript:
-        with self.work.lease.writing():
-            run = next(iter(_run_of(self.round.pk, self.kind)), None)
-            new = run is None
-            self.run = run or AgentRun.objects.create(
-                board=self.work.board, round=self.round, agent=self.kind, activity=THINKING
-            )
-            remembers = not new or self.round.member_name
-            steps = self.history(self.run) if remembers else None
-            transcript = Transcript(self.work, self.run, steps, self.goal.pk)
-            if new:
-                transcript.close_unanswered()
-                transcript.add(llm.UserText(text=self.opening(transcript)))
-        return transcript
-
-    def offered(self, *, read_only: bool) -> dict[str, Tool]:
-        organisation_id = self.work.board.organisation_id
-        if not _any_remote_tool(organisation_id):
-            return BUILTIN_TOOLS
-        return tools_for_round(organisation_id, read_only=read_only)
-
-    def model(self, settings: Settings) -> Model:
-        return model_for(self.work.board, settings, "session" if self._has_fallen_back else self.kind, self.round.role)
-
-    def fall_back(self, error: llm.ModelUnavailable, settings: Settings) -> bool:
-        catalogue = Catalogue(self.work.board.organisation_id, settings)
-        own = catalogue.choice(self.kind, self.round.role)
-        if self._has_fallen_back or own == catalogue.choice("session"):
-            return False
-        fallback = {"role": self.kind.value, "from": "/".join(own), "trigger": error.trigger, "reason": str(error)}
-        with self.work.lease.writing():
-            self.work.save(fallbacks=[*self.round.fallbacks, fallback])
-            data = {"round": self.round.number, **self.round.fallbacks[-1]}
-            record(self.work.board, "model.fallback", data, actor=CONTROLLER, goal_id=self.goal.pk)
-        return True
-
-    def obtain(self, needed: Access, call: llm.ToolCall, arguments: dict[str, Any]) -> None:
-        # A server may use one call id twice, so the call is also known by its place in the run.
-        place = f"{self.kind}/{self.run.requests}/{call.id}"
-        reason = str(arguments.get("reason") or f"It wants to {needed.describe()}.")
-        self.work.obtain(needed, call=place, agent=self.name, tool=call.name, args=arguments, reason=reason)
-
-    def on_plain_reply(self, transcript: Transcript, reply: llm.Reply) -> None:
-        text = f"That reply called no tool, and nobody reads it. When you have finished, call {self.result_tool.name}."
-        transcript.add(llm.UserText(text=text), mistake=True)
-
-    @property
-    def _has_fallen_back(self) -> bool:
-        return any(fallback["role"] == self.kind for fallback in self.round.fallbacks)
-
-
-def result_tool(name: str, description: str, shape: type[Report | Verdict | Triage]) -> llm.ToolSpec:
-    return llm.ToolSpec(name, description, schema_of(shape))
-
-
-class Verifier(RoundAgent):
-    kind, name, max_requests = AgentRun.Agent.VERIFY, "verifier", 200
-    result_shape = Verdict
-    result_tool = result_tool("submit_verdict", "Hand in your verdict. This ends your work.", Verdict)
-
-    def instructions(self, settings: Settings) -> str:
-        return prompt("verify", workspace=self.work.board.workspace, axioms=settings.axioms)
-
-    def assignment(self) -> str:
-        round = self.round
-        report = Report.model_validate(round.report).model_dump(exclude={"next_step_thoughts"})
-        diff = round.goal_diff or (round.diff and {**round.diff, "patch": round.patch})
-        return prompt(
-            "verify_opening",
-            goal=self.goal,
-            round=round,
-            amendments=amendments_of(self.goal.lineage_id),
-            report=json.dumps(report, ensure_ascii=False)[:REPORT_FOR_VERIFIER],
-            missing=[artifact["path"] for artifact in round.artifacts if artifact["exists"] is False],
-            checks=[Check.model_validate(check) for check in round.checks],
-            diff=diff,
-            patch=diff and diff["patch"][:PATCH_FOR_VERIFIER],
-            patch_cut=diff and (diff["truncated"] or len(diff["patch"]) > PATCH_FOR_VERIFIER),
-        )
-
-    def tools(self, settings: Settings) -> dict[str, Tool]:
-        return self.offered(read_only=True)
-
-    @cached_property
-    def site(self) -> Site:
-        return self.work.site("verify", Mode.THROWAWAY)
-
-
-class Sorter(RoundAgent):
-    kind, name, max_requests = AgentRun.Agent.TRIAGE, "triage agent", 10
-    result_shape = Triage
-    result_tool = result_tool("submit_triage", "Hand in the four lists.", Triage)
-
-    def instructions(self, settings: Settings) -> str:
-        return prompt("triage")
-
-    def assignment(self) -> str:
-        verdict = json.dumps(Verdict.model_validate(self.round.verdict).model_dump(), ensure_ascii=False)
-        leads = Report.model_validate(self.round.report).next_step_thoughts
-        return prompt("triage_opening", goal=self.goal, verdict=verdict, leads=leads)
-
-    def tools(self, settings: Settings) -> dict[str, Tool]:
-        return {}
-
-    @cached_property
-    def site(self) -> Site:
-        return self.work.site("triage", Mode.READ_ONLY)

@@ -1,80 +1,350 @@
-"""Works on one round until it settles, or has to wait. Every way out has a name here."""
+"""A round, from claim to decision.
+
+Each stage stores its result together with the name of the next, so any worker can go on from there.
+"""
 
 import logging
+import random
+from contextlib import ExitStack
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.db.models import Max, Q, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext_noop
 
 from cybernetics import llm
+from cybernetics.access import CONTROLLER
+from cybernetics.audit import locked, record
+from cybernetics.config import settings_of
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import DATABASE_AWAY
-from cybernetics.jobs.leases import LeaseLost
-from gate.sandbox import SandboxUnavailable
+from cybernetics.jobs.leases import Lease, LeaseLost, draining
+from cybernetics.jobs.prepared import prepared
+from gate.sandbox import Mode, SandboxUnavailable
 from gate.snapshots import MergeConflict, SnapshotError
-from goals.actions.end_round import settle, settle_stopped, suspend
+from goals.actions import end_round
 from goals.actions.scheduling import queue
-from goals.agents.base import AgentFailed, OutOfBudget
-from goals.rounds import claiming, files
-from goals.rounds.deciding import decision_for
-from goals.rounds.stages import run_stages
-from goals.rounds.work import Parked, RoundFailed, RoundWork
+from goals.actions.state import move
+from goals.agents.agent import AgentFailed, OutOfBudget
+from goals.control import measuring, stalls
+from goals.control.decision import Decision, History, Result, decide
+from goals.control.results import Check, Report, Triage, Verdict
+from goals.models import AgentRun, Goal, Round, Status, Step
+from goals.rounds import agents, checks, conventions, snapshots
+from goals.rounds.context import Parked, RoundContext, RoundFailed
 
 logger = logging.getLogger(__name__)
 
+Stage, State = Round.Stage, Round.State
+
 MOST_TAKEOVERS = 20
 """A round that keeps killing its worker must not do so for ever."""
+MOST_RETAKES = 3
+SHORTEST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 2.0, 120.0
 
 
 def work_on_round(round_id: int, *, in_terminal: bool = False) -> None:
-    lease = claiming.claim(round_id, in_terminal=in_terminal)
-    if lease is None:
-        return
-    with lease:
-        try:
-            _work(RoundWork(lease))
-        except LeaseLost:
-            logger.warning("%s went to another worker", lease.row)
+    """Until it settles, or has to wait."""
+    if lease := claim(round_id, in_terminal=in_terminal):
+        with lease:
+            try:
+                _work(RoundContext(lease))
+            except LeaseLost:
+                logger.warning("%s went to another worker", lease.row)
 
 
-def _work(work: RoundWork) -> None:
-    failed = out_of_budget = ""
+# 1. Claim
+
+
+def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
+    """A second delivery of the same message finds nothing to claim."""
+    found = next(iter(_queued(round_id, in_terminal)), None)
+    if found is None or draining.is_set():
+        return None
+    cap = settings_of(found.board.organisation_id).max_concurrent_rounds
+    with ExitStack() as locks:
+        if cap:
+            locks.enter_context(locked(found.board.organisation))
+        locks.enter_context(locked(found.board))
+        round = next(iter(_queued(round_id, in_terminal)), None)
+        if round is None:
+            return None
+        if cap and not round.stop_requested and round.pk not in _next_in_line(round.board.organisation_id, cap):
+            waits_for = f"one of the organisation's {cap} places for rounds (maxConcurrentRounds)"
+            Round.objects.filter(pk=round_id).update(waits_for=waits_for)
+            return None
+        lease, goal = Lease(round, round.board), round.goal
+        goal.board = round.board
+        event = "round.continued" if round.started_at else "round.started"
+        lease.set(state=State.RUNNING, waits_for="", started_at=round.started_at or timezone.now())
+        if goal.status == Status.PENDING:
+            move(goal, Status.RUNNING, "round.started", actor=CONTROLLER, round=round.number)
+        else:
+            record(round.board, event, {"round": round.number}, actor=CONTROLLER, goal_id=goal.pk)
+        return lease
+
+
+def ready_rounds(organisation_id: int) -> QuerySet[Round]:
+    """Those that a worker could claim now, in order. One that was stopped only tidies up, so it goes first."""
+    ready = Round.objects.filter(board__organisation_id=organisation_id, state=State.QUEUED, in_terminal=False)
+    if cap := settings_of(organisation_id).max_concurrent_rounds:
+        ready = ready.filter(Q(pk__in=_next_in_line(organisation_id, cap)) | Q(stop_requested=True))
+    return ready.order_by("-stop_requested", "pk")
+
+
+def _next_in_line(organisation_id: int, cap: int) -> list[int]:
+    rounds: QuerySet[Round] = Round.objects.filter(board__organisation_id=organisation_id)
+    free = max(0, cap - rounds.filter(state=State.RUNNING).count())
+    return list(rounds.filter(state=State.QUEUED).values_list("pk", flat=True)[:free])
+
+
+@prepared
+def _queued(round_id: int, in_terminal: bool) -> QuerySet[Round]:
+    queued = Round.objects.filter(pk=round_id, state=State.QUEUED, in_terminal=in_terminal)
+    return queued.select_related("goal__lineage", "board__organisation")
+
+
+# 2. Work: every way out has a name here
+
+
+def _work(context: RoundContext) -> None:
+    round, lease, failed, out_of_budget = context.round, context.lease, "", ""
     try:
-        if work.round.progress.get("takeovers", 0) > MOST_TAKEOVERS:
-            raise RoundFailed(f"Its worker died or froze more than {MOST_TAKEOVERS} times.")
-        run_stages(work)
+        _run_stages(context)
     except Parked:
         return
     except Interrupted:
-        with work.lease.writing():
-            if not work.lease.stop_requested:
-                queue(work.round)  # this worker is shutting down or giving way, so another goes on
+        with lease.writing():
+            if not lease.stop_requested:
+                queue(round)  # this worker is shutting down or giving way, so another goes on
                 return
     except DATABASE_AWAY:
-        raise  # the database is away: the lease runs out, and the round goes on from its last step
+        raise  # the lease runs out, and the round goes on from its last step
     except OutOfBudget as shortfall:
         out_of_budget = str(shortfall)
+    except llm.ModelUnavailable as error:
+        if error.passing and _wait_out(context, error):
+            return
+        failed = f"{error}{' It stayed so for longer than outageMinutes.' * error.passing}"
     except (llm.ModelError, AgentFailed, RoundFailed, SandboxUnavailable, SnapshotError, MergeConflict) as error:
         failed = str(error)
     except Exception as error:
-        logger.exception("%s failed", work.round)
+        logger.exception("%s failed", round)
         failed = f"An internal error: {type(error).__name__}: {error}"
-    _wind_down(work)
-    _conclude(work, failed, out_of_budget)
 
-
-def _wind_down(work: RoundWork) -> None:
-    """A round that is cut short still has its protected paths put back, and its edits recorded for undo."""
-    if work.round.at_work:
+    if round.at_work:  # it was cut short, and still has its protected paths put back and its edits recorded
         try:
-            files.store_measurement(work, files.measure(work, []))
+            snapshots.store_measurement(context, snapshots.measure(context, []))
         except (SnapshotError, SandboxUnavailable, OSError) as error:
-            work.warn(f"The round's changes could not be measured, nor protected paths put back. {error}")
-
-
-def _conclude(work: RoundWork, failed: str, out_of_budget: str) -> None:
-    round = work.round
-    with work.lease.writing():
-        if work.lease.stop_requested:
-            settle_stopped(round)
+            context.warn(f"The round's changes could not be measured, nor protected paths put back. {error}")
+    with lease.writing():
+        if lease.stop_requested:
+            end_round.settle_stopped(round)
         elif out_of_budget:
-            suspend(round, decision_for(work, out_of_budget=out_of_budget))
+            context.note_progress(gave_up_turn=True)
+            end_round.suspend(round, _decide(context, out_of_budget))
         else:
-            round.failed = work.masker.clean(failed)
-            settle(round, decision_for(work))
+            round.failed = context.masker.clean(failed)
+            end_round.settle(round, _decide(context))
+
+
+def _wait_out(context: RoundContext, outage: llm.ModelUnavailable) -> bool:
+    """Frees the worker until it is time to ask again. False once the outage has lasted too long."""
+    round, now = context.round, timezone.now()
+    answered = Step.objects.filter(run__round=round, kind=Step.Kind.REPLY).aggregate(at=Max("at"))["at"]
+    since = round.so_far.outage_since
+    if not since or (answered and answered.timestamp() > since):
+        since = now.timestamp()
+    lasted = now.timestamp() - since
+    left = settings_of(context.board.organisation_id).outage_minutes * 60 - lasted
+    backoff = min(max(lasted / 2, SHORTEST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS) * random.uniform(1, 1.25)
+    resume_at = now + timedelta(seconds=min(max(backoff, outage.retry_after or 0), left))
+    with context.lease.writing():
+        if left <= 0 or context.lease.stop_requested:
+            return False
+        context.note_progress(outage_since=since)
+        waits_for = context.masker.clean(f"the model's provider, and will go on by itself. {outage}")[:300]
+        if not lasted:
+            context.record("round.outage", trigger=outage.trigger, reason=context.masker.clean(str(outage)))
+        context.save(state=State.WAITING, lease_until=None, resume_at=resume_at, waits_for=waits_for)
+    return True
+
+
+# 3. The stages
+
+
+def _run_stages(context: RoundContext) -> None:
+    round = context.round
+    stages = {
+        Stage.PREPARE: _prepare,
+        Stage.TASK: _task,
+        Stage.CHECKS: _check,
+        Stage.VERIFY: _verify,
+        Stage.TRIAGE: _triage,
+    }
+    context.lease.before_step()
+    if round.so_far.takeovers > MOST_TAKEOVERS:
+        raise RoundFailed(f"Its worker died or froze more than {MOST_TAKEOVERS} times.")
+    if round.report is not None:
+        _retake_if_files_changed(context)
+    while round.triage is None:
+        context.lease.before_step()
+        stages[Stage(round.stage)](context)
+        if round.triage is not None and round.verdict and round.verdict["met"]:
+            _retake_if_files_changed(context)
+
+
+def _prepare(context: RoundContext) -> None:
+    round, goal = context.round, context.goal
+    snapshots.choose_folder(context)
+    if round.kind == Round.Kind.RECHECK:
+        last = context.earlier_rounds().filter(report__isnull=False).last()
+        report = last.report if last and last.report else Report(summary="", done=False).model_dump()
+        skipped = gettext_noop("A person asked to measure again, so no work was done.")
+        files = snapshots.as_they_are(context, last.artifacts if last else [])
+        context.save(stage=Stage.CHECKS, report=report | {"skipped": skipped, "nextStepThoughts": []}, **files)
+        return
+    if round.kind == Round.Kind.RESOLVE:
+        snapshots.absorb_workspace(context)
+    if round.role != "default" and round.role not in settings_of(context.board.organisation_id).roles:
+        context.warn(f"The settings have no role “{round.role}”, so the task agent has the default model.")
+    if not round.is_quick:
+        checks.set_up(context, afresh=goal.baseline is None or snapshots.has_new_copy(round))
+    if goal.baseline is None and not round.is_quick:
+        for results in checks.run_checks(context, "baseline", round.so_far.baseline):
+            context.note_progress(baseline=results)
+        context.save_goal(baseline=round.so_far.baseline, conventions=_conventions_before_any_work(context))
+    context.save(stage=Stage.TASK)
+
+
+def _conventions_before_any_work(context: RoundContext) -> dict[str, str]:
+    earlier = context.earlier_rounds().filter(goal__baseline__isnull=False).select_related("goal").last()
+    if earlier and not earlier.goal.confirmed_at:
+        return dict(earlier.goal.conventions)
+    return conventions.in_folder(".", partial(conventions.text_in_workspace, context.site("task", Mode.READ_ONLY)))
+
+
+def _task(context: RoundContext) -> None:
+    if not (context.round.is_quick or context.round.at_work):
+        snapshots.begin_work(context)
+    report = agents.do_task(context)
+    measured = snapshots.measure(context, report.artifacts)
+    following = Stage.CHECKS if context.check_commands else Stage.VERIFY
+    snapshots.store_measurement(context, measured | {"report": report.model_dump(), "stage": following})
+
+
+def _check(context: RoundContext) -> None:
+    phase = "checks" + "+" * context.round.so_far.retakes
+    for results in checks.run_checks(context, phase, context.round.checks):
+        context.save(checks=results)
+    context.save(stage=Stage.VERIFY)
+
+
+def _verify(context: RoundContext) -> None:
+    round = context.round
+    results = [Check.model_validate(result) for result in round.checks]
+    source: dict[str, Any]
+    if round.is_quick:
+        claimed, source = measuring.from_report(Report.model_validate(round.report)), {"quick": True}
+    elif round.failing_checks and measuring.gap_is_known(results, _checks_before(context)):
+        reason = gettext_noop("Fewer checks fail than before, but some still do, so the gap is already known.")
+        claimed, source = Verdict(met=False), {"skipped": reason}
+    else:
+        claimed = agents.verify(context)
+        source = {"verifierMet": claimed.met}
+    verdict = measuring.measured(claimed, results, round.restored, snapshots.unresolved_conflicts(context))
+    context.save(verdict=verdict.model_dump() | source, stage=Stage.TRIAGE)
+
+
+def _checks_before(context: RoundContext) -> list[Check]:
+    last = context.earlier_rounds().filter(goal=context.goal, verdict__isnull=False).last()
+    return [Check.model_validate(result) for result in (last.checks if last else context.goal.baseline or [])]
+
+
+def _triage(context: RoundContext) -> None:
+    round, lists, skipped = context.round, Triage(), ""
+    if round.is_quick:
+        skipped = gettext_noop("A quick round has no triage.")
+    elif not (Verdict.model_validate(round.verdict).gaps or Report.model_validate(round.report).next_step_thoughts):
+        skipped = gettext_noop("There are neither gaps nor leads to sort.")
+    else:
+        try:
+            lists = agents.triage(context)
+        except (llm.ModelError, AgentFailed) as error:  # it is only advice
+            skipped = f"Triage could not finish. {error}"
+    context.save(triage=lists.model_dump(exclude_none=True) | ({"skipped": skipped} if skipped else {}))
+
+
+def _retake_if_files_changed(context: RoundContext) -> None:
+    """A measurement belongs to one tree: the checks, the verdict and triage go when the files are no longer it."""
+    round = context.round
+    files, so_far = snapshots.changed_since_measured(context), round.so_far
+    if files is None:
+        if so_far.gave_up_turn:
+            context.note_progress(gave_up_turn=False)
+        return
+    context.site("verify", Mode.THROWAWAY).discard_view()
+    with context.lease.writing():
+        context.record(
+            "round.measurement_dropped", before={"snapshot": round.after}, after={"snapshot": files.get("after")}
+        )
+        context.save(**files, checks=[], verdict=None, triage=None, stage=Stage.CHECKS)
+        context.note_progress(retakes=so_far.retakes + 1, gave_up_turn=False)
+        round.runs.exclude(agent=AgentRun.Agent.TASK).update(state=AgentRun.State.STOPPED)
+    if so_far.retakes >= MOST_RETAKES and not so_far.gave_up_turn:
+        raise RoundFailed("Something keeps changing the files while they are measured. Stop it, or isolate the goal.")
+
+
+# 4. Decide
+
+
+def _decide(context: RoundContext, out_of_budget: str = "") -> Decision:
+    """Under the lock: gathers what the pure decision needs."""
+    round, settings = context.round, settings_of(context.board.organisation_id)
+    [goal] = _goal_now(round.goal_id)
+    verdict = Verdict.model_validate(round.verdict) if round.verdict else None
+    result = Result(
+        subgoal=round.subgoal,
+        verdict=verdict,
+        triage=Triage.model_validate(round.triage or {}),
+        quick=round.is_quick,
+        out_of_budget=out_of_budget,
+        failed=round.failed,
+        fallbacks=tuple(
+            "The {role} agent fell back from {from} to the session model ({trigger}): {reason}".format_map(fallback)
+            for fallback in round.fallbacks
+        ),
+    )
+    history = History(
+        rounds_since_driven=round.number - goal.driven_at_round + 1,
+        rounds_in_all=goal.lineage.rounds_counted + 1,
+        rounds_per_subgoal=settings.rounds_per_subgoal,
+        max_rounds=settings.max_rounds,
+        stall=_stall(context, goal) if verdict and not verdict.met else "",
+    )
+    return decide(result, history)
+
+
+def _stall(context: RoundContext, goal: Goal) -> str:
+    if context.round.so_far.stall or context.round.is_quick:
+        return context.round.so_far.stall
+    unmet = context.earlier_rounds().filter(goal=goal, failed="", verdict__met=False)
+    return stalls.stall(_trace(context.round), list(map(_trace, unmet.filter(number__gte=goal.answered_at_round))))
+
+
+def _trace(round: Round) -> stalls.Trace:
+    return stalls.Trace(
+        number=round.number,
+        before=round.before.partition(":")[0],
+        after=round.after.partition(":")[0],
+        failing=frozenset(check["command"] for check in round.failing_checks),
+        has_checks=bool(round.checks),
+        gaps=tuple(Verdict.model_validate(round.verdict).gaps),
+    )
+
+
+@prepared
+def _goal_now(goal_id: str) -> QuerySet[Goal]:
+    return Goal.objects.filter(pk=goal_id).select_related("lineage")

@@ -46,7 +46,7 @@ class Display:
                         self.say(text, style)
 
     def show_request(self, approval: Approval) -> None:
-        wanted = Access.from_json(approval.access).describe()
+        wanted = Access.from_json(approval.access).describe(in_full=True)
         self.say(f"  The {approval.agent} asks to {wanted}: {approval.reason}", "yellow", self.asking_console)
         self.say(f"    {approval.tool} {json.dumps(approval.args, ensure_ascii=False)}", "", self.asking_console)
 

@@ -11,10 +11,11 @@ from rich.prompt import Prompt
 from cybernetics.access import TERMINAL
 from cybernetics.audit import live
 from cybernetics.errors import Conflict
+from goals.actions import terminals
 from goals.actions.cancel import cancel_goal
 from goals.models import Goal, Round
 from goals.rounds.runner import work_on_round
-from goals.terminal import liveness
+from goals.sweep import wake_waiting
 from goals.terminal.display import Display
 from relay import approvals
 from relay.models import Approval
@@ -26,7 +27,7 @@ def run_goal(start: Callable[[], Round], display: Display) -> Goal:
     """Returns when the goal pauses. Ctrl-C cancels it."""
     with transaction.atomic():
         first = start()
-        lock = liveness.attend(first)
+        lock = terminals.attend(first)
     goal = first.goal
     worker = threading.Thread(target=_work, args=[goal], name="rounds", daemon=True)
     with lock:
@@ -48,9 +49,10 @@ def _work(goal: Goal) -> None:
     try:
         while round := own.first():
             if round.state == Round.State.BLOCKED:
-                liveness.cancel_orphans(goal.board.rounds.all())
+                terminals.cancel_orphans(goal.board.rounds.all())
                 for orphan in list(orphans.all()):
                     work_on_round(orphan.pk)
+            wake_waiting(own)
             work_on_round(round.pk, in_terminal=True)
             live.wait_until(lambda: not own.filter(pk=round.pk, state=round.state).exists(), 0.5)
     finally:

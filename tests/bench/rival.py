@@ -13,7 +13,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
-from goals.agents.base import prompt
+from goals.agents.prompts import prompt
 from goals.control.results import Report, Triage, Verdict
 
 

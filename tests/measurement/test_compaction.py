@@ -14,7 +14,7 @@ WINDOW = 12_000
 
 @pytest.fixture(autouse=True)
 def small_window(monkeypatch):
-    monkeypatch.setattr("goals.agents.asking.LARGEST_WINDOW", WINDOW)
+    monkeypatch.setattr("goals.agents.transcript.LARGEST_WINDOW", WINDOW)
 
 
 def page(number, lines=40):

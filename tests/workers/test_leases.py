@@ -10,7 +10,7 @@ from cybernetics.jobs import leases
 from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round, Step
 from goals.rounds import runner
-from goals.rounds.claiming import claim
+from goals.rounds.runner import claim
 from goals.sweep import sweep
 from tests.support.driving import ok
 from tests.support.installation import eventually
@@ -157,7 +157,7 @@ def test_a_lost_connection_does_not_fail_the_round(member, monkeypatch, error):
 
     goal = member.start()
     with monkeypatch.context() as patch:
-        patch.setattr(runner, "run_stages", lose_it)
+        patch.setattr(runner, "_run_stages", lose_it)
         with pytest.raises(error):
             runner.work_on_round(Round.objects.get().pk)
     run_out(Round)

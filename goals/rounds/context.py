@@ -1,20 +1,25 @@
 """A round in the hands of a worker."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from cybernetics.audit import live
+from cybernetics import limits, llm
+from cybernetics.access import CONTROLLER
+from cybernetics.audit import live, record
+from cybernetics.config import Settings
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.leases import Lease
+from cybernetics.providers import Catalogue, Model
 from gate.sandbox import Access, Mode, Site
 from gate.tools import ToolError
 from gate.workspace import site_of, store_of
-from goals.agents.work import Work
-from goals.models import Round
+from goals.agents.context import Context
+from goals.model_choice import model_for
+from goals.models import Goal, Round
 from relay import approvals
 from relay.models import Approval, Outcome
 
@@ -27,11 +32,12 @@ class RoundFailed(Exception):
     """The message is the cause that people see."""
 
 
-class RoundWork(Work):
+class RoundContext(Context):
     def __init__(self, lease: Lease[Round]) -> None:
         super().__init__(lease)
         self.round = lease.row
         self.goal = self.round.goal
+        self.goal_id, self.lineage = self.goal.pk, self.goal.lineage
         self.store = store_of(self.board)
 
     @property
@@ -51,7 +57,10 @@ class RoundWork(Work):
 
     @cached_property
     def _site(self) -> Site:
-        return site_of(self.board, folder=self.round.folder, private=self.round.data_folder, mode=Mode.READ_ONLY)
+        site = site_of(self.board, folder=self.round.folder, private=self.round.data_folder, mode=Mode.READ_ONLY)
+        return replace(site, on_refused_hosts=self._note_refused_hosts)
+
+    # What it stores
 
     def save(self, **fields: Any) -> None:
         with self.lease.writing():
@@ -59,12 +68,48 @@ class RoundWork(Work):
             message = {"type": "step", "runId": None, "goalId": self.goal.pk}
             transaction.on_commit(lambda: live.push(live.board_group(self.board.pk), message))
 
+    def save_goal(self, **fields: Any) -> None:
+        """Only these fields, since people change the others while the round runs."""
+        fields = self.masker.clean(fields)
+        with self.lease.writing():
+            Goal.objects.filter(pk=self.goal.pk).update(**fields)
+        for name, value in fields.items():
+            setattr(self.goal, name, value)
+
     def note_progress(self, **values: Any) -> None:
-        self.save(progress=self.round.progress | values)
+        self.save(progress=asdict(replace(self.round.so_far, **values)))
+
+    def record(self, event: str, **data: Any) -> None:
+        """Inside `lease.writing`."""
+        record(self.board, event, {"round": self.round.number, **data}, actor=CONTROLLER, goal_id=self.goal.pk)
 
     def warn(self, warning: str) -> None:
         if warning not in self.round.warnings:
             self.save(warnings=[*self.round.warnings, warning])
+
+    def _note_refused_hosts(self, hosts: list[str]) -> None:
+        known = list(dict.fromkeys([*self.round.refused_hosts, *hosts]))[: limits.LIST_ITEMS]
+        if known != self.round.refused_hosts:
+            self.save(refused_hosts=known)
+
+    # What its agents need
+
+    def model(self, agent: str, settings: Settings) -> Model:
+        return model_for(self.board, settings, "session" if self._has_fallen_back(agent) else agent, self.round.role)
+
+    def fall_back(self, agent: str, error: llm.ModelUnavailable, settings: Settings) -> bool:
+        catalogue = Catalogue(self.board.organisation_id, settings)
+        own = catalogue.choice(agent, self.round.role)
+        if self._has_fallen_back(agent) or own == catalogue.choice("session"):
+            return False
+        fallback = {"role": str(agent), "from": "/".join(own), "trigger": error.trigger, "reason": str(error)}
+        with self.lease.writing():
+            self.save(fallbacks=[*self.round.fallbacks, fallback])
+            self.record("model.fallback", **self.round.fallbacks[-1])
+        return True
+
+    def _has_fallen_back(self, agent: str) -> bool:
+        return any(fallback["role"] == agent for fallback in self.round.fallbacks)
 
     def obtain(self, needed: Access, *, call: str, agent: str, tool: str, args: dict[str, Any], reason: str) -> None:
         """Returns if this call may have the access. Raises ToolError with the true outcome, or parks the round."""

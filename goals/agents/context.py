@@ -1,0 +1,47 @@
+"""What an agent works under: a worker's lease, and whatever pays for, serves and approves its calls."""
+
+import time
+from typing import Any
+
+from cybernetics import llm
+from cybernetics.config import Settings
+from cybernetics.jobs.leases import Lease
+from cybernetics.masking import Masker
+from cybernetics.providers import Model
+from gate.sandbox import Access
+from gate.tools import ToolError
+from goals.model_choice import model_for
+from goals.models import Lineage
+
+SECRETS_FRESH_SECONDS = 1.0
+
+
+class Context:
+    """As it is for a conversation. A round's adds a budget, a fallback and approvals."""
+
+    goal_id = ""
+    lineage: Lineage | None = None
+    """Whose budget is spent."""
+
+    def __init__(self, lease: Lease[Any]) -> None:
+        self.lease, self.board = lease, lease.board
+        self._masker, self._masker_until = Masker(()), 0.0
+
+    @property
+    def masker(self) -> Masker:
+        if time.monotonic() > self._masker_until:
+            self._masker = Masker.of(self.board.organisation_id)
+            self._masker_until = time.monotonic() + SECRETS_FRESH_SECONDS
+        return self._masker
+
+    def model(self, agent: str, settings: Settings) -> Model:
+        return model_for(self.board, settings, agent)
+
+    def fall_back(self, agent: str, error: llm.ModelUnavailable, settings: Settings) -> bool:
+        """Whether the agent now has another model to try."""
+        return False
+
+    def obtain(self, needed: Access, *, call: str, agent: str, tool: str, args: dict[str, Any], reason: str) -> None:
+        """Returns if the call may have this access. Otherwise raises ToolError, or leaves to wait for a person."""
+        # Waiting for an approval would hold the conversation up for everyone.
+        raise ToolError(f"You cannot ask to {needed.describe()}. A goal's task agent can.")

@@ -1,0 +1,66 @@
+"""A project's own guidance for agents: AGENTS.md, else CLAUDE.md, at its root and in the folders below."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from gate.sandbox import Site
+from gate.sandbox.paths import within
+from gate.tools.disk import open_file
+from gate.tools.places import locate, on_disk
+from goals.agents.prompts import prompt
+from goals.agents.transcript import Transcript
+
+NAMES = ("AGENTS.md", "CLAUDE.md")
+LONGEST = 32_768
+MOST_FOLDERS = 50
+
+Reader = Callable[[str], str]
+"""Gives the text at a path in the workspace, or nothing."""
+
+
+def in_folder(folder: str, read: Reader) -> dict[str, str]:
+    """The one file that counts there, by its path; or nothing."""
+    for path in (str(PurePosixPath(folder, name)) for name in NAMES):
+        if text := read(path).strip():
+            return {path: text[:LONGEST] + "\n[Read the file for the rest.]" * (len(text) > LONGEST)}
+    return {}
+
+
+def tell(transcript: Transcript, site: Site, read: Reader, *, also_beneath: Iterable[str] = ()) -> None:
+    """Hands the agent those that apply where it has just worked, unless it has them."""
+    places = map(PurePosixPath, [".", *_named_in_last_reply(transcript, site), *also_beneath])
+    folders = dict.fromkeys(str(folder) for place in places for folder in (*reversed(place.parents), place))
+    for folder in list(folders)[:MOST_FOLDERS]:
+        for path, text in in_folder(folder, read).items():
+            aside = prompt("conventions", path=path, text=text, agent=transcript.run.agent)
+            if not transcript.has_been_told(aside):
+                transcript.add_aside(aside)
+
+
+def text_in_workspace(site: Site, path: str, longest: int = 4 * LONGEST) -> str:
+    """Nothing for what is not a file, or is a link that leads out."""
+    site = site.resolved
+    with suppress(OSError, ValueError):
+        if within(found := locate(site, path), site.workspace) and not site.hides(found):
+            with open_file(on_disk(site, found)) as file:
+                return file.read(longest).decode("utf-8-sig", errors="replace")
+    return ""
+
+
+def _named_in_last_reply(transcript: Transcript, site: Site) -> list[str]:
+    """A command's words count too, since `cd api && make` works beneath `api`."""
+    site, words = site.resolved, []
+    for call in transcript.last_reply().calls:
+        with suppress(ValueError, TypeError, AttributeError, RecursionError):  # the loop has told it of its mistake
+            given = json.loads(call.arguments)
+            words += [str(given.get("path", "")), *re.findall(r"[\w./@\[\]-]+", given.get("command", ""))]
+    paths = []
+    for word in list(dict.fromkeys(words))[:MOST_FOLDERS]:
+        with suppress(OSError, ValueError):
+            path = locate(site, word)
+            folder = path if on_disk(site, path).is_dir() else path.parent
+            paths.append(str(folder.relative_to(site.workspace)))
+    return paths
