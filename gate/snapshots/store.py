@@ -63,11 +63,13 @@ class Store:
             mode, oid = self._objects.folder(snapshot.tree, parent).get(name, (0, ""))
             return self._objects.read(oid) if stat.S_ISREG(mode) and not path.startswith("/") else None
 
-    def ties(self, before: Snapshot, after: Snapshot) -> list[str]:
-        """A diff's `ties`, without the cost of its patch."""
+    def ties(self, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> list[str]:
+        """Lines for the files that a merge would write without the hard links or set-id bits of either side."""
         with self._open():
-            noted, stored = attributes.changes(self._objects, before, after), self._changes(before, after)
-            return folded(attributes.ties(self._objects, before, noted, stored))
+            written = [path for path, (_, new) in self._changes(base, theirs).items() if new]
+            return folded(
+                {path for side in (ours, theirs) for path in attributes.ties(self._objects, side, {}, written)}
+            )
 
     def plan(self, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> Snapshot:
         """`ours` with the changes from `base` to `theirs`. Raises MergeConflict, and touches no folder."""

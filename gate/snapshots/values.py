@@ -49,6 +49,12 @@ class Snapshot:
     def __str__(self) -> str:
         return ":".join(filter(None, [self.tree, self.ignored, self.attributes]))
 
+    def has_same_files(self, other: "Snapshot") -> bool:
+        """Whatever is ignored. Folders and permissions count if both have notes."""
+        return self.tree == other.tree and (
+            self.attributes == other.attributes or "" in (self.attributes, other.attributes)
+        )
+
     @classmethod
     def parse(cls, text: str) -> Self:
         if not re.fullmatch(r"[0-9a-f]{40}(:[0-9a-f]{40}){1,2}", text):

@@ -108,7 +108,11 @@ def carry_out(turn: Turn, *, actor: Actor) -> None:
         snapshots = {"before": {"snapshot": change.current}, "after": {"snapshot": change.target}}
         if change.round:
             record(
-                turn.board, "round.undone", {"round": change.round.number, **snapshots}, actor=actor, goal_id=goal.pk
+                turn.board,
+                "round.undone",
+                {"round": change.round.number, "warnings": change.warnings, **snapshots},
+                actor=actor,
+                goal_id=goal.pk,
             )
         else:
             record(turn.board, "goal.merged", snapshots, actor=actor, goal_id=goal.pk)
@@ -125,8 +129,9 @@ def mark_confirmed(goal: Goal, snapshot: str, warnings: list[str], *, actor: Act
 
 
 def unmerged_ignored_paths(goal: Goal, work: Snapshot) -> list[str]:
-    """What a merge leaves behind in the goal's copy, which is then kept."""
-    return store_of(goal.board).diff(Snapshot.parse(goal.lineage.copy_base), work).ignored
+    """What a merge leaves behind in the goal's copy, which is then kept. What can be installed again is not."""
+    diff = store_of(goal.board).diff(Snapshot.parse(goal.lineage.copy_base), work)
+    return diff.repositories + ([] if diff.only_installed else diff.ignored)
 
 
 def remove_copy(board: Board, copy: str) -> None:

@@ -58,7 +58,7 @@ def confirm_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, warned: st
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         _changes_made(goal, at_most=undone)
         merge = None
-        if copy and drift.files and drift.files.tree != Snapshot.parse(goal.lineage.copy_base).tree:
+        if copy and drift.files and not drift.files.has_same_files(Snapshot.parse(goal.lineage.copy_base)):
             merge = changes.take_turn(goal.board, WorkspaceChange.Kind.MERGE, actor=actor, goal=goal, warnings=warnings)
         else:
             changes.mark_confirmed(goal, str(drift.files or ""), warnings, actor=actor)
@@ -89,12 +89,16 @@ def drift_of(goal: Goal) -> Drift:
             else:
                 warning = _("The workspace has changed since this goal was verified: %(paths)s.")
             warnings.append(warning % {"paths": paths})
-        changed = store.diff(Snapshot.parse(copy_base), store.snapshot(board.workspace)).files if copy else []
+        workspace = store.snapshot(board.workspace) if copy else now
+        changed = store.diff(Snapshot.parse(copy_base), workspace).files if copy else []
         if changed:
             warnings.append(
                 _("The workspace has changed since this goal's copy was made, so the merge is unverified: %(paths)s.")
                 % {"paths": changes.named([change.path for change in changed])}
             )
+        if copy and (ties := store.ties(base=Snapshot.parse(copy_base), ours=workspace, theirs=now)):
+            warning = _("The merge writes these files without their hard links or set-id bits: %(paths)s.")
+            warnings.append(warning % {"paths": changes.named(ties)})
     except SnapshotError as error:
         warning = _("The workspace could not be compared with what was verified. %(cause)s")
         return Drift(None, [warning % {"cause": error}])

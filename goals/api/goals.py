@@ -11,7 +11,7 @@ from goals.lookups import get_goal, get_round
 from goals.models import Status
 from goals.projections import downloads
 from goals.projections.goals import goal_detail, goal_json, listed
-from goals.projections.shapes import ConfirmedGoal, GoalDetail, GoalJson
+from goals.projections.shapes import ConfirmedGoal, GoalDetail, GoalJson, UndoneGoal
 
 router = new_router("goals")
 
@@ -77,11 +77,11 @@ def discard_copy(request: Request, goalId: str, body: OnRound = NO_BODY) -> Goal
     return goal_detail(goalId)
 
 
-@router.post("/goals/{goalId}/rounds/{round}/undo", response=replies(GoalDetail))
-def undo_round(request: Request, goalId: str, round: Number) -> GoalDetail:
+@router.post("/goals/{goalId}/rounds/{round}/undo", response=replies(UndoneGoal))
+def undo_round(request: Request, goalId: str, round: Number) -> UndoneGoal:
     """People only. On a conflict with later edits the reply is 409, and nothing changes."""
-    undo.undo_round(get_round(get_goal(request.auth, goalId), round), actor=request.auth)
-    return goal_detail(goalId)
+    warnings = undo.undo_round(get_round(get_goal(request.auth, goalId), round), actor=request.auth)
+    return {**goal_detail(goalId), "warnings": warnings}
 
 
 @router.post("/goals/{goalId}/rounds/{round}/deferred/{index}", response=replies(GoalDetail))

@@ -99,3 +99,7 @@ class GoalDetail(GoalJson):
 
 class ConfirmedGoal(GoalDetail):
     warnings: list[str]
+
+
+class UndoneGoal(GoalDetail):
+    warnings: list[str]

@@ -109,3 +109,23 @@ def test_a_recheck_looks_for_the_artifacts_again(desk, model):
     goal = desk.act(goal, "recheck")
     assert "artifacts that do not exist: b\n" in model.asked("verify")[-1].text
     assert desk.download(goal, "rounds/2/artifacts/0") == b"done\n"
+
+
+def test_an_install_is_one_calm_line_everywhere(desk, model):
+    model.task = runs("mkdir -p .venv/lib; touch .venv/pyvenv.cfg .venv/lib/module{1..300}; echo fix > a")
+    goal = desk.run(isolated=True)
+    prompt, page = model.asked("verify")[0].text, desk.team.member.web.get(f"/goals/{goal['goalId']}/").text
+    assert goal["rounds"][0]["diff"].items() >= {"ignored": [".venv/: 301 files"], "truncated": False}.items()
+    for shown in (prompt, page):
+        assert (".venv/: 301 files" in shown, "module17" in shown, "cut short" in shown) == (True, False, False)
+    assert ok(desk.post(goal, "confirm"))["warnings"] == []
+    assert (list(contents(desk.folder)), desk.copies()) == (["a"], [])
+
+
+def test_a_merge_names_a_history_and_a_hard_link_that_it_cannot_bring(desk, model, bubblewrap):
+    desk.put({"a": "1\n"})
+    (desk.folder / "twin").hardlink_to(desk.folder / "a")
+    model.task = runs("echo 2 > a; git init lib")
+    links, history = ok(desk.post(desk.run(isolated=True), "confirm"))["warnings"]
+    assert links.endswith("hard links or set-id bits: a.")
+    assert f"lib/.git. They are kept in {desk.copies()[0]}" in history

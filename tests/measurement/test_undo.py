@@ -1,10 +1,11 @@
+import html
 import re
 
 import pytest
 
 from goals.models import Goal
 from goals.projections.downloads import goal_diff
-from tests.support.driving import by_round, changed, contents, does, ok, refused, write
+from tests.support.driving import by_round, changed, commit_all, contents, does, ok, refused, write
 from tests.support.scripts import runs, writes
 
 LINES = "".join(f"{number}\n" for number in range(10))
@@ -132,3 +133,28 @@ def test_the_goals_patch_leaves_out_an_undone_round_that_a_later_one_overlaps(de
     ok(desk.post(goal, "rounds/1/undo"))
     assert re.findall(rb"\+\+\+ b/(.*)", desk.download(goal, "patch")) == [b"second"]
     assert goal_diff(Goal.objects.get()) is goal_diff(Goal.objects.get())
+
+
+def test_what_it_cannot_give_back_is_named_before_and_after(desk, model, team, bubblewrap):
+    desk.put({".gitignore": ".env\n", ".env": "key", "lib/a": "1"})
+    commit_all(desk.folder / "lib")
+    model.task = runs("rm -rf lib .env")
+    goal = desk.run()
+    page = html.unescape(team.member.web.get(f"/goals/{goal['goalId']}/").text)
+    warnings = ok(desk.post(goal, "rounds/1/undo"))["warnings"]
+    assert [warning.partition(": ")[2] for warning in warnings] == [".env.", "lib/.git."]
+    assert all(warning in page for warning in warnings)
+    assert desk.events("round.undone")[0]["data"]["warnings"] == warnings
+    assert desk.text("lib/a") == "1"
+
+
+@pytest.mark.parametrize("isolated", [False, True])
+def test_work_that_no_patch_shows_is_merged_and_undone(desk, model, isolated):
+    desk.put({"key": "1"})
+    before = contents(desk.folder)
+    model.task = runs("chmod 600 key; mkdir logs")
+    goal = desk.act(desk.run(isolated=isolated), "confirm")
+    assert goal["rounds"][0]["diff"]["attributes"] == ["key", "logs/"]
+    assert ((desk.folder / "key").stat().st_mode & 0o777, desk.has("logs")) == (0o600, True)
+    assert ok(desk.post(goal, "rounds/1/undo"))["warnings"] == []
+    assert contents(desk.folder) == before

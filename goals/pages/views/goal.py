@@ -64,8 +64,10 @@ def budget(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
 
 @view("POST")
 def undo(request: HttpRequest, actor: Actor, goal_id: str, round_number: int) -> HttpResponse:
-    undo_round(get_round(get_goal(actor, goal_id), round_number), actor=actor)
+    warnings = undo_round(get_round(get_goal(actor, goal_id), round_number), actor=actor)
     messages.success(request, _("The changes of round %(number)s are undone.") % {"number": round_number})
+    for warning in warnings:
+        messages.warning(request, warning)
     return stay(request, "goal", goal_id)
 
 
