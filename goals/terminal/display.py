@@ -144,7 +144,7 @@ def _report(round: Round) -> Iterator[Line]:
         elif artifact["place"] == "scratch" and artifact["file"]:
             yield f"    {artifact['path']} is kept as {round.data_folder / 'artifacts' / str(index)}", "cyan"
     if ignored := (round.diff or {}).get("ignored"):
-        yield f"    Ignored paths changed too: {', '.join(ignored[:10])}", "yellow"
+        yield f"    Ignored paths changed too: {', '.join(ignored)}", "yellow"
     if round.restored:
         yield f"    Protected, and put back: {', '.join(round.restored[:20])}", "red"
 
