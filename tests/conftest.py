@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 from django.core.cache import cache
+from django.db import connection
 from django.test.utils import setup_databases, teardown_databases
 from django.utils import translation
 from hypothesis import HealthCheck
@@ -52,6 +53,12 @@ def _fail_if_skipped(report):
     if report.skipped and os.environ.get("TEST_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Nothing may be skipped here: {report.longrepr}"
     return report
+
+
+def pytest_collection_modifyitems(config, items):
+    if connection.vendor != "postgresql":
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("postgresql")])
+        items[:] = [item for item in items if not item.get_closest_marker("postgresql")]
 
 
 def pytest_collection_finish():
