@@ -36,7 +36,7 @@ def create_goal(
         depth = given.depth or settings.depth
         goal = Goal(
             board=board,
-            lineage=Lineage.objects.create(board=board, isolated=depth == Depth.FULL and _isolates(board, given)),
+            lineage=Lineage.objects.create(board=board, isolated=depth == "full" and _isolates(board, given)),
             title=title,
             objective=objective,
             first_brief=given.brief or "",
@@ -73,7 +73,7 @@ def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = Fal
         # Cancelling ends a goal's grants, but did not in release 1.0.0.
         if goal.status == Status.CANCELLED or (redirected and Right.DIRECT not in actor.ceiling):
             approvals.end_grants(goal.pk, actor=actor)
-        if given.depth == Depth.QUICK:
+        if given.depth == "quick":
             refuse_quick_after_changes(goal)
         isolate_if_deepened(goal, given)
         for name, value in directed.items():

@@ -52,5 +52,4 @@ urlpatterns = [
     path("proposals/<int:proposal_id>/", requests.answer_proposal, name="answer_proposal"),
     path("runs/<int:run_id>/", runs.run_page, name="run"),
     path("runs/<int:run_id>/steps/", runs.earlier_steps, name="earlier_steps"),
-    path("", include("goals.pages.audit.urls")),
 ]

@@ -1,17 +1,17 @@
-"""The audit history: its list, one event, and the export."""
+"""The audit history: its list, one event, the export, and the state of its chains."""
 
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_GET, require_http_methods
 
-from cybernetics.access import Actor, Right, authorise, get_organisation
+from cybernetics.access import Actor, Right, authorise, boards_of, get_organisation
 from cybernetics.accounts.pages import render_tab, signed_in
 from cybernetics.audit import export, verify
 from cybernetics.errors import Invalid, NotFound
-from cybernetics.models import Chain, Event, Organisation
+from cybernetics.models import Board, Chain, Event, Organisation
 from goals.pages.audit.filters import EventFilter
 from goals.pages.audit.reading import read
 
@@ -19,7 +19,7 @@ PAGE = 50
 FORMATS = {"csv": (export.as_csv, "text/csv; charset=utf-8"), "jsonl": (export.as_json_lines, "application/jsonl")}
 
 
-def audited(actor: Actor, slug: str) -> Organisation:
+def _audited(actor: Actor, slug: str) -> Organisation:
     organisation = get_organisation(actor, slug)
     authorise(actor, organisation.pk, Right.AUDIT)
     return organisation
@@ -28,7 +28,7 @@ def audited(actor: Actor, slug: str) -> Organisation:
 @require_GET
 @signed_in
 def events(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
-    organisation = audited(actor, slug)
+    organisation = _audited(actor, slug)
     form = EventFilter(actor, organisation, request.GET)
     if not form.is_valid():
         return render_tab(request, actor, organisation, "audit/events.html", {"form": form}, 422)
@@ -46,7 +46,7 @@ def events(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
 @require_GET
 @signed_in
 def event(request: HttpRequest, actor: Actor, slug: str, chain_id: str, seq: int) -> HttpResponse:
-    organisation = audited(actor, slug)
+    organisation = _audited(actor, slug)
     found = Event.objects.select_related("board", "chain").filter(chain_id=chain_id, seq=seq).first()
     if found is None or found.organisation_id != organisation.pk:
         raise NotFound(_("There is no such event."))
@@ -57,7 +57,7 @@ def event(request: HttpRequest, actor: Actor, slug: str, chain_id: str, seq: int
 @require_GET
 @signed_in
 def download(request: HttpRequest, actor: Actor, slug: str, format: str) -> StreamingHttpResponse:
-    form = EventFilter(actor, audited(actor, slug), request.GET)
+    form = EventFilter(actor, _audited(actor, slug), request.GET)
     if format not in FORMATS:
         raise NotFound(_("An export is csv or jsonl."))
     if not form.is_valid():
@@ -78,6 +78,24 @@ def download(request: HttpRequest, actor: Actor, slug: str, format: str) -> Stre
     disposition = content_disposition_header(True, f"audit-{slug}-{now:%Y%m%d-%H%M%S}.{format}")
     headers = {"Content-Disposition": disposition, "X-Accel-Buffering": "no"}
     return StreamingHttpResponse(export.streamed(chunks), content_type=content_type, headers=headers)
+
+
+@require_http_methods(["GET", "POST"])
+@signed_in
+def chains(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
+    """Loading it compares heads only. Reading every event takes a POST, for one `chain` or for all."""
+    organisation = _audited(actor, slug)
+    boards = boards_of(actor).filter(organisation=organisation).order_by("title")
+    scopes: list[Organisation | Board] = [organisation, *boards]
+    heads = verify.with_last_hash(Chain.objects.all()).in_bulk([scope.chain_id for scope in scopes])
+    rows = []
+    for scope in scopes:
+        chain = heads.get(scope.chain_id)
+        verified = request.method == "POST" and request.POST.get("chain", scope.chain_id) == scope.chain_id
+        broken = verify.first_break(chain) if chain and verified else None
+        board = scope if isinstance(scope, Board) else None
+        rows.append({"board": board, "chain": chain, "verified": verified, "broken": broken})
+    return render_tab(request, actor, organisation, "audit/chains.html", {"rows": rows})
 
 
 def _cursor(organisation: Organisation, before: str) -> Event | None:

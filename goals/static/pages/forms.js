@@ -10,6 +10,7 @@ function showRefusal(form, refusal) {
   // A form that an update has taken away meanwhile has nothing to stand beside.
   if (!form.isConnected || form.closest(".page-head, #board-head")) document.getElementById("toasts").append(refusal);
   else (form.parentElement.matches(".actions") ? form.parentElement : form).after(refusal);
+  htmx.process(refusal);
   refusal.scrollIntoView({ block: "nearest" });
 }
 

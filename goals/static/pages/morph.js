@@ -43,7 +43,8 @@ function morphChildren(current, wanted) {
   const staysPut = (node) => orphans.includes(node) || (node.dataset && "local" in node.dataset);
   let next = current.firstChild;
   for (const [old, node] of pairs) {
-    while (next && staysPut(next)) next = next.nextSibling;
+    // An element passes over text, which is moved later. Otherwise it could end up before one that stays put.
+    while (next && (staysPut(next) || (node instanceof Element && !(next instanceof Element)))) next = next.nextSibling;
     if (old && old === next) next = next.nextSibling;
     else if (old && current.moveBefore) current.moveBefore(old, next);
     else current.insertBefore(old ?? node, next);
