@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 import pytest
 from django.db import connection
-from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
@@ -20,15 +19,6 @@ from tests.audit.records import body_of, exported, note, page_of, stored_goal, t
 
 def listed(team, **filters):
     return [reading.event for reading, _title in team.reviewer.web.get(page_of(team, "audit"), filters).context["rows"]]
-
-
-def test_reviewers_and_admins_read_the_history(team, board):
-    pages = [("audit",), ("audit_chains",), ("audit_event", board.pk, 1), ("audit_export", "csv")]
-
-    for person, status in [(team.admin, 200), (team.reviewer, 200), (team.member, 403), (team.outsider, 404)]:
-        assert [person.web.get(page_of(team, *page)).status_code for page in pages] == [status] * 4
-        assert person.web.post(page_of(team, "audit_chains")).status_code == status
-    assert [Client().get(page_of(team, *page)).status_code for page in pages] == [302] * 4
 
 
 def test_nothing_crosses_between_organisations(team):

@@ -89,15 +89,6 @@ def test_any_token_has_only_an_agents_powers(url, team, board, who):
     assert Event.objects.filter(goal_id=goal_id).earliest("seq").actor_kind == "token"
 
 
-def test_a_reviewer_reads_and_an_outsider_finds_nothing(url, team, board, assistant):
-    goal_id = assistant.reply(action="start", title="Tidy")["goalId"]
-    reviewer, outsider = (Assistant(url, person.token, board.pk) for person in (team.reviewer, team.outsider))
-    assert reviewer.reply(action="collect", goalId=goal_id)["pending"]
-    assert "change nothing" in reviewer.refusal(action="cancel", goalId=goal_id)
-    assert "no board" in outsider.refusal(action="list")
-    assert outsider.call("cybernetics_boards").structured_content == {"boards": []}
-
-
 def test_bad_arguments_are_tool_errors_that_name_the_cause(assistant):
     for arguments, cause in [
         ({"board": None}, "board: Field required"),

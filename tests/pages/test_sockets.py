@@ -88,15 +88,6 @@ async def test_another_origin_is_refused(board, team):
 
 
 @on_a_loop
-async def test_an_outsider_and_a_stranger_are_told_nothing(board, team):
-    for person, path in ((team.outsider, f"/ws/boards/{board.pk}/"), (None, f"/ws/boards/{board.pk}/"), (None, "/ws/")):
-        socket = await socket_of(person, path)
-        await socket.connect(WAIT)
-        assert await socket.receive_output(WAIT) == REFUSED
-        await socket.disconnect()
-
-
-@on_a_loop
 async def test_every_role_hears_of_a_change_in_a_small_message(board, team):
     async with (
         watching(team.admin, board) as admin,

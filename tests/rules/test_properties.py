@@ -1,0 +1,246 @@
+"""People, a token and workers act at random, crash and race, and the invariants hold.
+
+Transactions are atomic, so whatever can happen to a process happens between two of them. That is where a move is
+killed, or where a rival's whole move is slipped in. So the same seed gives the same races.
+"""
+
+import random
+import threading
+from collections import Counter
+from contextlib import suppress
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.db.models.signals import post_save
+from django.db.transaction import Atomic
+from django.utils import timezone
+
+from cybernetics.audit.verify import first_break
+from cybernetics.errors import Refusal
+from cybernetics.models import Chain, Event
+from gate.snapshots import Snapshot
+from gate.workspace import store_of
+from goals.actions import budgets, cancel, confirm, revise, start, undo
+from goals.inputs import Budget, GoalInput
+from goals.models import Goal, Lineage, Proposal, Revision, Round, WorkspaceChange
+from goals.rounds.runner import work_on_round
+from goals.sweep import sweep
+from relay import approvals
+from relay.models import Approval
+from tests.support.model_server import call, fail
+from tests.support.scripts import report, triage, verdict
+
+SEED, MOVES = 0, 300
+A_PERSONS_EVENTS = {"goal.confirmed", "goal.merged", "goal.answered", "goal.sent_back", "goal.copy_discarded"}
+A_PERSONS_EVENTS |= {"round.undone", "proposal.decided", "approval.decided"}
+RESTING = ("paused", "failed", "met", "cancelled")
+
+
+class Killed(BaseException):
+    """No handler of errors catches it, and no later transaction of that move begins."""
+
+
+class World:
+    def __init__(self, seed, team, board, model):
+        self.dice, self.team, self.board, self.model = random.Random(seed), team, board, model
+        self.interruption, self.transactions_left, self.working = None, 0, []
+        self.subject, self.waiting, self.broken, self.seen = None, set(), [], Counter()
+        model.task, model.verify, model.triage = self.task, self.verify, self.triage
+
+    # The model
+
+    def task(self, request):
+        if request.step:
+            return report()
+        own, shared = (
+            call("write", path=path, content=str(self.dice.random())) for path in (self.working[-1], "a.txt")
+        )
+        return self.dice.choices([own, shared, call("bash", command="true", network=True), fail(401)], [12, 4, 2, 1])[0]
+
+    def verify(self, request):
+        return verdict(self.dice.random() < 0.7, gaps=[f"Gap {self.dice.random()}"] * (self.dice.random() < 0.4))
+
+    def triage(self, request):
+        return triage(human=[{"step": "Ask"}] * (self.dice.random() < 0.5))
+
+    # The moves
+
+    def pick(self, rows):
+        """Of the latest few by age, since ids are random and the sequence has to be the same each time."""
+        return self.dice.choice(list(rows.order_by("-created_at")[:3]) or [None])
+
+    def work(self):
+        if round := self.pick(Round.objects.filter(state="queued")):
+            self.working.append(f"round-{round.pk}.txt")
+            try:
+                work_on_round(round.pk)
+            finally:
+                self.working.pop()
+
+    def create(self, actor):
+        choose = self.dice.choice
+        given = GoalInput(
+            title="A goal",
+            depth=choose(["full"] * 5 + ["quick"]),
+            isolated=choose([None, False, True, True]),
+            budget=choose([None, Budget(tokens=200)]),  # enough for the task agent, and not for the verifier
+            brief=choose([None, "A brief"]),
+        )
+        start.create_goal(self.board, given, actor=actor, single=choose([True, False]))
+
+    def move(self, name, goal=None):
+        choose, person = self.dice.choice, self.team.member.actor
+        anyone, mostly_a_person = (
+            choose([person, self.team.agent.actor]),
+            choose([person] * 6 + [self.team.agent.actor]),
+        )
+        direction = choose([{}, {"brief": f"Brief {self.dice.random()}"}, {"depth": choose(["full", "quick"])}])
+        change = choose([direction, direction, {"title": "Renamed"}, {"objective": "Other"}, {"abort_previous": True}])
+        statuses, act = {
+            "drive": (RESTING, lambda: start.drive_goal(goal, GoalInput(**direction), actor=anyone)),
+            "revise": ((), lambda: revise.revise_goal(goal, GoalInput(reason="r", **change), actor=anyone)),
+            "cancel": (("pending", "running", *RESTING), lambda: cancel.cancel_goal(goal, actor=anyone)),
+            "answer": (RESTING, lambda: start.answer_goal(goal, "Go on", actor=mostly_a_person)),
+            "raise": (("paused",), lambda: budgets.set_budget(goal, Budget(tokens=10**6), actor=mostly_a_person)),
+            "confirm": (("met",), lambda: confirm.confirm_goal(goal, actor=mostly_a_person)),
+            "recheck": (("met",), lambda: confirm.recheck_goal(goal, actor=mostly_a_person)),
+            "resolve": (("met",), lambda: confirm.resolve_conflict(goal, actor=mostly_a_person)),
+            "discard": (("cancelled",), lambda: confirm.discard_copy(goal, actor=mostly_a_person)),
+            "undo": (("met", "confirmed"), lambda: undo.undo_round(goal.rounds.last(), actor=mostly_a_person)),
+        }.get(name, ((), None))
+        with suppress(Refusal):
+            if name == "work":
+                self.work()
+            elif name == "create":
+                self.create(anyone)
+            elif name == "decide":
+                if approval := self.pick(Approval.objects.filter(outcome="")):
+                    approvals.answer(approval, actor=mostly_a_person, allow=True, for_goal=True)
+                elif proposal := self.pick(Proposal.objects.filter(state="waiting")):
+                    revise.decide_proposal(proposal, actor=mostly_a_person, accept=choose([True, False]))
+            elif goal := goal or self.pick(
+                Goal.objects.filter(status__in=statuses) if statuses else Goal.objects.all()
+            ):
+                self.subject = goal.pk
+                act()
+
+    def any_move(self):
+        weights = {"work": 14, "create": 3, "confirm": 5, "raise": 3, "revise": 3, "drive": 2, "decide": 2}
+        weights |= dict.fromkeys(("cancel", "answer", "recheck", "resolve", "discard", "undo"), 1)
+        return self.dice.choices(list(weights), list(weights.values()))[0]
+
+    def step(self):
+        name, luck, self.subject = self.any_move(), self.dice.random(), None
+        self.transactions_left = (
+            self.dice.randrange(25) if name == "work" else self.dice.choice([0, 1, 1, 1, 1, 1, 2, 3])
+        )
+        if luck < 0.15:
+            self.interruption = self.die
+        elif luck < 0.7:
+            rival = "undo" if name == "confirm" and luck < 0.55 else self.any_move()
+            self.interruption = lambda: self.race(rival)
+        with suppress(Killed):
+            self.move(name)
+        self.interruption = None
+        if self.dice.random() < 0.3:
+            self.take_back_from_the_dead()
+        if (suspended := self.pick(Round.objects.filter(state="suspended"))) and self.dice.random() < 0.2:
+            (suspended.folder / "by-hand.txt").write_text(str(self.dice.random()))
+            self.seen["edits"] += 1
+
+    def before_a_transaction(self):
+        self.transactions_left -= 1
+        if self.interruption and self.transactions_left < 0:
+            self.interruption()
+
+    def die(self):
+        self.seen["crashes"] += self.transactions_left == -1
+        raise Killed
+
+    def race(self, rival):
+        self.interruption = None
+        self.seen["races"] += 1
+        self.move(rival, Goal.objects.filter(pk=self.subject).first())
+        self.hold()
+
+    def take_back_from_the_dead(self):
+        for rows in (Round.objects.filter(state="running"), WorkspaceChange.objects.filter(state="pending")):
+            rows.update(lease_until=timezone.now() - timedelta(seconds=1))
+        sweep()
+
+    # The invariants
+
+    def watch(self, instance, **_signal):
+        """At the moment of each change. What it finds is raised later, since a worker would catch it here."""
+        event, goal = instance, Goal.objects.filter(pk=instance.goal_id).first()
+        self.seen[event.type] += 1
+        round = goal.rounds.filter(number=goal.round_number, depth="full").first() if event.type == "goal.met" else None
+        if round and store_of(self.board).snapshot(round.folder).tree != Snapshot.parse(round.after).tree:
+            self.broken.append(f"{round} is met on files that it did not measure")
+        if event.type == "goal.confirmed" and goal.rounds.last().undos.filter(state="done").exists():
+            self.broken += [f"{goal.pk} was confirmed with no word of its undo"] * (not event.data["warnings"])
+        if event.type in ("goal.met", "goal.failed", "goal.paused") and event.data["reason"] != "stepped":
+            self.waiting.add(goal.lineage_id)
+        starts = event.type in ("round.opened", "round.resumed")
+        if event.actor_kind == "token" and (
+            event.type in A_PERSONS_EVENTS or (starts and goal.lineage_id in self.waiting)
+        ):
+            self.broken.append(f"A token did a person's part: {event.type}")
+        if starts:
+            self.waiting.discard(goal.lineage_id)
+
+    def hold(self):
+        assert self.broken == []
+        for made in Revision.objects.filter(made_by="agent").select_related("previous", "successor"):
+            told = {(goal.objective, goal.first_brief) for goal in (made.previous, made.successor)}
+            assert len(told) == 1, "A token changed what the verifier is told"
+        cancelled = Goal.objects.filter(status="cancelled").values("pk")
+        assert not Approval.objects.filter(goal_id__in=cancelled, outcome="allowed-for-goal", revoked_at=None)
+
+        heads = Counter(Goal.objects.exclude(status="superseded").values_list("lineage", flat=True))
+        assert heads == dict.fromkeys(Lineage.objects.values_list("pk", flat=True), 1), "A lineage forked"
+        active = Round.objects.filter(state__in=Round.ACTIVE)
+        assert not Goal.objects.filter(status__in=["pending", "running"]).exclude(pk__in=active.values("goal"))
+
+        rounds = (
+            active.filter(depth="full").exclude(state="blocked").values_list("goal__lineage__isolated", "goal__lineage")
+        )
+        changes = WorkspaceChange.objects.filter(state="pending").values_list("copy", "goal__lineage")
+        writers = Counter(lineage if in_a_copy else "workspace" for in_a_copy, lineage in [*rounds, *changes])
+        assert max(writers.values(), default=0) <= 1, "A folder has two writers"
+        for round in WorkspaceChange.objects.filter(kind="undo", state="done").values_list("round", flat=True):
+            assert not (self.board.workspace / f"round-{round}.txt").exists(), "Undone work is in the workspace"
+
+
+@pytest.fixture
+def world(team, board, model, monkeypatch):
+    world, enter, this_thread = World(SEED, team, board, model), Atomic.__enter__, threading.current_thread()
+
+    def entering(atomic):
+        if threading.current_thread() is this_thread and not connection.in_atomic_block:
+            world.before_a_transaction()
+        return enter(atomic)
+
+    monkeypatch.setattr(Atomic, "__enter__", entering)
+    post_save.connect(world.watch, sender=Event)
+    yield world
+    post_save.disconnect(world.watch, sender=Event)
+
+
+def test_the_invariants_hold(world):
+    for _ in range(MOVES):
+        world.step()
+        world.hold()
+
+    world.take_back_from_the_dead()
+    while Round.objects.filter(state__in=["queued", "waiting"]).exists():
+        world.move("decide")
+        world.work()
+        world.hold()
+    assert not Round.objects.filter(state__in=Round.ACTIVE).exists()
+    assert not Lineage.objects.filter(holds_turn=True).exists()
+    assert not Round.objects.filter(failed__contains="internal error").values_list("failed")
+    assert [first_break(chain) for chain in Chain.objects.all()] == [None] * 3
+    met = ("crashes", "races", "edits", "goal.met", "goal.merged", "round.undone", "round.resumed", "proposal.made")
+    assert [each for each in met if not world.seen[each]] == [], "The dice no longer reach these"
