@@ -1,6 +1,5 @@
 """The card's script, in a real browser and under the content security policy."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,8 +12,8 @@ from cybernetics.actions.providers import add_provider
 from cybernetics.config import stored_values
 from tests.admin.forms import url_of
 from tests.support.model_server import ModelServer, fail
+from tests.support.services import CHROMIUM
 
-CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
 PATIENCE_MS = 30_000
 

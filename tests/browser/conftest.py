@@ -1,7 +1,6 @@
 """One real `serve` and one Chromium for all the browser tests."""
 
 import json
-import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -9,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.browser.looking import connected
 from tests.support.installation import Installation
 from tests.support.scripts import ScriptedModel
+from tests.support.services import CHROMIUM
 
 PATIENCE_MS = 30_000
 SLUG = "team"
@@ -54,7 +54,7 @@ def served(tmp_path_factory, blank):
 @pytest.fixture(scope="package")
 def playwright():
     """Not for longer: while it runs, this thread has an event loop, in which Django refuses to query."""
-    if not shutil.which("chromium"):
+    if not CHROMIUM:
         pytest.skip("There is no chromium on the PATH.")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as running:
@@ -63,7 +63,7 @@ def playwright():
 
 @pytest.fixture(scope="package")
 def browser(playwright):
-    return playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    return playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture

@@ -18,6 +18,8 @@ import psycopg
 import redis
 
 START_SECONDS = 60
+# The same engine without its windows, at a third of the cost.
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 
 
 def free_port():

@@ -109,7 +109,8 @@ def test_the_cap_holds_across_workers_and_in_order(member, configure, workers, h
     reaches("met", *goals)
 
 
-def test_two_hundred_waiting_rounds_hold_no_connection(team, board, model, workers):
+def test_two_hundred_waiting_rounds_hold_no_connection(team, board, model, workers, monkeypatch):
+    monkeypatch.setattr("cybernetics.jobs.lanes.LOOK_SECONDS", 1.0)  # as in production: each look reads 200 rows
     model.task = steps(hang())
     for number in range(200):
         create_goal(board, GoalInput(title=f"job-{number}", depth="quick"), actor=team.member.actor, single=False)
