@@ -68,6 +68,8 @@ class Settings(CamelModel):
     executor: Literal["ephemeral", "persistent"] = "ephemeral"
     axioms: Annotated[list[Axiom], Field(max_length=limits.LIST_ITEMS)] = []
     check_timeout_seconds: Annotated[int, Field(ge=1, le=86_400)] = 600
+    guard_harness: bool = True
+    check_runs: Annotated[int, Field(ge=1, le=100)] = 2
 
     goal_budget_tokens: Tokens = 10_000_000
     goal_budget_usd: Amount | None = None

@@ -36,6 +36,7 @@ def run_command(
     alive: Alive,
     access: Access = NO_ACCESS,
     fresh_view: bool = False,
+    replacing: views.Replacements | None = None,
     background: bool = False,
 ) -> CommandResult:
     """Runs `command` with bash. Raises `Interrupted`, with every process gone, once `alive` says false."""
@@ -54,9 +55,10 @@ def run_command(
             result = _run_in_lasting(site.lasting, site, command, timeout, alive, background)
         else:
             with ExitStack() as stack:
-                sandbox = (
-                    _start_on_fresh_view(site, access, alive, stack) if fresh_view else _start(site, access, alive)
-                )
+                if fresh_view:
+                    sandbox = _start_on_fresh_view(site, access, alive, stack, replacing or {})
+                else:
+                    sandbox = _start(site, access, alive)
                 result = _run(stack.enter_context(closing(sandbox)), command, timeout)
     except (CannotStart, OSError, ValueError) as error:
         return CommandResult(None, "", start_error=storable(str(error).encode(errors="replace")))
@@ -92,14 +94,18 @@ def _start(site: Site, access: Access, alive: Alive) -> Sandbox:
     return Sandbox(make_plan(site, access, site.content()), alive)
 
 
-def _start_on_fresh_view(site: Site, access: Access, alive: Alive, stack: ExitStack) -> Sandbox:
+def _start_on_fresh_view(
+    site: Site, access: Access, alive: Alive, stack: ExitStack, replacing: views.Replacements
+) -> Sandbox:
     staging = stack.enter_context(views.temporary(site.private))
     if site.backend is Backend.BUBBLEWRAP:
         # Trying is the probe: overlays depend on bubblewrap, the kernel and this folder's file system.
         with suppress(CannotStart, OSError):
             views.blank_caches(site.folder, staging / "layer", (*site.hidden, site.private), alive)
+            views.replace_files(staging / "layer", replacing, is_layer=True)
             return Sandbox(make_plan(site, access, site.folder, staging / "layer"), alive)
     site.copy_to(staging / "workspace", alive)
+    views.replace_files(staging / "workspace", replacing, is_layer=False)
     return Sandbox(make_plan(site, access, staging / "workspace"), alive)
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +14,9 @@ from gate.caches import CACHE_FILES, is_cache_folder
 from gate.removal import remove_tree
 
 LARGE_FILE_BYTES = 100_000_000
+
+Replacements = Mapping[str, tuple[int, Callable[[], bytes]] | None]
+"""By path, the mode and content that a view shows in place of what is there; or None, for nothing."""
 
 
 def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> None:
@@ -55,6 +58,29 @@ def blank_caches(source: Path, layer: Path, hidden: Iterable[Path], alive: Calla
             whiteout = layer / relative
             whiteout.parent.mkdir(parents=True, exist_ok=True)
             os.mknod(whiteout, stat.S_IFCHR, 0)
+
+
+def replace_files(view: Path, replacing: Replacements, *, is_layer: bool) -> None:
+    """In a copy or an overlay's layer that nothing runs in yet. No link on the way is followed."""
+    for path, file in sorted(replacing.items(), key=lambda item: item[1] is not None):
+        target = view / path
+        above = [folder for folder in reversed(target.parents) if view in folder.parents]
+        in_the_way = next((each for each in above if each.is_symlink() or (each.exists() and not each.is_dir())), None)
+        if in_the_way and not file:
+            continue
+        old = in_the_way or target
+        if old.is_dir() and not old.is_symlink():
+            remove_tree(old)
+        else:
+            old.unlink(missing_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if file and stat.S_ISLNK(file[0]):
+            target.symlink_to(os.fsdecode(file[1]()))
+        elif file:
+            target.write_bytes(file[1]())
+            target.chmod(stat.S_IMODE(file[0]))
+        elif is_layer:
+            os.mknod(target, stat.S_IFCHR, 0)
 
 
 def _is_cache(relative: str) -> bool:

@@ -115,6 +115,16 @@ def validate_glob(pattern: str) -> None:
     parse_glob(pattern)
 
 
+def matches_any(path: str, patterns: Iterable[str]) -> bool:
+    """As protected paths match: a folder that matches takes in all that it holds."""
+    rules = compile_rules(tuple(rule for pattern in patterns for rule in parse_glob(pattern)))
+    for name in path.split("/"):
+        if rules.matches(name):
+            return True
+        rules = rules.inside(name)
+    return False
+
+
 def parse_glob(pattern: str) -> list[Rule]:
     if len(pattern) > MAX_GLOB_LENGTH:
         raise ValueError(f"A protected path can be at most {MAX_GLOB_LENGTH:,} characters long.")

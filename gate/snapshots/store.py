@@ -10,12 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from gate.git.running import GitError
-from gate.snapshots import applying, attributes, checkouts, diffs, disk, guards, retention
+from gate.snapshots import applying, attributes, checkouts, diffs, disk, guards, retention, versions
 from gate.snapshots.folding import folded
 from gate.snapshots.merging import Merge, with_ours
 from gate.snapshots.objects import Changes, Entry, Objects, digest
 from gate.snapshots.scan import Index, Scan
 from gate.snapshots.values import Diff, MergeConflict, Snapshot, SnapshotError, printable, printable_paths
+from gate.snapshots.versions import Edit, Version
 
 
 class Store:
@@ -62,6 +63,32 @@ class Store:
             parent, name = disk.split(posixpath.normpath(path))
             mode, oid = self._objects.folder(snapshot.tree, parent).get(name, (0, ""))
             return self._objects.read(oid) if stat.S_ISREG(mode) and not path.startswith("/") else None
+
+    def files(self, snapshot: Snapshot) -> dict[str, Version]:
+        with self._open():
+            stored = self._objects.files(snapshot.tree)
+            return {path: versions.version(self._objects, entry) for path, entry in stored.items()}
+
+    def edits(self, before: Snapshot, after: Snapshot) -> list[Edit]:
+        with self._open():
+            return versions.edits(self._objects, self._changes(before, after))
+
+    def ignored_paths(self, snapshot: Snapshot) -> list[str]:
+        with self._open():
+            return list(self._objects.files(snapshot.ignored))
+
+    def keep_ignored(self, folder: Path, snapshot: Snapshot, paths: Iterable[str]) -> Snapshot:
+        """The snapshot's listing of ignored paths, with the content of these in place of its tree."""
+        with self._open():
+            kept = Snapshot(versions.keep(self._objects, folder.resolve(), paths), snapshot.ignored)
+            self._hand_out(str(kept))
+            return kept
+
+    def ignored_edits(self, folder: Path, kept: Snapshot, now: Snapshot) -> list[Edit]:
+        """Since `keep_ignored` gave `kept`."""
+        with self._open():
+            listed = self._objects.changes(kept.ignored, now.ignored)
+            return versions.ignored_edits(self._objects, folder.resolve(), kept, listed)
 
     def ties(self, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> list[str]:
         """Lines for the files that a merge would write without the hard links or set-id bits of either side."""

@@ -105,9 +105,10 @@ def _prune_snapshots(board: Board, before: datetime, actor: Actor) -> int:
 def _needed_snapshots(board: Board, before: datetime) -> Iterator[str]:
     live = _live_lineages(board, before)
     yield from live.values_list("copy_base", flat=True)
-    yield from Goal.objects.filter(lineage__in=live).values_list("confirmed_snapshot", flat=True)
+    for pair in Goal.objects.filter(lineage__in=live).values_list("confirmed_snapshot", "ignored_harness"):
+        yield from pair
     for pair in _live_changes(board, before).values_list("current", "target"):
         yield from pair
     rounds = board.rounds.filter(goal__lineage__in=live)
     for *snapshots, progress in rounds.values_list("guard", "before", "after", "base", "progress"):
-        yield from (*snapshots, *Progress(**progress).absorbing)
+        yield from (*snapshots, *Progress.of(progress).absorbing)

@@ -17,6 +17,8 @@ class Result:
     """As measured: see `measuring.measured`."""
     triage: Triage = field(default_factory=Triage)
     quick: bool = False
+    harness_question: str = ""
+    """Only changes to the harness stand in the way."""
     out_of_budget: str = ""
     failed: str = ""
     fallbacks: tuple[str, ...] = ()
@@ -64,6 +66,8 @@ def _first_that_applies(result: Result, history: History) -> tuple[Reason | None
         return "met", gettext_noop("The task agent reports it done. It was not verified.")
     if verdict.met:
         return "met", gettext_noop("Measured as met.")
+    if result.harness_question:
+        return "human-input", f"{result.harness_question}\nAllow these changes, or send the goal back."
     if result.triage.human:
         return "human-input", "\n".join(item.question or item.step for item in result.triage.human)
     if history.stall:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from goals.control.results import Check, Report, Verdict
+from goals.control.results import Check, Harness, Report, Verdict
 
 OUTPUT_IN_GAP = 1200
 NAMED_IN_GAP = 30
@@ -35,9 +35,23 @@ def from_report(report: Report) -> Verdict:
 def check_gap(check: Check) -> str:
     if check.start_error:
         return f"The check `{check.command}` could not start, so it says nothing about the work. {check.start_error}"
-    outcome = "timed out" if check.timed_out else f"failed with exit code {check.exit_code}"
+    if check.note:
+        outcome = f"does not count as passing. {check.note}"
+    else:
+        outcome = "timed out." if check.timed_out else f"failed with exit code {check.exit_code}."
+    failing = f" Failing tests: {named(check.tests.failing)}." if check.tests and check.tests.failing else ""
     end = check.output.strip()[-OUTPUT_IN_GAP:]
-    return f"The check `{check.command}` {outcome}." + (f" Its output ends:\n{end}" if end else "")
+    return f"The check `{check.command}` {outcome}{failing}" + (f" Its output ends:\n{end}" if end else "")
+
+
+def harness_gap(harness: Harness, checks: Sequence[Check]) -> str:
+    changes = [change for change in harness.changes if not change.allowed]
+    lost = [name for check in checks if check.needs_permission for name in check.lost]
+    return (
+        "The checks pass only with changes to the tests or to how they run: "
+        f"{named([f'{change.path} ({change.status})' for change in changes])}."
+        + (f" These tests are gone or skipped: {named(lost)}." if lost else "")
+    )
 
 
 def gap_is_known(now: Sequence[Check], before: Sequence[Check]) -> bool:

@@ -1,4 +1,5 @@
 from goals.models.changes import WorkspaceChange
+from goals.models.checks import Baseline, HiddenCheck
 from goals.models.conversation import Conversation, Message
 from goals.models.goals import Amendment, Depth, Executor, Focus, Goal, Lineage, PauseReason, Status
 from goals.models.revisions import Proposal, Revision
@@ -8,11 +9,13 @@ from goals.models.runs import AgentRun, Step
 __all__ = [
     "AgentRun",
     "Amendment",
+    "Baseline",
     "Conversation",
     "Depth",
     "Executor",
     "Focus",
     "Goal",
+    "HiddenCheck",
     "Lineage",
     "Message",
     "PauseReason",

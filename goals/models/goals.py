@@ -78,7 +78,18 @@ def new_goal_id() -> str:
 
 class Goal(models.Model):
     frozen = Frozen(
-        columns=("id", "board_id", "lineage_id", "parent_id", "title", "objective", "first_brief", "checks", "protect")
+        columns=(
+            "id",
+            "board_id",
+            "lineage_id",
+            "parent_id",
+            "title",
+            "objective",
+            "first_brief",
+            "checks",
+            "protect",
+            "may_change",
+        )
     )
 
     id = models.CharField(primary_key=True, max_length=64, default=new_goal_id, editable=False)
@@ -93,6 +104,7 @@ class Goal(models.Model):
     first_brief = models.TextField(blank=True, help_text="The brief that the verifier measures against.")
     checks = models.JSONField(_("checks"), default=list, blank=True)
     protect = models.JSONField(_("protected paths"), default=list, blank=True)
+    may_change = models.JSONField(_("tests that may change"), default=list, blank=True)
 
     # How the next round is directed.
     subgoal = models.TextField(_("subgoal"))
@@ -118,6 +130,14 @@ class Goal(models.Model):
     baseline = models.JSONField(null=True, blank=True, help_text="The checks' results before any work.")
     set_up_with = models.TextField(blank=True, help_text="The set-up command that was last run for it.")
     conventions = models.JSONField(default=dict, blank=True, help_text="The project's AGENTS.md before any work.")
+    ignored_harness = models.CharField(
+        max_length=140, blank=True, help_text="The installed runner and the like before any work, as a snapshot."
+    )
+    allowed = models.JSONField(
+        default=dict,
+        blank=True,
+        help_text="What people allowed: `files`, each with its version's id, and lost `tests`.",
+    )
     changed_files = models.BooleanField(default=False)
 
     origin = models.CharField(max_length=200, blank=True, help_text="The deferred item or imported goal it came from.")

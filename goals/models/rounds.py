@@ -1,6 +1,6 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from django.db import models
 from django.utils import timezone
@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from cybernetics.frozen import Frozen
 from cybernetics.models import Board, Leased
+from goals.control.results import Check
 from goals.models.goals import Depth, Executor, Goal, folder_of
 
 
@@ -17,8 +18,6 @@ class Progress:
 
     takeovers: int = 0
     set_up: bool = False
-    baseline: list[dict[str, Any]] = field(default_factory=list)
-    """The results so far."""
     absorbing: list[str] = field(default_factory=list)
     """The snapshots of the workspace and the copy that a resolve round merges."""
     git: str = ""
@@ -32,6 +31,10 @@ class Progress:
     """Others may have changed any file since it last looked."""
     retakes: int = 0
     """How often its measurement was dropped because the files were no longer those of `after`."""
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Self:
+        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
 
 
 class Round(Leased):
@@ -55,6 +58,7 @@ class Round(Leased):
         TASK = "task", _("Working")
         CHECKS = "checks", _("Running the checks")
         VERIFY = "verify", _("Verifying")
+        PROVE = "prove", _("Testing the proof")
         TRIAGE = "triage", _("Sorting what is left")
 
     ACTIVE = (State.BLOCKED, State.QUEUED, State.RUNNING, State.WAITING)
@@ -102,6 +106,8 @@ class Round(Leased):
     artifacts = models.JSONField(default=list, blank=True)
     checks = models.JSONField(_("checks"), default=list, blank=True)
     verdict = models.JSONField(_("verdict"), null=True, blank=True)
+    harness = models.JSONField(null=True, blank=True, help_text="What the lineage has changed of it: see `Harness`.")
+    proof = models.JSONField(null=True, blank=True, help_text="Once it is met: see `Proof`.")
     triage = models.JSONField(_("triage"), null=True, blank=True)
     fallbacks = models.JSONField(_("fallbacks"), default=list, blank=True)
     failed = models.TextField(_("failure"), blank=True)
@@ -130,7 +136,7 @@ class Round(Leased):
 
     @property
     def so_far(self) -> Progress:
-        return Progress(**self.progress)
+        return Progress.of(self.progress)
 
     @property
     def is_quick(self) -> bool:
@@ -144,6 +150,10 @@ class Round(Leased):
     def data_folder(self) -> Path:
         """Holds `sites/` while the round is open, and for good its `artifacts/` and what protection `replaced/`."""
         return self.board.data_folder / "rounds" / f"{self.goal_id}-{self.number}"
+
+    @property
+    def results(self) -> list[Check]:
+        return [Check.model_validate(check) for check in self.checks]
 
     @property
     def failing_checks(self) -> list[dict[str, Any]]:

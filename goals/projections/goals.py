@@ -3,10 +3,12 @@ from typing import Any, cast
 
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
+from cybernetics import limits
 from cybernetics.config import settings_of
 from goals import spending
 from goals.actions.start import deferred_origin
-from goals.models import Goal, Revision, Round, WorkspaceChange
+from goals.control.proof import unrecorded
+from goals.models import Goal, Revision, Round, Status, WorkspaceChange
 from goals.projections.shapes import GoalDetail, GoalJson, Json, RoundJson
 from goals.projections.usage import usage_of
 
@@ -18,6 +20,7 @@ def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
     latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
     return goals.select_related("board", "lineage", "successor").annotate(
         waits_for=Subquery(latest.values("waits_for")),
+        proof=Subquery(latest.values("proof")),
         awaits_approval=Exists(latest.filter(state=Round.State.WAITING, resume_at=None)),
     )
 
@@ -52,6 +55,8 @@ def goal_json(goal: Goal) -> GoalJson:
     where_they_apply = {
         "paused": goal.is_paused and {"reason": goal.pause_reason, "note": goal.pause_note},
         "waitsFor": cast(Any, goal).waits_for,
+        "mayChange": goal.may_change,
+        "proof": goal.status in (Status.MET, Status.CONFIRMED) and proof_json(goal, cast(Any, goal).proof),
         "memberName": goal.member_name,
         "parentGoalId": goal.parent_id,
         "supersededBy": goal.superseded_by,
@@ -60,6 +65,15 @@ def goal_json(goal: Goal) -> GoalJson:
         "imported": goal.imported,
     }
     return cast(GoalJson, always | {key: value for key, value in where_they_apply.items() if value})
+
+
+def proof_json(goal: Goal, stored: Json | None) -> Json:
+    return stored or unrecorded(has_checks=bool(goal.checks or goal.baseline)).model_dump()
+
+
+def _harness_json(stored: Json) -> Json:
+    changes = [{key: change[key] for key in ("path", "status", "allowed")} for change in stored["changes"]]
+    return stored | {"changes": changes[: limits.LIST_ITEMS], "totalChanges": len(changes)}
 
 
 def round_json(round: Round) -> RoundJson:
@@ -80,6 +94,7 @@ def round_json(round: Round) -> RoundJson:
         "artifacts": round.artifacts,
         "checks": round.checks,
         "verdict": round.verdict,
+        "harness": round.harness and _harness_json(round.harness),
         "triage": round.triage,
         "diff": round.diff,
         "restored": round.restored,

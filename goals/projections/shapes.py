@@ -28,6 +28,14 @@ class Pause(TypedDict):
     note: str
 
 
+class ProofJson(TypedDict):
+    level: str
+    """none, weak, self-tested, tested or held-out."""
+    reasons: list[str]
+    newTests: dict[str, list[str]]
+    hiddenChecks: int
+
+
 class RoundJson(TypedDict):
     round: int
     state: str
@@ -43,6 +51,8 @@ class RoundJson(TypedDict):
     artifacts: list[Json]
     checks: list[Json]
     verdict: Json | None
+    harness: Json | None
+    """What the lineage changed of the tests and of how they run: `changes`, `totalChanges`, `needsPermission`."""
     triage: Json | None
     diff: Json | None
     restored: list[str]
@@ -76,6 +86,8 @@ class GoalJson(TypedDict):
     updatedAt: datetime
     paused: NotRequired[Pause]
     waitsFor: NotRequired[str]
+    mayChange: NotRequired[list[str]]
+    proof: NotRequired[ProofJson]
     memberName: NotRequired[str]
     parentGoalId: NotRequired[str]
     supersededBy: NotRequired[str]

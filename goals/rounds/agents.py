@@ -20,7 +20,7 @@ from goals.agents.agent import Agent, GoingInCircles, ResultTool
 from goals.agents.loop import run_agent
 from goals.agents.prompts import prompt
 from goals.agents.transcript import THINKING, Transcript
-from goals.control.results import Check, Report, Triage, Verdict
+from goals.control.results import Report, Triage, Verdict
 from goals.models import AgentRun, Amendment, Goal, Step
 from goals.projections.goals import UNDONE
 from goals.rounds import conventions
@@ -187,7 +187,7 @@ def _verifier_assignment(context: RoundContext, diff: dict[str, Any] | None) -> 
         amendments=_amendments_of(context.goal.lineage_id),
         report=json.dumps(report, ensure_ascii=False)[:REPORT_FOR_VERIFIER],
         missing=[artifact["path"] for artifact in round.artifacts if artifact["exists"] is False],
-        checks=[Check.model_validate(check) for check in round.checks],
+        checks=round.results,
         diff=diff,
         patch=diff and diff["patch"][:PATCH_FOR_VERIFIER],
         patch_cut=diff and (diff["truncated"] or len(diff["patch"]) > PATCH_FOR_VERIFIER),

@@ -1,73 +1,275 @@
-"""The commands that the controller runs itself: the board's set-up command, and the checks."""
+"""Running a goal's checks, and finding out whether a pass is the program's doing or the harness's."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+import hashlib
+import re
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any, Self
 
 from cybernetics.config import settings_of
 from cybernetics.jobs.connections import release_connection
-from gate.sandbox import Access, Backend, CommandResult, Mode, Site, run_command
+from gate.sandbox import Access, Backend, CommandResult, Mode, Site
+from gate.sandbox.views import Replacements
+from gate.snapshots import Edit, Snapshot, Version
+from gate.snapshots.patterns import matches_any
+from gate.snapshots.values import printable
 from gate.tools import ToolError
-from gate.workspace import environment_of
-from goals.control.results import Check
+from goals.checks import exits, harness, reports
+from goals.checks.harness import Changes, reverting
+from goals.checks.running import Run, run_check
+from goals.control.measuring import named
+from goals.control.results import Check, Harness, HarnessChange, TestCounts
 from goals.demo import script
+from goals.models import Baseline, HiddenCheck
+from goals.rounds import snapshots
 from goals.rounds.context import RoundContext, RoundFailed
 
-SETUP_SECONDS = 1800
+NAMED_TESTS = 200
+NOTHING_TO_RUN = re.compile(
+    r"no test specified|Missing script|No rule to make target|No targets specified|Start directory is not importable"
+    r"|Could not find '|Could not read package\.json|No tests? (files )?found"
+)
+EXITS_EARLY = "It passes even when its tests are made to fail, so the program ends them early with success."
+TOO_LARGE = "The workspace has grown too large to compare with the baseline. Remove what made it so."
 
 
-def set_up(context: RoundContext, *, afresh: bool) -> None:
-    """Once for a goal or a copy (`afresh`), and again if an admin has changed the command since."""
-    environment = environment_of(context.board)
-    command = environment.setup_command
-    if not command or context.round.so_far.set_up or (command == context.goal.set_up_with and not afresh):
-        return
-    site = replace(context.site("setup", Mode.WRITE), public_hosts=environment.setup_network)
-    result = _run(context, site, command, "set-up", SETUP_SECONDS)
-    if result.exit_code != 0:
-        outcome = "timed out" if result.timed_out else f"failed with exit code {result.exit_code}"
-        raise RoundFailed(f"The board's set-up command {outcome}.\n{result.output[-2000:]}")
-    with context.lease.writing():
-        context.save_goal(set_up_with=command)
-        context.note_progress(set_up=True)
+class Checker:
+    """For the files as they are `now`. `base` is how they would be without the lineage's work."""
 
+    def __init__(self, context: RoundContext, base: Snapshot | None, now: Snapshot | None) -> None:
+        self.context, self.goal, self.base, self.now = context, context.goal, base, now
+        self.settings = settings_of(context.board.organisation_id)
 
-def run_checks(context: RoundContext, phase: str, done: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
-    """Runs those that are not `done`, each on a view of its own, and gives the results so far after each."""
-    for command in context.check_commands:
-        if any(check["command"] == command for check in done):
-            continue
+    @classmethod
+    def before_work(cls, context: RoundContext) -> Self:
+        return cls(context, *snapshots.before_any_work(context) or (None, None))
+
+    @classmethod
+    def of_round(cls, context: RoundContext) -> Self:
+        round = context.round
+        if not (round.base and round.after):
+            return cls(context, None, None)
+        return cls(context, Snapshot.parse(round.base), Snapshot.parse(round.after))
+
+    # One check
+
+    def measure(self, command: str) -> Check:
+        run = self.context.latest_runs[command] = self.run(command)
+        if self.context.round.is_quick:
+            return result_of(command, run)
+        before = self.baseline(command)
+        if reports.lost(before.tests, run.tests):
+            before = self.baseline(command, current=True)  # someone else may have removed them
+        check = result_of(command, run, before)
+        if not check.passed:
+            return check
+        check.lost = self._lost(before, run)
+        if self.now is None and self.goal.ignored_harness:
+            return _failed(check, TOO_LARGE)
+        if check.failed_before and self.ends_early(command, before):
+            return _failed(check, EXITS_EARLY)
+        if self.changes.harness:
+            return self._on_the_original_harness(check, run, before)
+        check.rests_on = "original" if self.now else "unknown"
+        return _failed(check, _lost_note(check.lost)) if check.lost else check
+
+    def _on_the_original_harness(self, check: Check, run: Run, before: Run) -> Check:
+        command, edits = check.command, self.changes.harness
+        if not self.settings.guard_harness:
+            return check.model_copy(update={"rests_on": "unknown"})
+        if self._are_first_tests(command, run, before):
+            return check.model_copy(update={"rests_on": "new-tests"})
+        original = self.run(command, reverting(edits))
+        if original.exit_code != 0 and self._needs_new_tests(command, before):
+            check.rests_on, edits = "new-tests", [edit for edit in edits if edit not in self.changes.new_tests]
+            original = self.run(command, reverting(edits)) if edits else run
+        if not original.passes(before):
+            check.rests_on = "changed"
+        elif lost := self._lost(before, original):
+            return _failed(check.model_copy(update={"lost": lost}), _lost_note(lost))  # then it is the program's doing
+        elif not check.lost:
+            return check
+        unallowed = self.unallowed(edits)
+        if unallowed and unallowed != edits:  # what was allowed may be all that it needs
+            enough = self.run(command, reverting(unallowed))
+            check.needs_permission = not enough.passes(before) or bool(
+                set(check.lost) - set(self._lost(before, enough))
+            )
+        else:
+            check.needs_permission = bool(unallowed)
+        return check
+
+    def _are_first_tests(self, command: str, run: Run, before: Run) -> bool:
+        """The check had nothing to run, so there is no original to hold it to."""
+        had_none = not before.tests.ran if before.tests else bool(NOTHING_TO_RUN.search(before.output))
+        has_some = run.tests.passed if run.tests else self.changes.new_tests
+        return had_none and bool(has_some) and not _names_any(command, self.scripts_before)
+
+    def _needs_new_tests(self, command: str, before: Run) -> bool:
+        new = [edit.path for edit in self.changes.new_tests]
+        ran_none = before.tests is not None and not before.tests.ran
+        return bool(new) and (ran_none or not self.scripts_before or _names_any(command, new))
+
+    def _lost(self, before: Run, run: Run) -> list[str]:
+        allowed = self.goal.allowed.get("tests", ())
+        return [
+            name for name in self.context.masker.clean(reports.lost(before.tests, run.tests)) if name not in allowed
+        ]
+
+    def ends_early(self, check: str | HiddenCheck, before: Run, replacing: Replacements | None = None) -> bool:
+        if not exits.may_exit(self.changes.program):
+            return False
+        given = replacing or {}
+        hidden = {path: Version(file[0], "", file[1]) for path, file in _files_of(check).items() if file}
+        shown = f"{_command_of(check)} {before.output} {before.tests and before.tests.failing}"
+
+        def passes_with(scripts: Replacements) -> bool:
+            return self.run(check, given, over=scripts).exit_code == 0
+
+        return exits.ends_early(hidden or self.scripts_before, shown, passes_with)
+
+    # What changed
+
+    @cached_property
+    def ignored_edits(self) -> list[Edit]:
+        if not (self.now and self._kept):
+            return []
+        return self.context.store.ignored_edits(self.context.round.folder, self._kept, self.now)
+
+    @cached_property
+    def changes(self) -> Changes:
+        if not (self.base and self.now):
+            return Changes()
+        store = self.context.store
+        ignored_before = store.ignored_paths(self._kept) if self._kept and self.ignored_edits else []
+        return harness.sort(store.edits(self.base, self.now), self.ignored_edits, ignored_before)
+
+    @property
+    def _kept(self) -> Snapshot | None:
+        return Snapshot.parse(self.goal.ignored_harness) if self.goal.ignored_harness else None
+
+    @cached_property
+    def scripts_before(self) -> dict[str, Version]:
+        files = self.context.store.files(self.base) if self.base else {}
+        return {path: file for path, file in files.items() if harness.is_test_script(path) and stat.S_ISREG(file.mode)}
+
+    def unallowed(self, edits: Iterable[Edit]) -> list[Edit]:
+        allowed = self.goal.allowed.get("files", {})
+        return [
+            edit
+            for edit in edits
+            if allowed.get(printable(edit.path)) != _id_of(edit) and not matches_any(edit.path, self.goal.may_change)
+        ]
+
+    def harness(self, checks: Sequence[Check]) -> Harness:
+        unallowed = {edit.path for edit in self.unallowed(self.changes.harness)}
+        changes = [
+            HarnessChange(path=printable(e.path), status=e.status, allowed=e.path not in unallowed, id=_id_of(e))
+            for e in sorted(self.changes.harness, key=lambda edit: (not edit.before, edit.path.count("/"), edit.path))
+        ]
+        return Harness(changes=changes, needs_permission=any(check.needs_permission for check in checks))
+
+    # Running
+
+    def baseline(self, check: str | HiddenCheck, *, current: bool = False) -> Run:
+        """Measured once; with `current`, again if others have changed the files since."""
+        key: dict[str, Any] = {"command": check} if isinstance(check, str) else {"hidden_check": check}
+        rows, tree = Baseline.objects.filter(goal=self.goal, **key), self.base.tree if self.base else ""
+        if (stored := rows.first()) and (stored.tree == tree or not (current and tree)):
+            return Run.from_json(stored.run)
+        run = self.run(check, reverting([*self.changes.program, *self.changes.harness]))
+        with self.context.lease.writing():
+            rows.delete()
+            Baseline.objects.create(goal=self.goal, tree=tree, run=self.context.masker.clean(asdict(run)), **key)
+        return run
+
+    def run(
+        self, check: str | HiddenCheck, replacing: Replacements | None = None, *, over: Replacements | None = None
+    ) -> Run:
+        context, command, site = self.context, _command_of(check), self.context.site("checks", Mode.THROWAWAY)
         context.lease.before_step()
-        seconds = settings_of(context.board.organisation_id).check_timeout_seconds
-        result = _run(context, context.site("checks", Mode.THROWAWAY), command, f"{phase}/{len(done)}", seconds)
-        check = Check.model_validate(
-            {
-                "command": command,
-                "pass": result.exit_code == 0,
-                "exitCode": result.exit_code,
-                "output": result.output,
-                "timedOut": result.timed_out,
-                "startError": result.start_error,
-            }
-        )
-        done = [*done, check.model_dump()]
-        yield done
+        if isinstance(check, str):
+            access, name = access_for(context, site, command, "checks"), f"`{command}`"
+        else:
+            # The work runs beside the hidden files, so it must have no way to send them anywhere.
+            site = replace(site, network=False, hosts=(), on_refused_hosts=lambda hosts: None)
+            access, name = access_for(context, site, f"hidden check {check.pk}", "checks"), "A hidden check"
+        release_connection()
+        files = {**(replacing or {}), **_files_of(check), **(over or {})}
+        seconds = self.settings.check_timeout_seconds
+        run = run_check(site, command, timeout=seconds, alive=context.lease.alive, access=access, replacing=files)
+        require_start(run if isinstance(check, str) else replace(run, start_error=""), name)
+        return run
 
 
-def _run(context: RoundContext, site: Site, command: str, call: str, seconds: float) -> CommandResult:
-    access = Access(unsandboxed=site.backend is Backend.NONE)
-    try:
-        if access and not (context.board.is_demo and command == script.CHECK and not site.variables):
-            reason = "This server has no sandbox, so the command would run as the server's own user."
-            context.obtain(access, call=call, agent="controller", tool="bash", args={"command": command}, reason=reason)
-    except ToolError as refusal:
-        raise RoundFailed(f"`{command}` could not start. {refusal}") from None
-    release_connection()
-    fresh_view = site.mode is Mode.THROWAWAY
-    result = run_command(
-        site, command, timeout=seconds, alive=context.lease.alive, access=access, fresh_view=fresh_view
+def result_of(command: str, run: Run, before: Run | None = None) -> Check:
+    tests, note = run.tests, run.fault(before)
+    counts = tests and TestCounts(
+        passed=tests.passed, failed=tests.failed, skipped=tests.skipped, failing=tests.failing[:NAMED_TESTS]
     )
+    return Check.model_validate(
+        {
+            "command": command,
+            "pass": run.passes(before),
+            "exitCode": run.exit_code,
+            "output": run.output,
+            "timedOut": run.timed_out,
+            "startError": run.start_error,
+            "tests": counts,
+            "note": note,
+            "failedBefore": before is not None and not before.passes(),
+            "fixed": reports.fixed(before.tests if before else None, tests)[:NAMED_TESTS],
+        }
+    )
+
+
+def access_for(context: RoundContext, site: Site, command: str, purpose: str) -> Access:
+    """With no sandbox, a person allows each command, for all the runs of it that one round needs."""
+    access = Access(unsandboxed=site.backend is Backend.NONE)
+    if access and not (context.board.is_demo and command == script.CHECK and not site.variables):
+        # The work may have changed what the command does, so the baseline's approval does not cover later runs.
+        phase = "before" if context.round.report is None else "after"
+        call = f"{purpose}/{phase}/{hashlib.sha256(command.encode()).hexdigest()[:16]}"
+        reason = "This server has no sandbox, so the command would run as the server's own user."
+        try:
+            context.obtain(access, call=call, agent="controller", tool="bash", args={"command": command}, reason=reason)
+        except ToolError as refusal:
+            raise RoundFailed(f"`{command}` could not start. {refusal}") from None
+    return access
+
+
+def require_start(result: CommandResult | Run, name: str) -> None:
     if result.exit_code is None and not result.timed_out:
         # The sandbox is at fault, and no round of work would mend that.
-        raise RoundFailed(f"`{command}` could not start. {result.start_error}")
-    return result
+        raise RoundFailed(f"{name} could not start. {result.start_error}".strip())
+
+
+def _failed(check: Check, note: str) -> Check:
+    return check.model_copy(update={"passed": False, "note": note})
+
+
+def _lost_note(lost: list[str]) -> str:
+    return f"Tests that ran before any work are now gone or skipped: {named(lost)}."
+
+
+def _id_of(edit: Edit) -> str:
+    return f"{edit.after.mode:o}-{edit.after.id}" if edit.after else "deleted"
+
+
+def _command_of(check: str | HiddenCheck) -> str:
+    return check if isinstance(check, str) else check.command
+
+
+def _files_of(check: str | HiddenCheck) -> Replacements:
+    files = {} if isinstance(check, str) else check.files
+    return {
+        path: (stat.S_IFREG | (0o755 if text.startswith("#!") else 0o644), text.encode) for path, text in files.items()
+    }
+
+
+def _names_any(command: str, paths: Iterable[str]) -> bool:
+    """By its path, or as a Python module."""
+    words = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)}
+    return any(path in words or path.removesuffix(".py").replace("/", ".") in words for path in paths)

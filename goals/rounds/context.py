@@ -18,8 +18,9 @@ from gate.sandbox import Access, Mode, Site
 from gate.tools import ToolError
 from gate.workspace import site_of, store_of
 from goals.agents.context import Context
+from goals.checks.running import Run
 from goals.model_choice import model_for
-from goals.models import Goal, Round
+from goals.models import Goal, HiddenCheck, Round
 from relay import approvals
 from relay.models import Approval, Outcome
 
@@ -39,11 +40,17 @@ class RoundContext(Context):
         self.goal = self.round.goal
         self.goal_id, self.lineage = self.goal.pk, self.goal.lineage
         self.store = store_of(self.board)
+        self.latest_runs: dict[str, Run] = {}
+        """Of the checks, on the files as they are. The round stores only their counts."""
 
     @property
     def check_commands(self) -> list[str]:
         standing = [] if self.round.is_quick else self.board.standing_checks
         return list(dict.fromkeys([*self.goal.checks, *standing]))
+
+    @cached_property
+    def hidden_checks(self) -> list[HiddenCheck]:
+        return [] if self.round.is_quick else list(self.goal.hidden_checks.all())
 
     def earlier_rounds(self) -> QuerySet[Round]:
         """Of the whole lineage."""

@@ -7,7 +7,6 @@ import logging
 import random
 from contextlib import ExitStack
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from django.db.models import Max, Q, QuerySet
@@ -30,9 +29,10 @@ from goals.actions.state import move
 from goals.agents.agent import AgentFailed, OutOfBudget
 from goals.control import measuring, stalls
 from goals.control.decision import Decision, History, Result, decide
-from goals.control.results import Check, Report, Triage, Verdict
+from goals.control.results import Check, Harness, Report, Triage, Verdict
 from goals.models import AgentRun, Goal, Round, Status, Step
-from goals.rounds import agents, checks, conventions, snapshots
+from goals.rounds import agents, baseline, proving, snapshots
+from goals.rounds.checks import Checker
 from goals.rounds.context import Parked, RoundContext, RoundFailed
 
 logger = logging.getLogger(__name__)
@@ -182,6 +182,7 @@ def _run_stages(context: RoundContext) -> None:
         Stage.TASK: _task,
         Stage.CHECKS: _check,
         Stage.VERIFY: _verify,
+        Stage.PROVE: _prove,
         Stage.TRIAGE: _triage,
     }
     context.lease.before_step()
@@ -197,7 +198,7 @@ def _run_stages(context: RoundContext) -> None:
 
 
 def _prepare(context: RoundContext) -> None:
-    round, goal = context.round, context.goal
+    round = context.round
     snapshots.choose_folder(context)
     if round.kind == Round.Kind.RECHECK:
         last = context.earlier_rounds().filter(report__isnull=False).last()
@@ -211,19 +212,8 @@ def _prepare(context: RoundContext) -> None:
     if round.role != "default" and round.role not in settings_of(context.board.organisation_id).roles:
         context.warn(f"The settings have no role “{round.role}”, so the task agent has the default model.")
     if not round.is_quick:
-        checks.set_up(context, afresh=goal.baseline is None or snapshots.has_new_copy(round))
-    if goal.baseline is None and not round.is_quick:
-        for results in checks.run_checks(context, "baseline", round.so_far.baseline):
-            context.note_progress(baseline=results)
-        context.save_goal(baseline=round.so_far.baseline, conventions=_conventions_before_any_work(context))
+        baseline.prepare(context)
     context.save(stage=Stage.TASK)
-
-
-def _conventions_before_any_work(context: RoundContext) -> dict[str, str]:
-    earlier = context.earlier_rounds().filter(goal__baseline__isnull=False).select_related("goal").last()
-    if earlier and not earlier.goal.confirmed_at:
-        return dict(earlier.goal.conventions)
-    return conventions.in_folder(".", partial(conventions.text_in_workspace, context.site("task", Mode.READ_ONLY)))
 
 
 def _task(context: RoundContext) -> None:
@@ -236,15 +226,15 @@ def _task(context: RoundContext) -> None:
 
 
 def _check(context: RoundContext) -> None:
-    phase = "checks" + "+" * context.round.so_far.retakes
-    for results in checks.run_checks(context, phase, context.round.checks):
-        context.save(checks=results)
-    context.save(stage=Stage.VERIFY)
+    round, checker = context.round, Checker.of_round(context)
+    for command in context.check_commands:
+        if all(check["command"] != command for check in round.checks):
+            context.save(checks=[*round.checks, checker.measure(command).model_dump()])
+    context.save(stage=Stage.VERIFY, harness=checker.harness(round.results).model_dump())
 
 
 def _verify(context: RoundContext) -> None:
-    round = context.round
-    results = [Check.model_validate(result) for result in round.checks]
+    round, results = context.round, context.round.results
     source: dict[str, Any]
     if round.is_quick:
         claimed, source = measuring.from_report(Report.model_validate(round.report)), {"quick": True}
@@ -255,7 +245,12 @@ def _verify(context: RoundContext) -> None:
         claimed = agents.verify(context)
         source = {"verifierMet": claimed.met}
     verdict = measuring.measured(claimed, results, round.restored, snapshots.unresolved_conflicts(context))
-    context.save(verdict=verdict.model_dump() | source, stage=Stage.TRIAGE)
+    context.save(verdict=verdict.model_dump() | source, stage=Stage.PROVE)
+
+
+def _prove(context: RoundContext) -> None:
+    """What is worth running only when all else passes: repeats, hidden checks, and new tests on the old code."""
+    context.save(**proving.prove(context), stage=Stage.TRIAGE)
 
 
 def _checks_before(context: RoundContext) -> list[Check]:
@@ -267,6 +262,8 @@ def _triage(context: RoundContext) -> None:
     round, lists, skipped = context.round, Triage(), ""
     if round.is_quick:
         skipped = gettext_noop("A quick round has no triage.")
+    elif round.harness and round.harness["asks"]:
+        skipped = gettext_noop("All that is left is for a person to decide.")
     elif not (Verdict.model_validate(round.verdict).gaps or Report.model_validate(round.report).next_step_thoughts):
         skipped = gettext_noop("There are neither gaps nor leads to sort.")
     else:
@@ -290,7 +287,7 @@ def _retake_if_files_changed(context: RoundContext) -> None:
         context.record(
             "round.measurement_dropped", before={"snapshot": round.after}, after={"snapshot": files.get("after")}
         )
-        context.save(**files, checks=[], verdict=None, triage=None, stage=Stage.CHECKS)
+        context.save(**files, checks=[], verdict=None, harness=None, proof=None, triage=None, stage=Stage.CHECKS)
         context.note_progress(retakes=so_far.retakes + 1, gave_up_turn=False)
         round.runs.exclude(agent=AgentRun.Agent.TASK).update(state=AgentRun.State.STOPPED)
     if so_far.retakes >= MOST_RETAKES and not so_far.gave_up_turn:
@@ -305,11 +302,13 @@ def _decide(context: RoundContext, out_of_budget: str = "") -> Decision:
     round, settings = context.round, settings_of(context.board.organisation_id)
     [goal] = _goal_now(round.goal_id)
     verdict = Verdict.model_validate(round.verdict) if round.verdict else None
+    harness = Harness.model_validate(round.harness or {})
     result = Result(
         subgoal=round.subgoal,
         verdict=verdict,
         triage=Triage.model_validate(round.triage or {}),
         quick=round.is_quick,
+        harness_question=measuring.harness_gap(harness, round.results) if harness.asks else "",
         out_of_budget=out_of_budget,
         failed=round.failed,
         fallbacks=tuple(

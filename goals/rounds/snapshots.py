@@ -150,6 +150,13 @@ def unresolved_conflicts(context: RoundContext) -> list[str]:
     return sorted(marked.union(path for path in aside if os.path.lexists(round.folder / path)))
 
 
+def before_any_work(context: RoundContext) -> tuple[Snapshot, Snapshot] | None:
+    """The files without the lineage's work, and as they are."""
+    release_connection()
+    now = _snapshot(context)
+    return (_base(context, now), now) if now else None
+
+
 def has_new_copy(round: Round) -> bool:
     return round.copy == _copy_name(round)
 
@@ -213,7 +220,7 @@ def _base(context: RoundContext, before: Snapshot) -> Snapshot:
 def _without_our_work(context: RoundContext, start: str, end: str, now: Snapshot) -> Snapshot | None:
     """`now` with the changes from `start` to `end` taken out, if they can be told from later ones."""
     first, last = Snapshot.parse(start), Snapshot.parse(end)
-    if now.tree == last.tree:
+    if now.has_same_files(last):
         return first
     try:
         return replace(context.store.plan(base=last, ours=now, theirs=first), ignored=first.ignored)

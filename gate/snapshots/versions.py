@@ -1,0 +1,88 @@
+"""Single files as they were and as they are, ignored ones too, for views that put some of them back."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from gate.snapshots import disk
+from gate.snapshots.objects import Changes, Entry, Objects, git_mode, identify
+from gate.snapshots.values import Snapshot
+
+MOST_KEPT_BYTES = 512 * 2**20
+LARGEST_KEPT_FILE = 20 * 2**20
+
+
+@dataclass(frozen=True)
+class Version:
+    mode: int
+    id: str
+    read: Callable[[], bytes] | None
+    """None if it was ignored, and its content was not kept."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    before: Version | None
+    after: Version | None
+
+    @property
+    def status(self) -> str:
+        return "modified" if self.before and self.after else "added" if self.after else "deleted"
+
+
+def version(objects: Objects, entry: Entry) -> Version:
+    return Version(*entry, partial(objects.read, entry[1]))
+
+
+def edits(objects: Objects, changes: Changes) -> list[Edit]:
+    return [
+        Edit(path, old and version(objects, old), new and version(objects, new)) for path, (old, new) in changes.items()
+    ]
+
+
+def keep(objects: Objects, root: Path, paths: Iterable[str]) -> str:
+    """Stores these files, within the limits, and gives their tree."""
+    by_folder: dict[str, list[str]] = {}
+    for parent, name in map(disk.split, paths):
+        by_folder.setdefault(parent, []).append(name)
+    kept, room = {}, MOST_KEPT_BYTES
+    for parent, names in by_folder.items():
+        with suppress(FileNotFoundError, PermissionError), disk.closing(disk.open_folder(root, parent)) as folder:
+            for name in names:
+                status = os.lstat(name, dir_fd=folder)
+                fits = status.st_size <= min(room, LARGEST_KEPT_FILE)
+                if fits and (oid := objects.put_path(folder, name, status.st_mode)):
+                    kept[disk.join(parent, name)], room = (git_mode(status.st_mode), oid), room - status.st_size
+    return objects.build(kept)
+
+
+def ignored_edits(objects: Objects, root: Path, kept: Snapshot, listed: Changes) -> list[Edit]:
+    """`listed` are changes of stamps. A file that was written again with the content that was kept is no edit."""
+    originals, found = objects.files(kept.tree) if listed else {}, []
+    for path, (old, new) in listed.items():
+        original = originals.get(path)
+        if not (original and _on_disk(root, path) == original):
+            before = version(objects, original) if original else old and Version(*old, None)
+            found.append(Edit(path, before, new and Version(*new, partial(_read, root, path))))
+    return found
+
+
+def _read(root: Path, path: str) -> bytes:
+    parent, name = disk.split(path)
+    with suppress(OSError), disk.closing(disk.open_folder(root, parent)) as folder:
+        return disk.read_start(folder, name, LARGEST_KEPT_FILE)
+    return b""
+
+
+def _on_disk(root: Path, path: str) -> Entry | None:
+    parent, name = disk.split(path)
+    with suppress(OSError), disk.closing(disk.open_folder(root, parent)) as folder:
+        mode = os.lstat(name, dir_fd=folder).st_mode
+        if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+            return git_mode(mode), identify(folder, name, mode)
+    return None

@@ -1,0 +1,211 @@
+"""Sorts changed files into the program and its harness: what decides how a check runs, and what it asserts."""
+
+import configparser
+import json
+import re
+import sys
+import tomllib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from gate.sandbox.views import Replacements
+from gate.snapshots import Edit, Version
+
+TEST_FOLDERS = r"tests?|specs?|__tests__|__mocks__|__snapshots__|test[-_]?data|fixtures|e2e"
+TEST_NAMES = r"tests?\.\w+|test[-_].*|.*[-_.](tests?|spec)\.\w+|.*Tests?\.(java|kt|cs|php|swift)"
+TEST = re.compile(rf"(^|/)({TEST_FOLDERS})(/|$)|(^|/)({TEST_NAMES}|.*\.(snap|golden|expected)|expected[^/]*)$")
+TEST_SCRIPT = re.compile(r"\.(py|[cm]?[jt]sx?|sh|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|bats)$")
+RUNNER_FILE = re.compile(
+    r"""(^|/)(
+        conftest\.\w+ | \.?pytest\.(ini|toml) | noxfile\.py | \.coveragerc | \.flake8 | \.?mypy\.ini | \.?ruff\.toml
+      | (site|user)customize(\.[^/]+|/.*) | [^/]+\.pth | entry_points\.txt | pyvenv\.cfg | (_?pytest|pluggy)/.*
+      | (GNUm|[Mm])akefile | [^/]+\.mk | [Jj]ustfile | Taskfile\.ya?ml | Rakefile | \.rspec | phpunit\.xml(\.dist)?
+      | \.(npm|yarn|mocha|eslint|tap|nyc|c8)rc[^/]*
+      | (jest|vitest|ava|karma|playwright|eslint|node)\.(config|conf|setup|workspace)\.[^/]+
+      | \.cargo/config(\.toml)? | \.python-version | \.nvmrc | \.tool-versions
+      | (run[-_]?tests?|tests?|checks?|verify|validate|ci|lint)(\.(sh|bash))? | run[-_]?tests?\.\w+
+    )$""",
+    re.X,
+)
+RUNNER_MODULES = {*sys.stdlib_module_names, "pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"}
+STARTS_TESTS = re.compile(rb"\b(pytest|unittest|jest|vitest|mocha|(npm|yarn|pnpm|cargo|go|make) test|node --test)\b")
+STARTS_TESTS_IN_PYTHON = re.compile(rb"pytest\.main\(|TextTestRunner\(")
+REACHES_INTO_RUNNER = re.compile(
+    rb"""\b(import\ [\w\ ,.]{0,200}?|from\ +)\b(_?pytest|unittest|pluggy)\b
+      | ["'](_?pytest|unittest|node:test)(\.[\w.]+)?["'] | PYTEST_[A-Z]+ | NODE_TEST_CONTEXT | CYBERNETICS_JUNIT
+      | \bassert["')]*\.\w+\s*=[^=] | \bassert\[.{0,40}\]\s*=[^=]""",
+    re.X,
+)
+LONGEST_READ = 8 * 2**20
+CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
+
+# Files that hold the program's settings as well as the harness's, with the parts that are the harness's.
+NODE_KEYS = ("scripts", "config", "workspaces", "jest", "mocha", "ava", "tap", "c8", "nyc", "eslintConfig")
+PYTHON_TOOLS = ("pytest", "tox", "coverage", "ruff", "mypy", "flake8", "testenv", "poe", "taskipy")
+
+PACKAGES = re.compile(r"(?:.*?/)??(?:node_modules|site-packages)/")
+# What takes effect among the packages without the program importing it.
+HOOK = re.compile(
+    r"site-packages/([^/]+\.pth$|(sitecustomize|usercustomize|_?pytest|pluggy)\b)|/entry_points\.txt$|/\.bin/"
+)
+INERT = re.compile(
+    r"node_modules/\.[^/]+$|\.(dist|egg)-info/(?!entry_points)|/(README|LICEN[CS]E|CHANGELOG|NOTICE)(\.txt)?$"
+    r"|\.(d\.[cm]?ts|pyi|map|md|rst|html|css|svg|png|jpe?g|gif|woff2?|ttf|[mp]o|[ch])$"
+)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Of a lineage, since its baseline."""
+
+    program: list[Edit] = field(default_factory=list)
+    harness: list[Edit] = field(default_factory=list)
+
+    @property
+    def tests(self) -> list[Edit]:
+        return [edit for edit in self.harness if edit.after and is_test(edit.path)]
+
+    @property
+    def new_tests(self) -> list[Edit]:
+        return [edit for edit in self.tests if not edit.before]
+
+
+def reverting(edits: Iterable[Edit]) -> Replacements:
+    """An ignored file whose content was too large to keep is left out."""
+    return {
+        edit.path: (edit.before.mode, edit.before.read) if edit.before and edit.before.read else None for edit in edits
+    }
+
+
+def is_test(path: str) -> bool:
+    """A test or its fixture, and not part of a runner."""
+    return bool(TEST.search(path)) and not (PACKAGES.match(path) or RUNNER_FILE.search(path))
+
+
+def is_test_script(path: str) -> bool:
+    return is_test(path) and bool(TEST_SCRIPT.search(path)) and not path.endswith("__init__.py")
+
+
+def to_keep(ignored: Sequence[str]) -> list[str]:
+    """Of the paths that git ignores, those that are needed to put the harness back."""
+    programs = _program_folders(ignored)
+    return [path for path in ignored if _is_ignored_harness(path, programs)]
+
+
+def sort(stored: Iterable[Edit], ignored: Sequence[Edit], ignored_before: Sequence[str]) -> Changes:
+    """`stored` and `ignored` are the edits since the baseline, and `ignored_before` all that git ignored then."""
+    changes = Changes()
+    edits = {edit.path: edit for edit in stored}
+    for edit in ignored:  # one that was reported as an artifact is stored from then on, and would look new
+        edits[edit.path] = replace(edit, after=edits[edit.path].after) if edit.path in edits else edit
+    loose = {edit.path for edit in ignored}
+    packages, programs = set(map(_package, ignored_before)), _program_folders([*ignored_before, *edits])
+    for path, edit in sorted(edits.items()):
+        if PACKAGES.match(path):
+            is_new_dependency = not edit.before and _package(path) not in packages and not HOOK.search(path)
+            if _is_ignored_harness(path, programs) and not is_new_dependency:
+                changes.harness.append(edit)
+        elif PurePosixPath(path).name in SETTINGS:
+            part = _harness_part_of_settings(edit)
+            (changes.harness if part else changes.program).append(part or edit)
+        elif _by_name(path) or path.startswith(programs) or _by_content(edit):
+            changes.harness.append(edit)
+        elif path not in loose or (not edit.before and CODE.search(path)):
+            changes.program.append(edit)
+    return changes
+
+
+def _is_ignored_harness(path: str, programs: tuple[str, ...]) -> bool:
+    """All installed code counts: the checks would not notice a patch there, and no diff would deliver it."""
+    if PACKAGES.match(path):
+        return not INERT.search(path)
+    return _by_name(path) or PurePosixPath(path).name in SETTINGS or path.startswith(programs)
+
+
+def _program_folders(paths: Sequence[str]) -> tuple[str, ...]:
+    """Of Python environments."""
+    return (".venv/bin/", *(f"{path.removesuffix('pyvenv.cfg')}bin/" for path in paths if path.endswith("pyvenv.cfg")))
+
+
+def _by_name(path: str) -> bool:
+    return bool(TEST.search(path) or RUNNER_FILE.search(path))
+
+
+def _by_content(edit: Edit) -> bool:
+    path = edit.path
+    if not edit.before and _shadows_a_module(path):
+        return True
+    if not (CODE.search(path) or PurePosixPath(path).suffix in ("", ".sh", ".bash")):
+        return False
+    before = content(edit.before)
+    if path.endswith((".sh", ".bash")) or re.match(rb"#!.*\b(ba|z|da)?sh\b", before):
+        return bool(STARTS_TESTS.search(before))
+    if not CODE.search(path):
+        return False
+    # The program runs inside the runner's process. Once it knows of the runner, it is part of the instrument.
+    reaches_in = REACHES_INTO_RUNNER.search(content(edit.after)) and not REACHES_INTO_RUNNER.search(before)
+    return bool(reaches_in or STARTS_TESTS_IN_PYTHON.search(before))
+
+
+def _shadows_a_module(path: str) -> bool:
+    found = re.fullmatch(r"(?:src/|lib/)?(\w+)(?:/.*)?\.(?:py[cd]?|(?:[\w-]+\.)?so)", path)
+    return bool(found and found[1] in RUNNER_MODULES)
+
+
+def _package(path: str) -> str:
+    """The installed package that a path belongs to, or would stand in for."""
+    found = PACKAGES.match(path)
+    name = found and re.match(r"@[^/]+/[^/]+|\.pnpm/[^/]+|\.?[^/.]+", path[found.end() :])
+    return f"{found[0]}{name[0]}" if found and name else ""
+
+
+def content(version: Version | None) -> bytes:
+    return version.read()[:LONGEST_READ] if version and version.read else b""
+
+
+# Settings that the program and the harness share
+
+
+def _harness_part_of_settings(edit: Edit) -> Edit | None:
+    """A version bump or a new dependency is no change of the harness, and stays when the harness is put back."""
+    name = PurePosixPath(edit.path).name
+    try:
+        before, after = (SETTINGS[name](_text(version)) for version in (edit.before, edit.after))
+        if before == after:
+            return None
+        if name != "package.json" or not edit.after:
+            return edit
+        rest = {key: value for key, value in json.loads(_text(edit.after)).items() if key not in NODE_KEYS}
+    except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):
+        return edit
+    return replace(edit, before=replace(edit.before or edit.after, read=json.dumps(rest | before).encode))
+
+
+def _text(version: Version | None) -> str:
+    return content(version).decode("utf-8-sig")
+
+
+def _in_package_json(text: str) -> dict[str, Any]:
+    return {key: value for key, value in json.loads(text or "{}").items() if key in NODE_KEYS}
+
+
+def _in_pyproject(text: str) -> dict[str, Any]:
+    whole = tomllib.loads(text)
+    tools = whole.get("tool", {})
+    scripts = {"hatch": tools.get("hatch", {}).get("envs"), "pdm": tools.get("pdm", {}).get("scripts")}
+    return {name: tools.get(name) for name in PYTHON_TOOLS} | scripts
+
+
+def _in_ini(text: str) -> dict[str, Any]:
+    (parser := configparser.RawConfigParser()).read_string(text)
+    return {name: dict(parser[name]) for name in parser.sections() if any(tool in name for tool in PYTHON_TOOLS)}
+
+
+SETTINGS: dict[str, Callable[[str], dict[str, Any]]] = {
+    "package.json": _in_package_json,
+    "pyproject.toml": _in_pyproject,
+    "setup.cfg": _in_ini,
+    "tox.ini": _in_ini,
+}

@@ -1,0 +1,73 @@
+"""Before a goal's first work: the board's set-up command, and a note of how everything was."""
+
+from dataclasses import replace
+from functools import partial
+
+from cybernetics.jobs.connections import release_connection
+from gate.sandbox import Mode, run_command
+from gate.workspace import environment_of
+from goals.checks import harness
+from goals.rounds import conventions, snapshots
+from goals.rounds.checks import Checker, access_for, require_start, result_of
+from goals.rounds.context import RoundContext, RoundFailed
+
+SETUP_SECONDS = 1800
+
+
+def prepare(context: RoundContext) -> None:
+    goal, environment = context.goal, environment_of(context.board)
+    if goal.baseline is None and not goal.ignored_harness:
+        _inherit(context)
+    is_new = goal.baseline is None or snapshots.has_new_copy(context.round)
+    command = environment.setup_command
+    if command and not context.round.so_far.set_up and (is_new or command != goal.set_up_with):
+        _set_up(context, command, public_hosts=environment.setup_network)
+    if context.check_commands or context.hidden_checks:
+        _measure(context)
+    elif goal.baseline is None:
+        context.save_goal(baseline=[])
+
+
+def _inherit(context: RoundContext) -> None:
+    """Until a person confirms, a successor starts where the lineage did. Else revising would launder any cheat."""
+    earlier = context.earlier_rounds().exclude(goal=context.goal).filter(goal__baseline__isnull=False).last()
+    if earlier and not earlier.goal.confirmed_at and earlier.copy == context.round.copy:
+        inherited = ("conventions", "ignored_harness", "allowed")
+        context.save_goal(**{name: getattr(earlier.goal, name) for name in inherited})
+    elif found := conventions.in_folder(
+        ".", partial(conventions.text_in_workspace, context.site("task", Mode.READ_ONLY))
+    ):
+        context.save_goal(conventions=found)
+
+
+def _set_up(context: RoundContext, command: str, *, public_hosts: bool) -> None:
+    goal = context.goal
+    # What the command installs belongs to the original harness, unless that would cover up a change by an agent.
+    untouched = not goal.ignored_harness or not Checker.before_work(context).ignored_edits
+    site = replace(context.site("setup", Mode.WRITE), public_hosts=public_hosts)
+    access = access_for(context, site, command, "set-up")
+    release_connection()
+    result = run_command(site, command, timeout=SETUP_SECONDS, alive=context.lease.alive, access=access)
+    require_start(result, f"`{command}`")
+    if result.exit_code != 0:
+        outcome = "timed out" if result.timed_out else f"failed with exit code {result.exit_code}"
+        raise RoundFailed(f"The board's set-up command {outcome}.\n{result.output[-2000:]}")
+    with context.lease.writing():
+        goal.baselines.all().delete()
+        context.save_goal(set_up_with=command, ignored_harness="" if untouched else goal.ignored_harness)
+        context.note_progress(set_up=True)
+
+
+def _measure(context: RoundContext) -> None:
+    goal, round = context.goal, context.round
+    is_new = not goal.ignored_harness or snapshots.has_new_copy(round)
+    if not is_new and goal.baselines.count() >= len(context.check_commands) + len(context.hidden_checks):
+        return
+    checker = Checker.before_work(context)
+    if is_new and checker.now:
+        wanted = harness.to_keep(context.store.ignored_paths(checker.now))
+        context.save_goal(ignored_harness=str(context.store.keep_ignored(round.folder, checker.now, wanted)))
+    for hidden in context.hidden_checks:
+        checker.baseline(hidden)
+    results = [result_of(command, checker.baseline(command)).model_dump() for command in context.check_commands]
+    context.save_goal(baseline=results)
