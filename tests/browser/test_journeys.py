@@ -56,13 +56,14 @@ def test_one_member_asks_another_allows_and_a_reviewer_watches(site):
     button(colleague, "Allow once").click()
     for page in (member, colleague, reviewer):
         expect(page.locator("#feed")).to_contain_text("The release is ready to confirm.")
-        expect(page.locator("#requests > *")).to_have_count(0)
+        expect(page.locator("#requests > *")).to_contain_text(["Allowed oncecolleague"])
+        expect(page.locator("#requests button")).to_have_count(0)
     assert outside.read_text() == "1.0"
     assert not list(site.home.rglob("by-hand"))
     assert_equals_a_fresh_load(colleague)
     assert_equals_a_fresh_load(reviewer)
 
-    member.get_by_role("link", name="Publish the release", exact=True).click()
+    member.locator(".goal-row").get_by_role("link", name="Publish the release", exact=True).click()
     button(member, "Confirm").click()
     expect(colleague.locator(".goal-row .status")).to_have_text("Confirmed")
     reviewer.get_by_role("link", name="Turn").last.click()
