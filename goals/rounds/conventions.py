@@ -1,6 +1,8 @@
 """A project's own guidance for agents: AGENTS.md, else CLAUDE.md, at its root and in the folders below."""
 
 import json
+import os
+import posixpath
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -42,8 +44,10 @@ def tell(transcript: Transcript, site: Site, read: Reader, *, also_beneath: Iter
 
 def text_in_workspace(site: Site, path: str, longest: int = 4 * LONGEST) -> str:
     """Nothing for what is not a file, or is a link that leads out."""
-    site = site.resolved
     with suppress(OSError, ValueError):
+        if not os.path.lexists(f"{site.folder}/{path}"):  # asked at every step, and usually not there
+            return ""
+        site = site.resolved
         if within(found := locate(site, path), site.workspace) and not site.hides(found):
             with open_file(on_disk(site, found)) as file:
                 return file.read(longest).decode("utf-8-sig", errors="replace")
@@ -52,15 +56,14 @@ def text_in_workspace(site: Site, path: str, longest: int = 4 * LONGEST) -> str:
 
 def _named_in_last_reply(transcript: Transcript, site: Site) -> list[str]:
     """A command's words count too, since `cd api && make` works beneath `api`."""
-    site, words = site.resolved, []
+    words = []
     for call in transcript.last_reply().calls:
         with suppress(ValueError, TypeError, AttributeError, RecursionError):  # the loop has told it of its mistake
             given = json.loads(call.arguments)
-            words += [str(given.get("path", "")), *re.findall(r"[\w./@\[\]-]+", given.get("command", ""))]
-    paths = []
+            words += [given.get("path", "").replace("\0", ""), *re.findall(r"[\w./@\[\]-]+", given.get("command", ""))]
+    folders = []
     for word in list(dict.fromkeys(words))[:MOST_FOLDERS]:
-        with suppress(OSError, ValueError):
-            path = locate(site, word)
-            folder = path if on_disk(site, path).is_dir() else path.parent
-            paths.append(str(folder.relative_to(site.workspace)))
-    return paths
+        path = posixpath.relpath(posixpath.join(site.workspace, word), site.workspace)
+        if path.partition("/")[0] != "..":
+            folders.append(path if os.path.isdir(f"{site.folder}/{path}") else posixpath.dirname(path))  # noqa: PTH112
+    return folders
