@@ -1,0 +1,137 @@
+"""The one interface. A method that makes a request may raise any ForgeError."""
+
+import hashlib
+import hmac
+from abc import ABC, abstractmethod
+from base64 import b64encode
+from collections.abc import Container, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from relay.forges.address import Address
+from relay.forges.errors import Rejected
+from relay.forges.http import Api
+from relay.forges.records import Access, Comment, Issue, Job, Outcome, PullRequest, Review, Subject
+from relay.forges.text import marked, marker_of
+
+STATUS_NAME = "cybernetics"
+DESCRIPTION_LENGTH = 140
+BODY_LENGTH = 60_000
+
+
+class Forge(ABC):
+    """One repository, as one token sees it. Text is sent as it is given: see `text.inert`.
+
+    Use it in a `with`, which closes its connections.
+    """
+
+    HEADERS: ClassVar[Mapping[str, str]] = {"accept": "application/json"}
+
+    def __init__(self, address: Address, token: str) -> None:
+        self.address, self._token = address, token
+        self._api = Api(address.api_url, token, self.HEADERS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._api.close()
+
+    @property
+    def git_header(self) -> str:
+        """The value for git's `http.extraHeader`. It is as secret as the token."""
+        return git_header(self._token)
+
+    @cached_property
+    def user(self) -> str:
+        """Whose token it is."""
+        return self._name(self._api.get("/user"))
+
+    @abstractmethod
+    def access(self) -> Access:
+        """Tests the token, and changes nothing."""
+
+    @abstractmethod
+    def can_write(self, user: str) -> bool:
+        """Whether that person may push to the repository. False for an unknown or empty name."""
+
+    @abstractmethod
+    def find_pull(self, branch: str) -> PullRequest | None:
+        """The newest pull request from that branch, in any state. One from a fork's branch of that name is not it."""
+
+    def open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+        """If the branch has an open one, gives that, unchanged. After a merged or closed one, opens another."""
+        if (found := self.find_pull(branch)) and found.state == "open":
+            return found
+        try:
+            return self._open_pull(branch, base, title, body[:BODY_LENGTH])
+        except Rejected:
+            if (found := self.find_pull(branch)) and found.state == "open":
+                return found
+            raise
+
+    @abstractmethod
+    def update_pull(self, number: int, title: str, body: str) -> None: ...
+
+    @abstractmethod
+    def pull(self, number: int) -> PullRequest: ...
+
+    @abstractmethod
+    def set_status(self, commit: str, state: Outcome, description: str, url: str) -> None:
+        """Sets our one status on the commit. Doing so again is harmless."""
+
+    @abstractmethod
+    def ci(self, commit: str) -> list[Job]:
+        """The latest run of each job, without our own status."""
+
+    @abstractmethod
+    def reviews(self, number: int) -> list[Review]:
+        """Those that were submitted, oldest first."""
+
+    def comments(self, subject: Subject, number: int) -> list[Comment]:
+        """The conversation, oldest first. A marker counts only in a comment by the token's user."""
+        return [
+            replace(comment, marker=marker)
+            if (marker := marker_of(comment.text)) and comment.author == self.user
+            else comment
+            for comment in self._comments(subject, number)
+        ]
+
+    def comment(self, subject: Subject, number: int, text: str, *, marker: str) -> None:
+        """Says it once: nothing happens if a comment of ours there has that marker, which is a word without spaces."""
+        if all(comment.marker != marker for comment in self.comments(subject, number)):
+            self._comment(subject, number, marked(text[:BODY_LENGTH], marker))
+
+    @abstractmethod
+    def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
+        """The open issues with that label. Each costs a request or two, so `skip` the numbers already dealt with."""
+
+    @abstractmethod
+    def _open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest: ...
+
+    @abstractmethod
+    def _comments(self, subject: Subject, number: int) -> list[Comment]: ...
+
+    @abstractmethod
+    def _comment(self, subject: Subject, number: int, body: str) -> None: ...
+
+    @staticmethod
+    def _name(user: Any) -> str:
+        """A user who was deleted has none."""
+        return str(user.get("login") or user["username"]) if user else ""
+
+
+def git_header(token: str) -> str:
+    """All three forges take a token as the password, under any name."""
+    return "Authorization: Basic " + b64encode(f"x-access-token:{token}".encode()).decode()
+
+
+def is_signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+    """Whether a webhook's request comes from a forge that has the secret. GitLab sends the secret itself."""
+    given = {name.lower(): value for name, value in headers.items()}
+    signature = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    expected = {"x-hub-signature-256": signature, "x-gitlab-token": secret}
+    return bool(secret) and any(
+        hmac.compare_digest(given.get(name, "").encode(), value.encode()) for name, value in expected.items()
+    )

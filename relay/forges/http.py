@@ -1,0 +1,202 @@
+"""Requests to a forge's API: conditional, paged, within its rate limit, and failing only with a ForgeError."""
+
+import hashlib
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from http import HTTPStatus
+from time import monotonic
+from typing import Any
+
+import httpx2
+from django.utils.translation import gettext as _
+
+from cybernetics import network
+from cybernetics.masking import storable
+from relay.forges.errors import ForgeDown, ForgeError, Missing, NotPermitted, RateLimited, Rejected, TokenRefused
+
+MOST_PAGES = 50
+ANSWER_BYTES = 16 * 2**20
+ANSWER_SECONDS = 60
+CACHE_BYTES = 32 * 2**20
+USUAL_WAIT, LONGEST_WAIT = 60, 3600
+"""In seconds, after a rate limit: where the forge does not say, and whatever it says."""
+CAUSE_SHOWN = 300
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: httpx2.Headers
+    body: bytes
+    next_page: str = ""
+
+    def json(self) -> Any:
+        return json.loads(self.body, object_hook=_storable)
+
+
+def _storable(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: storable(value) if isinstance(value, str) else value for name, value in fields.items()}
+
+
+class _Answers:
+    """The answers that came with an ETag. The ones that were used longest ago go first."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[tuple[str, str], Answer] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: tuple[str, str]) -> Answer | None:
+        return self._kept.get(key)
+
+    def keep(self, key: tuple[str, str], answer: Answer) -> None:
+        with self._lock:
+            if older := self._kept.pop(key, None):
+                self._bytes -= self._size(older)
+            self._kept[key] = answer
+            self._bytes += self._size(answer)
+            while self._bytes > CACHE_BYTES:
+                self._bytes -= self._size(self._kept.popitem(last=False)[1])
+
+    @staticmethod
+    def _size(answer: Answer) -> int:
+        return len(answer.body) + 4096  # and its headers, roughly
+
+
+# Both are this process's own, and outlive a client, which lasts for one look at a repository.
+_answers = _Answers()
+_limited_until: dict[str, datetime] = {}
+
+
+class Api:
+    def __init__(self, url: str, token: str = "", headers: Mapping[str, str] | None = None) -> None:
+        if not all("!" <= character <= "~" for character in token):
+            raise TokenRefused(_("The token has a space or an unusual character in it. Paste it again."))
+        self.url, self._token, self._origin = url, token, httpx2.URL(url)
+        self._caller = hashlib.sha256(f"{url} {token}".encode()).hexdigest()
+        port = self._origin.port or (443 if self._origin.scheme == "https" else 80)
+        self._client = network.client(
+            allow_private=network.is_listed_private(self._origin.host, port),
+            headers={"user-agent": "Cybernetics", **(headers or {})},
+        )
+        if token:
+            self._client.headers["authorization"] = f"Bearer {token}"
+
+    def close(self) -> None:
+        self._client.close()
+
+    def get(self, path: str, **query: str | int) -> Any:
+        return self.ask("GET", httpx2.URL(self.url + path, params=query)).json()
+
+    def send(self, method: str, path: str, **fields: Any) -> Any:
+        return self.ask(method, httpx2.URL(self.url + path), fields).json()
+
+    def each(self, path: str, *, within: str = "", **query: str | int) -> Iterator[Any]:
+        """The items of every page, read as they are needed. `within` names the list, where a page is an object."""
+        url = httpx2.URL(self.url + path, params=query)
+        for _page in range(MOST_PAGES):
+            answer = self.ask("GET", url)
+            yield from (answer.json()[within] if within else answer.json()) or ()
+            if not answer.next_page:
+                return
+            # Only its query is taken, so the token goes nowhere else, and a forge may mistake its own name.
+            url = url.copy_with(query=httpx2.URL(answer.next_page).query)
+        raise self.too_long()
+
+    def too_long(self) -> ForgeError:
+        message = _("A list on %(host)s is longer than the %(limit)s pages that are read.")
+        return ForgeError(message % {"host": self._origin.host, "limit": MOST_PAGES})
+
+    def ask(self, method: str, url: httpx2.URL, fields: Mapping[str, Any] | None = None) -> Answer:
+        if (until := _limited_until.get(self._caller)) and until > datetime.now(UTC):
+            raise self._rate_limited(until)
+        key = (self._caller, str(url))
+        known = _answers.get(key) if method == "GET" else None
+        answer = self.exchange(method, url, fields, {"if-none-match": known.headers["etag"]} if known else {})
+        if known and answer.status == HTTPStatus.NOT_MODIFIED:
+            answer = known
+        if not 200 <= answer.status < 300:
+            raise self._error(answer)
+        if method == "GET" and "etag" in answer.headers and not _may_gain_a_page(url, answer):
+            _answers.keep(key, answer)
+        return answer
+
+    def exchange(
+        self, method: str, url: httpx2.URL, fields: Mapping[str, Any] | None, headers: Mapping[str, str]
+    ) -> Answer:
+        """One request, whatever the status of its answer."""
+        host, body, deadline = {"host": self._origin.host}, bytearray(), monotonic() + ANSWER_SECONDS
+        try:
+            with self._client.stream(method, url, json=fields, headers=headers) as response:
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if len(body) > ANSWER_BYTES or monotonic() > deadline:
+                        raise ForgeDown(_("The answer from %(host)s was too long or too slow.") % host)
+        except network.PrivateAddress as error:
+            mend = _("The server's operator can allow it in CYBERNETICS_PRIVATE_HOSTS.")
+            raise ForgeError(f"{error} {mend}") from None
+        except httpx2.HTTPError as error:
+            cause = self._shown(str(error) or type(error).__name__)
+            raise ForgeDown(_("%(host)s could not be reached: %(cause)s") % (host | {"cause": cause})) from None
+        next_page = response.links.get("next", {}).get("url", "")
+        return Answer(response.status_code, response.headers, bytes(body), next_page)
+
+    def _error(self, answer: Answer) -> ForgeError:
+        cause = self._shown(_cause(answer))
+        facts = {"host": self._origin.host, "cause": cause}
+        spent = answer.headers.get("x-ratelimit-remaining") == "0" or "retry-after" in answer.headers
+        match answer.status:
+            case status if status == 429 or (status == 403 and (spent or "rate limit" in cause.lower())):
+                _limited_until[self._caller] = until = datetime.now(UTC) + _wait(answer.headers)
+                return self._rate_limited(until)
+            case 401:
+                return TokenRefused(_("%(host)s refused the token. It may have expired: give a new one.") % facts)
+            case 403:
+                if needed := answer.headers.get("x-accepted-github-permissions"):
+                    facts["cause"] = f"{cause} ({self._shown(needed)})"
+                return NotPermitted(_("The token lacks a permission on %(host)s: %(cause)s") % facts)
+            case 404 | 410:
+                return Missing(_("%(host)s did not find it. Check the address, and that the token may see it.") % facts)
+            case status if status < 400:
+                return Missing(_("%(host)s says that the repository has moved. Give its new address.") % facts)
+            case status if status >= 500 or status == 408:
+                return ForgeDown(_("%(host)s is out of order: %(cause)s") % facts)
+        return Rejected(_("%(host)s refused: %(cause)s") % facts)
+
+    def _rate_limited(self, until: datetime) -> RateLimited:
+        message = _("The token has reached its rate limit on %(host)s, until %(time)s UTC.")
+        return RateLimited(message % {"host": self._origin.host, "time": f"{until:%H:%M}"}, until)
+
+    def _shown(self, text: str) -> str:
+        return " ".join(storable(text.replace(self._token or "\0", "…")).split())[:CAUSE_SHOWN]
+
+
+def _may_gain_a_page(url: httpx2.URL, answer: Answer) -> bool:
+    """A last page that is full keeps its ETag when another comes after it, and the new link would be missed."""
+    if answer.next_page or not (size := url.params.get("per_page")):
+        return False
+    page = answer.json()
+    return isinstance(page, list) and str(len(page)) == size
+
+
+def _cause(answer: Answer) -> str:
+    try:
+        said = answer.json()
+        parts = [said.get(name) for name in ("message", "errors", "error", "error_description", "scope")]
+    except (ValueError, AttributeError):
+        parts = []
+    return " ".join(str(part) for part in parts if part) or f"HTTP {answer.status}"
+
+
+def _wait(headers: httpx2.Headers) -> timedelta:
+    after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    seconds: float = USUAL_WAIT
+    if after.isdecimal():
+        seconds = float(after)
+    elif reset.isdecimal() and headers.get("x-ratelimit-remaining") == "0":
+        seconds = float(reset) - datetime.now(UTC).timestamp()
+    return timedelta(seconds=min(max(seconds, 1), LONGEST_WAIT))

@@ -1,0 +1,84 @@
+"""What a forge says, in one shape for all of them. People go by their user names, and all text is untrusted."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+Outcome = Literal["pending", "success", "failure"]
+Subject = Literal["pull", "issue"]
+"""GitLab numbers the two apart, so a number alone does not say what is meant."""
+
+
+@dataclass(frozen=True)
+class Access:
+    user: str
+    default_branch: str
+    lacks: tuple[str, ...]
+    """A sentence for each needed permission that the token is seen to lack, which names the mend."""
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    url: str
+    state: Literal["open", "merged", "closed"]
+    head: str
+    """The branch's last commit, as far as the forge has noticed."""
+    conflicts: bool = False
+    """False too while the forge is still working it out."""
+    merged_by: str = ""
+    merge_commit: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    """A commit status, a check run or a pipeline's job. One that was skipped, cancelled or may fail is left out."""
+
+    name: str
+    state: Outcome
+    url: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: str
+    """Stable, and unique among a repository's comments and reviews."""
+    author: str
+    at: datetime
+    text: str
+    marker: str = ""
+    """Set on those that `Forge.comment` wrote. The author does not tell, since the token may be a person's own."""
+
+
+@dataclass(frozen=True)
+class LineComment:
+    path: str
+    line: int | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Review:
+    id: str
+    author: str
+    at: datetime
+    text: str
+    verdict: Literal["changes", "approved", "commented"]
+    dismissed: bool = False
+    lines: tuple[LineComment, ...] = ()
+    """Read only for a review that asks for changes and is not dismissed."""
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    url: str
+    title: str
+    text: str
+    author: str
+    labelled_by: str
+    """Who last put the label on. Empty if the forge does not say."""
+    labelled_at: datetime
+    edited: bool
+    """Whether the title or text may have changed since. Gitea cannot tell that from other activity on the issue."""
