@@ -11,7 +11,8 @@ AXE = Path(os.environ.get("AXE_CORE_JS") or Path(__file__).parents[2] / ".venv/n
 # What is the reader's own, or differs in every response, is left out.
 MARKUP = """() => {
   const main = document.querySelector("main").cloneNode(true);
-  main.querySelectorAll("[name=csrfmiddlewaretoken], #draft, #chains, [data-card]:has([data-ending])").forEach((node) => node.remove());
+  const own = "[name=csrfmiddlewaretoken], #draft, #chains, [data-card]:has([data-ending])";
+  main.querySelectorAll(own).forEach((node) => node.remove());
   const attributes = (node) => [...node.attributes]
     .filter(({ name, value }) => !["open", "data-toggled", "tabindex"].includes(name) && (value || name !== "class"))
     .map(({ name, value }) => `${name}=${value}`);
