@@ -18,6 +18,8 @@ class Right(Enum):
     READ = auto()
     AUDIT = auto()
     """Read the organisation's whole audit history."""
+    READ_HIDDEN = auto()
+    """Read hidden checks and their results."""
     DRIVE = auto()
     """Use the goal tool."""
     INITIATE = auto()
@@ -39,8 +41,8 @@ BY_KIND = {
     "prompted agent": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT},
 }
 BY_ROLE = {
-    Role.REVIEWER: {Right.READ, Right.AUDIT},
-    Role.MEMBER: {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT, Right.DECIDE},
+    Role.REVIEWER: {Right.READ, Right.READ_HIDDEN, Right.AUDIT},
+    Role.MEMBER: {Right.READ, Right.READ_HIDDEN, Right.DRIVE, Right.INITIATE, Right.DIRECT, Right.DECIDE},
     Role.ADMIN: {*Right} - {Right.OPERATE},
 }
 

@@ -14,6 +14,9 @@ TEXT = 100_000  # an objective, brief, subgoal, answer or message
 COMMAND = 10_000
 PATH = 1_000
 LIST_ITEMS = 100  # checks, protected paths, axioms, attachments
+HIDDEN_CHECKS = 20
+HIDDEN_FILES = 1_000  # of one hidden check
+HIDDEN_TEXT = 2_000_000  # in those files together
 UPLOAD_BYTES = 100 * 1024 * 1024
 PAGE_ITEMS = 500
 

@@ -1,14 +1,16 @@
 """What a caller can say about a goal, and the limits on it."""
 
-from typing import Literal, Self
+from pathlib import PurePosixPath
+from typing import Any, Literal, Self
 
 from django.utils.translation import gettext as _
 from pydantic import ConfigDict, Field
 
 from cybernetics import limits
+from cybernetics.access import Actor, Right
 from cybernetics.actions.boards import valid_checks
 from cybernetics.config import Amount, CamelModel, Tokens
-from cybernetics.errors import Invalid
+from cybernetics.errors import Forbidden, Invalid
 from cybernetics.masking import Masker
 from gate.snapshots import validate_glob
 
@@ -20,6 +22,8 @@ TEXT_LIMITS = {
     "reason": limits.TEXT,
     "role": limits.NAME,
 }
+PEOPLE_ONLY = ("mayChange", "hiddenChecks")
+LONGEST_FILE_NAME = 255
 
 
 class Budget(CamelModel):
@@ -28,6 +32,13 @@ class Budget(CamelModel):
     tokens: Tokens | None = None
     usd: Amount | None = None
     minutes: Amount | None = None
+
+
+class HiddenCheckInput(CamelModel):
+    model_config = ConfigDict(extra="forbid")
+
+    command: str
+    files: dict[str, str] = Field(default={}, description="Text by path, laid over the workspace while it runs.")
 
 
 class GoalInput(CamelModel):
@@ -47,14 +58,20 @@ class GoalInput(CamelModel):
     role: str | None = Field(None, description="A named task role, which may have its own model.")
     checks: list[str] | None = Field(None, description="Shell commands that must exit 0 for the goal to be met.")
     protect: list[str] | None = Field(None, description="Globs of paths that must not change, such as the tests.")
+    may_change: list[str] | None = Field(None, description="People only. Globs of tests and the like that may change.")
+    hidden_checks: list[HiddenCheckInput] | None = Field(None, description="People only. Checks that no agent sees.")
     budget: Budget | None = None
     isolated: bool | None = Field(None, description="Work in a copy of the workspace, merged on confirming.")
     reason: str | None = Field(None, description="For revise: why.")
     abort_previous: bool | None = Field(None, description="For revise: stop the round that is open.")
 
+    def refuse_what_is_for_people(self, actor: Actor) -> None:
+        if Right.DECIDE not in actor.ceiling and (self.may_change, self.hidden_checks) != (None, None):
+            raise Forbidden(_("Only a person can set mayChange or hiddenChecks. Leave them out."))
+
     def checked(self, masker: Masker) -> Self:
         """Within the limits, with secrets masked, and with blank text read as not given."""
-        tidy: dict[str, str | list[str] | None] = {}
+        tidy: dict[str, Any] = {}
         for name, limit in TEXT_LIMITS.items():
             text = masker.clean(getattr(self, name) or "").replace("\r\n", "\n").strip()
             limits.within(name, text, limit)
@@ -62,16 +79,49 @@ class GoalInput(CamelModel):
         if self.checks is not None:
             tidy["checks"] = masker.clean(valid_checks(self.checks))
         if self.protect is not None:
-            tidy["protect"] = _valid_globs(masker.clean(self.protect))
+            tidy["protect"] = _valid_globs("protect", masker.clean(self.protect))
+        if self.may_change is not None:
+            tidy["may_change"] = _valid_globs("mayChange", masker.clean(self.may_change))
+        if self.hidden_checks is not None:
+            limits.within("hiddenChecks", self.hidden_checks, limits.HIDDEN_CHECKS)
+            tidy["hidden_checks"] = [_valid_hidden_check(check, masker) for check in self.hidden_checks]
         return self.model_copy(update=tidy)
 
 
-def _valid_globs(patterns: list[str]) -> list[str]:
-    limits.within("protect", patterns, limits.LIST_ITEMS)
-    globs = list(dict.fromkeys(limits.required("protect", pattern, limits.PATH) for pattern in patterns))
+def _valid_globs(field: str, patterns: list[str]) -> list[str]:
+    limits.within(field, patterns, limits.LIST_ITEMS)
+    globs = list(dict.fromkeys(limits.required(field, pattern, limits.PATH) for pattern in patterns))
     for glob in globs:
         try:
             validate_glob(glob)
         except ValueError as error:
-            raise Invalid(_("protect: %(cause)s") % {"cause": error}) from None
+            raise Invalid(f"{field}: {error}") from None
     return globs
+
+
+def _valid_hidden_check(check: HiddenCheckInput, masker: Masker) -> HiddenCheckInput:
+    command = limits.required("hiddenChecks.command", _plain(check.command), limits.COMMAND)
+    limits.within("hiddenChecks.files", check.files, limits.HIDDEN_FILES)
+    limits.within(_("The text of a hidden check's files"), "".join(check.files.values()), limits.HIDDEN_TEXT)
+    files: dict[PurePosixPath, str] = {}
+    folders: set[PurePosixPath] = set()
+    for name, text in masker.clean(check.files).items():
+        path = _inside_the_workspace(name)
+        if path in files or path in folders or any(folder in files for folder in path.parents):
+            raise Invalid(_("hiddenChecks: “%(path)s” collides with another file of the same check.") % {"path": name})
+        files[path] = _plain(text)
+        folders.update(path.parents)
+    return HiddenCheckInput(command=masker.clean(command), files={str(path): text for path, text in files.items()})
+
+
+def _inside_the_workspace(name: str) -> PurePosixPath:
+    path = PurePosixPath(limits.required(_("The path of a hidden file"), name, limits.PATH))
+    unfit = (part in ("/", "//", "..", ".git") or len(part.encode()) > LONGEST_FILE_NAME for part in path.parts)
+    if not path.parts or name.endswith("/") or any(unfit):
+        refusal = _("hiddenChecks: “%(path)s” is not a file's path inside the workspace, such as tests/test_more.py.")
+        raise Invalid(refusal % {"path": name})
+    return path
+
+
+def _plain(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")

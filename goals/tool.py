@@ -15,7 +15,8 @@ from goals.actions.cancel import cancel_goal, wait_until_stopped
 from goals.actions.revise import revise_goal
 from goals.actions.start import create_goal, drive_goal
 from goals.actions.state import Seen
-from goals.inputs import GoalInput
+from goals.agents.schemas import schema_of
+from goals.inputs import PEOPLE_ONLY, GoalInput
 from goals.lookups import focus_of
 from goals.models import Goal, Proposal, Round
 from goals.projections.goals import goal_json, listed, round_json, shown
@@ -24,7 +25,7 @@ DESCRIPTION = (
     "Hands work to agents and follows it. start: work round after round until the goal is met or needs a person. "
     "round: exactly one round. collect: the latest result. revise: replace a goal, with a reason. cancel: stop one. "
     "list: the board's goals. A title without goalId creates a goal; with neither, the call addresses the goal that "
-    "you drove last. Only a person can confirm a met goal."
+    "you drove last. Only a person can confirm a met goal, or allow changes to its tests."
 )
 ROUND_WAIT_SECONDS = 300
 
@@ -43,9 +44,15 @@ class ToolArguments(GoalInput):
         return ROUND_WAIT_SECONDS if self.action == "round" else 0
 
 
+def schema_for_agents(shape: type[ToolArguments]) -> dict[str, Any]:
+    whole = schema_of(shape)
+    return whole | {"properties": {name: each for name, each in whole["properties"].items() if name not in PEOPLE_ONLY}}
+
+
 def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: bool = True) -> dict[str, Any]:
     action = arguments.action
     authorise(actor, board.organisation_id, Right.READ if action in ("list", "collect") else Right.DRIVE)
+    arguments.refuse_what_is_for_people(actor)
     if action == "list":
         return {"board": [goal_json(goal) for goal in listed(board.goals.all())[: limits.LISTED_GOALS]]}
     if action == "revise":

@@ -15,7 +15,7 @@ from goals import oversight, spending
 from goals.actions import budgets
 from goals.actions.cancel import stop_round
 from goals.actions.scheduling import open_round
-from goals.actions.start import isolate_if_deepened, refuse_quick_after_changes, save_new_goal
+from goals.actions.start import hidden_checks_of, isolate_if_deepened, refuse_quick, save_new_goal
 from goals.actions.state import ANY_STATE, Seen, changing_goal, move, open_rounds_of, refuse_if_superseded
 from goals.control.aborting import abort_choice
 from goals.inputs import GoalInput
@@ -28,15 +28,17 @@ MOST_WAITING_PROPOSALS = 10
 
 def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_STATE) -> Revision | Proposal:
     with changing_goal(goal, actor=actor, right=Right.DRIVE, seen=seen):
+        given.refuse_what_is_for_people(actor)
         given = given.checked(Masker.of(goal.board.organisation_id))
         reason = limits.required("reason", given.reason, limits.TEXT)
         refuse_if_superseded(goal)
         settings = settings_of(goal.board.organisation_id)
         successor = _successor(goal, given, actor)
+        hidden = hidden_checks_of(goal) if given.hidden_checks is None else given.hidden_checks
         if given.isolated not in (None, goal.lineage.isolated):
             raise Invalid(_("isolated never changes along a lineage. Start a new goal instead."))
         if successor.depth == Depth.QUICK:
-            refuse_quick_after_changes(successor)
+            refuse_quick(successor, hidden)
         require_model(successor, settings)
         changes = _changes(goal, successor, given)
         raises_budget = spending.raises(given.budget, spending.budget_of(goal.lineage, settings))
@@ -50,7 +52,7 @@ def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_
             redirected=(goal.objective, goal.depth) != (successor.objective, successor.depth),
         )
         budgets.apply_budget(successor, given.budget, settings, actor=actor)
-        save_new_goal(successor, actor=actor)
+        save_new_goal(successor, hidden, actor=actor)
         details = {"reason": reason, "changes": changes, "abort": asdict(abort)}
         revision = Revision.objects.create(
             previous=goal, successor=successor, made_by=actor.name, message_id=actor.message_id, **details
@@ -102,6 +104,7 @@ def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
         first_brief=oversight.verifiers_brief(goal.first_brief if same_aim else "", given.brief, actor),
         checks=goal.checks if given.checks is None else given.checks,
         protect=goal.protect if given.protect is None else given.protect,
+        may_change=goal.may_change if given.may_change is None else given.may_change,
         subgoal=given.subgoal or (goal.subgoal if same_aim and not goal.finished else objective),
         brief=given.brief or (goal.brief if same_aim else ""),
         role=given.role or goal.role,
@@ -115,12 +118,16 @@ def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
 
 def _changes(goal: Goal, successor: Goal, given: GoalInput) -> dict[str, Any]:
     pairs = {name: (getattr(goal, name), getattr(successor, name)) for name in COMPARED}
+    pairs["mayChange"] = (goal.may_change, successor.may_change)
     if not given.subgoal:
         del pairs["subgoal"]
     if given.budget:
         before = budgets.own_budget(goal.lineage)
         pairs["budget"] = (before, before | given.budget.model_dump(exclude_none=True))
-    return {name: {"before": before, "after": after} for name, (before, after) in pairs.items() if before != after}
+    changes = {name: {"before": before, "after": after} for name, (before, after) in pairs.items() if before != after}
+    if given.hidden_checks is not None and given.hidden_checks != (hidden := hidden_checks_of(goal)):
+        changes["hiddenChecks"] = {"before": len(hidden), "after": len(given.hidden_checks)}
+    return changes
 
 
 def _propose(goal: Goal, given: GoalInput, changes: dict[str, Any], cause: str, actor: Actor) -> Proposal:

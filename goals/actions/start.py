@@ -1,7 +1,10 @@
 """Starting a goal, and setting a resting one going again."""
 
+from collections.abc import Sequence
+
 from django.db.models import F
 from django.utils.translation import gettext as _
+from pydantic.alias_generators import to_camel
 
 from cybernetics import limits
 from cybernetics.access import Actor, Right
@@ -14,9 +17,9 @@ from goals import oversight
 from goals.actions import budgets
 from goals.actions.scheduling import open_round, turn_holder
 from goals.actions.state import ANY_STATE, Seen, changing_goal, focus_on, refuse_if_superseded, require_status
-from goals.inputs import GoalInput
+from goals.inputs import GoalInput, HiddenCheckInput
 from goals.model_choice import require_model
-from goals.models import Amendment, Conversation, Depth, Goal, Lineage, Message, PauseReason, Round, Status
+from goals.models import Amendment, Conversation, Depth, Goal, HiddenCheck, Lineage, Message, PauseReason, Round, Status
 from relay import approvals
 
 FIXED = ("title", "objective", "checks", "protect")
@@ -29,6 +32,7 @@ def create_goal(
 ) -> Round:
     """Returns its round 1. With `single`, the goal rests after that round."""
     with changing(board, actor=actor, right=Right.DRIVE):
+        given.refuse_what_is_for_people(actor)
         given = given.checked(Masker.of(board.organisation_id))
         settings = settings_of(board.organisation_id)
         title = limits.required("title", given.title, limits.TITLE)
@@ -42,6 +46,7 @@ def create_goal(
             first_brief=given.brief or "",
             checks=given.checks or [],
             protect=given.protect or [],
+            may_change=given.may_change or [],
             subgoal=given.subgoal or objective,
             brief=given.brief or "",
             role=given.role or "default",
@@ -50,16 +55,19 @@ def create_goal(
             origin=origin,
             created_by=actor.name,
         )
+        if depth == Depth.QUICK:
+            refuse_quick(goal, given.hidden_checks or [])
         require_model(goal, settings)
         budgets.apply_budget(goal, given.budget, settings, actor=actor)
         _count_unprompted_start(board, settings, actor)
-        save_new_goal(goal, actor=actor)
+        save_new_goal(goal, given.hidden_checks or [], actor=actor)
         return open_round(goal, actor=actor, single=single, in_terminal=in_terminal)
 
 
 def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False, seen: Seen = ANY_STATE) -> Round:
     """Runs a resting goal again, with any new direction for its next round."""
     with changing_goal(goal, actor=actor, right=Right.DRIVE, seen=seen):
+        given.refuse_what_is_for_people(actor)
         given = given.checked(Masker.of(goal.board.organisation_id))
         settings = settings_of(goal.board.organisation_id)
         _require_resting(goal)
@@ -74,7 +82,7 @@ def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = Fal
         if goal.status == Status.CANCELLED or (redirected and Right.DIRECT not in actor.ceiling):
             approvals.end_grants(goal.pk, actor=actor)
         if given.depth == "quick":
-            refuse_quick_after_changes(goal)
+            refuse_quick(goal, hidden_checks_of(goal))
         isolate_if_deepened(goal, given)
         for name, value in directed.items():
             setattr(goal, name, value)
@@ -124,7 +132,13 @@ def title_from(text: str) -> str:
 
 
 def resume(
-    goal: Goal, settings: Settings, *, actor: Actor, single: bool = False, kind: Round.Kind = Round.Kind.WORK
+    goal: Goal,
+    settings: Settings,
+    *,
+    actor: Actor,
+    single: bool = False,
+    in_terminal: bool = False,
+    kind: Round.Kind = Round.Kind.WORK,
 ) -> Round:
     """Under the lock: goes on with the suspended round, or opens the next."""
     require_model(goal, settings)
@@ -135,21 +149,31 @@ def resume(
     if goal.rounds.filter(state__in=Round.OPEN).exists():
         raise Conflict(_("The goal's last round is still stopping. Try again in a moment."))
     goal.driven_at_round = goal.round_number + 1
-    return open_round(goal, actor=actor, single=single, kind=kind)
+    return open_round(goal, actor=actor, single=single, in_terminal=in_terminal, kind=kind)
 
 
-def save_new_goal(goal: Goal, *, actor: Actor) -> None:
+def save_new_goal(goal: Goal, hidden: Sequence[HiddenCheckInput], *, actor: Actor) -> None:
     """Under the lock."""
     goal.save(force_insert=True)
+    HiddenCheck.objects.bulk_create(HiddenCheck(goal=goal, command=each.command, files=each.files) for each in hidden)
     focus_on(goal, actor)
     after = {name: getattr(goal, name) for name in (*FIXED, "brief")} | {
+        "mayChange": goal.may_change,
+        "hiddenChecks": len(hidden),
         "isolated": goal.lineage.isolated,
         "budget": budgets.own_budget(goal.lineage),
     }
     record(goal.board, "goal.created", {"after": after}, actor=actor, goal_id=goal.pk)
 
 
-def refuse_quick_after_changes(goal: Goal) -> None:
+def hidden_checks_of(goal: Goal) -> list[HiddenCheckInput]:
+    """To compare and to pass on. Whatever shows them uses `hidden_checks_for`."""
+    return [HiddenCheckInput(**each) for each in goal.hidden_checks.values("command", "files")]
+
+
+def refuse_quick(goal: Goal, hidden: Sequence[HiddenCheckInput]) -> None:
+    if hidden:
+        raise Invalid(_("A quick goal is not verified, so it cannot have hidden checks. Give it depth full."))
     if goal.changed_files:
         raise Conflict(_("This goal has changed files, so it must be verified: depth quick is refused."))
 
@@ -183,12 +207,16 @@ def _require_resting(goal: Goal) -> None:
 
 
 def _refuse_fixed_changes(goal: Goal, given: GoalInput) -> None:
-    current = {name: getattr(goal, name) for name in FIXED} | {"isolated": goal.lineage.isolated}
+    current = {name: getattr(goal, name) for name in FIXED} | {
+        "isolated": goal.lineage.isolated,
+        "may_change": goal.may_change,
+        "hidden_checks": given.hidden_checks is not None and hidden_checks_of(goal),
+    }
     for name, value in current.items():
         if getattr(given, name) not in (None, value):
             raise Invalid(
                 _("%(field)s: this never changes on %(goal)s. Use revise, or a title and no goalId for a new goal.")
-                % {"field": name, "goal": goal.pk}
+                % {"field": to_camel(name), "goal": goal.pk}
             )
 
 

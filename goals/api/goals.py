@@ -4,13 +4,14 @@ from django.http import HttpResponse
 
 from cybernetics.access import get_board
 from cybernetics.web.files import download
-from goals.actions import budgets, confirm, start, undo
-from goals.api.base import Body, CountedPage, Limit, Number, OnRound, Request, new_router, replies
+from goals.actions import allow, budgets, confirm, start, undo
+from goals.api.base import Body, CountedPage, Limit, Number, OnRound, Page, Request, new_router, replies
 from goals.inputs import Budget
 from goals.lookups import get_goal, get_round
 from goals.models import Status
 from goals.projections import downloads
 from goals.projections.goals import goal_detail, goal_json, listed
+from goals.projections.hidden import HiddenCheckJson, hidden_checks_for
 from goals.projections.shapes import ConfirmedGoal, GoalDetail, GoalJson, UndoneGoal
 
 router = new_router("goals")
@@ -35,6 +36,12 @@ def read_goal(request: Request, goalId: str) -> GoalDetail:
     return goal_detail(get_goal(request.auth, goalId).pk)
 
 
+@router.get("/goals/{goalId}/hidden-checks", response=replies(Page[HiddenCheckJson]))
+def list_hidden_checks(request: Request, goalId: str) -> Any:
+    """People only."""
+    return {"items": hidden_checks_for(get_goal(request.auth, goalId), request.auth)}
+
+
 @router.post("/goals/{goalId}/confirm", response=replies(ConfirmedGoal))
 def confirm_goal(request: Request, goalId: str, body: OnRound = NO_BODY) -> ConfirmedGoal:
     """People only. An isolated goal is merged; on a conflict the reply is 409, and nothing changes."""
@@ -46,6 +53,13 @@ def confirm_goal(request: Request, goalId: str, body: OnRound = NO_BODY) -> Conf
 def answer_goal(request: Request, goalId: str, body: Answer) -> GoalDetail:
     """People only. Answers a pause, or sends a met goal back."""
     start.answer_goal(get_goal(request.auth, goalId), body.text, actor=request.auth, seen=body.seen)
+    return goal_detail(goalId)
+
+
+@router.post("/goals/{goalId}/allow-changes", response=replies(GoalDetail))
+def allow_changes(request: Request, goalId: str, body: OnRound = NO_BODY) -> GoalDetail:
+    """People only. Allows the changes to the tests that the latest round recorded, and measures the goal again."""
+    allow.allow_changes(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen)
     return goal_detail(goalId)
 
 

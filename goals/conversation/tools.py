@@ -50,7 +50,7 @@ class GoalTool(ConversationTool):
 
     def __init__(self, name: str, context: Context, actor: Actor, run: AgentRun) -> None:
         super().__init__(context, actor, run)
-        self.name = name
+        self.name, self.schema = name, tool.schema_for_agents(tool.ToolArguments)
 
     def run(self, parsed: tool.ToolArguments, site: Site, *, access: Access, alive: Alive) -> str:
         try:

@@ -20,7 +20,6 @@ from cybernetics.errors import Refusal
 from cybernetics.masking import storable
 from gate.tools import ToolError, parsed_as
 from goals import tool
-from goals.agents.schemas import schema_of
 from goals.models import AgentRun, Round
 
 logger = logging.getLogger(__name__)
@@ -66,7 +65,8 @@ class Assistant:
             input_schema={"type": "object", "properties": {}},
             annotations=types.ToolAnnotations(read_only_hint=True),
         )
-        goals = types.Tool(name=self.tool_name, description=tool.DESCRIPTION, input_schema=schema_of(BoardArguments))
+        schema = tool.schema_for_agents(BoardArguments)
+        goals = types.Tool(name=self.tool_name, description=tool.DESCRIPTION, input_schema=schema)
         return types.ListToolsResult(tools=[goals, boards])
 
     async def call_tool(

@@ -71,7 +71,8 @@ def test_it_offers_the_one_goal_tool_under_the_organisations_name(assistant, tea
     tools = assistant.tools()
     assert list(tools) == ["delegate", "delegate_boards"]
     schema = tools["delegate"].input_schema
-    assert schema["properties"].keys() == {"board", *tool.ToolArguments.model_json_schema()["properties"]}
+    everything = {"board", *tool.ToolArguments.model_json_schema()["properties"]}
+    assert schema["properties"].keys() == everything - {"mayChange", "hiddenChecks"}
     assert schema["required"] == ["board"]
     assert assistant.call("delegate", board=assistant.board, action="list").structured_content == {"board": []}
     with pytest.RaisesGroup(pytest.RaisesExc(match="The tools are delegate and"), flatten_subgroups=True):

@@ -27,6 +27,7 @@ from gate import actions as environment
 from gate.mcp import policies, servers
 from goals import tool
 from goals.actions import (
+    allow,
     archive,
     budgets,
     cancel,
@@ -124,6 +125,9 @@ def table(scene, team, model, folder):
         (start.create_goal, DECIDERS, board, GoalInput(title="Another", budget=Budget(tokens=10**11))),
         (start.drive_goal, DECIDERS | {"prompted agent"}, goal, GoalInput()),
         (start.answer_goal, DECIDERS, goal, "Again"),
+        (start.create_goal, DECIDERS, board, GoalInput(title="Another", may_change=["tests/**"])),
+        (revise.revise_goal, DECIDERS, goal, GoalInput(reason="r", hidden_checks=[])),
+        (allow.allow_changes, DECIDERS, goal),
         (start.start_deferred, DECIDERS, round, 0),
         (revise.revise_goal, DRIVERS, goal, GoalInput(reason="r")),
         (revise.decide_proposal, DECIDERS, scene.proposal, {"accept": True}),

@@ -45,6 +45,13 @@ API = [
     ("patch", "/boards/{id}", {"title": "New"}, ADMINS, 200),
     ("post", "/boards/{id}/tool", {"action": "list"}, READERS, 200),
     ("post", "/boards/{id}/tool", {"action": "start", "title": "More"}, DRIVERS, 200),
+    (
+        "post",
+        "/boards/{id}/tool",
+        {"title": "More", "hiddenChecks": [{"command": "true"}], "waitSeconds": 0},
+        DECIDERS,
+        200,
+    ),
     *(
         ("get", f"/boards/{{id}}/{name}", None, READERS, 200)
         for name in ("events", "usage", "suggestions", "goals", "messages", "proposals", "approvals")
@@ -58,6 +65,8 @@ API = [
     ("get", "/goals/{goalId}", None, READERS, 200),
     ("get", "/goals/{goalId}/patch", None, READERS, 200),
     ("get", "/goals/{goalId}/rounds/{round}/artifacts/{index}", None, READERS, 200),
+    ("get", "/goals/{goalId}/hidden-checks", None, DECIDERS | {"reviewer"}, 200),
+    ("post", "/goals/{goalId}/allow-changes", None, DECIDERS, 409),
     ("post", "/goals/{goalId}/confirm", None, DECIDERS, 200),
     ("post", "/goals/{goalId}/answer", {"text": "Again"}, DECIDERS, 200),
     ("post", "/goals/{goalId}/budget", {"tokens": 5}, DECIDERS, 200),

@@ -1,0 +1,41 @@
+"""A person lets a goal's work change the tests, or how they run."""
+
+from django.utils.translation import gettext as _
+
+from cybernetics.access import Actor, Right
+from cybernetics.audit import record
+from cybernetics.config import settings_of
+from cybernetics.errors import Conflict
+from goals.actions.start import resume
+from goals.actions.state import ANY_STATE, Seen, changing_goal, require_status
+from goals.control.results import Harness
+from goals.models import Goal, Round, Status
+
+
+def has_changes_to_allow(round: Round) -> bool:
+    """`round` is the latest of a paused goal."""
+    asks = Harness.model_validate(round.harness or {}).needs_permission or any(check.lost for check in round.results)
+    return asks and round.state == Round.State.SETTLED
+
+
+def allow_changes(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False) -> Round:
+    """Allows the versions that its latest round recorded, whatever is on disk by now, and measures it again."""
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+        require_status(goal, Status.PAUSED)
+        round = goal.rounds.defer("patch", "goal_diff").filter(number=goal.round_number).first()
+        if round is None or not has_changes_to_allow(round):
+            raise Conflict(_("This goal is not waiting for changes to its tests to be allowed."))
+        changes = Harness.model_validate(round.harness or {}).changes
+        lost = sorted({name for check in round.results for name in check.lost})
+        goal.allowed = {
+            "files": {change.path: change.id for change in changes},
+            "tests": sorted({*goal.allowed.get("tests", ()), *lost}),
+        }
+        data = {"round": round.number, "paths": [each.path for each in changes if not each.allowed], "tests": lost}
+        record(goal.board, "goal.changes_allowed", data, actor=actor, goal_id=goal.pk)
+        # The gap that asked for the changes to be put back is closed, and so is any stall over it.
+        goal.subgoal, goal.answered_at_round = round.subgoal, round.number + 1
+        settings = settings_of(goal.board.organisation_id)
+        return resume(
+            goal, settings, actor=actor, single=round.single, in_terminal=in_terminal, kind=Round.Kind.RECHECK
+        )
