@@ -5,7 +5,7 @@ import re
 import shlex
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +22,7 @@ PIPE = "runners${PYTEST_CURRENT_TEST}"
 ASKING_FAILED = re.compile(
     r"--test-reporter\S* (is not allowed|must match)|Cannot find package 'junit'|unrecognized arguments:.*--junitxml"
 )
+LAST_WORDS_SECONDS = 5  # with no sandbox, a process can outlive its check and keep the pipe open
 OUR_LINE = re.compile(r"^-+ generated xml file: .*\n", re.M)
 
 
@@ -103,19 +104,20 @@ def _collecting(pipe: Path) -> Iterator[bytearray]:
     """A pipe, because a check may start a runner twice, and the second would overwrite a file."""
     collected = bytearray()
 
-    def drain() -> None:
-        while chunk := os.read(reading, 1 << 16):
-            collected.extend(chunk[: LARGEST_REPORT + 1 - len(collected)])
-
     os.mkfifo(pipe, 0o600)
-    with ExitStack() as stack:
-        stack.callback(os.close, reading := os.open(pipe, os.O_RDONLY | os.O_NONBLOCK))
-        writing = os.open(pipe, os.O_WRONLY)  # so that it does not end with the first runner
+    reading = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+
+    def drain() -> None:
         os.set_blocking(reading, True)
-        (reader := threading.Thread(target=drain, daemon=True)).start()
-        stack.callback(reader.join)
-        stack.callback(os.close, writing)
+        with os.fdopen(reading, "rb", buffering=0) as file:
+            while chunk := file.read(1 << 16):
+                collected.extend(chunk[: LARGEST_REPORT + 1 - len(collected)])
+
+    reader = threading.Thread(target=drain, daemon=True)
+    with pipe.open("wb"):  # held open, so that it does not end with the first runner
+        reader.start()
         yield collected
+    reader.join(LAST_WORDS_SECONDS)
 
 
 def _tests(own_report: Path, collected: bytes, run: Run) -> Tests | None:
