@@ -57,7 +57,7 @@ def change_budget(goal: Goal, budget: Budget, settings: Settings, *, actor: Acto
 def apply_budget(goal: Goal, budget: Budget | None, settings: Settings, *, actor: Actor) -> None:
     """Under the lock. What the budget leaves out stays as it is."""
     lineage = goal.lineage
-    if not actor.is_person and spending.raises(budget, spending.budget_of(lineage, settings)):
+    if Right.DECIDE not in actor.ceiling and spending.raises(budget, spending.budget_of(lineage, settings)):
         raise Forbidden(_("Only a person can give a goal more than its budget, or than the organisation's default."))
     if given := {f"budget_{unit}": amount for unit, amount in budget or () if amount is not None}:
         Lineage.objects.filter(pk=lineage.pk).update(**given)
