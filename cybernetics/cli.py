@@ -7,6 +7,7 @@ import sys
 from importlib.metadata import version
 
 import django
+from django.conf import settings
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
 OUR_APPS = ("cybernetics", "gate", "goals", "relay")
@@ -20,6 +21,9 @@ def main() -> None:
         print(f"cybernetics {version('cybernetics-server')}")
     elif arguments in ([], ["--help"], ["-h"]):
         print(overview())
+    elif arguments[0] == "evidence":
+        settings.configure()  # ours would make a data directory, and whoever verifies needs none
+        load_command_class("goals", "evidence").run_from_argv(["cybernetics", *arguments])
     else:
         execute_from_command_line(["cybernetics", *arguments])
 

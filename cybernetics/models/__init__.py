@@ -2,7 +2,7 @@ from cybernetics.models.audit import Chain, Event, Redacting
 from cybernetics.models.boards import Board
 from cybernetics.models.config import Config, ModelPrice, ModelRole, Provider
 from cybernetics.models.leased import Leased
-from cybernetics.models.people import Invitation, Membership, Organisation, Role, Root, Token, User
+from cybernetics.models.people import Invitation, Membership, Organisation, Role, Root, SigningKey, Token, User
 from cybernetics.models.requests import KeyedRequest, SentForm
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Role",
     "Root",
     "SentForm",
+    "SigningKey",
     "Token",
     "User",
 ]

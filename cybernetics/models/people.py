@@ -52,6 +52,17 @@ class Root(models.Model):
         return self.path
 
 
+class SigningKey(models.Model):
+    """The Ed25519 key that signs an organisation's evidence."""
+
+    organisation = models.OneToOneField(Organisation, models.CASCADE, related_name="+")
+    public_key = models.TextField(help_text="As PEM.")
+    encrypted_key = models.TextField()
+
+    def __str__(self) -> str:
+        return f"signing key of {self.organisation_id}"
+
+
 class Role(models.TextChoices):
     ADMIN = "admin", _("Admin")
     MEMBER = "member", _("Member")

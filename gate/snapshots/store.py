@@ -5,7 +5,7 @@ import os
 import posixpath
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,6 +76,13 @@ class Store:
     def ignored_paths(self, snapshot: Snapshot) -> list[str]:
         with self._open():
             return list(self._objects.files(snapshot.ignored))
+
+    def kept_in(self, snapshot: Snapshot) -> list[str]:
+        """Its files that are stored although they are ignored. Once it is pruned, those of any snapshot."""
+        kept = {disk.join(parent, name) for parent, names in self._kept().items() for name in names}
+        with suppress(SnapshotError), self._open():
+            kept &= self._objects.files(snapshot.tree).keys() if kept else set()
+        return sorted(kept)
 
     def keep_ignored(self, folder: Path, snapshot: Snapshot, paths: Iterable[str]) -> Snapshot:
         """The snapshot's listing of ignored paths, with the content of these in place of its tree."""

@@ -1,0 +1,68 @@
+"""`cybernetics.cli` runs this without the settings, so it must import no model."""
+
+import json
+import tempfile
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from cybernetics import envelopes
+from cybernetics.errors import Invalid
+from gate.snapshots import SnapshotError, Store
+from gate.snapshots.values import printable
+
+LARGEST_FILE = 64 * 2**20
+
+
+class Command(BaseCommand):
+    help = "`evidence verify` checks a goal's signed evidence, with no server. Exit 0 if it holds, else 1."
+    requires_system_checks = []
+    suppressed_base_arguments = {"--version", "--verbosity", "--settings", "--pythonpath", "--force-color"}
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("action", choices=["verify"])
+        parser.add_argument("file", type=Path, metavar="FILE")
+        parser.add_argument("--key", type=Path, required=True, metavar="PEM", help="the file with the public key")
+        parser.add_argument("--workspace", type=Path, metavar="DIR", help="must hold just the files that were measured")
+
+    def handle(self, *, file: Path, key: Path, workspace: Path | None, **options: Any) -> None:
+        try:
+            statement = json.loads(envelopes.verified(_read(file), envelopes.read_public_key(_read(key))))
+            if not isinstance(statement, dict) or statement.get("predicateType") != envelopes.EVIDENCE_TYPE:
+                raise Invalid("The signature holds, but this is not evidence that this version can read.")
+            goal, tree = statement["predicate"], statement["subject"][0]["digest"]["gitTree"]
+            if workspace:
+                _require_tree(workspace, tree, goal["workspace"], beside=[file, key])
+        except (Invalid, SnapshotError, OSError, json.JSONDecodeError) as error:
+            raise CommandError(f"{printable(str(file))} is not verified. {error}") from None
+        title = "".join(filter(str.isprintable, goal["title"]))
+        confirmed = f"confirmed by {goal['confirmed']['by']}" if goal["confirmed"] else "not confirmed"
+        lines = [
+            f"Verified: “{title}” ({goal['goalId']}) was met, and {confirmed}.",
+            f"Proof: {goal['proof']['level']}. {' '.join(goal['proof']['reasons'])}",
+            f"Tree: {tree}. {'The workspace matches it.' if workspace else 'No workspace was compared with it.'}",
+        ]
+        self.stdout.write("\n".join(lines))
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        content = file.read(LARGEST_FILE + 1)
+    if len(content) > LARGEST_FILE:
+        raise Invalid(f"{path} is larger than the limit of {LARGEST_FILE // 2**20} MiB.")
+    return content
+
+
+def _require_tree(folder: Path, tree: str, scanned: dict[str, Any], *, beside: list[Path]) -> None:
+    """The files `beside` may have been saved in the folder afterwards."""
+    if not folder.is_dir():
+        raise Invalid(f"{folder} is not a folder.")
+    excluded, attached = [folder / path for path in scanned["exclude"]], folder if scanned["attached"] else None
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in range(len(beside) + 1):
+            store = Store(Path(scratch), exclude=excluded + beside[:count], attached=attached)
+            if (found := store.snapshot(folder, include=scanned["include"]).tree) == tree:
+                return
+    raise Invalid(f"The signature holds, but the workspace does not match: its tree is {found}, not {tree}.")
