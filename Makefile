@@ -6,9 +6,11 @@ SCRATCH_HOME := CYBERNETICS_HOME=$(CURDIR)/.venv/scratch-home
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 6 --dist worksteal
 # Or each of the tests' processes compiles the source anew.
 unexport PYTHONDONTWRITEBYTECODE
+# Large, and the same for every checkout.
+export TEST_TOOLS ?= $(HOME)/.cache/cybernetics-tests
 CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
-.PHONY: run demo test test-browser test-production test-package lint messages chaos bench constraints
+.PHONY: run demo test test-browser test-forge test-production test-package lint messages chaos bench constraints
 
 run: .venv/.installed
 	@exec $(BIN)/cybernetics serve $(ARGS)
@@ -17,13 +19,16 @@ demo: .venv/.installed
 	@$(BIN)/cybernetics demo
 
 test: .venv/.installed-test
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m "not forge" $(ARGS)
 
 test-browser: .venv/.installed-test
 	$(BIN)/pytest -m browser $(ARGS)
 
+test-forge: .venv/.installed-test $(TEST_TOOLS)/gitea/bin/gitea $(TEST_TOOLS)/github
+	$(BIN)/pytest -m forge $(ARGS)
+
 test-production: .venv/.installed-test
-	$(BIN)/python -m tests.support.services $(PYTEST) -m database $(ARGS)
+	$(BIN)/python -m tests.support.services $(PYTEST) -m "database and not forge" $(ARGS)
 
 test-package: .venv/.installed-test
 	$(BIN)/python -m tests.package
@@ -51,6 +56,17 @@ bench: .venv/.installed-test .venv/.installed-bench
 constraints: .venv/.installed-test
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
 		--quiet --output-file constraints.txt
+
+$(TEST_TOOLS)/gitea/bin/gitea:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or put Gitea's program at $@."; exit 1; }
+	micromamba create --yes --quiet --prefix $(TEST_TOOLS)/gitea --channel conda-forge --no-deps gitea=1.25
+
+# GitHub's published description of its API. Needs npm.
+$(TEST_TOOLS)/github:
+	mkdir -p $@.part
+	cd $@.part && tar -xzf "$$(npm pack --silent @octokit/openapi@24.0.0)" --strip-components 2 \
+		package/generated/api.github.com.json package/generated/ghes-3.17.json && rm *.tgz
+	mv $@.part $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed. Name it, as in: make PYTHON=python3.12")'

@@ -18,6 +18,7 @@ from cybernetics.actions.organisations import set_roots
 from cybernetics.jobs.queue import app
 from tests.support import tables
 from tests.support.driving import Desk, Driver, ok
+from tests.support.gitea import Gitea
 from tests.support.installation import Installation
 from tests.support.scripts import ScriptedModel
 from tests.support.team import make_team
@@ -37,6 +38,8 @@ def pytest_xdist_auto_num_workers():
 def pytest_itemcollected(item):
     if {"migrated", "blank"}.intersection(item.fixturenames):
         item.add_marker("database")
+    if "gitea" in item.fixturenames:
+        item.add_marker("forge")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -163,3 +166,16 @@ def blank(tmp_path_factory):
 def installation(tmp_path, blank):
     with ScriptedModel() as model, Installation(tmp_path / "installation", model, like=blank) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    with Gitea() as started:
+        yield started
+
+
+@pytest.fixture
+def repository(gitea, monkeypatch):
+    """A new private one on a real Gitea, which the server is allowed to reach."""
+    monkeypatch.setenv("CYBERNETICS_PRIVATE_HOSTS", gitea.host)
+    return gitea.repository()

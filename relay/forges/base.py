@@ -4,7 +4,7 @@ import hashlib
 import hmac
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -27,6 +27,7 @@ class Forge(ABC):
     """
 
     HEADERS: ClassVar[Mapping[str, str]] = {"accept": "application/json"}
+    PAGE_SIZE: ClassVar[dict[str, str]] = {"per_page": "100"}
 
     def __init__(self, address: Address, token: str) -> None:
         self.address, self._token = address, token
@@ -65,7 +66,7 @@ class Forge(ABC):
         if (found := self.find_pull(branch)) and found.state == "open":
             return found
         try:
-            return self._open_pull(branch, base, title, body[:BODY_LENGTH])
+            return self._open_pull(branch, base, title, self._fitted(body))
         except Rejected:
             if (found := self.find_pull(branch)) and found.state == "open":
                 return found
@@ -85,9 +86,14 @@ class Forge(ABC):
     def ci(self, commit: str) -> list[Job]:
         """The latest run of each job, without our own status."""
 
-    @abstractmethod
     def reviews(self, number: int) -> list[Review]:
         """Those that were submitted, oldest first."""
+        reviews = list(self._reviews(number))
+        approvals = {review.author: place for place, review in enumerate(reviews) if review.verdict == "approved"}
+        return [
+            replace(review, dismissed=True, lines=()) if place < approvals.get(review.author, 0) else review
+            for place, review in enumerate(reviews)
+        ]
 
     def comments(self, subject: Subject, number: int) -> list[Comment]:
         """The conversation, oldest first. A marker counts only in a comment by the token's user."""
@@ -101,7 +107,7 @@ class Forge(ABC):
     def comment(self, subject: Subject, number: int, text: str, *, marker: str) -> None:
         """Says it once: nothing happens if a comment of ours there has that marker, which is a word without spaces."""
         if all(comment.marker != marker for comment in self.comments(subject, number)):
-            self._comment(subject, number, marked(text[:BODY_LENGTH], marker))
+            self._comment(subject, number, marked(self._fitted(text), marker))
 
     @abstractmethod
     def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
@@ -111,10 +117,22 @@ class Forge(ABC):
     def _open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest: ...
 
     @abstractmethod
-    def _comments(self, subject: Subject, number: int) -> list[Comment]: ...
+    def _reviews(self, number: int) -> Iterator[Review]: ...
+
+    @abstractmethod
+    def _comments(self, subject: Subject, number: int) -> Iterator[Comment]: ...
 
     @abstractmethod
     def _comment(self, subject: Subject, number: int, body: str) -> None: ...
+
+    @staticmethod
+    def _fitted(body: str) -> str:
+        return body if len(body) <= BODY_LENGTH else body[:BODY_LENGTH] + "…"
+
+    def _job(self, name: str, state: Outcome, url: str | None, description: str | None) -> Job:
+        """Whatever runs in CI chooses the link, which a page will show."""
+        link = url if url and url.startswith(("https://", "http://")) else ""
+        return Job(name, state, link, (description or "")[:DESCRIPTION_LENGTH])
 
     @staticmethod
     def _name(user: Any) -> str:

@@ -35,7 +35,10 @@ class Answer:
     next_page: str = ""
 
     def json(self) -> Any:
-        return json.loads(self.body, object_hook=_storable)
+        try:
+            return json.loads(self.body, object_hook=_storable)
+        except (ValueError, RecursionError):
+            raise ForgeDown(_("The forge's answer is not JSON. Check the address of its API.")) from None
 
 
 def _storable(fields: dict[str, Any]) -> dict[str, Any]:
@@ -89,27 +92,28 @@ class Api:
     def close(self) -> None:
         self._client.close()
 
-    def get(self, path: str, **query: str | int) -> Any:
-        return self.ask("GET", httpx2.URL(self.url + path, params=query)).json()
+    def get(self, path: str) -> Any:
+        return self.ask("GET", httpx2.URL(self.url + path)).json()
 
     def send(self, method: str, path: str, **fields: Any) -> Any:
         return self.ask(method, httpx2.URL(self.url + path), fields).json()
 
-    def each(self, path: str, *, within: str = "", **query: str | int) -> Iterator[Any]:
+    def each(
+        self, path: str, query: Mapping[str, str], *, within: str = "", until_empty: bool = False
+    ) -> Iterator[Any]:
         """The items of every page, read as they are needed. `within` names the list, where a page is an object."""
         url = httpx2.URL(self.url + path, params=query)
-        for _page in range(MOST_PAGES):
-            answer = self.ask("GET", url)
-            yield from (answer.json()[within] if within else answer.json()) or ()
-            if not answer.next_page:
+        for page in range(1, MOST_PAGES + 1):
+            answer = self.ask("GET", url.copy_set_param("page", page) if until_empty else url)
+            items = (answer.json()[within] if within else answer.json()) or ()
+            yield from items
+            if not (items if until_empty else answer.next_page):
                 return
-            # Only its query is taken, so the token goes nowhere else, and a forge may mistake its own name.
-            url = url.copy_with(query=httpx2.URL(answer.next_page).query)
-        raise self.too_long()
-
-    def too_long(self) -> ForgeError:
+            if not until_empty:
+                # Only the link's query is taken: the token goes nowhere else, and a forge may mistake its own name.
+                url = url.copy_with(query=httpx2.URL(answer.next_page).query)
         message = _("A list on %(host)s is longer than the %(limit)s pages that are read.")
-        return ForgeError(message % {"host": self._origin.host, "limit": MOST_PAGES})
+        raise ForgeError(message % {"host": self._origin.host, "limit": MOST_PAGES})
 
     def ask(self, method: str, url: httpx2.URL, fields: Mapping[str, Any] | None = None) -> Answer:
         if (until := _limited_until.get(self._caller)) and until > datetime.now(UTC):
@@ -187,7 +191,7 @@ def _cause(answer: Answer) -> str:
     try:
         said = answer.json()
         parts = [said.get(name) for name in ("message", "errors", "error", "error_description", "scope")]
-    except (ValueError, AttributeError):
+    except (ForgeDown, AttributeError):
         parts = []
     return " ".join(str(part) for part in parts if part) or f"HTTP {answer.status}"
 

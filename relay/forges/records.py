@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 Outcome = Literal["pending", "success", "failure"]
+Verdict = Literal["changes", "approved", "commented"]
 Subject = Literal["pull", "issue"]
 """GitLab numbers the two apart, so a number alone does not say what is meant."""
 
@@ -25,7 +26,7 @@ class PullRequest:
     head: str
     """The branch's last commit, as far as the forge has noticed."""
     conflicts: bool = False
-    """False too while the forge is still working it out."""
+    """A hint, to be confirmed with git: while they work it out, Gitea says yes, and the others no."""
     merged_by: str = ""
     merge_commit: str = ""
 
@@ -64,8 +65,9 @@ class Review:
     author: str
     at: datetime
     text: str
-    verdict: Literal["changes", "approved", "commented"]
+    verdict: Verdict
     dismissed: bool = False
+    """Also once its author has approved."""
     lines: tuple[LineComment, ...] = ()
     """Read only for a review that asks for changes and is not dismissed."""
 

@@ -1,0 +1,70 @@
+"""Gitea, and Forgejo, which has the same API."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import chain, islice
+from typing import Any
+from urllib.parse import urljoin
+
+from django.utils.translation import gettext as _
+
+from relay.forges.records import Access, Job, LineComment, Outcome, PullRequest
+from relay.forges.repos_api import ReposApi
+
+CLOSED_PULLS_SEARCHED = 100
+# Labelling an issue updates it too, which may fall in the next second.
+LABELLING = timedelta(seconds=1)
+
+
+class Gitea(ReposApi):
+    PAGE_SIZE = {"limit": "50"}
+    VERDICTS = {"REQUEST_CHANGES": "changes", "APPROVED": "approved", "COMMENT": "commented"}
+
+    def access(self) -> Access:
+        user, repository = self.user, self._api.get(self._repo)
+        lacks = []
+        if not repository["permissions"]["admin"]:
+            mend = _("Make %(user)s an administrator of the repository: Gitea tells nobody else who may write to it.")
+            lacks.append(mend % {"user": user})
+        for scope, path in (("write:repository", "/pulls"), ("write:issue", "/issues")):
+            if repository.get("has_issues" if path == "/issues" else "has_pull_requests") and not self._may_post(path):
+                lacks.append(_("Make a token that has the scope %(scope)s.") % {"scope": scope})
+        if not repository["has_pull_requests"]:
+            lacks.append(_("Turn on pull requests in the repository's settings."))
+        return Access(user, repository["default_branch"], tuple(lacks))
+
+    def find_pull(self, branch: str) -> PullRequest | None:
+        """Gitea cannot search by branch, so of the closed ones only the latest are looked at."""
+        closed = islice(self._each("/pulls", state="closed", sort="recentupdate"), CLOSED_PULLS_SEARCHED)
+        for pull in chain(self._each("/pulls", state="open"), closed):
+            # The label outlasts the branch, which the ref does not.
+            if pull["head"]["label"] == branch and pull["head"]["repo_id"] == pull["base"]["repo_id"]:
+                return self.pull(pull["number"])  # the list does not say who merged it
+        return None
+
+    def _job(self, name: str, state: Outcome, url: str | None, description: str | None) -> Job:
+        """Its own Actions give links without the host."""
+        return super()._job(
+            name, state, urljoin(self.address.url, url) if url and re.match("/[^/]", url) else url, description
+        )
+
+    def _conflicts(self, pull: Any) -> bool:
+        return not pull["mergeable"] and not pull.get("draft")
+
+    def _lines(self, number: int, review: int) -> Iterator[LineComment]:
+        for said in self._api.get(f"{self._repo}/pulls/{number}/reviews/{review}/comments"):
+            yield LineComment(said["path"], said["position"] or said["original_position"] or None, said["body"])
+
+    def _labelling(self, issue: Any, label: str) -> tuple[str, datetime, bool]:
+        who, when = "", issue["created_at"]
+        for event in self._each(f"/issues/{issue['number']}/timeline"):
+            added = event["type"] == "label" and event["body"] == "1" and event["label"]
+            if added and added["name"].casefold() == label.casefold():
+                who, when = self._name(event["user"]), event["created_at"]
+        at = datetime.fromisoformat(when)
+        return who, at, datetime.fromisoformat(issue["updated_at"]) > at + LABELLING
+
+    def _each(self, path: str, *, within: str = "", **query: str) -> Iterator[Any]:
+        """Several of its lists have pages, but no link to the next."""
+        return self._api.each(self._repo + path, query | self.PAGE_SIZE, within=within, until_empty=True)

@@ -1,0 +1,164 @@
+"""GitLab, where a pull request is a merge request, and comments and reviews are all notes."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from datetime import datetime, timedelta
+from operator import itemgetter
+from typing import Any
+from urllib.parse import quote
+
+from django.utils.translation import gettext as _
+
+from relay.forges.base import DESCRIPTION_LENGTH, STATUS_NAME, Forge
+from relay.forges.errors import Rejected
+from relay.forges.records import (
+    Access,
+    Comment,
+    Issue,
+    Job,
+    LineComment,
+    Outcome,
+    PullRequest,
+    Review,
+    Subject,
+    Verdict,
+)
+
+DEVELOPER = 30
+LISTS: dict[Subject, str] = {"pull": "merge_requests", "issue": "issues"}
+OUTCOMES: dict[str, Outcome] = {"success": "success", "failed": "failure"}
+NOT_RUN = ("canceled", "canceling", "skipped", "manual")
+# GitLab's own notes, which it writes in English whatever the reader's language.
+VERDICTS: dict[str, Verdict] = {"requested changes": "changes", "approved this merge request": "approved"}
+EDITS = ("changed the description", "changed title")
+# A review's summary is a plain note, published a moment before the verdict.
+SUBMITTING = timedelta(seconds=30)
+
+
+class GitLab(Forge):
+    @property
+    def _project(self) -> str:
+        return f"/projects/{quote(self.address.project, safe='')}"
+
+    def access(self) -> Access:
+        user, project = self.user, self._api.get(self._project)
+        lacks = []
+        if not self.can_write(user):
+            lacks.append(_("Give %(user)s the role Developer in the project, or a higher one.") % {"user": user})
+        if "api" not in self._api.get("/personal_access_tokens/self")["scopes"]:
+            lacks.append(_("Make a token that has the scope %(scope)s.") % {"scope": "api"})
+        return Access(user, project.get("default_branch") or "", tuple(lacks))
+
+    def can_write(self, user: str) -> bool:
+        return bool(user) and any(
+            member["username"] == user and member["state"] == "active" and member["access_level"] >= DEVELOPER
+            for member in self._each("/members/all", query=user)
+        )
+
+    def find_pull(self, branch: str) -> PullRequest | None:
+        pulls = self._each("/merge_requests", state="all", source_branch=branch)
+        ours = [pull for pull in pulls if pull["source_project_id"] == pull["target_project_id"]]
+        newest = max(ours, key=lambda pull: (pull["state"] == "opened", pull["iid"]), default=None)
+        return self._as_pull(newest) if newest else None
+
+    def update_pull(self, number: int, title: str, body: str) -> None:
+        self._api.send("PUT", f"{self._project}/merge_requests/{number}", title=title, description=self._fitted(body))
+
+    def pull(self, number: int) -> PullRequest:
+        return self._as_pull(self._api.get(f"{self._project}/merge_requests/{number}"))
+
+    def set_status(self, commit: str, state: Outcome, description: str, url: str) -> None:
+        fields = {"name": STATUS_NAME, "description": description[:DESCRIPTION_LENGTH], "target_url": url or None}
+        path = f"{self._project}/statuses/{commit}"
+        try:
+            self._api.send("POST", path, state="failed" if state == "failure" else state, **fields)
+        except Rejected as refusal:
+            if state != "pending" or "Cannot transition status" not in str(refusal):  # it is pending already
+                raise
+
+    def ci(self, commit: str) -> list[Job]:
+        """A commit's statuses include the jobs of all its pipelines."""
+        statuses = sorted(self._each(f"/repository/commits/{commit}/statuses"), key=itemgetter("id"))
+        jobs_page = self.address.url.removesuffix(".git") + "/-/jobs"
+        return [
+            self._job(
+                name,
+                OUTCOMES.get(job["status"], "pending"),
+                job["target_url"] or f"{jobs_page}/{job['id']}",
+                job["description"],
+            )
+            for name, job in {status["name"]: status for status in statuses}.items()
+            if name != STATUS_NAME and job["status"] not in NOT_RUN and not job["allow_failure"]
+        ]
+
+    def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
+        listed = sorted(self._each("/issues", state="opened", labels=label), key=itemgetter("iid"))
+        return [self._as_issue(issue, label) for issue in listed if issue["iid"] not in skip]
+
+    def _open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+        fields = {"source_branch": branch, "target_branch": base, "title": title, "description": body}
+        return self._as_pull(self._api.send("POST", f"{self._project}/merge_requests", **fields))
+
+    def _reviews(self, number: int) -> Iterator[Review]:
+        """A review is a verdict, with what its author wrote since their last one."""
+        reviewers = self._api.get(f"{self._project}/merge_requests/{number}/reviewers")
+        asking = {self._name(reviewer["user"]) for reviewer in reviewers if reviewer["state"] == "requested_changes"}
+        written: defaultdict[str, list[Any]] = defaultdict(list)
+        for note in self._notes("pull", number):
+            who, at = self._name(note["author"]), _time(note)
+            if not note["system"]:
+                written[who].append(note)
+            elif verdict := VERDICTS.get(note["body"]):
+                notes = written.pop(who, [])
+                summary = [said["body"] for said in notes if not said.get("position") and at - _time(said) < SUBMITTING]
+                dismissed = verdict == "changes" and who not in asking
+                lines = tuple(_lines(notes)) if verdict == "changes" and not dismissed else ()
+                yield Review(f"review-{note['id']}", who, at, "\n\n".join(summary), verdict, dismissed, lines)
+
+    def _comments(self, subject: Subject, number: int) -> Iterator[Comment]:
+        for note in self._notes(subject, number):
+            if not note["system"] and not note.get("position"):
+                yield Comment(f"comment-{note['id']}", self._name(note["author"]), _time(note), note["body"])
+
+    def _comment(self, subject: Subject, number: int, body: str) -> None:
+        self._api.send("POST", f"{self._project}/{LISTS[subject]}/{number}/notes", body=body)
+
+    def _notes(self, subject: Subject, number: int) -> Iterator[Any]:
+        """Internal notes are left out, since what we are told can end up where everyone reads it."""
+        notes = self._each(f"/{LISTS[subject]}/{number}/notes", order_by="created_at", sort="asc")
+        return (note for note in notes if not note.get("internal"))
+
+    def _as_pull(self, pull: Any) -> PullRequest:
+        number, url, head = pull["iid"], pull["web_url"], pull["sha"] or ""
+        if pull["state"] == "merged":
+            commit = pull["merge_commit_sha"] or pull["squash_commit_sha"] or head  # a fast-forward makes none
+            merger = self._name(pull["merge_user"])
+            return PullRequest(number, url, "merged", head, merged_by=merger, merge_commit=commit)
+        if pull["state"] == "closed":
+            return PullRequest(number, url, "closed", head)
+        return PullRequest(number, url, "open", head, pull["has_conflicts"])
+
+    def _as_issue(self, issue: Any, label: str) -> Issue:
+        number, who, at = issue["iid"], "", _time(issue)
+        for event in sorted(self._each(f"/issues/{number}/resource_label_events"), key=_time):
+            if event["action"] == "add" and event["label"] and event["label"]["name"] == label:
+                who, at = self._name(event["user"]), _time(event)
+        edited = any(
+            note["system"] and _time(note) > at and any(edit in note["body"] for edit in EDITS)
+            for note in self._notes("issue", number)
+        )
+        author = self._name(issue["author"])
+        return Issue(number, issue["web_url"], issue["title"], issue["description"] or "", author, who, at, edited)
+
+    def _each(self, path: str, **query: str) -> Iterator[Any]:
+        return self._api.each(self._project + path, query | self.PAGE_SIZE)
+
+
+def _time(record: Any) -> datetime:
+    return datetime.fromisoformat(record["created_at"])
+
+
+def _lines(notes: list[Any]) -> Iterator[LineComment]:
+    for note in notes:
+        if (place := note.get("position")) and not note.get("resolved"):
+            yield LineComment(place["new_path"], place.get("new_line") or place.get("old_line"), note["body"])

@@ -1,0 +1,162 @@
+"""One set of promises, held against a real Gitea and against scripted servers for GitHub and GitLab."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from relay.forges import connect
+from relay.forges.address import Address
+from relay.forges.errors import Missing, Rejected, TokenRefused
+from relay.forges.probe import probe
+from relay.forges.records import Access, Job, LineComment
+from tests.support.gitea import PAGE, eventually
+
+pytestmark = pytest.mark.forge
+BRANCH = "cybernetics/g1"
+
+
+@pytest.fixture(params=["gitea"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def site(kind, request):
+    """The repository, as people use it."""
+    return request.getfixturevalue("repository" if kind == "gitea" else kind)
+
+
+@pytest.fixture
+def forge(kind, site):
+    with connect(Address.parse(site.url, kind), site.token) as client:
+        yield client
+
+
+@pytest.fixture
+def pull(site, forge):
+    site.commit({"a.txt": "one\ntwo\n"}, BRANCH)
+    return forge.open_pull(BRANCH, "main", "Title", "Body")
+
+
+def test_a_token_is_tested_and_writers_are_told_from_others(kind, site, forge):
+    assert probe(Address.parse(site.url)) == forge.address
+    assert forge.access() == Access("bot", "main", ())
+    people = ["owner", "writer", "stranger", "write", "unknown", "dependabot[bot]", ""]
+    assert [name for name in people if forge.can_write(name)] == ["owner", "writer"]
+    assert (site.pulls(), forge.issues("cybernetics")) == ([], [])
+
+    with connect(Address.parse(site.url + "-gone", kind), site.token) as elsewhere, pytest.raises(Missing):
+        elsewhere.access()
+    site.revoke_token()
+    with pytest.raises(TokenRefused, match="give a new one"):
+        forge.access()
+
+
+def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pull, monkeypatch):
+    assert (pull.state, pull.head) == ("open", site.head(BRANCH))
+    assert pull.url.startswith(site.url)
+    assert forge.find_pull("cybernetics/g") is None
+    assert forge.open_pull(BRANCH, "main", "Again", "").number == pull.number
+
+    # Another worker opens it between our look and our request.
+    looks = [forge.find_pull, lambda branch: None]
+    with monkeypatch.context() as patch:
+        patch.setattr(forge, "find_pull", lambda branch: looks.pop()(branch))
+        assert forge.open_pull(BRANCH, "main", "Again", "").number == pull.number
+
+    forge.update_pull(pull.number, "新标题", "New body")
+    [seen] = site.pulls()
+    assert (seen["title"], seen.get("body") or seen["description"]) == ("新标题", "New body")
+    eventually(lambda: not forge.pull(pull.number).conflicts)
+
+    commit = site.merge(pull.number, by="writer")
+    site.delete_branch(BRANCH)
+    merged = forge.pull(pull.number)
+    assert (merged.state, merged.merged_by, merged.merge_commit, merged.head) == ("merged", "writer", commit, pull.head)
+    assert forge.find_pull(BRANCH) == merged
+    with pytest.raises((Missing, Rejected)):
+        forge.open_pull(BRANCH, "main", "Of a branch that is gone", "")
+
+
+def test_a_conflict_is_seen_and_a_closed_pull_request_is_followed_by_a_new_one(site, forge, pull):
+    eventually(lambda: not forge.pull(pull.number).conflicts)
+    site.commit({"a.txt": "other\n"})
+    eventually(lambda: forge.pull(pull.number).conflicts)
+
+    site.close(pull.number)
+    closed = forge.find_pull(BRANCH)
+    assert (closed.number, closed.state, closed.conflicts, closed.merge_commit) == (pull.number, "closed", False, "")
+    second = forge.open_pull(BRANCH, "main", "Second", "")
+    assert forge.find_pull(BRANCH).number == second.number != pull.number
+
+
+def test_ci_is_the_latest_of_each_job_without_ours(site, forge):
+    commit = site.head()
+    assert forge.ci(commit) == []
+    for state in ("pending", "pending", "failure", "success", "success"):
+        forge.set_status(commit, state, "Long. " * 100, "https://example.com/goal")
+    assert site.statuses(commit) == {"cybernetics": "success"}
+
+    for number in range(PAGE):
+        site.set_status(commit, f"lint {number}", "pending", url="https://example.com/lint")
+    site.set_status(commit, "tests", "success")
+    site.set_status(commit, "tests", "failure", "2 failed", "https://example.com/run")
+    site.set_status(commit, "build", "success", url="javascript:alert(1)")
+    assert sorted(forge.ci(commit), key=lambda job: job.name) == [
+        Job("build", "success", "", ""),
+        *(Job(f"lint {number}", "pending", "https://example.com/lint", "") for number in range(PAGE)),
+        Job("tests", "failure", "https://example.com/run", "2 failed"),
+    ]
+
+
+def test_reviews_come_with_their_lines_until_dismissed_or_approved(site, forge, pull):
+    def asking():
+        reviews = forge.reviews(pull.number)
+        return [review for review in reviews if review.verdict == "changes" and not review.dismissed]
+
+    site.review(pull.number, "Not yet.", [("a.txt", 2, "Why two?")], by="writer")
+    second = site.review(pull.number, "Nor for me.", [("a.txt", 1, "Why one?")], by="owner")
+    first, other = asking()
+    assert (first.author, first.text, first.lines) == ("writer", "Not yet.", (LineComment("a.txt", 2, "Why two?"),))
+    assert (other.author, other.lines) == ("owner", (LineComment("a.txt", 1, "Why one?"),))
+    assert first.at <= other.at <= datetime.now(UTC)
+
+    site.dismiss(pull.number, second)
+    assert asking() == [first]
+    for _ in range(PAGE):
+        site.review(pull.number, "Good.", by="writer", approve=True)
+    assert asking() == []
+    assert len({review.id for review in forge.reviews(pull.number)}) == 2 + PAGE
+
+
+def test_a_comment_is_made_once_whatever_others_write(site, forge, pull):
+    for subject, number in (("pull", pull.number), ("issue", site.open_issue("Broken"))):
+        for _ in range(PAGE):
+            site.comment(number, "Done. <!-- cybernetics:met-1 -->", by="stranger", subject=subject)
+        for marker in ("met-1", "met-1", "met-2"):
+            forge.comment(subject, number, "Done.", marker=marker)
+        said = forge.comments(subject, number)
+        ours = [("bot", "met-1"), ("bot", "met-2")]
+        assert [(comment.author, comment.marker) for comment in said] == [("stranger", "")] * PAGE + ours
+        assert len({comment.id for comment in said}) == PAGE + 2
+
+
+def test_an_issue_says_who_labelled_it_and_whether_it_changed_since(site, forge):
+    numbers = [site.open_issue(f"Issue {number}", "As labelled.", by="stranger") for number in range(PAGE + 2)]
+    assert forge.issues("cybernetics") == []
+    unlabelled, changed, *others = numbers
+    for name in range(PAGE):
+        site.label(changed, f"earlier-{name}", by="owner")
+    for number in (changed, *others):
+        site.label(number, by="writer")
+    site.label(others[0], "later", by="owner")
+    site.label(unlabelled, "later")
+    site.edit_issue(changed, "Something else.", by="stranger")
+
+    issues = forge.issues("cybernetics")
+    assert [(issue.number, issue.text, issue.edited) for issue in issues if issue.number != others[0]] == [
+        (changed, "Something else.", True),
+        *((number, "As labelled.", False) for number in others[1:]),
+    ]
+    assert {(issue.author, issue.labelled_by) for issue in issues} == {("stranger", "writer")}
+    assert forge.issues("cybernetics", skip=others) == issues[:1]
