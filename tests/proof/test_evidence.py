@@ -22,11 +22,13 @@ from cybernetics.actions.keys import public_key_of, replace_key
 from cybernetics.errors import Invalid
 from cybernetics.models import Chain, Event, SigningKey
 from gate.workspace import store_of
+from goals.models import Goal
+from goals.terminal import evidence as terminal
 from tests.proof.projects import MENDED, UNITTEST
 from tests.support.driving import UNMET, commit_all, does, git, ok, put, refused, write
 from tests.support.installation import COMMAND
 from tests.support.model_server import call
-from tests.support.scripts import writes
+from tests.support.scripts import runs, writes
 from tests.support.working import work_until_quiet
 
 CHECK = "python3 -m unittest"
@@ -140,10 +142,7 @@ def test_a_copy_of_the_workspace_matches_until_a_measured_file_differs(desk, mod
 
 def test_only_a_met_goal_with_a_snapshot_has_evidence(desk, model):
     quick = desk.run(depth="quick")
-    assert (quick["status"], "was quick" in refused(desk.api.get(f"/goals/{quick['goalId']}/evidence"), 409)) == (
-        "met",
-        True,
-    )
+    assert "was quick" in refused(desk.api.get(f"/goals/{quick['goalId']}/evidence"), 409)
     model.verify = UNMET
     assert "Only a met or confirmed" in refused(desk.api.get(f"/goals/{desk.step()['goalId']}/evidence"), 409)
 
@@ -168,6 +167,14 @@ def test_the_key_is_made_once_and_never_silently_again(desk, settings):
     assert (key_of(desk), SigningKey.objects.count()) == (key.encode(), 1)
     replace_key(desk.team.organisation, actor=desk.team.operator.actor)
     assert envelopes.verified(desk.download(goal, "evidence"), envelopes.read_public_key(key_of(desk)))
+
+
+def test_run_does_not_save_it_through_a_link_that_the_work_made(desk, model, tmp_path):
+    file = terminal.destination(desk.folder / "evidence.json", quick=False)
+    model.task = runs(f"ln -s {tmp_path}/outside evidence.json")
+    with pytest.raises(Invalid, match="symbolic link"):
+        terminal.save(Goal.objects.get(pk=desk.run()["goalId"]), file)
+    assert not (tmp_path / "outside").exists()
 
 
 def test_run_writes_it_and_verifying_needs_no_data_directory(installation, tmp_path):

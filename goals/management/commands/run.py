@@ -22,6 +22,7 @@ from goals.actions.start import create_goal, title_from
 from goals.inputs import GoalInput
 from goals.models import Round, Status
 from goals.projections.goals import goal_detail
+from goals.terminal import evidence
 from goals.terminal.display import Display
 from goals.terminal.session import run_goal
 
@@ -45,6 +46,7 @@ class Command(ProductCommand):
             metavar="NAME[=VALUE]",
             help="a variable; a bare NAME passes yours, as a secret",
         )
+        parser.add_argument("--evidence", type=Path, metavar="FILE", help="where to save signed evidence, if it is met")
         parser.add_argument("--quick", action="store_true", help="one read-only round, not verified")
         parser.add_argument("--json", action="store_true", help="print only the goal, as the API gives it")
 
@@ -62,6 +64,7 @@ class Command(ProductCommand):
         )
         if options["setup"] and options["quick"]:
             raise Invalid("--setup cannot go with --quick, which changes no file. Leave one of them out.")
+        evidence_file = options["evidence"] and evidence.destination(options["evidence"], quick=options["quick"])
         lent = {"setup_command": options["setup"], "hosts": options["allow_host"], **_variables(options["env"])}
         logging.getLogger("relay").setLevel(logging.WARNING)
         display = Display(quiet=options["json"])
@@ -71,6 +74,8 @@ class Command(ProductCommand):
             self.stdout.write(json.dumps(goal_detail(goal.pk), cls=DjangoJSONEncoder, indent=2))
         if goal.status != Status.MET:
             sys.exit(1)
+        if evidence_file:
+            display.say(evidence.save(goal, evidence_file), console=display.asking_console if options["json"] else None)
 
 
 def _variables(flags: list[str]) -> dict[str, dict[str, str]]:
