@@ -39,6 +39,7 @@ BY_KIND = {
     "token": {Right.READ, Right.AUDIT, Right.DRIVE, Right.INITIATE},
     "agent": {Right.READ, Right.DRIVE},
     "prompted agent": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT},
+    "forge": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT},
 }
 BY_ROLE = {
     Role.REVIEWER: {Right.READ, Right.READ_HIDDEN, Right.AUDIT},
@@ -49,8 +50,8 @@ BY_ROLE = {
 
 @dataclass(frozen=True)
 class Actor:
-    kind: Literal["person", "token", "agent", "controller"]
-    """`token` is an outside agent with an agent's token; `agent` is one of ours."""
+    kind: Literal["person", "token", "agent", "controller", "forge"]
+    """`token` is an outside agent with an agent's token, `agent` one of ours, `forge` a repository's writer."""
     name: str
     user: User | None = None
     """For the session agent: the person whose message it is acting on, if any."""
@@ -96,7 +97,7 @@ def token_digest(secret: str) -> str:
 
 
 def rights_of(actor: Actor, organisation_id: int) -> set[Right]:
-    if actor.is_operator or actor.kind in ("controller", "agent"):
+    if actor.is_operator or actor.kind in ("controller", "agent", "forge"):
         return {*actor.ceiling}
     if actor.token and actor.token.membership.organisation_id != organisation_id:
         return set()

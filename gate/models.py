@@ -1,11 +1,12 @@
 from django.db import models
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from cybernetics.encryption import decrypt
-from cybernetics.models import Board, Organisation
+from cybernetics.models import Board, Leased, Organisation
 from gate.mcp.models import McpServer, McpTool
 
-__all__ = ["Environment", "McpServer", "McpTool", "Variable"]
+__all__ = ["Environment", "McpServer", "McpTool", "Repository", "Variable"]
 
 
 class Environment(models.Model):
@@ -49,3 +50,40 @@ class Variable(models.Model):
     @property
     def value(self) -> str:
         return decrypt(self.encrypted_key) if self.encrypted_key else self.plain_value
+
+
+class Repository(Leased):
+    """The branch that a board follows. Whoever holds the lease is looking at it: fetching, delivering and polling."""
+
+    class DeliverOn(models.TextChoices):
+        CONFIRM = "confirm", _("When a person confirms the goal here")
+        MET = "met", _("As soon as the goal is met; merging confirms it")
+
+    board = models.OneToOneField(Board, models.CASCADE, primary_key=True, related_name="repository")
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="+", editable=False)
+    url = models.TextField()
+    branch = models.CharField(max_length=200)
+    forge = models.CharField(max_length=10, blank=True, help_text="Empty for plain git, which is only pushed to.")
+    api_url = models.TextField(blank=True)
+    encrypted_key = models.TextField(blank=True, editable=False)
+    deliver_on = models.CharField(max_length=10, choices=DeliverOn, default=DeliverOn.CONFIRM)
+    label = models.CharField(max_length=64, default="cybernetics")
+
+    account = models.CharField(max_length=150, blank=True, help_text="Whose token it is, on the forge.")
+    head = models.CharField(max_length=64, blank=True, help_text="The commit that the workspace shows.")
+    problem = models.TextField(blank=True, help_text="Why the last look failed.")
+    failures = models.PositiveIntegerField(default=0, help_text="Looks in a row that failed.")
+    look_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    holds_declared_secrets = True
+
+    class Meta:
+        verbose_name = _("repository")
+        verbose_name_plural = _("repositories")
+
+    def __str__(self) -> str:
+        return self.url
+
+    @property
+    def token(self) -> str:
+        return decrypt(self.encrypted_key) if self.encrypted_key else ""

@@ -8,7 +8,8 @@ from django.conf import settings
 from cybernetics import folders
 from cybernetics.masking import Masker
 from cybernetics.models import Board, Organisation
-from gate.models import Environment
+from gate.git.mirror import Mirror
+from gate.models import Environment, Repository
 from gate.sandbox import Backend, Mode, Site, detect_backend, hosts_problem
 from gate.snapshots import Store
 from gate.suggestions import Suggestions, suggest
@@ -35,6 +36,16 @@ loans: dict[str, Loan] = {}
 def store_of(board: Board) -> Store:
     attached = None if board.is_managed else board.workspace
     return Store(board.data_folder / "snapshots", exclude=excluded_from(board), attached=attached)
+
+
+def repository_of(board: Board) -> Repository | None:
+    if repository := Repository.objects.filter(board=board).first():
+        repository.board = board
+    return repository
+
+
+def mirror_of(board: Board) -> Mirror:
+    return Mirror(board.data_folder / "mirror")
 
 
 def excluded_from(board: Board) -> list[Path]:

@@ -1,1 +1,1 @@
-"""Git as a program: `running` is the one way to start it, and `remotes` is what talks to other machines."""
+"""Git as a program: `running` starts it, `remotes` talks to other repositories, and `mirror` is our copy of one."""

@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from gate.snapshots import applying, attributes, checkouts, diffs, disk, guards,
 from gate.snapshots.folding import folded
 from gate.snapshots.merging import Merge, with_ours
 from gate.snapshots.objects import Changes, Entry, Objects, digest
+from gate.snapshots.patterns import is_left_out
 from gate.snapshots.scan import Index, Scan
 from gate.snapshots.values import Diff, MergeConflict, Snapshot, SnapshotError, printable, printable_paths
 from gate.snapshots.versions import Edit, Version
@@ -72,6 +73,18 @@ class Store:
     def edits(self, before: Snapshot, after: Snapshot) -> list[Edit]:
         with self._open():
             return versions.edits(self._objects, self._changes(before, after))
+
+    def with_files(self, snapshot: Snapshot, files: Mapping[str, tuple[int, bytes] | None]) -> Snapshot:
+        """The snapshot with these modes and contents, and without the paths that have None. It has no notes."""
+        with self._open():
+            stored = {path: entry for path, entry in self._objects.files(snapshot.tree).items() if path not in files}
+            for path, file in files.items():
+                steps = [(path, file[0]), *((folder, stat.S_IFDIR) for folder in disk.parents(path))] if file else []
+                if file and not any(is_left_out(*disk.split(step), mode) for step, mode in steps):
+                    stored[path] = (file[0], self._objects.put(file[1]))
+            changed = Snapshot(self._objects.build(stored), snapshot.ignored)
+            self._hand_out(str(changed))
+            return changed
 
     def ignored_paths(self, snapshot: Snapshot) -> list[str]:
         with self._open():

@@ -1,6 +1,7 @@
 from goals.models.changes import WorkspaceChange
 from goals.models.checks import Baseline, HiddenCheck
 from goals.models.conversation import Conversation, Message
+from goals.models.deliveries import Delivery
 from goals.models.goals import Amendment, Depth, Executor, Focus, Goal, Lineage, PauseReason, Status
 from goals.models.revisions import Proposal, Revision
 from goals.models.rounds import Round
@@ -11,6 +12,7 @@ __all__ = [
     "Amendment",
     "Baseline",
     "Conversation",
+    "Delivery",
     "Depth",
     "Executor",
     "Focus",

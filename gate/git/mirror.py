@@ -1,0 +1,208 @@
+"""A board's bare copy of a repository, in the data directory, where only we write and only we configure.
+
+Files go in and out byte for byte: no attribute converts them, so what is measured is what is committed.
+"""
+
+import fcntl
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from gate.git import running
+from gate.git.remotes import CLONE_SECONDS, Remote
+from gate.removal import remove_tree
+
+SUBMODULE = 0o160000
+AUTHOR = "Cybernetics <cybernetics@noreply.invalid>"
+BRANCH_PREFIX = "cybernetics/"
+UNCONVERTED = "* -text -ident !working-tree-encoding\n"
+# A commit that a goal started from has to outlast a force-push.
+SETTINGS = {"gc.pruneExpire": "never", "gc.autoDetach": "false", "maintenance.autoDetach": "false"}
+
+Entries = dict[str, tuple[int, str] | None]
+"""By path: a mode and an object's id, or None for what is deleted."""
+Files = Mapping[str, tuple[int, bytes] | None]
+"""The same with content. A submodule's is the id that it points to."""
+
+
+class Mirror:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """For fetching and checking out. The lock ends with a killed process."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with self.folder.with_suffix(".flock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    # The remote
+
+    def fetch(self, remote: Remote, ref: str, *, history: bool = True) -> str:
+        """Gives the commit that `ref` names there. With `history` come our own branches too."""
+        if not self.folder.exists():
+            _create(self.folder, like=remote.find(ref)[1], bare=True)
+        wanted = [f"+{ref}:refs/followed", *[f"+refs/heads/{BRANCH_PREFIX}*:refs/ours/{BRANCH_PREFIX}*"] * history]
+        options = ("--prune", "--no-tags", "--no-recurse-submodules", "--update-shallow" if history else "--depth=1")
+        remote.run("fetch", *options, after=wanted, git_dir=self.folder, settings=SETTINGS)
+        return self._text("rev-parse", "refs/followed")
+
+    def remote_tip(self, branch: str) -> str:
+        """Of one of our branches, as of the last fetch. Empty if it was not there."""
+        return self._text("rev-parse", "--quiet", "--verify", f"refs/ours/{branch}", codes=(0, 1))
+
+    def push(self, remote: Remote, commit: str, branch: str) -> None:
+        """Never by force, so the remote refuses if that would drop a commit."""
+        remote.run("push", after=[f"{commit}:refs/heads/{branch}"], git_dir=self.folder)
+
+    # History
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return bool(commit and ancestor) and self.common(commit, ancestor) == ancestor
+
+    def common(self, commit: str, *others: str) -> str:
+        """The newest ancestor that it shares with a merge of the others, if any."""
+        return self._text("merge-base", commit, *filter(None, others), codes=(0, 1))
+
+    def entries(self, commit: str) -> Entries:
+        return self.changes(self._text("hash-object", "-t", "tree", "--stdin"), commit)
+
+    def changes(self, old: str, new: str) -> Entries:
+        fields = self._run("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new).split(b"\0")
+        found: Entries = {}
+        for line, path in zip(fields[0:-1:2], fields[1::2], strict=True):
+            _old_mode, mode, _old_id, oid, status = line.decode().split()
+            found[os.fsdecode(path)] = None if status == "D" else (int(mode, 8), oid)
+        return found
+
+    def contents(self, entries: Entries) -> Files:
+        """A submodule has none, so it reads as deleted."""
+        blobs = {path: entry for path, entry in entries.items() if entry and entry[0] != SUBMODULE}
+        batch = io.BytesIO(self._run("cat-file", "--batch", given="".join(f"{oid}\n" for _, oid in blobs.values())))
+        found = {
+            path: (mode, batch.read(int(batch.readline().split()[2]) + 1)[:-1]) for path, (mode, _) in blobs.items()
+        }
+        return {path: found.get(path) for path in entries}
+
+    def submodules(self, commit: str) -> list[str]:
+        rows = self._run("ls-tree", "-r", "-d", "-z", commit).split(b"\0")
+        return [os.fsdecode(row.partition(b"\t")[2]) for row in rows if row.startswith(b"%o" % SUBMODULE)]
+
+    def uses_lfs(self, commit: str) -> bool:
+        return bool(self._text("grep", "-l", "filter=lfs", commit, "--", ":(glob)**/.gitattributes", codes=(0, 1)))
+
+    def in_lfs(self, commit: str, paths: Sequence[str]) -> list[str]:
+        """Those that the commit's attributes hand to Git LFS. It fails on a path that git would not check out."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self._run("read-tree", commit, variables=index)
+            asked = "".join(f"{path}\0" for path in paths)
+            said = self._run("check-attr", "--cached", "-z", "--stdin", "filter", given=asked, variables=index)
+        return [path for path, value in zip(paths, said.split(b"\0")[2::3], strict=True) if value == b"lfs"]
+
+    def commit(self, *, base: str, files: Files, parents: Sequence[str], message: str, at: datetime) -> str:
+        """The tree of `base` with these files. The same arguments give the same commit."""
+        first, *others = parents
+        tree = self._text("rev-parse", f"{base}^{{tree}}")
+        head = f"commit refs/made\nmark :1\ncommitter {AUTHOR} {int(at.timestamp())} +0000\n"
+        links = "".join([f"from {first}\n", *(f"merge {other}\n" for other in others), f'M 040000 {tree} ""\n'])
+        script = [head.encode(), _data(message.encode()), links.encode()]
+        script += [b"D %s\n" % _quoted(path) for path, file in files.items() if not file]
+        for path, (mode, content) in ((path, file) for path, file in files.items() if file):
+            if mode == SUBMODULE:
+                script.append(b"M %o %s %s\n" % (mode, content, _quoted(path)))
+            else:
+                script += [b"M %o inline %s\n" % (mode, _quoted(path)), _data(content)]
+        with self.locked():
+            made = self._run("fast-import", "--quiet", "--force", given=b"".join([*script, b"\nget-mark :1\n"]))
+        return made.decode().strip()
+
+    # Folders. Call these while it is locked.
+
+    def check_out(self, commit: str, folder: Path, branch: str) -> None:
+        """Brings a folder to the commit, with a `.git` of its own. Only for one that no agent can have written in."""
+        self._write_history(commit, folder / ".git", branch, work_tree=folder)
+
+    def replace_history(self, commit: str, folder: Path, branch: str) -> None:
+        """Gives a folder a new `.git` that is at the commit. Git never sees the folder itself."""
+        draft = self.folder.with_suffix(".draft")
+        remove_tree(draft)
+        self._write_history(commit, draft, branch)
+        remove_tree(folder / ".git")
+        draft.rename(folder / ".git")
+
+    def _write_history(self, commit: str, git_dir: Path, branch: str, work_tree: Path | None = None) -> None:
+        if not git_dir.exists():
+            _create(git_dir, like=commit, bare=False)
+        # Copies, since a hard link would be a way to write to the mirror.
+        ours, theirs = _object_files(self.folder), _object_files(git_dir)
+        for name in ours - theirs:
+            (git_dir / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(self.folder / name, git_dir / "incoming")
+            (git_dir / "incoming").replace(git_dir / name)
+        for name in theirs - ours:
+            (git_dir / name).unlink()
+        if (self.folder / "shallow").exists():
+            shutil.copyfile(self.folder / "shallow", git_dir / "shallow")
+        (git_dir / "index.lock").unlink(missing_ok=True)
+        variables = {"GIT_INDEX_FILE": str(git_dir / "index")} | (
+            {"GIT_WORK_TREE": str(work_tree)} if work_tree else {}
+        )
+        self._run("read-tree", "--reset", *["-u"] * bool(work_tree), commit, variables=variables)
+        remove_tree(git_dir / "refs/heads")
+        (git_dir / "refs/heads" / branch).parent.mkdir(parents=True)
+        (git_dir / "refs/heads" / branch).write_text(f"{commit}\n")
+        (git_dir / "HEAD").write_text(f"ref: refs/heads/{branch}\n")
+
+    def _run(
+        self,
+        *arguments: str,
+        given: str | bytes = b"",
+        variables: Mapping[str, str] = running.NO_VARIABLES,
+        codes: Container[int] = (0,),
+    ) -> bytes:
+        variables = {"GIT_DIR": str(self.folder), **variables}
+        return running.run(
+            *arguments, variables=variables, given=os.fsencode(given), codes=codes, seconds=CLONE_SECONDS
+        ).output
+
+    def _text(self, *arguments: str, codes: Container[int] = (0,)) -> str:
+        return os.fsdecode(self._run(*arguments, codes=codes)).strip()
+
+
+def is_branch_name(name: str) -> bool:
+    if "\0" in name or name.startswith("-") or name in ("HEAD", "@"):
+        return False
+    return running.run("check-ref-format", f"refs/heads/{name}", codes=(0, 1)).code == 0
+
+
+def _create(git_dir: Path, *, like: str, bare: bool) -> None:
+    """`like` is any object's id, which shows the hash that the repository uses."""
+    draft = git_dir.with_name(f"{git_dir.name}.new")
+    remove_tree(draft)
+    algorithm = "sha256" if len(like) == 64 else "sha1"
+    running.run("init", "--bare", "--template=", f"--object-format={algorithm}", str(draft))
+    if not bare:
+        running.run("config", "core.bare", "false", variables={"GIT_DIR": str(draft)})
+    (draft / "info").mkdir(exist_ok=True)
+    (draft / "info/attributes").write_text(UNCONVERTED)
+    draft.rename(git_dir)
+
+
+def _object_files(git_dir: Path) -> set[Path]:
+    found = (*git_dir.glob("objects/??/[0-9a-f]*"), *git_dir.glob("objects/pack/pack-*"))
+    return {path.relative_to(git_dir) for path in found}
+
+
+def _data(content: bytes) -> bytes:
+    return b"data %d\n%s\n" % (len(content), content)
+
+
+def _quoted(path: str) -> bytes:
+    return b'"%s"' % b"".join(b"\\%03o" % byte for byte in os.fsencode(path))

@@ -1,0 +1,53 @@
+"""The intent to deliver a met round's commit. A worker carries it out: see `goals.repositories`. All under the lock."""
+
+from django.utils import timezone
+
+from cybernetics.access import CONTROLLER, Actor
+from cybernetics.audit import record
+from cybernetics.jobs.queue import enqueue
+from cybernetics.models import Board
+from gate.models import Repository
+from goals.models import Delivery, Goal
+
+LOOK_TASK = "goals.look_at_repository"
+
+
+def look_soon(board: Board) -> None:
+    if Repository.objects.filter(board=board).update(look_at=timezone.now()):
+        enqueue(LOOK_TASK, board.pk)
+
+
+def deliverable(goal: Goal) -> Delivery | None:
+    """If the goal's latest round made a commit for the board's repository."""
+    made = Delivery.objects.filter(result_round__goal=goal, result_round__number=goal.round_number).exclude(result="")
+    return made.filter(lineage=goal.lineage_id, board__repository__isnull=False).first()
+
+
+def deliver(goal: Goal, *, actor: Actor) -> None:
+    delivery = deliverable(goal)
+    if delivery is None or (delivery.round_id == delivery.result_round_id and delivery.state != Delivery.State.CLOSED):
+        return
+    commit = delivery.result
+    delivery.change(commit=commit, tip=commit, round_id=delivery.result_round_id, jobs=[])
+    set_state(delivery, Delivery.State.PENDING, actor=actor)
+    look_soon(goal.board)
+
+
+def deliver_if_unasked(goal: Goal) -> None:
+    """For a goal that has just been met. A change to CI definitions always waits for a person."""
+    delivery = deliverable(goal)
+    if delivery and not delivery.ci_files and delivery.board.repository.deliver_on == Repository.DeliverOn.MET:
+        deliver(goal, actor=CONTROLLER)
+
+
+def set_state(
+    delivery: Delivery, state: Delivery.State, *, actor: Actor = CONTROLLER, error: str = "", **data: object
+) -> None:
+    """A failure that repeats is recorded once."""
+    before, had_error = delivery.state, bool(delivery.error)
+    delivery.change(state=state, error=error, changed_at=timezone.now())
+    if not (before == state and error and had_error):
+        data |= {"branch": delivery.branch, "commit": delivery.commit, "url": delivery.url, "error": error}
+        data |= {"before": {"state": before}, "after": {"state": state}}
+        goal_id = delivery.round.goal_id if delivery.round else ""
+        record(delivery.board, f"delivery.{state}", data, actor=actor, goal_id=goal_id)
