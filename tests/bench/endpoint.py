@@ -8,6 +8,7 @@ import secrets
 from collections import deque
 from multiprocessing import get_context
 
+from tests.proof.projects import MENDED, UNITTEST
 from tests.support.model_server import call
 from tests.support.scripts import ScriptedModel, report, role_of, triage, verdict
 
@@ -15,6 +16,7 @@ FILES = ["notes.txt", "plan.txt"]
 FILE_BYTES = 2048
 STANDARD_CALLS = 8
 SLOW_SECONDS = 10
+ADD_A_TEST = "Add a test of your own."
 
 
 def content():
@@ -53,9 +55,17 @@ def long_task(request):
     return call("write", path=FILES[0], content=f"{left}\n{content()}") if left else report()
 
 
+def mending(request):
+    """Mends the project of tests/proof, and adds a test if the brief says so."""
+    if role_of(request) != "task":
+        return verdict()
+    files = {"calc.py": MENDED} | ({"test_more.py": UNITTEST["test_calc.py"]} if ADD_A_TEST in request.text else {})
+    return [*(call("write", path=path, content=text) for path, text in files.items()), report()][request.step]
+
+
 def _serve(pipe):
     with ScriptedModel() as model:
-        scripts = {"scripted": standard, "slow": slow, "asking": asking, "long": model.by_role}
+        scripts = {"scripted": standard, "slow": slow, "asking": asking, "long": model.by_role, "mending": mending}
         model.task, model.requests = long_task, deque(maxlen=0)
         model.respond = lambda request: scripts[request.model](request)
         pipe.send(model.url)
