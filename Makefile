@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export TEST_TOOLS ?= $(HOME)/.cache/cybernetics-tests
 CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
-.PHONY: run demo test test-browser test-forge test-production test-package lint messages chaos bench constraints
+.PHONY: run demo test test-browser test-forge test-production test-package lint messages chaos bench eval constraints
 
 run: .venv/.installed
 	@exec $(BIN)/cybernetics serve $(ARGS)
@@ -52,6 +52,9 @@ chaos: .venv/.installed-test
 
 bench: .venv/.installed-test .venv/.installed-bench
 	$(BIN)/python -m tests.bench $(ARGS)
+
+eval: .venv/.installed-test
+	$(BIN)/python -m tests.eval $(ARGS)
 
 constraints: .venv/.installed-test
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
