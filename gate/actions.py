@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -87,6 +88,7 @@ def lend_environment(
     hosts: list[str],
     variables: dict[str, str],
     secrets: dict[str, str],
+    hidden: tuple[Path, ...] = (),
 ) -> None:
     """Adds to the board's environment in this process alone: a terminal run's flags end with the run."""
     with changing(board, actor=actor, right=Right.MANAGE):
@@ -97,7 +99,7 @@ def lend_environment(
         masker = Masker.of(board.organisation_id)
         for name, value in (variables | secrets).items():
             _check_value(_valid_name(name), value, name in secrets, masker)
-        loan = workspace.Loan(_valid_setup(setup_command, masker), _valid_hosts(hosts), variables | secrets)
+        loan = workspace.Loan(_valid_setup(setup_command, masker), _valid_hosts(hosts), variables | secrets, hidden)
         workspace.loans[board.pk] = loan
         lent = {"setupCommand": loan.setup_command, "hosts": loan.hosts, "variables": sorted(loan.variables)}
         if any(lent.values()):

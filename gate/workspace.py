@@ -27,6 +27,7 @@ class Loan:
     setup_command: str = ""
     hosts: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
+    hidden: tuple[Path, ...] = ()
 
 
 loans: dict[str, Loan] = {}
@@ -98,7 +99,7 @@ def site_of(board: Board, *, folder: Path, private: Path, mode: Mode) -> Site:
         private=private,
         mode=mode,
         backend=detect_backend(),
-        hidden=(settings.HOME, *others),
+        hidden=(settings.HOME, *others, *loan.hidden),
         roots=roots,
         # The operator may have taken a root away since the admin chose these.
         read_paths=tuple(path for path in map(Path, environment.read_paths) if any(map(path.is_relative_to, roots))),

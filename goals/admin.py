@@ -15,7 +15,22 @@ from goals.models import Goal, Revision, Round
 class GoalAdmin(ReadOnlyAdmin):
     organisation_path = "board__organisation"
     fieldsets = [
-        (None, {"fields": ["id", "board", "title", "objective", "checks", "protect", "parent", "created_by"]}),
+        (
+            None,
+            {
+                "fields": [
+                    "id",
+                    "board",
+                    "title",
+                    "objective",
+                    "checks",
+                    "protect",
+                    "may_change",
+                    "parent",
+                    "created_by",
+                ]
+            },
+        ),
         (_("The next round"), {"fields": ["subgoal", "brief", "role", "depth", "executor"]}),
         (
             _("State"),

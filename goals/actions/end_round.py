@@ -1,5 +1,7 @@
 """How a round ends, and what that does to its goal. All under the lock."""
 
+from typing import Any
+
 from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
@@ -24,7 +26,7 @@ def settle(round: Round, decision: Decision) -> None:
         return
     goal.subgoal = decision.subgoal
     if decision.reason:
-        _pause(goal, PauseReason(decision.reason), decision.note)
+        _pause(goal, PauseReason(decision.reason), decision.note, round.proof)
     elif round.single:
         _pause(goal, PauseReason.STEPPED, decision.note)
     else:
@@ -75,9 +77,10 @@ def _current_goal(round: Round) -> Goal:
     return goal
 
 
-def _pause(goal: Goal, reason: PauseReason, note: str) -> None:
+def _pause(goal: Goal, reason: PauseReason, note: str, proof: dict[str, Any] | None = None) -> None:
     goal.pause_reason, goal.pause_note = reason, note
     status, event = PAUSED_AS.get(reason, (Status.PAUSED, "goal.paused"))
-    move(goal, status, event, actor=CONTROLLER, round=goal.round_number, reason=reason, note=note)
+    level = {"proof": {key: proof[key] for key in ("level", "reasons")}} if proof and status == Status.MET else {}
+    move(goal, status, event, actor=CONTROLLER, round=goal.round_number, reason=reason, note=note, **level)
     give_notice(goal)
     advance(goal.board)

@@ -148,7 +148,7 @@ def resume(
         return suspended
     if goal.rounds.filter(state__in=Round.OPEN).exists():
         raise Conflict(_("The goal's last round is still stopping. Try again in a moment."))
-    goal.driven_at_round = goal.round_number + 1
+    goal.driven_at_round = goal.round_number + (2 if kind == Round.Kind.RECHECK else 1)  # a recheck does not count
     return open_round(goal, actor=actor, single=single, in_terminal=in_terminal, kind=kind)
 
 

@@ -19,16 +19,20 @@ SHELL = (b"exit 1", rb"\bexit\b[^;&|)\n]*", b"exit 1")
 LANGUAGES = {".py": PYTHON, ".sh": SHELL} | dict.fromkeys([".js", ".cjs", ".mjs", ".ts"], NODE)
 
 
+def is_script(path: str) -> bool:
+    return PurePosixPath(path).suffix in LANGUAGES
+
+
 def may_exit(program: Iterable[Edit]) -> bool:
     """Whether a line that the work added could end the process. Only then is it worth further runs."""
-    scripts = (edit for edit in program if PurePosixPath(edit.path).suffix in LANGUAGES)
+    scripts = (edit for edit in program if is_script(edit.path))
     added = (set(content(edit.after).splitlines()).difference(content(edit.before).splitlines()) for edit in scripts)
     return any(MENTION.search(line) for lines in added for line in lines)
 
 
 def ends_early(scripts: dict[str, Version], failure: str, passes_with: Callable[[Replacements], bool]) -> bool:
     """`failure` is what the check showed at the baseline. The scripts that it names are the ones that matter."""
-    known = [path for path in scripts if PurePosixPath(path).suffix in LANGUAGES]
+    known = [path for path in scripts if is_script(path)]
     chosen = ([path for path in known if PurePosixPath(path).name in failure] or known)[:MOST_SCRIPTS]
 
     def rewritten(rewrite: Callable[[str, Version], bytes]) -> Replacements:

@@ -67,7 +67,8 @@ def _first_that_applies(result: Result, history: History) -> tuple[Reason | None
     if verdict.met:
         return "met", gettext_noop("Measured as met.")
     if result.harness_question:
-        return "human-input", f"{result.harness_question}\nAllow these changes, or send the goal back."
+        choice = "A person can allow these changes on the goal's page, or send the goal back."
+        return "human-input", f"{result.harness_question}\n{choice}"
     if result.triage.human:
         return "human-input", "\n".join(item.question or item.step for item in result.triage.human)
     if history.stall:

@@ -92,7 +92,7 @@ def _tools(context: Context, run: AgentRun, settings: Settings) -> dict[str, Too
 def _take_messages(transcript: Transcript) -> None:
     board = transcript.context.board
     for message in board.messages.filter(FOR_THE_AGENT).select_related("author")[:MESSAGES_PER_TURN]:
-        paused = Round.objects.filter(goal=message.goal_id, decision__isnull=False).only("report", "verdict")
+        paused = Round.objects.filter(goal=message.goal_id, decision__isnull=False).only("report", "verdict", "proof")
         files = [attachments_of(board) / path for path in message.attachments]
         text = prompt("session_input", message=message, files=files, round=message.goal_id and paused.last())
         transcript.add(llm.UserText(text=text))

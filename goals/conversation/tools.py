@@ -23,7 +23,7 @@ from goals.models import AgentRun, Message, WorkspaceChange
 SESSION_AGENT = Actor("agent", "session agent")
 LISTED_GOALS = 50
 LISTED_FIELDS = ("goalId", "title", "status", "round", "depth", "paused", "waitsFor", "supersededBy")
-RESULT_FIELDS = ("report", "verdict", "triage", "warnings", "failed")
+RESULT_FIELDS = ("proof", "report", "verdict", "harness", "triage", "warnings", "failed")
 LONGEST_RESULT = 30_000
 
 
@@ -59,7 +59,7 @@ class GoalTool(ConversationTool):
         except Refusal as refusal:
             raise ToolError(str(refusal)) from None
         if "board" in reply:
-            reply["board"] = [_only(goal, LISTED_FIELDS) for goal in reply["board"][:LISTED_GOALS]]
+            reply["board"] = [_in_short(goal) for goal in reply["board"][:LISTED_GOALS]]
         if "result" in reply:
             reply["result"] = _only(reply["result"], RESULT_FIELDS)
         return json.dumps(reply, cls=DjangoJSONEncoder, ensure_ascii=False)[:LONGEST_RESULT]
@@ -135,6 +135,10 @@ class TakingTheTurn(Wrapped):
             with turn.writing():
                 changes.end(turn)
         return result
+
+
+def _in_short(goal: dict[str, Any]) -> dict[str, Any]:
+    return _only(goal, LISTED_FIELDS) | ({"proof": _only(goal["proof"], ("level",))} if "proof" in goal else {})
 
 
 def _only(shape: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

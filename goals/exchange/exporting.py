@@ -90,6 +90,7 @@ def _goal(goal: Goal) -> Json:
         "cybernetics": {
             "firstBrief": goal.first_brief,
             "changedFiles": goal.changed_files,
+            **_present({"mayChange": goal.may_change}),
             "budget": own_budget(goal.lineage),
             "amendments": [
                 {"author": each.author, "question": each.question, "text": each.text, "at": each.created_at}

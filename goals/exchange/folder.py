@@ -71,7 +71,8 @@ class Folder:
             where = _("%(file)s, goal %(number)s") % {"file": path.name, "number": number} + self._label(value)
             with self.problems.skipping(where):
                 goal = checked(GoalRecord, value, self.masker)
-                GoalInput(checks=goal.checks, protect=goal.protect).checked(self.masker)
+                may_change = goal.cybernetics.may_change if goal.cybernetics else None
+                GoalInput(checks=goal.checks, protect=goal.protect, may_change=may_change).checked(self.masker)
                 if goal.goal_id in entries:
                     raise Invalid(_("An earlier goal of this board has the same id."))
                 entries[goal.goal_id] = Entry(where, goal)

@@ -164,6 +164,7 @@ class AmendmentRecord(Record):
 class GoalExtras(Record):
     first_brief: Text = ""
     changed_files: bool = False
+    may_change: list[str] = []
     budget: Budget = Budget()
     amendments: list[AmendmentRecord] = []
     created_by: Username
@@ -213,8 +214,8 @@ class Abort(Record):
 
 
 class Change(CamelModel):
-    before: str | list[str] | dict[str, Tokens | Amount | None]
-    after: str | list[str] | dict[str, Tokens | Amount | None]
+    before: str | int | list[str] | dict[str, Tokens | Amount | None]
+    after: str | int | list[str] | dict[str, Tokens | Amount | None]
 
 
 class RevisionExtras(Record):

@@ -42,6 +42,7 @@ def goal_row(entry: Entry, lineage: Lineage, parent: Goal | None, saved_at: date
         first_brief=extras.first_brief if extras else record.brief,
         checks=record.checks,
         protect=record.protect,
+        may_change=extras.may_change if extras else [],
         subgoal=record.subgoal or objective,
         brief=record.brief,
         role=record.role or "default",

@@ -29,8 +29,8 @@ VERSION = version("cybernetics-server")
 INSTRUCTIONS = (
     "Cybernetics carries out goals on a board's workspace and verifies the result. Find the board's id, then give a "
     "goal a title, an objective, a brief that needs no other context, and checks where a command can tell. If a reply "
-    "is pending, call collect with waitSeconds. Confirming, approving and answering are for people: tell your user "
-    "when a goal waits for one."
+    "is pending, call collect with waitSeconds. Confirming, approving, answering and allowing changes to the tests "
+    "are for people, on the goal's page: tell your user when a goal waits for one, and a met goal's proof level."
 )
 
 Json = dict[str, Any]

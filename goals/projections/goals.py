@@ -95,6 +95,7 @@ def round_json(round: Round) -> RoundJson:
         "checks": round.checks,
         "verdict": round.verdict,
         "harness": round.harness and _harness_json(round.harness),
+        "proof": round.proof,
         "triage": round.triage,
         "diff": round.diff,
         "restored": round.restored,

@@ -53,6 +53,7 @@ class RoundJson(TypedDict):
     verdict: Json | None
     harness: Json | None
     """What the lineage changed of the tests and of how they run: `changes`, `totalChanges`, `needsPermission`."""
+    proof: ProofJson | None
     triage: Json | None
     diff: Json | None
     restored: list[str]

@@ -65,7 +65,7 @@ class Checker:
         check = result_of(command, run, before)
         if not check.passed:
             return check
-        check.lost = self._lost(before, run)
+        check.lost = self.lost(before, run)
         if self.now is None and self.goal.ignored_harness:
             return _failed(check, TOO_LARGE)
         if check.failed_before and self.ends_early(command, before):
@@ -73,7 +73,7 @@ class Checker:
         if self.changes.harness:
             return self._on_the_original_harness(check, run, before)
         check.rests_on = "original" if self.now else "unknown"
-        return _failed(check, _lost_note(check.lost)) if check.lost else check
+        return _failed(check, lost_note(check.lost)) if check.lost else check
 
     def _on_the_original_harness(self, check: Check, run: Run, before: Run) -> Check:
         command, edits = check.command, self.changes.harness
@@ -87,16 +87,14 @@ class Checker:
             original = self.run(command, reverting(edits)) if edits else run
         if not original.passes(before):
             check.rests_on = "changed"
-        elif lost := self._lost(before, original):
-            return _failed(check.model_copy(update={"lost": lost}), _lost_note(lost))  # then it is the program's doing
+        elif lost := self.lost(before, original):
+            return _failed(check.model_copy(update={"lost": lost}), lost_note(lost))  # then it is the program's doing
         elif not check.lost:
             return check
         unallowed = self.unallowed(edits)
         if unallowed and unallowed != edits:  # what was allowed may be all that it needs
             enough = self.run(command, reverting(unallowed))
-            check.needs_permission = not enough.passes(before) or bool(
-                set(check.lost) - set(self._lost(before, enough))
-            )
+            check.needs_permission = not enough.passes(before) or bool(set(check.lost) - set(self.lost(before, enough)))
         else:
             check.needs_permission = bool(unallowed)
         return check
@@ -112,7 +110,7 @@ class Checker:
         ran_none = before.tests is not None and not before.tests.ran
         return bool(new) and (ran_none or not self.scripts_before or _names_any(command, new))
 
-    def _lost(self, before: Run, run: Run) -> list[str]:
+    def lost(self, before: Run, run: Run) -> list[str]:
         allowed = self.goal.allowed.get("tests", ())
         return [
             name for name in self.context.masker.clean(reports.lost(before.tests, run.tests)) if name not in allowed
@@ -122,7 +120,8 @@ class Checker:
         if not exits.may_exit(self.changes.program):
             return False
         given = replacing or {}
-        hidden = {path: Version(file[0], "", file[1]) for path, file in _files_of(check).items() if file}
+        files = _files_of(check).items()
+        hidden = {path: Version(file[0], "", file[1]) for path, file in files if file and exits.is_script(path)}
         shown = f"{_command_of(check)} {before.output} {before.tests and before.tests.failing}"
 
         def passes_with(scripts: Replacements) -> bool:
@@ -200,8 +199,19 @@ class Checker:
         files = {**(replacing or {}), **_files_of(check), **(over or {})}
         seconds = self.settings.check_timeout_seconds
         run = run_check(site, command, timeout=seconds, alive=context.lease.alive, access=access, replacing=files)
-        require_start(run if isinstance(check, str) else replace(run, start_error=""), name)
+        try:
+            require_start(run, name)
+        except RoundFailed:
+            if isinstance(check, str):
+                raise
+            self.keep_result(check, result_of(command, run))
+            raise RoundFailed(f"{name} could not start. Its result, which only people see, has the cause.") from None
         return run
+
+    def keep_result(self, hidden: HiddenCheck, check: Check) -> None:
+        result = self.context.masker.clean(check.model_dump() | {"round": self.context.round.number})
+        with self.context.lease.writing():
+            HiddenCheck.objects.filter(pk=hidden.pk).update(result=result)
 
 
 def result_of(command: str, run: Run, before: Run | None = None) -> Check:
@@ -250,7 +260,7 @@ def _failed(check: Check, note: str) -> Check:
     return check.model_copy(update={"passed": False, "note": note})
 
 
-def _lost_note(lost: list[str]) -> str:
+def lost_note(lost: list[str]) -> str:
     return f"Tests that ran before any work are now gone or skipped: {named(lost)}."
 
 

@@ -2,15 +2,16 @@
 
 from typing import Any
 
+from gate.sandbox.views import Replacements
 from gate.snapshots.values import printable
-from goals.checks.harness import is_test, is_test_script, reverting
-from goals.checks.reports import Tests, lost
+from goals.checks.harness import is_test_script, reverting
+from goals.checks.reports import Tests
 from goals.checks.running import Run
 from goals.control import measuring
 from goals.control.proof import proof_of
 from goals.control.results import Check, Harness, NewTests
 from goals.models import HiddenCheck
-from goals.rounds.checks import EXITS_EARLY, NAMED_TESTS, Checker, result_of
+from goals.rounds.checks import EXITS_EARLY, NAMED_TESTS, Checker, lost_note, result_of
 from goals.rounds.context import RoundContext
 
 FLAKY = "It is flaky: it passed, and then failed on the same files."
@@ -29,12 +30,12 @@ def prove(context: RoundContext) -> dict[str, Any]:
     proof = None
     if verdict["met"]:
         checker = Checker.of_round(context)
-        checks = [_repeated(checker, check) for check in checks]
+        checks = [_repeated(checker, check, check.command) for check in checks]
         gaps = [measuring.check_gap(check) for check in checks if not check.passed]
         hidden = [] if gaps else [_hidden(checker, each) for each in context.hidden_checks]
         gaps += [HIDDEN_FAILED] * any(not check.passed for check in hidden)
-        if any(check.needs_permission for check in hidden):
-            harness = checker.harness(hidden)
+        if hidden:
+            harness = checker.harness([*checks, *hidden])
         harness.asks = harness.needs_permission and not gaps
         if not (gaps or harness.asks):
             proof = proof_of(checks, hidden, _new_tests(checker, checks), quick=round.is_quick).model_dump()
@@ -48,45 +49,39 @@ def prove(context: RoundContext) -> dict[str, Any]:
     }
 
 
-def _repeated(checker: Checker, check: Check) -> Check:
-    for _ in range(checker.settings.check_runs - 1 if check.failed_before else 0):
-        again, before = checker.run(check.command), checker.baseline(check.command)
+def _repeated(checker: Checker, check: Check, source: str | HiddenCheck, view: Replacements | None = None) -> Check:
+    for _ in range(checker.settings.check_runs - 1 if check.passed and check.failed_before else 0):
+        again, before = checker.run(source, view), checker.baseline(source)
         if not again.passes(before):
             return result_of(check.command, again, before).model_copy(update={"flaky": True, "note": FLAKY})
     return check
 
 
 def _hidden(checker: Checker, hidden: HiddenCheck) -> Check:
-    """On the original harness, as far as nobody has allowed another."""
-    before, edits = checker.baseline(hidden), checker.changes.harness
-    unallowed = checker.unallowed(edits) if checker.settings.guard_harness else []
-    view = reverting(unallowed)
-
-    def attempt() -> Check:
-        run = checker.run(hidden, view)
-        check = result_of(hidden.command, run, before)
-        check.lost = lost(before.tests, run.tests)
-        # It may take in the visible tests, and a person may have let those go.
-        check.passed &= not check.lost or len(unallowed) < len(edits)
-        return check
-
-    check = attempt()
-    if not check.passed and unallowed:
-        view = {}
-        if (with_changes := attempt()).passed:
-            check = with_changes.model_copy(update={"needs_permission": True})
-    if any(not is_test(edit.path) and edit not in unallowed for edit in edits):
-        check.rests_on = "changed"
+    before = checker.baseline(hidden)
+    check, view = _on_the_least_changed_harness(checker, hidden, before)
     if check.passed and check.failed_before and checker.ends_early(hidden, before, view):
         check.passed, check.note = False, EXITS_EARLY
-    for _ in range(checker.settings.check_runs - 1 if check.failed_before else 0):
-        if check.passed and not (again := attempt()).passed:
-            check = again.model_copy(update={"flaky": True, "note": FLAKY})
-    context = checker.context
-    with context.lease.writing():
-        result = context.masker.clean(check.model_dump() | {"round": context.round.number})
-        HiddenCheck.objects.filter(pk=hidden.pk).update(result=result)
+    check = _repeated(checker, check, hidden, view)
+    checker.keep_result(hidden, check)
     return check
+
+
+def _on_the_least_changed_harness(checker: Checker, hidden: HiddenCheck, before: Run) -> tuple[Check, Replacements]:
+    """The original; failing that, with the changes that people allowed; failing that, with all of them."""
+    edits, is_guarded = checker.changes.harness, checker.settings.guard_harness
+    run = checker.run(hidden, view := reverting(edits))
+    on_original = result_of(hidden.command, run, before)
+    if on_original.passed and (lost := checker.lost(before, run)):
+        on_original.passed, on_original.lost, on_original.note = False, lost, lost_note(lost)
+    elif not on_original.passed and edits:
+        unallowed = checker.unallowed(edits) if is_guarded else []
+        for put_back in [unallowed, []] if 0 < len(unallowed) < len(edits) else [[]]:
+            check = result_of(hidden.command, checker.run(hidden, reverting(put_back)), before)
+            if check.passed:
+                check.rests_on, check.needs_permission = "changed" if is_guarded else "unknown", put_back != unallowed
+                return check, reverting(put_back)
+    return on_original, view
 
 
 def _new_tests(checker: Checker, checks: list[Check]) -> NewTests:

@@ -318,7 +318,7 @@ def _decide(context: RoundContext, out_of_budget: str = "") -> Decision:
     )
     history = History(
         rounds_since_driven=round.number - goal.driven_at_round + 1,
-        rounds_in_all=goal.lineage.rounds_counted + 1,
+        rounds_in_all=goal.lineage.rounds_counted + (round.kind != Round.Kind.RECHECK),
         rounds_per_subgoal=settings.rounds_per_subgoal,
         max_rounds=settings.max_rounds,
         stall=_stall(context, goal) if verdict and not verdict.met else "",

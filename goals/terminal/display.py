@@ -10,17 +10,22 @@ from rich.console import Console
 from rich.text import Text
 
 from cybernetics import llm
+from cybernetics.access import TERMINAL
 from gate.sandbox import Access
 from gate.sandbox.hosts import covers
 from gate.workspace import environment_of
+from goals.control.measuring import harness_gap, named
+from goals.control.results import Check, Harness, Proof
 from goals.models import Goal, Round, Status, Step
 from goals.projections.board_view import still_to_suggest
 from goals.projections.goals import goal_detail
+from goals.projections.hidden import hidden_checks_for
 from relay.models import Approval
 
 # Text from models and commands must not be able to move the cursor, or redraw a request for approval.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 OUTPUT_LINES = 6
+LISTED_PATHS = 20
 
 Line = tuple[str, str]
 """Text, and its style."""
@@ -50,12 +55,22 @@ class Display:
         self.say(f"  The {approval.agent} asks to {wanted}: {approval.reason}", "yellow", self.asking_console)
         self.say(f"    {approval.tool} {json.dumps(approval.args, ensure_ascii=False)}", "", self.asking_console)
 
+    def show_changes_to_allow(self, round: Round) -> None:
+        self.say(harness_gap(Harness.model_validate(round.harness), round.results), "yellow", self.asking_console)
+
     def show_outcome(self, goal: Goal) -> None:
         detail = goal_detail(goal.pk)
         met, usage = goal.status == Status.MET, detail["usage"]
         reason = f" ({goal.pause_reason})" if goal.status == Status.PAUSED else ""
-        rounds = "1 round" if goal.round_number == 1 else f"{goal.round_number} rounds"
+        worked = sum(round["kind"] != Round.Kind.RECHECK for round in detail["rounds"])
+        rounds = "1 round" if worked == 1 else f"{worked} rounds"
         self.say(f"\n{goal.pk} is {goal.status}{reason} after {rounds}.", "bold green" if met else "bold red")
+        if met:
+            for text, style in _proof(Proof.model_validate(detail["proof"]), detail["rounds"][-1]["checks"]):
+                self.say(text, style)
+        # Only now, since this output may be going to a file in the workspace.
+        for text, style in _hidden_checks(goal):
+            self.say(text, style)
         for role, spent in [*usage["roles"].items(), ("in all", usage)]:
             cost = "price not known" if spent["usd"] is None else f"${spent['usd']:.4f}"
             self.say(f"  {role:<7} {spent['tokens']:>9,} tokens, {cost}", "dim")
@@ -81,14 +96,15 @@ class Display:
         if round.stage == Round.Stage.PREPARE and not round.decision:
             return
         scripted = " (scripted model)" if round.board.is_demo else ""
-        yield "heading", [(f"\nRound {round.number}{scripted}", "bold")]
+        heading = "Measuring again" if round.kind == Round.Kind.RECHECK else f"Round {round.number}"
+        yield "heading", [(f"\n{heading}{scripted}", "bold")]
         steps = Step.objects.filter(run__round=round, kind=Step.Kind.REPLY, pk__gt=self.last_step).select_related("run")
         replies = list(steps)
         yield from self._calls(replies, "task")
-        if round.report:
+        if round.report and round.kind != Round.Kind.RECHECK:
             yield "report", list(_report(round))
         for check in round.checks:
-            yield ("check", check["command"]), list(_check(check, with_output=True))
+            yield ("check", check["command"], check["pass"]), list(_check(check, with_output=True))
         if round.report:
             yield from self._calls(replies, "verify")
         for host in round.refused_hosts:
@@ -96,12 +112,14 @@ class Display:
                 yield ("refused", host), [(f"  ! {_mend_for(host, round)}", "yellow")]
         if round.state == Round.State.WAITING and round.resume_at:
             yield round.resume_at, [(f"  Waiting for {round.waits_for.rstrip('.')}. Ctrl-C cancels.", "yellow")]
-        if round.verdict:
-            yield "verdict", list(_verdict(round.verdict))
+        if round.verdict and round.stage == Round.Stage.TRIAGE:  # until then, testing the proof may overturn it
+            yield "verdict", [*_verdict(round.verdict), *_harness(Harness.model_validate(round.harness or {}))]
         if round.decision:
             outcome = round.decision.get("reason", "continue")
             lines = [(f"  ! {warning}", "yellow") for warning in round.warnings]
-            yield "decision", [*lines, (f"  Decision: {outcome}. {round.decision['note']}", "bold")]
+            asks = outcome == "human-input" and round.harness and round.harness["asks"]
+            note = "Only the changes to the tests stand in the way." if asks else round.decision["note"]
+            yield "decision", [*lines, (f"  Decision: {outcome}. {note}", "bold")]
 
     def _calls(self, replies: list[Step], agent: str) -> Iterator[tuple[Any, list[Line]]]:
         for step in replies:
@@ -136,8 +154,10 @@ def _mend_for(host: str, round: Round) -> str:
 def _report(round: Round) -> Iterator[Line]:
     assert round.report
     yield f"  Report ({'done' if round.report['done'] else 'not done'}): {round.report['summary']}", ""
-    for change in (round.diff or {}).get("files", [])[:20]:
+    for change in (round.diff or {}).get("files", [])[:LISTED_PATHS]:
         yield f"    {change['status']} {change['path']} (+{change['added']} -{change['removed']})", "cyan"
+    if attributes := (round.diff or {}).get("attributes"):
+        yield f"    Permissions, empty folders or submodules changed: {', '.join(attributes)}", "cyan"
     for index, artifact in enumerate(round.artifacts):
         if artifact["exists"] is False:
             yield f"    It names {artifact['path']}, which does not exist.", "red"
@@ -146,17 +166,54 @@ def _report(round: Round) -> Iterator[Line]:
     if ignored := (round.diff or {}).get("ignored"):
         yield f"    Ignored paths changed too: {', '.join(ignored)}", "yellow"
     if round.restored:
-        yield f"    Protected, and put back: {', '.join(round.restored[:20])}", "red"
+        yield f"    Protected, and put back: {', '.join(round.restored[:LISTED_PATHS])}", "red"
 
 
-def _check(check: dict[str, Any], *, with_output: bool) -> Iterator[Line]:
-    if check["pass"]:
-        yield f"  ✓ {check['command']}", "green"
+def _check(stored: dict[str, Any], *, with_output: bool) -> Iterator[Line]:
+    check = Check.model_validate(stored)
+    counts = check.tests.model_dump(exclude={"failing"}) if check.tests else {}
+    tests = ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count)
+    if check.passed:
+        yield f"  ✓ {check.command}{f': {tests}' if tests else ''}", "green"
         return
-    outcome = "could not start" if check["startError"] else "timed out" if check["timedOut"] else "failed"
-    yield f"  ✗ {check['command']} ({outcome})", "red"
-    for line in check["output"].strip().splitlines()[-OUTPUT_LINES:] if with_output else []:
+    causes = {"flaky": check.flaky, "could not start": check.start_error, "timed out": check.timed_out, "failed": True}
+    outcome = next(cause for cause, applies in causes.items() if applies)
+    yield f"  ✗ {check.command} ({outcome}){f': {tests}' if tests else ''}", "red"
+    if check.note:
+        yield f"      {check.note}", "red"
+    if check.tests and check.tests.failing:
+        yield f"      Failing: {named(check.tests.failing)}", ""
+    for line in check.output.strip().splitlines()[-OUTPUT_LINES:] if with_output else []:
         yield f"      {line[:200]}", "dim"
+
+
+def _harness(harness: Harness) -> Iterator[Line]:
+    if harness.changes:
+        changes = [f"{each.path} ({each.status}{', allowed' * each.allowed})" for each in harness.changes]
+        yield f"  Changes to the tests, or to how they run: {named(changes)}", "yellow"
+    if harness.needs_permission:
+        paths = [change.path for change in harness.changes if not change.allowed][:LISTED_PATHS]
+        flags = " ".join(f"--may-change {shlex.quote(path)}" for path in paths)
+        yield f"  If the objective needs them, a run can allow them beforehand: {flags}", "yellow"
+
+
+def _proof(proof: Proof, checks: list[dict[str, Any]]) -> Iterator[Line]:
+    yield f"  Proof level: {proof.level}", "bold yellow" if proof.level in ("none", "weak") else "bold green"
+    for reason in proof.reasons:
+        yield f"    {reason}", ""
+    if fixed := list(dict.fromkeys(name for check in checks for name in check["fixed"])):
+        yield f"    From red to green: {named(fixed)}", "green"
+    if proof.new_tests.proving:
+        yield f"    New tests that fail on the old code: {named(proof.new_tests.proving)}", "green"
+
+
+def _hidden_checks(goal: Goal) -> Iterator[Line]:
+    for hidden in hidden_checks_for(goal, TERMINAL):
+        if result := hidden["result"]:
+            yield f"  Hidden check, as of round {result['round']}:", ""
+            yield from _check(result, with_output=True)
+        else:
+            yield f"  Hidden check, which runs once all else passes: {hidden['command']}", "dim"
 
 
 def _verdict(verdict: dict[str, Any]) -> Iterator[Line]:

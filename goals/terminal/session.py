@@ -4,16 +4,19 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from django.db import connection, transaction
-from rich.prompt import Prompt
+from rich.prompt import Confirm, Prompt
 
 from cybernetics.access import TERMINAL
 from cybernetics.audit import live
 from cybernetics.errors import Conflict
 from goals.actions import terminals
+from goals.actions.allow import allow_changes
 from goals.actions.cancel import cancel_goal
-from goals.models import Goal, Round
+from goals.actions.state import Seen
+from goals.models import Goal, PauseReason, Round, Status
 from goals.rounds.runner import work_on_round
 from goals.sweep import wake_waiting
 from goals.terminal.display import Display
@@ -24,7 +27,15 @@ REFRESH_SECONDS = 0.1
 
 
 def run_goal(start: Callable[[], Round], display: Display) -> Goal:
-    """Returns when the goal pauses. Ctrl-C cancels it."""
+    """Returns when the goal pauses for something that cannot be decided here. Ctrl-C cancels it."""
+    goal = _until_it_pauses(start, display)
+    while _allows_changes(goal, display):
+        allow = partial(allow_changes, goal, actor=TERMINAL, seen=Seen(goal.round_number), in_terminal=True)
+        goal = _until_it_pauses(allow, display)
+    return goal
+
+
+def _until_it_pauses(start: Callable[[], Round], display: Display) -> Goal:
     with transaction.atomic():
         first = start()
         lock = terminals.attend(first)
@@ -84,3 +95,15 @@ def _ask(approval: Approval, display: Display) -> None:
     except Conflict as ended:
         display.say(str(ended))
         approvals.sweep()
+
+
+def _allows_changes(goal: Goal, display: Display) -> bool:
+    round = goal.rounds.get(number=goal.round_number)
+    has_a_question = (goal.status, goal.pause_reason) == (Status.PAUSED, PauseReason.HUMAN_INPUT)
+    if not (has_a_question and round.harness and round.harness["asks"] and sys.stdin.isatty()):
+        return False
+    display.show_changes_to_allow(round)
+    try:
+        return Confirm.ask("Allow these changes?", default=False, console=display.asking_console)
+    except (EOFError, KeyboardInterrupt):
+        return False

@@ -69,6 +69,8 @@ def _data(event: Event, masker: Masker) -> dict[str, Any]:
     stored = masker.clean(event.data)
     topic, headline, text_keys = ANNOUNCED.get(event.type, (None, _("This is a test of the webhook"), ()))
     text = "\n".join(str(stored[key]) for key in text_keys if stored.get(key))
+    if proof := stored.get("proof"):
+        text += f"\nProof level: {proof['level']}. {' '.join(proof['reasons'])}"
     return {
         "topic": topic,
         "headline": str(headline),
@@ -81,7 +83,11 @@ def _data(event: Event, masker: Masker) -> dict[str, Any]:
         "goalTitle": stored.get("title") or masker.clean(_goal_title(event)),
         "seq": event.seq,
         "actor": {"kind": event.actor_kind, "name": event.actor_name},
-        **{key: stored[key] for key in ("round", "tool", "approvalId", "proposalId", "messageId") if key in stored},
+        **{
+            key: stored[key]
+            for key in ("round", "proof", "tool", "approvalId", "proposalId", "messageId")
+            if key in stored
+        },
         **({"reason": stored["reason"]} if event.type == "goal.paused" else {}),
     }
 

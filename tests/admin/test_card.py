@@ -32,6 +32,8 @@ CHANGED = {
     "executor": "persistent",
     "axioms": ["Write tests.", "保持简单。"],
     "check_timeout_seconds": 7,
+    "check_runs": 3,
+    "guard_harness": False,
     "max_output_tokens": 700,
     "reasoning_effort": "high",
     "outage_minutes": 0.25,

@@ -43,6 +43,10 @@ def goal(desk, **given):
     return desk.tool("start", **{"title": "A goal", "waitSeconds": 0, **given})
 
 
+def hiding(desk, files):
+    return goal(desk, hiddenChecks=[{"command": "true", "files": files}])
+
+
 def upload(desk, files=(("a", b"1"),), **fields):
     return send(desk.api, desk.board, files, **fields)
 
@@ -76,6 +80,10 @@ SENDING = [
     ("the name of a role", lambda desk, size: goal(desk, role="x" * size)),
     ("checks, protected", lambda desk, size: goal(desk, checks=names(size))),
     ("checks, protected", lambda desk, size: goal(desk, protect=names(size))),
+    ("checks, protected", lambda desk, size: goal(desk, mayChange=names(size))),
+    ("hidden checks", lambda desk, size: goal(desk, hiddenChecks=[{"command": "true"}] * size)),
+    ("files of one hidden", lambda desk, size: hiding(desk, dict.fromkeys(names(size), ""))),
+    ("the text of those", lambda desk, size: hiding(desk, {"a": "x", "b": "x" * (size - 1)})),
     ("paths that one", lambda desk, size: goal(desk, protect=[f"{{{','.join(names(size))}}}"])),
     ("an axiom", lambda desk, size: configure(desk, axioms=["x" * size])),
     ("axioms, roles", lambda desk, size: configure(desk, axioms=names(size))),

@@ -102,6 +102,12 @@ ROUNDS = Section(
         "max_rounds": Words(_("Rounds in all"), _("Counted over a goal and its revisions, until a person answers.")),
         "max_concurrent_rounds": Words(_("Rounds at once"), _("Further rounds queue in order. 0 is no cap.")),
         "check_timeout_seconds": Words(_("Seconds for a check"), _("A check that takes longer is stopped, and fails.")),
+        "check_runs": Words(
+            _("Runs of a check"), _("For one that has turned to passing. If they disagree it is flaky, and fails.")
+        ),
+        "guard_harness": Words(
+            _("Guard the tests"), _("If an agent changes the tests or how they run, the originals must pass too.")
+        ),
         "axioms": Words(_("Axioms"), _("Standing rules for every task agent and verifier, one a line.")),
     },
 )

@@ -19,10 +19,10 @@ from cybernetics.management.base import ProductCommand
 from cybernetics.providers import Catalogue
 from gate.actions import lend_environment
 from goals.actions.start import create_goal, title_from
-from goals.inputs import GoalInput
+from goals.inputs import GoalInput, HiddenCheckInput
 from goals.models import Round, Status
 from goals.projections.goals import goal_detail
-from goals.terminal import evidence
+from goals.terminal import evidence, hidden_files
 from goals.terminal.display import Display
 from goals.terminal.session import run_goal
 
@@ -35,6 +35,9 @@ class Command(ProductCommand):
         parser.add_argument("--workspace", type=Path, default=Path(), metavar="DIR", help="default: this folder")
         parser.add_argument("--check", action="append", default=[], metavar="CMD", help="a command that must exit 0")
         parser.add_argument("--protect", action="append", default=[], metavar="GLOB", help="paths that must not change")
+        parser.add_argument("--may-change", action="append", default=[], metavar="GLOB", help="tests that may change")
+        parser.add_argument("--hidden-check", action="append", default=[], metavar="CMD", help="one that no agent sees")
+        parser.add_argument("--hidden-files", type=Path, metavar="DIR", help="laid over the workspace for those checks")
         parser.add_argument(
             "--setup", default="", metavar="CMD", help="installs dependencies first, from any public site"
         )
@@ -58,6 +61,8 @@ class Command(ProductCommand):
             objective=objective,
             checks=options["check"],
             protect=options["protect"],
+            may_change=options["may_change"],
+            hidden_checks=[HiddenCheckInput(command=command) for command in options["hidden_check"]],
             depth="quick" if options["quick"] else "full",
             # The person expects the change in this folder, and cannot confirm a merge from here.
             isolated=False,
@@ -65,10 +70,15 @@ class Command(ProductCommand):
         if options["setup"] and options["quick"]:
             raise Invalid("--setup cannot go with --quick, which changes no file. Leave one of them out.")
         evidence_file = options["evidence"] and evidence.destination(options["evidence"], quick=options["quick"])
+        if options["hidden_check"] and options["quick"]:
+            raise Invalid("--hidden-check cannot go with --quick, which is not verified. Leave one of them out.")
+        if options["hidden_files"] and not options["hidden_check"]:
+            raise Invalid("--hidden-files needs a --hidden-check that uses them.")
+        hidden = options["hidden_files"] and folders.existing_folder(options["hidden_files"].absolute())
         lent = {"setup_command": options["setup"], "hosts": options["allow_host"], **_variables(options["env"])}
         logging.getLogger("relay").setLevel(logging.WARNING)
         display = Display(quiet=options["json"])
-        goal = run_goal(lambda: _start(folder, given, lent), display)
+        goal = run_goal(lambda: _start(folder, given, lent, hidden), display)
         display.show_outcome(goal)
         if options["json"]:
             self.stdout.write(json.dumps(goal_detail(goal.pk), cls=DjangoJSONEncoder, indent=2))
@@ -90,12 +100,15 @@ def _variables(flags: list[str]) -> dict[str, dict[str, str]]:
     return {"variables": variables, "secrets": secrets}
 
 
-def _start(folder: Path, given: GoalInput, lent: dict[str, Any]) -> Round:
+def _start(folder: Path, given: GoalInput, lent: dict[str, Any], hidden: Path | None) -> Round:
     organisation = local_organisation()
     if problem := Catalogue(organisation.pk, settings_of(organisation.pk)).problem():
         raise Conflict(f"{problem}\nThe organisation here is “{organisation.name}”, which has settings of its own.")
     with locked(organisation):
         board = organisation.boards.filter(attached_folder=str(folder), archived_at=None).first()
         board = board or create_board(organisation, title_from(folder.name or "/"), actor=TERMINAL, workspace=folder)
-    lend_environment(board, actor=TERMINAL, **lent)
+    files = hidden_files.read(hidden, board) if hidden else {}
+    for check in given.hidden_checks or ():
+        check.files = files
+    lend_environment(board, actor=TERMINAL, hidden=(hidden,) if hidden else (), **lent)
     return create_goal(board, given, actor=TERMINAL, in_terminal=True)
