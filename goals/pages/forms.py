@@ -1,8 +1,11 @@
 """Turns posted fields into the actions' inputs. The actions hold the rules."""
 
-from typing import Any, TypeVar
+import posixpath
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
 
 from django import forms
+from django.core.files.uploadedfile import UploadedFile
 from django.utils.translation import gettext_lazy as _
 from pydantic import BaseModel, ValidationError
 
@@ -10,9 +13,11 @@ from cybernetics import limits
 from cybernetics.errors import Invalid, describe
 from goals.inputs import Budget, GoalInput
 from goals.models import Depth, Executor, Goal
+from goals.projections.hidden import HiddenCheckJson
 
 Input = TypeVar("Input", bound=BaseModel)
 DEFAULT = ("", _("Default"))
+LISTS = ("checks", "protect", "may_change")
 
 
 class Text(forms.CharField):
@@ -32,8 +37,8 @@ class YesNo(forms.TypedChoiceField):
 
 
 class InputForm(forms.Form):
-    def __init__(self, data: Any = None, **options: Any) -> None:
-        super().__init__(data, label_suffix="", **options)
+    def __init__(self, data: Any = None, files: Any = None, **options: Any) -> None:
+        super().__init__(data, files, label_suffix="", **options)
 
     def changes(self) -> dict[str, Any]:
         if not self.is_valid():
@@ -50,6 +55,47 @@ class BudgetForm(InputForm):
         return _parsed(Budget, self.changes())
 
 
+class HiddenCheckForm(InputForm):
+    """One check. The files that it has are not sent to and fro: the form names those to remove, and adds others."""
+
+    command = Text(label=_("Command"), rows=1, style="mono")
+    remove = forms.MultipleChoiceField(label=_("Files"), required=False, widget=forms.CheckboxSelectMultiple)
+    folder = forms.CharField(label=_("Their folder in the workspace"), required=False)
+    path = forms.CharField(label=_("Path in the workspace"), required=False)
+    text = Text(label=_("Content"), rows=6, style="mono", strip=False)
+
+    def __init__(self, stored: HiddenCheckJson | None, data: Any, files: Any, *, prefix: str) -> None:
+        self.stored, self.kept = stored, stored["files"] if stored else {}
+        super().__init__(data, files, prefix=prefix, initial={"command": stored["command"] if stored else ""})
+        cast(forms.ChoiceField, self.fields["remove"]).choices = [(path, path) for path in self.kept]
+
+    @property
+    def uploads(self) -> list[UploadedFile]:
+        return list(self.files.getlist(self.add_prefix("uploads")))
+
+    @property
+    def is_changed(self) -> bool:
+        left_out = self.stored and self.add_prefix("command") not in self.data
+        return not left_out and bool(self.changes() or self.uploads)
+
+    def given(self) -> dict[str, Any] | None:
+        """Nothing for a check that is left blank, or whose command was emptied."""
+        if not self.is_changed:
+            return self.stored and {"command": self.stored["command"], "files": self.kept}
+        values = self.cleaned_data
+        added = {posixpath.join(values["folder"], upload.name or ""): _text_of(upload) for upload in self.uploads}
+        if values["text"].strip() and not values["path"]:
+            raise Invalid(_("Give the file that you typed a path, such as tests/test_more.py."))
+        if values["path"]:
+            added[values["path"]] = values["text"]
+        if not values["command"]:
+            if added:
+                raise Invalid(_("A hidden check needs a command that runs its files."))
+            return None
+        kept = {path: text for path, text in self.kept.items() if path not in values["remove"]}
+        return {"command": values["command"], "files": kept | added}
+
+
 class GoalForm(InputForm):
     title = forms.CharField(label=_("Title"), max_length=limits.TITLE)
     objective = Text(
@@ -61,10 +107,26 @@ class GoalForm(InputForm):
     depth = forms.ChoiceField(label=_("Depth"), choices=[DEFAULT, *Depth.choices], required=False)
     executor = forms.ChoiceField(label=_("Executor"), choices=[DEFAULT, *Executor.choices], required=False)
     role = forms.CharField(label=_("Role"), max_length=limits.NAME, required=False)
+    may_change = Text(
+        label=_("Tests that may change"),
+        style="mono",
+        help_text=_("Globs, one a line. If the checks pass only because other tests changed, you are asked first."),
+    )
+
+    def __init__(
+        self, data: Any = None, files: Any = None, hidden: Sequence[HiddenCheckJson] = (), **options: Any
+    ) -> None:
+        super().__init__(data, files, **options)
+        self.hidden_checks = [
+            HiddenCheckForm(stored, data, files, prefix=f"hidden-{index}")
+            for index, stored in enumerate([*hidden, None])
+        ]
 
     def given(self) -> GoalInput:
         values = self.changes()
-        for name in values.keys() & {"checks", "protect"}:
+        if any(form.is_changed for form in self.hidden_checks):
+            values["hidden_checks"] = [check for form in self.hidden_checks if (check := form.given())]
+        for name in values.keys() & {*LISTS}:
             values[name] = [line for line in values[name].split("\n") if line.strip()]
         budget = {unit: values.pop(unit) for unit in Budget.model_fields if unit in values}
         return _parsed(GoalInput, {**values, "budget": budget or None})
@@ -86,10 +148,18 @@ class RevisionForm(GoalForm):
         widget=forms.RadioSelect,
     )
 
-    def __init__(self, goal: Goal, data: Any = None) -> None:
+    def __init__(self, goal: Goal, hidden: Sequence[HiddenCheckJson], data: Any = None, files: Any = None) -> None:
         initial = {name: getattr(goal, name) for name in ("title", "objective", "brief", "depth", "executor", "role")}
-        lists = {"checks": "\n".join(goal.checks), "protect": "\n".join(goal.protect)}
-        super().__init__(data, initial={**initial, **lists, "abort_previous": ""})
+        lists = {name: "\n".join(getattr(goal, name)) for name in LISTS}
+        super().__init__(data, files, hidden, initial={**initial, **lists, "abort_previous": ""})
+
+
+def _text_of(upload: UploadedFile) -> str:
+    limits.within(upload.name or "", upload, limits.HIDDEN_TEXT)
+    try:
+        return str(upload.read(), "utf-8")
+    except UnicodeDecodeError:
+        raise Invalid(_("%(name)s is not UTF-8 text, as a hidden file must be.") % {"name": upload.name}) from None
 
 
 def _parsed(shape: type[Input], values: dict[str, Any]) -> Input:

@@ -31,10 +31,12 @@ of_a_goal: list[URLPattern | URLResolver] = [
     path("budget/", goal.budget, name="budget"),
     path("drift/", confirming.drift, name="drift"),
     path("confirm/", confirming.confirm, name="confirm"),
+    path("allow-changes/", confirming.allow, name="allow_changes"),
     path("recheck/", confirming.recheck, name="recheck"),
     path("resolve/", confirming.resolve, name="resolve"),
     path("discard/", confirming.discard, name="discard"),
     path("patch/", files.patch, name="patch"),
+    path("evidence/", files.evidence, name="evidence"),
     path("rounds/<int:round_number>/", include(of_a_round)),
 ]
 urlpatterns = [
@@ -42,6 +44,7 @@ urlpatterns = [
     path("inbox/", home.inbox, name="inbox"),
     path("demo/", home.demo, name="demo"),
     path("language/", set_language, name="set_language"),
+    path("orgs/<slug:slug>/key/", files.public_key, name="public_key"),
     path("boards/", home.new_board, name="new_board"),
     path("boards/<slug:board_id>/", include(of_a_board)),
     path("goals/<str:goal_id>/", include(of_a_goal)),

@@ -76,7 +76,7 @@ class GoalView:
         baseline = self.goal.baseline if self.goal.round_number <= CHARTED_ROUNDS else None
         start = [Gap(0, sum(not check["pass"] for check in baseline), 0)] if baseline else []
         settled = self.goal.rounds.filter(state=Round.State.SETTLED, number__gt=self._first_charted).order_by("number")
-        return start + [_gap(round) for round in settled.only("goal", "number", "checks", "verdict", "failed")]
+        return start + [_gap(round) for round in settled.only("goal", "number", "stage", "checks", "verdict", "failed")]
 
     @cached_property
     def costs(self) -> list[Cost]:
@@ -146,5 +146,6 @@ class GoalView:
 def _gap(round: Round) -> Gap:
     verdict = round.verdict or {}
     criteria = sum(not criterion["pass"] for criterion in verdict.get("criteria", []))
-    measured = bool(verdict) and not round.failed and not verdict.get("quick")
+    final = bool(verdict) and round.stage != Round.Stage.PROVE
+    measured = final and not round.failed and not verdict.get("quick")
     return Gap(round.number, len(round.failing_checks), criteria, measured and bool(verdict.get("met")), measured)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 
 from cybernetics.access import Actor, Right, boards_of
 from cybernetics.models import Board, User
@@ -43,14 +43,18 @@ def boards_deciding(user: User) -> QuerySet[Board]:
 
 
 def inbox_of(boards: QuerySet[Board], number: int) -> Inbox:
-    verdict = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number")).values("verdict")
-    met = _met_goals(boards).annotate(verdict=Subquery(verdict))
+    latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
+    met = _met_goals(boards).annotate(
+        verdict=Subquery(latest.values("verdict")), proof=Subquery(latest.values("proof"))
+    )
+    asking = latest.filter(harness__asks=True, decision__reason=PauseReason.HUMAN_INPUT.value)
+    paused = _paused_goals(boards).annotate(asks=Exists(asking))
     return Inbox(
         approvals=page_of(with_goal_title(waiting_approvals(boards)).select_related("board"), number, PAGE),
         questions=page_of(open_questions(boards).select_related("board"), number, PAGE),
         proposals=page_of(waiting_proposals(boards).select_related("board", "goal"), number, PAGE),
         met=page_of(met.select_related("board"), number, PAGE),
-        paused=page_of(_paused_goals(boards).select_related("board"), number, PAGE),
+        paused=page_of(paused.select_related("board"), number, PAGE),
     )
 
 

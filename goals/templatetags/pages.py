@@ -10,20 +10,33 @@ from django.utils.translation import gettext_lazy as _
 
 from goals.models import Goal, PauseReason, Status
 from goals.pages import text
+from goals.projections.goals import proof_json
+from goals.projections.shapes import Json
 
 register = template.Library()
-for function in (text.money, text.short_number, text.duration, text.plain, text.arguments):
+for function in (text.money, text.short_number, text.duration, text.plain, text.arguments, text.visible):
     register.filter(function)
 
 TONES = {
-    "good": ("met", "confirmed"),
-    "info": ("pending", "running", "open"),
-    "warn": ("paused",),
+    "good": ("met", "confirmed", "tested", "held-out"),
+    "info": ("pending", "running", "open", "self-tested"),
+    "warn": ("paused", "weak", "none"),
     "bad": ("failed",),
 }
 # The record keeps these names in English.
 AGENTS = {"session agent": _("session agent"), "task agent": _("task agent"), "verifier": _("verifier")}
-FIELDS = {field.name: field.verbose_name for field in Goal._meta.fields} | {"budget": _("budget")}
+FIELDS = {field.name: field.verbose_name for field in Goal._meta.fields} | {
+    "budget": _("budget"),
+    "mayChange": _("tests that may change"),
+    "hiddenChecks": _("hidden checks"),
+}
+PROOF_LABELS = {
+    "none": _("No proof"),
+    "weak": _("Weak proof"),
+    "self-tested": _("Proved by the agent’s tests"),
+    "tested": _("Proved by your checks"),
+    "held-out": _("Proved by hidden checks"),
+}
 
 
 @register.filter
@@ -47,6 +60,17 @@ def when(moment: datetime) -> SafeString:
 @register.filter
 def pause_label(reason: str) -> str:
     return str(dict(Status.choices + PauseReason.choices).get(reason, reason))
+
+
+@register.filter
+def proof_of(goal: Goal, stored: Json | None) -> Json | None:
+    """`stored` is its latest round's."""
+    return proof_json(goal, stored) if goal.status in (Status.MET, Status.CONFIRMED) else None
+
+
+@register.filter
+def proof_label(level: str) -> str:
+    return str(PROOF_LABELS[level])
 
 
 @register.filter

@@ -120,6 +120,8 @@ def pages(scene, team):
         ("goal", READERS, goal, None, 200),
         ("diff", READERS, [*goal, 1], None, 200),
         ("patch", READERS, goal, None, 200),
+        ("evidence", READERS, goal, None, 200),
+        ("public_key", READERS, slug, None, 200),
         ("round_patch", READERS, [*goal, 1], None, 200),
         ("artifact", READERS, [*goal, 1, 0], None, 200),
         ("attachment", READERS, [scene.message.pk, 0], None, 200),
@@ -145,6 +147,7 @@ def pages(scene, team):
         ("confirm", DECIDERS, goal, {"round": 1}, 302),
         ("resolve", DECIDERS, goal, {}, 409),  # it is not isolated
         ("discard", DECIDERS, goal, {}, 409),
+        ("allow_changes", DECIDERS, goal, {}, 409),  # it changed no test
         ("recheck", DECIDERS, goal, {}, 302),
         ("answer", DECIDERS, goal, {"text": "More"}, 302),
         ("continue", DECIDERS, goal, {}, 302),

@@ -78,7 +78,7 @@ def control_mode(request: HttpRequest, actor: Actor, board_id: str) -> HttpRespo
 def new_goal(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
     posted = request.POST.copy()
     posted["checks"] = "\n".join([*posted.getlist("suggested_check"), posted.get("checks", "")])
-    round = create_goal(get_board(actor, board_id), NewGoalForm(posted).given(), actor=actor)
+    round = create_goal(get_board(actor, board_id), NewGoalForm(posted, request.FILES).given(), actor=actor)
     return go(request, "goal", round.goal_id)
 
 

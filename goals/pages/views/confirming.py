@@ -1,4 +1,4 @@
-"""Confirming a met goal. A person only ever confirms the round, and the warnings, that they were shown."""
+"""Confirming a goal, or allowing its changes to tests. A person only decides on the round and warnings shown."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from django_htmx.http import reswap, retarget
 
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.errors import Conflict
+from goals.actions.allow import allow_changes
 from goals.actions.changes import FilesConflict
 from goals.actions.confirm import Unwarned, confirm_goal, discard_copy, drift_of, recheck_goal, resolve_conflict
 from goals.lookups import get_goal
@@ -36,6 +37,12 @@ def confirm(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
         return _ask_again(request, goal, drift=unwarned.drift)
     except FilesConflict as conflict:
         return _ask_again(request, goal, conflict=conflict)
+    return stay(request, "goal", goal_id)
+
+
+@view("POST")
+def allow(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    allow_changes(get_goal(actor, goal_id), actor=actor, seen=seen_in(request))
     return stay(request, "goal", goal_id)
 
 

@@ -4,25 +4,25 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
 
-from cybernetics.access import Actor
+from cybernetics import envelopes
+from cybernetics.access import Actor, get_organisation
+from cybernetics.actions.keys import public_key_of
 from cybernetics.errors import NotFound
 from cybernetics.web.files import download
 from gate.workspace import attachments_of
+from goals.evidence import evidence_of
 from goals.lookups import get_goal, get_on_a_board, get_round
 from goals.models import Message
+from goals.pages.diffs import by_file
 from goals.pages.responses import view
 from goals.projections.downloads import artifact_bytes, patch_chunks
-
-DIFF_LINES = 3000
-LINE_CLASSES = {"+": "good", "-": "bad", "@": "info"}
 
 
 @view("GET")
 def diff(request: HttpRequest, actor: Actor, goal_id: str, round_number: int) -> HttpResponse:
     round = get_round(get_goal(actor, goal_id), round_number)
-    lines = round.patch.removesuffix("\n").split("\n")
-    cut = len(lines) > DIFF_LINES or bool(round.diff and round.diff["truncated"])
-    return render(request, "pages/goal/diff.html", {"lines": _classed(lines[:DIFF_LINES]), "cut": cut})
+    files = by_file(round.diff and round.diff | {"patch": round.patch})
+    return render(request, "pages/goal/diff.html", {"files": files, "unfolded": True})
 
 
 @view("GET")
@@ -31,6 +31,17 @@ def patch(request: HttpRequest, actor: Actor, goal_id: str, round_number: int | 
     round = None if round_number is None else get_round(goal, round_number)
     name = f"{goal.pk}-round-{round.number}" if round else goal.pk
     return download(f"{name}.patch", b"".join(patch_chunks(goal, round)))
+
+
+@view("GET")
+def evidence(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    goal = get_goal(actor, goal_id)
+    return download(f"{goal.pk}-evidence.json", envelopes.as_file(evidence_of(goal, actor)))
+
+
+@view("GET")
+def public_key(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
+    return download(f"{slug}.pem", public_key_of(get_organisation(actor, slug), actor=actor).encode())
 
 
 @view("GET")
@@ -46,16 +57,3 @@ def attachment(request: HttpRequest, actor: Actor, message_id: int, index: int) 
         return download(file.name, file.read_bytes())
     except (IndexError, FileNotFoundError):
         raise NotFound(_("That message has no such file.")) from None
-
-
-def _classed(lines: list[str]) -> list[tuple[str, str]]:
-    classed, in_hunk = [], False
-    for line in lines:
-        if line.startswith("diff --git "):
-            in_hunk = False
-            classed.append(("heading", line))
-        elif in_hunk := in_hunk or line.startswith("@@"):
-            classed.append((LINE_CLASSES.get(line[:1], ""), line))
-        elif not line.startswith(("index ", "--- ", "+++ ")):
-            classed.append(("muted", line))
-    return classed

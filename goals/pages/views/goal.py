@@ -13,6 +13,7 @@ from goals.actions.revise import revise_goal
 from goals.actions.state import Late, open_rounds_of, refuse_if_superseded
 from goals.actions.undo import undo_round
 from goals.control.aborting import abort_choice
+from goals.evidence import why_no_evidence
 from goals.inputs import GoalInput
 from goals.lookups import get_goal, get_round
 from goals.models import Revision
@@ -20,6 +21,8 @@ from goals.pages import charts
 from goals.pages.forms import BudgetForm, RevisionForm
 from goals.pages.responses import board_context, go, in_place, live_page, number, seen_in, stay, view
 from goals.projections.goal_view import GoalView
+from goals.projections.hidden import hidden_checks_for
+from goals.projections.review import Review
 
 
 @view("GET")
@@ -30,6 +33,12 @@ def goal_page(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     context |= {
         "goal": goal,
         "shown": shown,
+        "review": Review(goal, shown.latest),
+        "has_evidence": not why_no_evidence(goal),
+        "hidden_checks": [
+            {**check, "results": [check["result"]], "files": sorted(check["files"].items())}
+            for check in hidden_checks_for(goal, actor)
+        ],
         "gap_chart": charts.gap_chart(shown.gaps),
         "cost_chart": charts.cost_chart(shown.costs),
         "budget_form": BudgetForm(),
@@ -81,9 +90,11 @@ def start_deferred(request: HttpRequest, actor: Actor, goal_id: str, round_numbe
 def revise(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     goal = get_goal(actor, goal_id)
     authorise(actor, goal.board.organisation_id, Right.DECIDE)
+    hidden = hidden_checks_for(goal, actor)
     if request.method == "POST":
+        given = RevisionForm(goal, hidden, request.POST, request.FILES).given()
         try:
-            revision = revise_goal(goal, RevisionForm(goal, request.POST).given(), actor=actor, seen=seen_in(request))
+            revision = revise_goal(goal, given, actor=actor, seen=seen_in(request))
         except Late as late:
             if not in_place(request):
                 raise
@@ -96,7 +107,7 @@ def revise(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     context = {
         "goal": goal,
         "board": goal.board,
-        "form": RevisionForm(goal),
+        "form": RevisionForm(goal, hidden),
         "round_open": open_rounds_of(goal.lineage_id).exists(),
         "if_redirected": abort_choice(given=None, control_mode=control_mode, round_open=True, redirected=True),
     }

@@ -1,0 +1,70 @@
+"""What a person needs in order to decide on a goal's latest round: to confirm it, or to allow its changes to tests."""
+
+from functools import cached_property
+
+from goals.actions.allow import has_changes_to_allow
+from goals.checks.harness import is_test
+from goals.control import proof
+from goals.control.results import Proof
+from goals.models import Goal, PauseReason, Round, Status
+from goals.projections.goals import proof_json
+from goals.projections.shapes import Json
+
+
+class Review:
+    def __init__(self, goal: Goal, round: Round | None) -> None:
+        """A goal that was imported may have no round."""
+        self.goal, self.round = goal, round or Round()
+
+    # A goal that is met
+
+    @cached_property
+    def proof(self) -> Proof | None:
+        if self.goal.status not in (Status.MET, Status.CONFIRMED):
+            return None
+        return Proof.model_validate(proof_json(self.goal, self.round.proof))
+
+    @property
+    def reasons(self) -> list[str]:
+        """New tests that show nothing are named among the things to look at."""
+        assert self.proof
+        return [reason for reason in self.proof.reasons if reason != proof.IDLE] or self.proof.reasons
+
+    @cached_property
+    def fixed(self) -> list[str]:
+        """From red to green: tests, or the check itself where it names none."""
+        turned = [check for check in self.round.results if check.failed_before or check.fixed]
+        return list(dict.fromkeys(name for check in turned for name in check.fixed or [check.command]))
+
+    @cached_property
+    def changed_harness(self) -> list[str]:
+        """A new test is what people hope for, and needs no second look."""
+        return [each["path"] for each in self._harness if not (each["status"] == "added" and is_test(each["path"]))]
+
+    @cached_property
+    def missing_artifacts(self) -> list[str]:
+        return [each["path"] for each in self.round.artifacts if each["exists"] is False]
+
+    # A goal that paused
+
+    @cached_property
+    def can_be_allowed(self) -> bool:
+        return self.goal.status == Status.PAUSED and has_changes_to_allow(self.round)
+
+    @property
+    def asks(self) -> bool:
+        """Nothing else stands in the way."""
+        asked = self.goal.pause_reason == PauseReason.HUMAN_INPUT and (self.round.harness or {}).get("asks")
+        return bool(asked) and self.can_be_allowed
+
+    @cached_property
+    def unallowed(self) -> list[Json]:
+        return [change for change in self._harness if not change["allowed"]]
+
+    @cached_property
+    def lost(self) -> list[str]:
+        return sorted({name for check in self.round.results for name in check.lost})
+
+    @property
+    def _harness(self) -> list[Json]:
+        return list((self.round.harness or {}).get("changes", []))
