@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 from urllib.parse import SplitResult, unquote, urlsplit
 
+import httpx2
 from django.utils.translation import gettext as _
 
 from cybernetics.errors import Invalid
@@ -22,13 +23,12 @@ LONGEST = 500
 
 _SCP = re.compile(r"[\w.-]+@([\w.-]+):/?(.*)")
 _HOST = re.compile(r"(?:[\w-]+(?:\.[\w-]+)*|\[[0-9a-f:.]+\])(?::\d+)?", re.ASCII)
-_SEGMENT = re.compile(r"(?!\.+$)[\w.~+%@-]+", re.ASCII)
-# What a browser shows after a repository's own path, and the forge that it gives away.
-_PAGES: tuple[tuple[str, Kind | None], ...] = (
-    (r"(?P<path>.+?)/-(?:/tree/(?P<branch>.+)|/.*)?", "gitlab"),
-    (r"(?P<path>.+?/.+?)/src/branch/(?P<branch>.+)", "gitea"),
-    (r"(?P<path>[^/]+/[^/]+)/tree/(?P<branch>.+)", None),
-    (r"(?P<path>[^/]+/[^/]+)/(?:blob/.+|(?:issues|pulls?)(?:/\d.*)?)", None),
+_SEGMENT = re.compile(r"(?!(?:\.|%2[eE])+$)[\w.~+%@-]+", re.ASCII)
+# What a browser shows after a repository's own path. Where the forge is not known, the first two give it away.
+_PAGES: tuple[tuple[Kind | None, str], ...] = (
+    ("gitlab", r"(?P<path>.+?)/-(?:/tree/(?P<branch>.+)|/.*)?"),
+    ("gitea", r"(?P<path>.+?/.+?)/src/branch/(?P<branch>.+)"),
+    (None, r"(?P<path>[^/]+/[^/]+)/(?:tree/(?P<branch>.+)|blob/.+|(?:issues|pulls?)(?:/\d.*)?)"),
 )
 
 
@@ -50,8 +50,7 @@ class Address:
         parts = _split(_as_https(pasted.strip()))
         host = "github.com" if parts.netloc == "www.github.com" else parts.netloc
         origin = f"{parts.scheme}://{host}"
-        path, branch, shown = _without_page(parts.path.strip("/"))
-        forge = forge or KNOWN_HOSTS.get(host) or shown
+        path, branch, forge = _without_page(parts.path.strip("/"), forge or KNOWN_HOSTS.get(host))
         segments = path.removesuffix(".git").split("/")
         if not all(map(_SEGMENT.fullmatch, segments)) or (forge and len(segments) < 2):
             raise Invalid(_("Give the address of a repository, such as https://github.com/owner/name."))
@@ -87,7 +86,8 @@ def _split(url: str) -> SplitResult:
     try:
         parts = urlsplit(url)
         parts.port  # noqa: B018 (reading it checks it)
-    except ValueError:
+        httpx2.URL(url)
+    except (ValueError, httpx2.InvalidURL):
         raise unusable from None
     if "@" in parts.netloc:
         raise Invalid(_("Take the user name and password out of the address, and give the token by itself."))
@@ -98,9 +98,12 @@ def _split(url: str) -> SplitResult:
     return parts._replace(netloc=parts.netloc.lower(), query="", fragment="")
 
 
-def _without_page(path: str) -> tuple[str, str, Kind | None]:
-    """A clone URL shows no page, so a project that is itself named `issues` can be given by that."""
-    for pattern, kind in () if path.endswith(".git") else _PAGES:
-        if page := re.fullmatch(pattern, path):
-            return page["path"], unquote(page.groupdict().get("branch") or ""), kind
-    return path, "", None
+def _without_page(path: str, forge: Kind | None) -> tuple[str, str, Kind | None]:
+    """A clone URL shows no page, so a project that is itself named like one can be given by that."""
+    for kind, pattern in () if path.endswith(".git") else _PAGES:
+        applies = forge in (None, kind) or (kind is None and forge != "gitlab")
+        if applies and (page := re.fullmatch(pattern, path)):
+            return page["path"], unquote(page["branch"] or ""), forge or kind
+    if forge == "github":  # it is never under a sub-path
+        path = "/".join(path.split("/")[:2])
+    return path, "", forge

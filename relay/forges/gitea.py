@@ -52,9 +52,10 @@ class Gitea(ReposApi):
     def _conflicts(self, pull: Any) -> bool:
         return not pull["mergeable"] and not pull.get("draft")
 
-    def _lines(self, number: int, review: int) -> Iterator[LineComment]:
-        for said in self._api.get(f"{self._repo}/pulls/{number}/reviews/{review}/comments"):
-            yield LineComment(said["path"], said["position"] or said["original_position"] or None, said["body"])
+    def _lines(self, number: int, review: Any) -> Iterator[LineComment]:
+        for said in self._api.get(f"{self._repo}/pulls/{number}/reviews/{review['id']}/comments"):
+            if self._name(said["user"]) == self._name(review["user"]):  # anyone's reply is filed under the review
+                yield LineComment(said["path"], said["position"] or said["original_position"] or None, said["body"])
 
     def _labelling(self, issue: Any, label: str) -> tuple[str, datetime, bool]:
         who, when = "", issue["created_at"]

@@ -84,10 +84,10 @@ class GitHub(ReposApi):
     def _conflicts(self, pull: Any) -> bool:
         return pull["mergeable"] is False
 
-    def _lines(self, number: int, review: int) -> Iterator[LineComment]:
+    def _lines(self, number: int, review: Any) -> Iterator[LineComment]:
         """A review's own list of comments gives places in the diff, and no line numbers."""
         for said in self._each(f"/pulls/{number}/comments"):
-            if said["pull_request_review_id"] == review:
+            if said["pull_request_review_id"] == review["id"]:
                 yield LineComment(said["path"], said.get("line") or said.get("original_line"), said["body"])
 
     def _labelling(self, issue: Any, label: str) -> tuple[str, datetime, bool]:

@@ -101,8 +101,9 @@ class GitLab(Forge):
 
     def _reviews(self, number: int) -> Iterator[Review]:
         """A review is a verdict, with what its author wrote since their last one."""
-        reviewers = self._api.get(f"{self._project}/merge_requests/{number}/reviewers")
-        asking = {self._name(reviewer["user"]) for reviewer in reviewers if reviewer["state"] == "requested_changes"}
+        # Someone who is not listed as a reviewer can ask for changes too.
+        reviewers = self._each(f"/merge_requests/{number}/reviewers")
+        settled = {self._name(listed["user"]) for listed in reviewers if listed["state"] != "requested_changes"}
         written: defaultdict[str, list[Any]] = defaultdict(list)
         for note in self._notes("pull", number):
             who, at = self._name(note["author"]), _time(note)
@@ -111,7 +112,7 @@ class GitLab(Forge):
             elif verdict := VERDICTS.get(note["body"]):
                 notes = written.pop(who, [])
                 summary = [said["body"] for said in notes if not said.get("position") and at - _time(said) < SUBMITTING]
-                dismissed = verdict == "changes" and who not in asking
+                dismissed = verdict == "changes" and who in settled
                 lines = tuple(_lines(notes)) if verdict == "changes" and not dismissed else ()
                 yield Review(f"review-{note['id']}", who, at, "\n\n".join(summary), verdict, dismissed, lines)
 

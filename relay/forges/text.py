@@ -12,9 +12,9 @@ _ACTIVE = re.compile(
     | [#!%$] (?=[\w"\\])              # issues, merge requests, milestones, snippets
     | \] (?=[(:\[])                   # links and images
     | : (?=\\?/) | \bwww (?=\\?\.)    # an issue's URL refers to it too
-    | (?<=\w)- (?=\d) (?<![\d]-)      # GH-1, and the keys of outside trackers
+    | (?<=[a-z\\])- (?=\d)            # GH-1, and the keys of outside trackers
     | ^[^\S\n]*/                      # slash commands
-    | -(?=(?:by|checks):)             # the trailers that credit a person or skip CI
+    | -(?=(?:by|checks)\s*:)          # the trailers that credit a person or skip CI
     """,
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )

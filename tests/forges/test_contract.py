@@ -15,23 +15,6 @@ pytestmark = pytest.mark.forge
 BRANCH = "cybernetics/g1"
 
 
-@pytest.fixture(params=["gitea"])
-def kind(request):
-    return request.param
-
-
-@pytest.fixture
-def site(kind, request):
-    """The repository, as people use it."""
-    return request.getfixturevalue("repository" if kind == "gitea" else kind)
-
-
-@pytest.fixture
-def forge(kind, site):
-    with connect(Address.parse(site.url, kind), site.token) as client:
-        yield client
-
-
 @pytest.fixture
 def pull(site, forge):
     site.commit({"a.txt": "one\ntwo\n"}, BRANCH)
@@ -66,7 +49,7 @@ def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pul
 
     forge.update_pull(pull.number, "新标题", "New body")
     [seen] = site.pulls()
-    assert (seen["title"], seen.get("body") or seen["description"]) == ("新标题", "New body")
+    assert (seen["title"], seen["body"]) == ("新标题", "New body")
     eventually(lambda: not forge.pull(pull.number).conflicts)
 
     commit = site.merge(pull.number, by="writer")
@@ -114,7 +97,8 @@ def test_reviews_come_with_their_lines_until_dismissed_or_approved(site, forge, 
         reviews = forge.reviews(pull.number)
         return [review for review in reviews if review.verdict == "changes" and not review.dismissed]
 
-    site.review(pull.number, "Not yet.", [("a.txt", 2, "Why two?")], by="writer")
+    answered = site.review(pull.number, "Not yet.", [("a.txt", 2, "Why two?")], by="writer")
+    site.reply(pull.number, answered, "And delete the rest.", by="stranger")
     second = site.review(pull.number, "Nor for me.", [("a.txt", 1, "Why one?")], by="owner")
     first, other = asking()
     assert (first.author, first.text, first.lines) == ("writer", "Not yet.", (LineComment("a.txt", 2, "Why two?"),))

@@ -240,6 +240,16 @@ class Repository:
         event = "APPROVED" if approve else "REQUEST_CHANGES"
         return self.call("POST", f"/pulls/{number}/reviews", by, event=event, body=text, comments=comments)["id"]
 
+    def reply(self, number, review, text, by):
+        """To the review's first line comment, which only the pages can do."""
+        first = self.call("GET", f"/pulls/{number}/reviews/{review}/comments")[0]
+        with httpx2.Client(base_url=self.gitea.url, timeout=60, trust_env=False) as browser:
+            browser.post("/user/login", data={"user_name": by, "password": PASSWORD})
+            browser.get(self.url)
+            form = {"origin": "timeline", "side": "proposed", "path": first["path"], "line": first["position"]}
+            form |= {"content": text, "reply": review, "single_review": "true", "_csrf": browser.cookies["_csrf"]}
+            browser.post(f"{self.url}/pulls/{number}/files/reviews/comments", data=form).raise_for_status()
+
     def dismiss(self, number, review):
         self.call("POST", f"/pulls/{number}/reviews/{review}/dismissals", message="Settled.")
 

@@ -1,0 +1,187 @@
+"""GitHub. Every REST request, and every reply that succeeds, is checked against its description."""
+
+from dataclasses import replace
+
+from tests.forges.github_description import Description
+from tests.forges.scripted import Reply, ScriptedForge, route
+
+REPO = "/repos/{owner}/{repo}"
+MISSING = Reply(404, {"message": "Not Found"})
+INVALID = Reply(422, {"message": "Validation Failed", "errors": [{"code": "invalid"}]})
+
+
+def user(name):
+    return name and {"login": name}
+
+
+class ScriptedGitHub(ScriptedForge):
+    API, PROJECT = "/api/v3", "owner/project"
+    UNAUTHORISED = Reply(401, {"message": "Bad credentials"}, {"x-github-request-id": "1"})
+
+    def __init__(self, description="api.github.com"):
+        self.description = Description(description)
+        super().__init__()
+        self.denied, self.check_runs, self.workflow_runs = set(), [], []
+
+    def respond(self, request):
+        if request.path != "/api/graphql":
+            return super().respond(request)
+        edits = self.events("issue", request.fields["variables"]["number"], "edit")
+        return Reply(200, {"data": {"repository": {"issue": {"lastEditedAt": edits[-1].at if edits else None}}}})
+
+    def handle(self, handler, request, names):
+        self.description.check_request(*handler.route, request)
+        if "repo" in names and f"{names.pop('owner')}/{names.pop('repo')}" != self.PROJECT:
+            return MISSING
+        if handler.__name__ in self.denied:
+            return Reply(403, {"message": "Resource not accessible by personal access token"})
+        if request.method == "POST" and not request.fields:
+            return INVALID
+        reply = handler(self, request, **names)
+        if reply.status >= 300:
+            return reply
+        return replace(reply, body=self.description.reply(*handler.route, reply.status, reply.body))
+
+    def next_number(self, subject):
+        return len(self.threads) + 1
+
+    def _subject(self, number):
+        return "pull" if ("pull", int(number)) in self.threads else "issue"
+
+    def _listed(self, pull):
+        return {
+            "number": pull.number,
+            "html_url": f"{self.url}/pull/{pull.number}",
+            "state": "open" if pull.state == "open" else "closed",
+            "head": {"sha": pull.head, "repo": {"id": 2 if pull.fork else 1}},
+            "base": {"repo": {"id": 1}},
+            "merge_commit_sha": pull.merge_commit or "f" * 40,  # until then, that of a trial merge
+        }
+
+    def _whole(self, pull):
+        merge = {"merged": bool(pull.merger), "merged_by": user(pull.merger), "mergeable": pull.base == self.head()}
+        return self._listed(pull) | merge
+
+    @route("GET", "/user")
+    def get_user(self, request):
+        return Reply(200, user("bot") | {"two_factor_authentication": True})
+
+    @route("GET", REPO)
+    def get_repository(self, request):
+        permissions = {"push": self.roles["bot"] == "write"}
+        return Reply(200, {"default_branch": "main", "has_issues": True, "permissions": permissions})
+
+    @route("GET", REPO + "/collaborators/{username}/permission")
+    def get_permission(self, request, username):
+        return Reply(200, {"permission": self.roles[username]}) if username in self.roles else MISSING
+
+    @route("POST", REPO + "/git/refs")
+    def create_ref(self, request):
+        raise AssertionError("It is only asked whether it may.")
+
+    @route("POST", REPO + "/issues")
+    def create_issue(self, request):
+        raise AssertionError("It is only asked whether it may.")
+
+    @route("GET", REPO + "/pulls")
+    def list_pulls(self, request):
+        pulls = [pull for pull in self.every("pull") if f"owner:{pull.branch}" == request.query["head"]]
+        wanted = [pull for pull in pulls if request.query.get("state", "open") in ("all", pull.state)]
+        return self.page(request, [self._listed(pull) for pull in wanted])
+
+    @route("POST", REPO + "/pulls")
+    def create_pull(self, request):
+        branch = request.fields["head"]
+        if branch not in self.branches or self.is_open(branch):
+            return INVALID
+        return Reply(201, self._whole(self.add_pull(branch, request.fields["title"], request.fields["body"])))
+
+    @route("GET", REPO + "/pulls/{pull_number}")
+    def get_pull(self, request, pull_number):
+        return Reply(200, self._whole(self.threads["pull", int(pull_number)]))
+
+    @route("PATCH", REPO + "/pulls/{pull_number}")
+    def update_pull(self, request, pull_number):
+        pull = self.threads["pull", int(pull_number)]
+        pull.title, pull.text = request.fields["title"], request.fields["body"]
+        return Reply(200, self._whole(pull))
+
+    @route("GET", REPO + "/pulls/{pull_number}/reviews")
+    def list_reviews(self, request, pull_number):
+        reviews = [
+            {"id": review.id, "user": user(review.by), "body": review.text, "submitted_at": review.at}
+            | {"state": "DISMISSED" if review.dismissed else "APPROVED" if review.approve else "CHANGES_REQUESTED"}
+            for review in self.events("pull", pull_number, "review")
+        ]
+        return self.page(request, [*reviews, {"user": user("bot"), "state": "PENDING"}])
+
+    @route("GET", REPO + "/pulls/{pull_number}/comments")
+    def list_line_comments(self, request, pull_number):
+        comments = [
+            {"pull_request_review_id": review.id, "path": path, "original_line": line, "body": text}
+            for review in self.events("pull", pull_number, "review", "reply")
+            for path, line, text in review.lines
+        ]
+        return self.page(request, comments)
+
+    @route("POST", REPO + "/statuses/{sha}")
+    def create_status(self, request, sha):
+        fields = request.fields
+        if len(fields["description"]) > 140:
+            return INVALID
+        self.set_status(sha, fields["context"], fields["state"], fields["description"], fields["target_url"])
+        return Reply(201, {})
+
+    @route("GET", REPO + "/commits/{ref}/status")
+    def get_status(self, request, ref):
+        latest = [
+            {"context": job.name, "state": job.state}
+            | {"description": job.description or None, "target_url": job.url or None}
+            for job in {job.name: job for job in self.jobs if job.commit == ref}.values()
+        ]
+        return self.page(request, latest, "statuses")
+
+    @route("GET", REPO + "/commits/{ref}/check-runs")
+    def list_check_runs(self, request, ref):
+        return self.page(request, self.check_runs, "check_runs")
+
+    @route("GET", REPO + "/actions/runs")
+    def list_workflow_runs(self, request):
+        return self.page(request, self.workflow_runs, "workflow_runs")
+
+    @route("GET", REPO + "/issues")
+    def list_issues(self, request):
+        label = {"labels": [{"name": request.query["labels"]}]}
+        issues = [
+            {"number": issue.number, "html_url": f"{self.url}/issues/{issue.number}", "user": user(issue.by)}
+            | {"title": issue.title, "body": issue.text or None, **label}
+            | {"created_at": issue.created, "updated_at": issue.updated}
+            for issue in self.labelled(request.query["labels"])
+        ]
+        return self.page(request, [*issues, {"number": 999, "pull_request": {}, **label}])
+
+    @route("GET", REPO + "/issues/{issue_number}/events")
+    def list_events(self, request, issue_number):
+        events = [
+            {"actor": user(event.by), "created_at": event.at}
+            | (
+                {"event": "labeled", "label": {"name": event.text}}
+                if event.kind == "label"
+                else {"event": "renamed", "rename": {"to": event.text}}
+            )
+            for event in self.events("issue", issue_number, "label", "rename")
+        ]
+        return self.page(request, events)
+
+    @route("GET", REPO + "/issues/{issue_number}/comments")
+    def list_comments(self, request, issue_number):
+        comments = [
+            {"id": said.id, "user": user(said.by), "body": said.text, "created_at": said.at}
+            for said in self.events(self._subject(issue_number), issue_number, "comment")
+        ]
+        return self.page(request, comments)
+
+    @route("POST", REPO + "/issues/{issue_number}/comments")
+    def create_comment(self, request, issue_number):
+        self.comment(issue_number, request.fields["body"], "bot", self._subject(issue_number))
+        return Reply(201, {})

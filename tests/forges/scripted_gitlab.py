@@ -1,0 +1,177 @@
+"""GitLab. Paths and the fields that are sent are checked against python-gitlab; replies follow GitLab's source."""
+
+import re
+from urllib.parse import unquote
+
+from gitlab.v4 import objects
+
+from tests.forges.scripted import Reply, ScriptedForge, route
+
+BASE = "/projects/{project}"
+LEVELS = {"admin": 50, "write": 30, "read": 20}
+SUBJECTS = {"merge_requests": "pull", "issues": "issue"}
+SYSTEM_NOTES = {"edit": "changed the description", "rename": "<p>changed title from <code>a</code> to <code>b</code>"}
+
+
+def _shape(path):
+    return re.sub(r"{\w+}", "{}", path)
+
+
+MANAGERS = {_shape(manager._path): manager for manager in vars(objects).values() if getattr(manager, "_path", None)}
+MANAGERS["/projects/{}/statuses/{}"] = objects.ProjectCommitStatusManager  # its `create` has a path of its own
+
+
+def check_request(template, request):
+    path = _shape(template)
+    manager = MANAGERS.get(path) or MANAGERS[path.removesuffix("/{}").removesuffix("/self")]
+    fields = manager._create_attrs if request.method == "POST" else manager._update_attrs
+    if request.method != "GET":
+        assert set(fields.required) <= set(request.fields) <= {*fields.required, *fields.optional}
+    elif filters := getattr(manager, "_list_filters", ()):
+        assert set(request.query) <= {*filters, "page", "per_page"}
+
+
+def user(name):
+    return name and {"username": name, "state": "active"}
+
+
+class ScriptedGitLab(ScriptedForge):
+    API, PROJECT = "/api/v4", "group/subgroup/project"
+    UNAUTHORISED = Reply(401, {"message": "401 Unauthorized"})
+
+    def __init__(self):
+        super().__init__()
+        self.scopes = ["api"]
+
+    def handle(self, handler, request, names):
+        check_request(handler.route[1].replace("{listed}", names.get("listed", "")), request)
+        if "project" in names and unquote(names.pop("project")) != self.PROJECT:
+            return Reply(404, {"message": "404 Project Not Found"})
+        return handler(self, request, **names)
+
+    def next_number(self, subject):
+        return len(self.every(subject)) + 1
+
+    def _pull(self, pull):
+        return {
+            "iid": pull.number,
+            "web_url": f"{self.url}/-/merge_requests/{pull.number}",
+            "state": "opened" if pull.state == "open" else pull.state,
+            "sha": pull.head,
+            "source_project_id": 2 if pull.fork else 1,
+            "target_project_id": 1,
+            "has_conflicts": pull.base != self.head(),
+            "merge_user": user(pull.merger),
+            "merge_commit_sha": None,
+            "squash_commit_sha": pull.merge_commit,
+        }
+
+    def _notes(self, event):
+        note = {"id": event.id, "author": user(event.by), "created_at": event.at, "system": False, "internal": False}
+        for path, line, text in getattr(event, "lines", ()):
+            yield note | {"body": text, "position": {"new_path": path, "new_line": line}, "resolved": False}
+        if event.kind in ("comment", "review"):
+            yield note | {"body": event.text}
+        if event.kind == "review":
+            verdict = "approved this merge request" if event.approve else "requested changes"
+            yield note | {"system": True, "body": verdict}
+        if event.kind in SYSTEM_NOTES:
+            yield note | {"system": True, "body": SYSTEM_NOTES[event.kind]}
+        if event.kind == "comment":
+            yield note | {"internal": True, "body": "Not for everyone."}
+
+    @route("GET", "/user")
+    def get_user(self, request):
+        return Reply(200, user("bot"))
+
+    @route("GET", "/personal_access_tokens/self")
+    def get_token(self, request):
+        return Reply(200, {"scopes": self.scopes})
+
+    @route("GET", BASE)
+    def get_project(self, request):
+        return Reply(200, {"default_branch": "main"})
+
+    @route("GET", BASE + "/members/all")
+    def list_members(self, request):
+        found = [name for name in self.roles if request.query["query"] in name]
+        return self.page(request, [user(name) | {"access_level": LEVELS[self.roles[name]]} for name in found])
+
+    @route("GET", BASE + "/merge_requests")
+    def list_pulls(self, request):
+        pulls = [pull for pull in self.every("pull") if pull.branch == request.query["source_branch"]]
+        return self.page(request, [self._pull(pull) for pull in pulls])
+
+    @route("POST", BASE + "/merge_requests")
+    def create_pull(self, request):
+        branch = request.fields["source_branch"]
+        if branch not in self.branches:
+            return Reply(400, {"message": {"source_branch": ["does not exist"]}})
+        if self.is_open(branch):
+            return Reply(409, {"message": ["Another open merge request already exists for this source branch"]})
+        return Reply(201, self._pull(self.add_pull(branch, request.fields["title"], request.fields["description"])))
+
+    @route("GET", BASE + "/merge_requests/{iid}")
+    def get_pull(self, request, iid):
+        return Reply(200, self._pull(self.threads["pull", int(iid)]))
+
+    @route("PUT", BASE + "/merge_requests/{iid}")
+    def update_pull(self, request, iid):
+        pull = self.threads["pull", int(iid)]
+        pull.title, pull.text = request.fields["title"], request.fields["description"]
+        return Reply(200, self._pull(pull))
+
+    @route("GET", BASE + "/merge_requests/{iid}/reviewers")
+    def list_reviewers(self, request, iid):
+        """Anyone who may push can ask for changes, but only `owner` was asked to review."""
+        states = {
+            review.by: "unreviewed" if review.dismissed else "approved" if review.approve else "requested_changes"
+            for review in self.events("pull", iid, "review")
+        }
+        return self.page(request, [{"user": user("owner"), "state": states.get("owner", "unreviewed")}])
+
+    @route("POST", BASE + "/statuses/{sha}")
+    def create_status(self, request, sha):
+        fields = request.fields
+        state = {"pending": "pending", "success": "success", "failed": "failure"}[fields["state"]]
+        if state == "pending" == self.statuses(sha).get(fields["name"]):
+            return Reply(400, {"message": "Cannot transition status via :enqueue from :pending"})
+        self.set_status(sha, fields["name"], state, fields["description"], fields["target_url"])
+        return Reply(201, {})
+
+    @route("GET", BASE + "/repository/commits/{sha}/statuses")
+    def list_statuses(self, request, sha):
+        statuses = [
+            {"id": job.id, "name": job.name, "status": job.state.replace("failure", "failed"), "allow_failure": False}
+            | {"description": job.description or None, "target_url": job.url or None, **job.facts}
+            for job in reversed(self.jobs)
+            if job.commit == sha
+        ]
+        return self.page(request, statuses)
+
+    @route("GET", BASE + "/issues")
+    def list_issues(self, request):
+        issues = [
+            {"iid": issue.number, "web_url": f"{self.url}/-/issues/{issue.number}", "author": user(issue.by)}
+            | {"title": issue.title, "description": issue.text or None, "created_at": issue.created}
+            for issue in self.labelled(request.query["labels"])
+        ]
+        return self.page(request, issues)
+
+    @route("GET", BASE + "/issues/{iid}/resource_label_events")
+    def list_label_events(self, request, iid):
+        events = [
+            {"action": "add", "label": {"name": event.text}, "user": user(event.by), "created_at": event.at}
+            for event in self.events("issue", iid, "label")
+        ]
+        return self.page(request, events)
+
+    @route("GET", BASE + "/{listed}/{iid}/notes")
+    def list_notes(self, request, listed, iid):
+        notes = [note for event in self.threads[SUBJECTS[listed], int(iid)].events for note in self._notes(event)]
+        return self.page(request, notes if request.query.get("sort") == "asc" else notes[::-1])
+
+    @route("POST", BASE + "/{listed}/{iid}/notes")
+    def create_note(self, request, listed, iid):
+        self.comment(iid, request.fields["body"], "bot", SUBJECTS[listed])
+        return Reply(201, {})
