@@ -10,12 +10,12 @@ from django.utils.translation import gettext as _
 
 from relay.forges.errors import ForgeDown, Missing, NotPermitted, Rejected
 from relay.forges.records import Access, Job, LineComment, Outcome, PullRequest
-from relay.forges.repos_api import NO_COMMIT, ReposApi
+from relay.forges.repos_api import ReposApi
 
 WRITES = {
     "Contents": "/git/refs",
     "Pull requests": "/pulls",
-    "Commit statuses": f"/statuses/{NO_COMMIT}",
+    "Commit statuses": "/statuses/" + "0" * 40,
     "Issues": "/issues",
 }
 CONCLUSIONS: dict[str | None, Outcome] = {

@@ -10,7 +10,6 @@ from relay.forges.base import DESCRIPTION_LENGTH, STATUS_NAME, Forge
 from relay.forges.errors import Missing, NotPermitted, Rejected
 from relay.forges.records import Comment, Issue, Job, LineComment, Outcome, PullRequest, Review, Subject, Verdict
 
-NO_COMMIT = "0" * 40
 OUTCOMES: dict[str, Outcome] = {"pending": "pending", "success": "success", "failure": "failure", "error": "failure"}
 
 
