@@ -70,7 +70,7 @@ class HiddenCheckForm(InputForm):
         cast(forms.ChoiceField, self.fields["remove"]).choices = [(path, path) for path in self.kept]
 
     @property
-    def uploads(self) -> list[UploadedFile]:
+    def uploads(self) -> list["UploadedFile[bytes]"]:
         return list(self.files.getlist(self.add_prefix("uploads")))
 
     @property
@@ -154,7 +154,7 @@ class RevisionForm(GoalForm):
         super().__init__(data, files, hidden, initial={**initial, **lists, "abort_previous": ""})
 
 
-def _text_of(upload: UploadedFile) -> str:
+def _text_of(upload: "UploadedFile[bytes]") -> str:
     limits.within(upload.name or "", upload, limits.HIDDEN_TEXT)
     try:
         return str(upload.read(), "utf-8")

@@ -96,7 +96,8 @@ def test_the_goals_patch_leaves_out_what_was_undone(desk, model, team):
     ok(desk.post(goal, "rounds/2/undo"))
     patch, page = desk.download(goal, "patch"), team.member.web.get(f"/goals/{goal['goalId']}/").text
     assert (b"+one" in patch, b"+two" in patch, b"second-file" in patch) == (True, False, False)
-    assert "second-file" not in page.partition('id="all-changes"')[2]
+    shown = page.partition('id="changed"')[2].partition("</dd>")[0]
+    assert ("+one" in shown, "second-file" in shown) == (True, False)
     assert b"+two" in desk.download(goal, "patch", round=2)
     ok(desk.post(goal, "rounds/1/undo"))
     assert desk.download(goal, "patch") == b""
