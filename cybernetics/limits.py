@@ -19,6 +19,7 @@ HIDDEN_FILES = 1_000  # of one hidden check
 HIDDEN_TEXT = 2_000_000  # in those files together
 UPLOAD_BYTES = 100 * 1024 * 1024
 PAGE_ITEMS = 500
+LISTED_GOALS = 1_000  # by the goal tool; the goals route pages through the rest
 
 
 def within(field: str, value: Sized, limit: int) -> None:
@@ -48,6 +49,3 @@ def required(field: str, text: str | None, limit: int) -> str:
         raise Invalid(_("%(field)s must not be empty.") % {"field": field})
     within(field, text, limit)
     return text.strip()
-
-
-LISTED_GOALS = 1_000  # by the goal tool; the goals route pages through the rest

@@ -55,6 +55,14 @@ def _spelling(host: str) -> str:
         return host.lower().removesuffix(".")
 
 
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
 def require_public(url: str) -> None:
     """Refuse all but an http(s) URL whose name resolves to public addresses only.
 

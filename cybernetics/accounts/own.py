@@ -17,7 +17,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from cybernetics.access import Actor, get_organisation
 from cybernetics.accounts.forms import TokenForm
 from cybernetics.accounts.pages import refusal_as_message, signed_in
-from cybernetics.accounts.signing_in import LINK_OPENED_AT, came_by_link
+from cybernetics.accounts.sign_in import LINK_OPENED_AT, came_by_link
 from cybernetics.actions import accounts, members
 from cybernetics.models import Token, User
 

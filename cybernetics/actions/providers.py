@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 from django.db.models import Model
@@ -117,20 +116,11 @@ def _validate(provider: Provider) -> None:
     _clean_fields(provider)
     if provider.kind == Kind.OPENAI_COMPATIBLE and not provider.base_url.strip():
         raise Invalid("baseUrl: " + _("A compatible server needs one, such as https://models.example.com/v1."))
-    if not _is_plain_url(provider.endpoint.url):
+    # The URL is shown and audited, so it must not be a place to keep a credential.
+    if not network.is_http_url(provider.endpoint.url) or {*"@?# "} & {*provider.endpoint.url}:
         raise Invalid("baseUrl: " + _("Give an http:// or https:// URL, with no password and no query in it."))
     if provider.context_tokens is not None and provider.context_tokens < SMALLEST_CONTEXT_TOKENS:
         raise Invalid("contextTokens: " + _("The least is %(least)s.") % {"least": SMALLEST_CONTEXT_TOKENS})
-
-
-def _is_plain_url(url: str) -> bool:
-    """The URL is shown and audited, so it must not be a place to keep a credential."""
-    try:
-        parts = urlsplit(url)
-        has_host = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return has_host and url.isprintable() and parts.scheme in ("http", "https") and not {*"@?# "} & {*url}
 
 
 def _valid_key(key: str) -> str:

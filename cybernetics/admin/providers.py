@@ -84,17 +84,9 @@ class ProviderAdmin(ActionAdmin):
             else:
                 self.message_user(request, f"“{provider}”: {_connected(names)}", messages.SUCCESS)
 
-    def response_add(self, request: HttpRequest, obj: Provider, post_url_continue: str | None = None) -> HttpResponse:
-        return self._tested(request, obj) or super().response_add(request, obj, post_url_continue)
-
-    def response_change(self, request: HttpRequest, obj: Provider) -> HttpResponse:
-        return self._tested(request, obj) or super().response_change(request, obj)
-
-    def _tested(self, request: HttpRequest, provider: Provider) -> HttpResponse | None:
-        if "_test" not in request.POST:
-            return None
+    def test_saved(self, request: HttpRequest, provider: Provider) -> HttpResponse:
         self.message_user(request, _("Saved."), messages.SUCCESS)
-        self.test_connection(request, self.get_queryset(request).filter(pk=provider.pk))
+        self.test_connection(request, [provider])
         return redirect("admin:cybernetics_provider_change", provider.pk)
 
     def create(self, values: dict[str, Any], *, actor: Actor) -> Provider:

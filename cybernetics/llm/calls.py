@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
-from cybernetics import background
+from cybernetics import background, network
 from cybernetics.llm.endpoints import Endpoint, Kind
 from cybernetics.llm.errors import ModelUnavailable
 from cybernetics.llm.messages import Prompt, Reply, storable
@@ -72,20 +71,12 @@ def _provider(endpoint: Endpoint) -> "Provider":
 @lru_cache(maxsize=256)
 def _cached_provider(endpoint: Endpoint, process: int) -> "Provider":
     """One per process, since a forked child must not share its parent's connections."""
-    if not _is_http_url(endpoint.url):
+    if not network.is_http_url(endpoint.url):
         raise ModelUnavailable("unknown-provider", "The provider's base URL must be an http:// or https:// URL.")
     if not (endpoint.api_key.isascii() and endpoint.api_key.strip().isprintable()):
         raise ModelUnavailable("authentication", "The API key holds characters that no key has. Enter it again.")
     provider: Provider = resolve_name(_PROVIDERS[endpoint.kind])(endpoint)
     return provider
-
-
-def _is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 class _Progress:

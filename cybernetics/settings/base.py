@@ -8,7 +8,7 @@ import platformdirs
 from django.http.request import split_domain_port
 
 from cybernetics.home import stored_secret_key
-from cybernetics.settings.reading import origin, whole_number
+from cybernetics.settings.variables import origin, whole_number
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()

@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from cybernetics.settings.base import PUBLIC_URL
-from cybernetics.settings.reading import whole_number
+from cybernetics.settings.variables import whole_number
 
 _is_https = PUBLIC_URL.startswith("https://")
 

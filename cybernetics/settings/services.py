@@ -3,7 +3,7 @@
 from typing import Any
 
 from cybernetics.settings.base import HOME, env
-from cybernetics.settings.reading import database, one_of, whole_number
+from cybernetics.settings.variables import database, one_of, whole_number
 
 # Storage
 

@@ -26,8 +26,8 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "cybernetics.web.policy.content_security_policy",
-    "cybernetics.web.api_errors.as_json",
+    "cybernetics.web.middleware.content_security_policy",
+    "cybernetics.web.middleware.api_errors_as_json",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "cybernetics.web.idempotency.forms_once",

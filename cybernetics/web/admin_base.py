@@ -19,6 +19,8 @@ class ThingAdmin(ActionAdmin):
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any, cast
 
@@ -60,6 +62,15 @@ def administers(request: HttpRequest) -> bool:
     if "administers" not in vars(request):
         vars(request)["administers"] = is_operator(request) or administered(request).exists()
     return bool(vars(request)["administers"])
+
+
+@contextmanager
+def showing_refusal(request: HttpRequest) -> Iterator[None]:
+    """A refusal ends the block, and becomes a message on the next page."""
+    try:
+        yield
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
 
 
 class SecretField(forms.CharField):
@@ -227,15 +238,24 @@ class ActionAdmin(ScopedAdmin):
         elif changes := form.changes | {rows.prefix: rows for rows in formsets if rows.has_changed()}:
             actions.update(self.get_object(request, str(form.instance.pk)), changes, actor=actor_of(request))
 
+    def response_add(self, request: HttpRequest, obj: Any, post_url_continue: str | None = None) -> HttpResponse:
+        return self._tested(request, obj) or super().response_add(request, obj, post_url_continue)
+
+    def response_change(self, request: HttpRequest, obj: Any) -> HttpResponse:
+        return self._tested(request, obj) or super().response_change(request, obj)
+
+    def _tested(self, request: HttpRequest, row: Any) -> HttpResponse | None:
+        """A page with a “Save and test” button defines `test_saved(request, row)`, which gives the reply."""
+        test = getattr(self, "test_saved", None)
+        return test(request, self.get_object(request, str(row.pk))) if test and "_test" in request.POST else None
+
     def delete_model(self, request: HttpRequest, obj: Model) -> None:
         cast("Any", self).remove(obj, actor=actor_of(request))
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
-        try:
+        with showing_refusal(request):
             return super().delete_view(request, object_id, extra_context)
-        except Refusal as refusal:
-            self.message_user(request, str(refusal), messages.ERROR)
-            return redirect(request.path)
+        return redirect(request.path)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[list[str], dict[str, int], set[str], Any]:
         """What goes with a row is the action's business."""

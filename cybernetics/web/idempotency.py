@@ -28,12 +28,12 @@ from django.utils.translation import gettext as _
 
 from cybernetics.errors import Conflict, Invalid
 from cybernetics.models import Event, KeyedRequest, SentForm, Token
+from cybernetics.web.middleware import Respond
 
 HEADER = "Idempotency-Key"
 KEY_LENGTH = 255
 KEPT = timedelta(hours=24)
 
-Respond = Callable[[HttpRequest], HttpResponse]
 Keyed = TypeVar("Keyed", KeyedRequest, SentForm)
 
 _current: ContextVar[KeyedRequest | SentForm | None] = ContextVar("keyed_request", default=None)
@@ -174,11 +174,8 @@ def _fingerprint(request: HttpRequest) -> str:
     files = []
     for field, uploads in request.FILES.lists():
         for upload in uploads:
-            content = hashlib.sha256()
-            for chunk in upload.chunks():
-                content.update(chunk)
+            files.append([field, upload.name, hashlib.file_digest(upload.open(), "sha256").hexdigest()])
             upload.seek(0)
-            files.append([field, upload.name, content.hexdigest()])
     return _digest(request.get_full_path(), sorted(request.POST.lists()), files)
 
 

@@ -13,8 +13,7 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from cybernetics.access import Actor
-from cybernetics.errors import Refusal
-from cybernetics.web.admin_base import ActionAdmin, ActionForm, SecretField, actor_of, is_operator
+from cybernetics.web.admin_base import ActionAdmin, ActionForm, SecretField, actor_of, is_operator, showing_refusal
 from gate.mcp import policies, servers
 from gate.mcp.models import McpServer, McpTool
 
@@ -91,19 +90,18 @@ class ServerAdmin(ActionAdmin):
     @admin.action(description=_("Refresh the tools of the selected servers"), permissions=["change"])
     def refresh_tools(self, request: HttpRequest, chosen: QuerySet[McpServer]) -> None:
         for server in chosen:
-            try:
-                refreshed = policies.refresh_tools(server, actor=actor_of(request))
-            except Refusal as refusal:
-                self.message_user(request, str(refusal), messages.ERROR)
-                continue
-            counts = {"name": server, "added": len(refreshed.added), "removed": len(refreshed.removed)}
-            self.message_user(request, _("Tools of “%(name)s”: %(added)s new, %(removed)s gone.") % counts)
-            for names, warning in (
-                (refreshed.changed, _("These have changed, so check their policies: %(names)s")),
-                (refreshed.skipped, _("These were left out, as their schemas are invalid or too large: %(names)s")),
-            ):
-                if names:
-                    self.message_user(request, warning % {"names": ", ".join(names)}, messages.WARNING)
+            with showing_refusal(request):
+                self._report(request, server, policies.refresh_tools(server, actor=actor_of(request)))
+
+    def _report(self, request: HttpRequest, server: McpServer, refreshed: policies.Refreshed) -> None:
+        counts = {"name": server, "added": len(refreshed.added), "removed": len(refreshed.removed)}
+        self.message_user(request, _("Tools of “%(name)s”: %(added)s new, %(removed)s gone.") % counts)
+        for names, warning in (
+            (refreshed.changed, _("These have changed, so check their policies: %(names)s")),
+            (refreshed.skipped, _("These were left out, as their schemas are invalid or too large: %(names)s")),
+        ):
+            if names:
+                self.message_user(request, warning % {"names": ", ".join(names)}, messages.WARNING)
 
 
 def _is_locked(request: HttpRequest, server: McpServer | None) -> bool:
@@ -119,13 +117,10 @@ def _setting(name: str, description: Any, **changes: Any) -> Callable[..., None]
 
     @admin.action(description=description, permissions=["change"])
     def action(page: "ToolAdmin", request: HttpRequest, chosen: QuerySet[McpTool]) -> None:
-        try:
+        with showing_refusal(request):
             with transaction.atomic():
                 for tool in chosen:
                     page.update(tool, changes, actor=actor_of(request))
-        except Refusal as refusal:
-            page.message_user(request, str(refusal), messages.ERROR)
-        else:
             page.message_user(request, _("The selected tools were changed."))
 
     action.__name__ = name

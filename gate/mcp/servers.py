@@ -141,15 +141,10 @@ def _check(setup: Setup, key: str) -> None:
         raise Invalid(_("The command cannot be read: %(cause)s.") % {"cause": error}) from None
 
 
-def _check_url(text: str) -> None:
-    try:
-        url = urlsplit(text)
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0 and text.isprintable()
-    except ValueError:
-        usable = False
-    if not usable:
+def _check_url(url: str) -> None:
+    if not network.is_http_url(url):
         raise Invalid(_("The address must be an http:// or https:// URL with a host name."))
-    if "@" in url.netloc:
+    if "@" in urlsplit(url).netloc:
         raise Invalid(_("Put the password in the key, not in the URL."))
 
 

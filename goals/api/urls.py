@@ -16,7 +16,7 @@ from ninja.openapi.schema import OpenAPISchema
 from cybernetics import limits
 from cybernetics.errors import Refusal, describe
 from cybernetics.web import idempotency
-from cybernetics.web.api_errors import DETAILS
+from cybernetics.web.middleware import DETAILS
 from cybernetics.web.rates import OverRate
 from goals.api import boards, conversation, evidence, goals
 from goals.api.base import Token

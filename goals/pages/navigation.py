@@ -6,12 +6,14 @@ from typing import Any
 from django.http import HttpRequest
 
 from cybernetics.access import Actor, organisations_of
-from cybernetics.models import Organisation, Role, User
+from cybernetics.models import Organisation, User
+from cybernetics.web.admin_base import administers
 from goals.projections import inbox
 
 
 class Navigation:
     def __init__(self, request: HttpRequest) -> None:
+        self.request = request
         user = getattr(request, "user", None)
         self.user = user if isinstance(user, User) else None
         theme = request.COOKIES.get("theme")
@@ -25,9 +27,9 @@ class Navigation:
     def waiting(self) -> str:
         return inbox.count_label(inbox.waiting_count(inbox.boards_deciding(self.user))) if self.user else ""
 
-    @cached_property
+    @property
     def manages(self) -> bool:
-        return bool(self.user and (self.user.is_superuser or self.user.memberships.filter(role=Role.ADMIN).exists()))
+        return bool(self.user) and administers(self.request)
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from cybernetics.access import Actor
-from cybernetics.errors import Refusal
 from cybernetics.web.admin_base import (
     ActionAdmin,
     ActionForm,
@@ -20,6 +19,7 @@ from cybernetics.web.admin_base import (
     actor_of,
     administers,
     is_operator,
+    showing_refusal,
 )
 from relay.models import Attempt, Delivery, Topic, Webhook
 from relay.webhooks.actions import add_webhook, remove_webhook, resend, send_test, update_webhook
@@ -85,24 +85,13 @@ class WebhookAdmin(ActionAdmin):
     @admin.action(description=_("Send a test"), permissions=["change"])
     def send_a_test(self, request: HttpRequest, webhooks: Iterable[Webhook]) -> None:
         for webhook in list(webhooks):
-            try:
+            with showing_refusal(request):
                 send_test(webhook, actor=actor_of(request))
-            except Refusal as refusal:
-                self.message_user(request, str(refusal), messages.ERROR)
-            else:
                 sent = _("A test is on its way to “%(name)s”. The delivery log shows how it went.")
                 self.message_user(request, sent % {"name": webhook.name}, messages.SUCCESS)
 
-    def response_add(self, request: HttpRequest, obj: Webhook, post_url_continue: str | None = None) -> HttpResponse:
-        return self._tested(request, obj) or super().response_add(request, obj, post_url_continue)
-
-    def response_change(self, request: HttpRequest, obj: Webhook) -> HttpResponse:
-        return self._tested(request, obj) or super().response_change(request, obj)
-
-    def _tested(self, request: HttpRequest, webhook: Webhook) -> HttpResponse | None:
-        if "_test" not in request.POST:
-            return None
-        self.send_a_test(request, self.get_queryset(request).filter(pk=webhook.pk))
+    def test_saved(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
+        self.send_a_test(request, [webhook])
         return redirect(_log_url(webhook))
 
     def create(self, values: dict[str, Any], *, actor: Actor) -> Webhook:
@@ -154,12 +143,9 @@ class DeliveryAdmin(ReadOnlyAdmin):
 
     @admin.action(description=_("Resend"), permissions=["view"])
     def send_again(self, request: HttpRequest, deliveries: Iterable[Delivery]) -> None:
-        try:
+        with showing_refusal(request):
             for delivery in list(deliveries):
                 resend(delivery, actor=actor_of(request))
-        except Refusal as refusal:
-            self.message_user(request, str(refusal), messages.ERROR)
-        else:
             self.message_user(request, _("They are on their way again."), messages.SUCCESS)
 
 

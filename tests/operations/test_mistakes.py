@@ -5,7 +5,7 @@ import shutil
 import pytest
 from django.core.management import CommandError, call_command
 
-from cybernetics.settings.reading import database
+from cybernetics.settings.variables import database
 from tests.support.services import free_port
 
 

@@ -12,7 +12,7 @@ import httpx2
 import pytest
 
 from cybernetics import limits
-from cybernetics.settings.reading import one_of, origin, whole_number
+from cybernetics.settings.variables import one_of, origin, whole_number
 from tests.operations.guide import blocks
 from tests.support.installation import Installation, eventually
 from tests.support.scripts import ScriptedModel

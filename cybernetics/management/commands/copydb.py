@@ -9,7 +9,7 @@ from django.db import connection
 from cybernetics.errors import Conflict, Invalid
 from cybernetics.jobs.worker import live_workers
 from cybernetics.management.base import ProductCommand
-from cybernetics.operations.moving import copy_from
+from cybernetics.operations.database_copy import copy_from
 
 
 class Command(ProductCommand):

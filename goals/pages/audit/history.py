@@ -13,7 +13,7 @@ from cybernetics.audit import export, verify
 from cybernetics.errors import Invalid, NotFound
 from cybernetics.models import Board, Chain, Event, Organisation
 from goals.pages.audit.filters import EventFilter
-from goals.pages.audit.reading import read
+from goals.pages.audit.payloads import read
 
 PAGE = 50
 FORMATS = {"csv": (export.as_csv, "text/csv; charset=utf-8"), "jsonl": (export.as_json_lines, "application/jsonl")}

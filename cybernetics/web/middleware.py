@@ -2,6 +2,10 @@ from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
+Respond = Callable[[HttpRequest], HttpResponse]
+
+# The API reference draws its icons from data: addresses, which fetch nothing.
+POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; object-src 'none'; frame-ancestors 'none'"
 DETAILS = {
     400: "The request cannot be read, or its Host is not one of the server's.",
     404: "There is no such route. /api/v1/docs lists them.",
@@ -10,7 +14,16 @@ DETAILS = {
 }
 
 
-def as_json(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+def content_security_policy(respond: Respond) -> Respond:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = respond(request)
+        response.headers.setdefault("Content-Security-Policy", POLICY)
+        return response
+
+    return middleware
+
+
+def api_errors_as_json(respond: Respond) -> Respond:
     """Under /api, the errors that Django itself answers are `{detail}` like all others."""
 
     def middleware(request: HttpRequest) -> HttpResponse:

@@ -1,3 +1,5 @@
+"""The ways in: a password, single sign-on, a one-time link and an invitation."""
+
 import logging
 import time
 from typing import Any
@@ -8,15 +10,19 @@ from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET, require_POST
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
 from requests import RequestException
 
 from cybernetics.accounts import links
+from cybernetics.accounts.forms import NewUserForm
+from cybernetics.accounts.pages import refused
+from cybernetics.actions.invitations import accept, get_invitation
 from cybernetics.errors import Refusal
 from cybernetics.models import User
 
@@ -69,3 +75,23 @@ def open_link(request: HttpRequest, key: str) -> HttpResponse:
     reason = _("That link worked only once.") if user.has_usable_password() else _("You have no password yet.")
     messages.info(request, format_html('{} <a href="{}">{}</a>', reason, reverse("account"), _("Set a password")))
     return response
+
+
+@never_cache
+@sensitive_post_parameters()
+@require_http_methods(["GET", "POST"])
+def invitation(request: HttpRequest, key: str) -> HttpResponse:
+    """Opening its link changes nothing, since chat programs open links to preview them."""
+    try:
+        offer = get_invitation(key)
+        form = NewUserForm(request.POST if request.method == "POST" else None)
+        if request.method == "POST" and isinstance(request.user, User):
+            accept(key, request.user)
+            messages.success(request, _("You have joined %(name)s.") % {"name": offer.organisation.name})
+            return redirect("home")
+        if form.is_valid():
+            return sign_in(request, accept(key, form.save(commit=False)).user, "invitation")
+    except Refusal as refusal:
+        return refused(request, refusal)
+    context = {"invitation": offer, "form": form, "provider": settings.OIDC_NAME}
+    return render(request, "accounts/invitation.html", context, status=422 if form.errors else 200)
