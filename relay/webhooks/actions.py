@@ -8,7 +8,7 @@ import httpx2
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from cybernetics import limits
+from cybernetics import limits, network
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import changing, record
 from cybernetics.encryption import encrypt
@@ -138,8 +138,8 @@ def _free_name(webhook: Webhook, name: str) -> str:
 def _host_of(url: str) -> str:
     with suppress(httpx2.InvalidURL, UnicodeError):
         parts = httpx2.URL(url)
-        plain = url.isprintable() and " " not in url and 0 < len(parts.raw_host) <= 253 and b"%" not in parts.raw_host
-        if plain and parts.scheme in ("http", "https") and parts.host and 0 < (parts.port or 80) < 2**16:
+        plain = " " not in url and 0 < len(parts.raw_host) <= 253 and b"%" not in parts.raw_host
+        if plain and parts.host and network.is_http_url(url):
             return parts.netloc.decode()
     raise Invalid(_("url must be an http:// or https:// address with a host name."))
 

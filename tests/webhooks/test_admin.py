@@ -96,6 +96,7 @@ def test_nobody_else_sees_or_changes_anything(team, webhook, role):
 
 def test_bad_values_are_refused_by_name(hook):
     urls = ["a.test/x", "ftp://a.test", "http://", "http://a.test:99999", "http://a b.test", "http://a.test/\x00", " "]
+    urls.append("http://a.test:0")
     others = [("secret", "hunter2"), ("secret", "whsec_秘密"), ("topics", []), ("format", "xml"), ("name", "")]
     for field, value in [*(("url", url) for url in urls), *others]:
         with pytest.raises(Invalid, match=f"^{field}"):
