@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 
 from cybernetics import encryption
-from cybernetics.masking import MASK, Masker, server_secrets
+from cybernetics.masking import MASK, Masker, server_secrets, unstored_secrets
 
 # Secrets that the server does not keep, and so can only know by their shape.
 BY_SHAPE = re.compile(
@@ -21,7 +21,8 @@ BY_SHAPE = re.compile(
 
 def masked(text: str) -> str:
     """A process can only log a stored credential that it has handled, so this needs no query."""
-    return BY_SHAPE.sub(MASK, Masker.knowing({*server_secrets(), *encryption.handled.copy()}).clean(text))
+    masker = Masker.knowing({*server_secrets(), *encryption.handled.copy()}, unstored_secrets.copy())
+    return BY_SHAPE.sub(MASK, masker.clean(text))
 
 
 class TextFormatter(logging.Formatter):

@@ -8,6 +8,7 @@ import pytest
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
+from cybernetics import masking
 from cybernetics.accounts.links import sign_in_path
 from cybernetics.encryption import encrypt
 from cybernetics.operations.logs import JsonFormatter, TextFormatter
@@ -71,6 +72,14 @@ def test_logs_mask_every_kind_of_secret(formatter, team, model, settings):
     except ValueError:
         line = formatter.format(logging.makeLogRecord({"msg": "%s", "args": (text,), "exc_info": sys.exc_info()}))
     assert line.count("[masked] [masked] [masked] [masked] postgres://[masked]@host/name /accounts/link/[masked]/") == 2
+
+
+def test_logs_mask_a_terminal_runs_secret_even_if_it_is_short():
+    masking.unstored_secrets.add("hunter2")
+    try:
+        assert TextFormatter().format(logging.makeLogRecord({"msg": "pin=hunter2"})).endswith("pin=[masked]")
+    finally:
+        masking.unstored_secrets.clear()
 
 
 def test_a_json_entry_is_one_line():
