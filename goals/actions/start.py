@@ -55,7 +55,7 @@ def create_goal(
             origin=origin,
             created_by=actor.name,
         )
-        if depth == Depth.QUICK:
+        if goal.depth == Depth.QUICK:
             refuse_quick(goal, given.hidden_checks or [])
         require_model(goal, settings)
         budgets.apply_budget(goal, given.budget, settings, actor=actor)
