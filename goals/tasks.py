@@ -1,15 +1,18 @@
-"""What workers do for goals: rounds and conversation turns, each in a lane of its own."""
+"""What workers do for goals: rounds, conversation turns and looks at repositories, each in a lane of its own."""
 
 from cybernetics.jobs.fairness import FairLine
 from cybernetics.jobs.lanes import Lane
 from cybernetics.jobs.queue import task
+from goals.actions.deliver import LOOK_TASK
 from goals.actions.messages import TURN_TASK
 from goals.actions.scheduling import ROUND_TASK
 from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round
+from goals.repositories import looking
 from goals.rounds.runner import ready_rounds, work_on_round
 
 TURNS_AT_ONCE = 64
+LOOKS_AT_ONCE = 16
 
 
 def round_lane() -> Lane:
@@ -23,5 +26,13 @@ def turn_lane() -> Lane:
     return Lane(take_turn, line.waiting, places=TURNS_AT_ONCE, share=line.share)
 
 
+def repository_lane() -> Lane:
+    def waiting(most: int) -> list[str]:
+        return list(looking.due().values_list("pk", flat=True)[:most])
+
+    return Lane(looking.look_at_repository, waiting, places=LOOKS_AT_ONCE)
+
+
+task(LOOK_TASK, repository_lane())
 task(ROUND_TASK, round_lane())
 task(TURN_TASK, turn_lane())

@@ -154,7 +154,7 @@ class Mirror:
         variables = {"GIT_INDEX_FILE": str(git_dir / "index")} | (
             {"GIT_WORK_TREE": str(work_tree)} if work_tree else {}
         )
-        self._run("read-tree", "--reset", *["-u"] * bool(work_tree), commit, variables=variables)
+        self._run("read-tree", *(["--reset", "-u"] if work_tree else []), commit, variables=variables)
         remove_tree(git_dir / "refs/heads")
         (git_dir / "refs/heads" / branch).parent.mkdir(parents=True)
         (git_dir / "refs/heads" / branch).write_text(f"{commit}\n")

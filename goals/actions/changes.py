@@ -16,7 +16,7 @@ from cybernetics.jobs.leases import Lease, expired
 from cybernetics.models import Board
 from gate.sandbox import remove_tree
 from gate.snapshots import MergeConflict, Snapshot, SnapshotError, Store
-from gate.workspace import store_of
+from gate.workspace import repository_of, store_of
 from goals.actions.scheduling import advance, turn_holder
 from goals.actions.state import move
 from goals.models import Goal, Lineage, Round, Status, WorkspaceChange
@@ -38,6 +38,8 @@ def named(paths: list[str]) -> str:
 
 def take_turn(board: Board, kind: WorkspaceChange.Kind, *, actor: Actor, copy: str = "", **fields: Any) -> Turn:
     """Under the lock. Someone is waiting for the answer, so a busy workspace is refused instead of queued for."""
+    if not copy and repository_of(board):
+        raise Conflict(_("This board's workspace mirrors its repository. Change the files there, or through a goal."))
     if copy:
         holder = Goal.objects.filter(board=board, lineage__copy=copy, rounds__state__in=Round.ACTIVE).first()
     else:
@@ -139,6 +141,14 @@ def remove_copy(board: Board, copy: str) -> None:
         remove_tree(folder_of(board, copy))
 
 
+def remove_merged_copy(goal: Goal) -> None:
+    """`goal` was read before it was confirmed, since that makes the lineage forget its copy."""
+    if copy := goal.lineage.copy:
+        work = store_of(goal.board).snapshot(folder_of(goal.board, copy))
+        if not unmerged_ignored_paths(goal, work):
+            remove_copy(goal.board, copy)
+
+
 def finish_abandoned() -> None:
     abandoned = WorkspaceChange.objects.filter(expired(), state=WorkspaceChange.State.PENDING)
     for found in abandoned.select_related("board"):
@@ -156,10 +166,7 @@ def finish_abandoned() -> None:
 
 
 def _finish(turn: Turn) -> None:
-    # Read first, since a finished merge makes the lineage forget its copy.
     goal = Goal.objects.select_related("lineage", "board").get(pk=turn.row.goal_id or "")
     carry_out(turn, actor=Actor(**turn.row.made_by))
     if turn.row.kind == WorkspaceChange.Kind.MERGE:
-        work = store_of(goal.board).snapshot(folder_of(goal.board, goal.lineage.copy))
-        if not unmerged_ignored_paths(goal, work):
-            remove_copy(goal.board, goal.lineage.copy)
+        remove_merged_copy(goal)

@@ -11,8 +11,9 @@ from cybernetics.config import settings_of
 from cybernetics.errors import Conflict
 from cybernetics.jobs.connections import release_connection
 from gate.snapshots import Snapshot, SnapshotError
-from gate.workspace import store_of
+from gate.workspace import repository_of, store_of
 from goals.actions import changes
+from goals.actions.deliver import deliver, deliverable
 from goals.actions.start import resume
 from goals.actions.state import ANY_STATE, Seen, changing_goal, open_rounds_of, require_status
 from goals.models import Depth, Goal, Lineage, Round, Status, WorkspaceChange
@@ -25,6 +26,8 @@ class Drift:
     """The goal's files now, if they could be read."""
     warnings: list[str]
     copy_is_behind: bool = False
+    is_as_verified: bool = False
+    """Whether the warnings are about the work itself, so that measuring again would not end them."""
 
     @property
     def digest(self) -> str:
@@ -58,12 +61,15 @@ def confirm_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, warned: st
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         _changes_made(goal, at_most=undone)
         merge = None
-        if copy and drift.files and not drift.files.has_same_files(Snapshot.parse(goal.lineage.copy_base)):
+        if repository_of(goal.board):
+            changes.mark_confirmed(goal, _verified(goal) or str(drift.files or ""), warnings, actor=actor)
+            deliver(goal, actor=actor)
+        elif copy and drift.files and not drift.files.has_same_files(Snapshot.parse(goal.lineage.copy_base)):
             merge = changes.take_turn(goal.board, WorkspaceChange.Kind.MERGE, actor=actor, goal=goal, warnings=warnings)
         else:
             changes.mark_confirmed(goal, str(drift.files or ""), warnings, actor=actor)
 
-    # Deliver. The goal is confirmed once that has succeeded.
+    # Deliver. A worker pushes to a repository. With a merge, the goal is confirmed once that has succeeded.
     if merge and drift.files:
         _merge(merge, Snapshot.parse(goal.lineage.copy_base), drift.files, actor)
     if not left_behind:
@@ -74,9 +80,10 @@ def confirm_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, warned: st
 
 def drift_of(goal: Goal) -> Drift:
     """What a person should know before confirming. It changes nothing."""
-    verified = goal.rounds.filter(number=goal.round_number).values_list("after", flat=True).first()
-    board, store = goal.board, store_of(goal.board)
+    verified, board, store = _verified(goal), goal.board, store_of(goal.board)
     copy, copy_base = goal.lineage.copy, goal.lineage.copy_base
+    merges = bool(copy) and not repository_of(board)
+    about_ci = _changed_ci(goal) if copy and not merges else []
     release_connection()
     warnings = []
     try:
@@ -89,20 +96,20 @@ def drift_of(goal: Goal) -> Drift:
             else:
                 warning = _("The workspace has changed since this goal was verified: %(paths)s.")
             warnings.append(warning % {"paths": paths})
-        workspace = store.snapshot(board.workspace) if copy else now
-        changed = store.diff(Snapshot.parse(copy_base), workspace).files if copy else []
+        workspace = store.snapshot(board.workspace) if merges else now
+        changed = store.diff(Snapshot.parse(copy_base), workspace).files if merges else []
         if changed:
             warnings.append(
                 _("The workspace has changed since this goal's copy was made, so the merge is unverified: %(paths)s.")
                 % {"paths": changes.named([change.path for change in changed])}
             )
-        if copy and (ties := store.ties(base=Snapshot.parse(copy_base), ours=workspace, theirs=now)):
+        if merges and (ties := store.ties(base=Snapshot.parse(copy_base), ours=workspace, theirs=now)):
             warning = _("The merge writes these files without their hard links or set-id bits: %(paths)s.")
             warnings.append(warning % {"paths": changes.named(ties)})
     except SnapshotError as error:
         warning = _("The workspace could not be compared with what was verified. %(cause)s")
         return Drift(None, [warning % {"cause": error}])
-    return Drift(now, warnings, copy_is_behind=bool(changed))
+    return Drift(now, warnings + about_ci, copy_is_behind=bool(changed), is_as_verified=not warnings)
 
 
 def recheck_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> Round:
@@ -117,6 +124,8 @@ def resolve_conflict(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> Rou
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.MET)
         _require_copy(goal)
+        if repository_of(goal.board):
+            raise Conflict(_("This board follows a repository. Revise the goal, which brings in the moved branch."))
         goal.subgoal = "Reconcile this goal's work with what has changed in the workspace, keeping the intent of both."
         goal.depth = Depth.FULL
         return resume(goal, settings_of(goal.board.organisation_id), actor=actor, kind=Round.Kind.RESOLVE)
@@ -135,6 +144,17 @@ def discard_copy(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> None:
     changes.remove_copy(goal.board, copy)
 
 
+def _verified(goal: Goal) -> str:
+    return goal.rounds.filter(number=goal.round_number).values_list("after", flat=True).first() or ""
+
+
+def _changed_ci(goal: Goal) -> list[str]:
+    if not ((delivery := deliverable(goal)) and delivery.ci_files):
+        return []
+    warning = _("Confirming pushes changes to CI definitions, which run with the repository's secrets: %(paths)s.")
+    return [warning % {"paths": changes.named(delivery.ci_files)}]
+
+
 def _changes_made(goal: Goal, at_most: int | None = None) -> int:
     """Under the lock: how many undos and merges the lineage has had. It refuses while there is another."""
     begun = goal.board.changes.filter(goal__lineage=goal.lineage_id).exclude(state=WorkspaceChange.State.FAILED)
@@ -147,6 +167,9 @@ def _changes_made(goal: Goal, at_most: int | None = None) -> int:
 
 def _left_behind(goal: Goal, work: Snapshot | None) -> list[str]:
     """The warning, if a merge would leave something in the goal's copy."""
+    if goal.lineage.copy and goal.depth == Depth.QUICK and repository_of(goal.board):
+        warning = _("A quick round verifies nothing, so earlier work is not pushed. It is kept in %(folder)s.")
+        return [warning % {"folder": folder_of(goal.board, goal.lineage.copy)}]
     if not (goal.lineage.copy and work and (paths := changes.unmerged_ignored_paths(goal, work))):
         return []
     warning = _("Ignored paths are not merged: %(paths)s. They are kept in %(folder)s.")

@@ -9,6 +9,7 @@ from django.utils import timezone
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import record
 from gate.sandbox import remove_tree
+from goals.actions.deliver import deliver_if_unasked
 from goals.actions.messages import give_notice
 from goals.actions.scheduling import advance, open_round
 from goals.actions.state import move
@@ -72,7 +73,7 @@ def _close(round: Round, decision: Decision) -> Goal:
 
 
 def _current_goal(round: Round) -> Goal:
-    goal = Goal.objects.get(pk=round.goal_id)
+    goal = Goal.objects.select_related("lineage").get(pk=round.goal_id)
     goal.board = round.board
     return goal
 
@@ -82,5 +83,7 @@ def _pause(goal: Goal, reason: PauseReason, note: str, proof: dict[str, Any] | N
     status, event = PAUSED_AS.get(reason, (Status.PAUSED, "goal.paused"))
     level = {"proof": {key: proof[key] for key in ("level", "reasons")}} if proof and status == Status.MET else {}
     move(goal, status, event, actor=CONTROLLER, round=goal.round_number, reason=reason, note=note, **level)
+    if status == Status.MET and goal.lineage.copy:
+        deliver_if_unasked(goal)
     give_notice(goal)
     advance(goal.board)

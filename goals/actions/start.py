@@ -13,6 +13,7 @@ from cybernetics.config import Settings, settings_of
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
 from cybernetics.masking import Masker
 from cybernetics.models import Board
+from gate.workspace import repository_of
 from goals import oversight
 from goals.actions import budgets
 from goals.actions.scheduling import open_round, turn_holder
@@ -193,6 +194,10 @@ def _count_unprompted_start(board: Board, settings: Settings, actor: Actor) -> N
 
 
 def _isolates(board: Board, given: GoalInput) -> bool:
+    if repository_of(board):
+        if given.isolated is False:
+            raise Invalid(_("isolated: this board follows a repository, so every full goal works in its own copy."))
+        return True
     if given.isolated is not None:
         return given.isolated
     return board.isolate_goals or turn_holder(board) is not None

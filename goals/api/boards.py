@@ -8,6 +8,7 @@ from pydantic import RootModel
 from cybernetics.access import boards_of, get_board, get_organisation, organisations_of
 from cybernetics.actions import boards
 from cybernetics.actions.config import update_settings
+from cybernetics.audit import locked
 from cybernetics.config import Settings, settings_of
 from cybernetics.errors import NotFound
 from cybernetics.models import Board, Event
@@ -21,6 +22,8 @@ from goals.api.base import Body, CountedPage, Limit, Number, Page, Request, new_
 from goals.projections.records import BoardDetail, BoardJson, EventJson, board_detail, board_json, event_json
 from goals.projections.shapes import Usage
 from goals.projections.usage import summed_usage
+from goals.repositories.following import RepositoryInput, follow_repository, try_connection
+from goals.repositories.looking import sync
 
 router = new_router("boards")
 
@@ -41,9 +44,10 @@ class BoardSettings(Body):
     standing_checks: list[str] | None = None
     isolate_goals: bool | None = None
     environment: EnvironmentChanges | None = None
+    repository: RepositoryInput | None = None
 
     def given(self, *, exclude: set[str] | None = None) -> dict[str, Any]:
-        values = self.model_dump(by_alias=False, exclude=exclude)
+        values = self.model_dump(by_alias=False, exclude={"repository", *(exclude or ())})
         values |= values.pop("environment") or {}
         values["setup_command"] = values.pop("setup", None)
         return {name: value for name, value in values.items() if value is not None}
@@ -69,7 +73,11 @@ def create_board(request: Request, body: NewBoard) -> BoardDetail:
     if organisation is None:
         raise NotFound(_("Not found."))
 
+    connection = body.repository and try_connection(organisation, body.repository, actor=request.auth)
+
     def configure(board: Board) -> None:
+        if connection:
+            follow_repository(board, connection, actor=request.auth)
         if given := body.given(exclude={"title", "workspace"}):
             configure_board(board, actor=request.auth, **given)
 
@@ -95,7 +103,20 @@ def read_board(request: Request, id: str) -> BoardDetail:
 def change_board(request: Request, id: str, body: BoardChanges) -> BoardDetail:
     """All of it applies, or none."""
     board = get_board(request.auth, id)
-    configure_board(board, actor=request.auth, **body.given())
+    given = body.repository
+    connection = given and try_connection(board.organisation, given, actor=request.auth, board=board)
+    with locked(board):
+        if connection:
+            follow_repository(board, connection, actor=request.auth)
+        configure_board(board, actor=request.auth, **body.given())
+    return board_detail(board, request.auth)
+
+
+@router.post("/boards/{id}/sync", response=replies(BoardDetail))
+def sync_repository(request: Request, id: str) -> BoardDetail:
+    """Looks at the repository and its forge now, and delivers what is owed. A failure is in `repository.problem`."""
+    board = get_board(request.auth, id)
+    sync(board, actor=request.auth)
     return board_detail(board, request.auth)
 
 

@@ -1,7 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path
 from django.views.i18n import set_language
 
-from goals.pages.views import board, confirming, environment, files, goal, home, requests, runs
+from goals.pages.views import board, confirming, environment, files, goal, home, repositories, requests, runs
 
 of_a_board = [
     path("", board.board_page, name="board"),
@@ -12,6 +12,8 @@ of_a_board = [
     path("upload/", board.upload, name="upload"),
     path("clone/", board.clone, name="clone"),
     path("settings/", environment.board_settings, name="board_settings"),
+    path("repository/", repositories.change, name="board_repository"),
+    path("sync/", repositories.sync, name="sync"),
     path("suggestions/", environment.take_suggestions, name="take_suggestions"),
     path("hosts/", environment.allow_host, name="allow_host"),
 ]
@@ -46,6 +48,8 @@ urlpatterns = [
     path("language/", set_language, name="set_language"),
     path("orgs/<slug:slug>/key/", files.public_key, name="public_key"),
     path("boards/", home.new_board, name="new_board"),
+    path("repositories/", repositories.new_board, name="new_repository_board"),
+    path("repositories/<slug:board_id>/webhook/", repositories.webhook, name="repository_webhook"),
     path("boards/<slug:board_id>/", include(of_a_board)),
     path("goals/<str:goal_id>/", include(of_a_goal)),
     path("messages/<int:message_id>/again/", board.say_again, name="say_again"),

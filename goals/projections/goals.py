@@ -8,7 +8,7 @@ from cybernetics.config import settings_of
 from goals import spending
 from goals.actions.start import deferred_origin
 from goals.control.proof import unrecorded
-from goals.models import Goal, Revision, Round, Status, WorkspaceChange
+from goals.models import Delivery, Goal, Revision, Round, Status, WorkspaceChange
 from goals.projections.shapes import GoalDetail, GoalJson, Json, RoundJson
 from goals.projections.usage import usage_of
 
@@ -18,7 +18,7 @@ UNDONE = Exists(WorkspaceChange.objects.filter(round=OuterRef("pk"), state=Works
 def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
     """With all that `goal_json` reads, in one query."""
     latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
-    return goals.select_related("board", "lineage", "successor").annotate(
+    return goals.select_related("board", "lineage__delivery", "successor").annotate(
         waits_for=Subquery(latest.values("waits_for")),
         proof=Subquery(latest.values("proof")),
         awaits_approval=Exists(latest.filter(state=Round.State.WAITING, resume_at=None)),
@@ -57,6 +57,7 @@ def goal_json(goal: Goal) -> GoalJson:
         "waitsFor": cast(Any, goal).waits_for,
         "mayChange": goal.may_change,
         "proof": goal.status in (Status.MET, Status.CONFIRMED) and proof_json(goal, cast(Any, goal).proof),
+        "delivery": _delivery_json(getattr(goal.lineage, "delivery", None)),
         "memberName": goal.member_name,
         "parentGoalId": goal.parent_id,
         "supersededBy": goal.superseded_by,
@@ -69,6 +70,11 @@ def goal_json(goal: Goal) -> GoalJson:
 
 def proof_json(goal: Goal, stored: Json | None) -> Json:
     return stored or unrecorded(has_checks=bool(goal.checks or goal.baseline)).model_dump()
+
+
+def _delivery_json(delivery: Delivery | None) -> Json:
+    names = ("state", "branch", "commit", "url", "error")
+    return {name: value for name in names if (value := getattr(delivery, name))} if delivery and delivery.state else {}
 
 
 def _harness_json(stored: Json) -> Json:

@@ -7,8 +7,9 @@ from typing_extensions import TypedDict
 from cybernetics.access import Actor, Right, rights_of
 from cybernetics.masking import MASK, Masker
 from cybernetics.models import Board, Event
+from gate.models import Repository
 from gate.sandbox import Access
-from gate.workspace import environment_of, why_no_proxy
+from gate.workspace import environment_of, repository_of, why_no_proxy
 from goals.models import Message, Proposal
 from goals.projections.shapes import Json
 from relay.models import Approval
@@ -40,7 +41,23 @@ class EnvironmentJson(TypedDict):
     hosts: list[str]
 
 
+class RepositoryJson(TypedDict):
+    url: str
+    branch: str
+    forge: str | None
+    apiUrl: str | None
+    token: str | None
+    """`[masked]` if there is one."""
+    deliverOn: str
+    label: str
+    head: str | None
+    """The commit that the workspace shows."""
+    problem: str | None
+    """Why the last look at it failed."""
+
+
 class BoardDetail(BoardJson):
+    repository: RepositoryJson | None
     environment: EnvironmentJson
     hostsProblem: str | None
     """Why this server cannot hold commands to a list of hosts."""
@@ -114,8 +131,23 @@ def board_json(board: Board) -> BoardJson:
 def board_detail(board: Board, reader: Actor) -> BoardDetail:
     return {
         **board_json(board),
+        "repository": repository_json(repository) if (repository := repository_of(board)) else None,
         "environment": environment_json(board, reader),
         "hostsProblem": why_no_proxy(board) or None,
+    }
+
+
+def repository_json(repository: Repository) -> RepositoryJson:
+    return {
+        "url": repository.url,
+        "branch": repository.branch,
+        "forge": repository.forge or None,
+        "apiUrl": repository.api_url or None,
+        "token": MASK if repository.token else None,
+        "deliverOn": repository.deliver_on,
+        "label": repository.label,
+        "head": repository.head or None,
+        "problem": repository.problem or None,
     }
 
 

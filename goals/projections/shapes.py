@@ -36,6 +36,15 @@ class ProofJson(TypedDict):
     hiddenChecks: int
 
 
+class DeliveryJson(TypedDict):
+    state: str
+    """pending, pushed, open, merged, closed or failed."""
+    branch: str
+    commit: str
+    url: NotRequired[str]
+    error: NotRequired[str]
+
+
 class RoundJson(TypedDict):
     round: int
     state: str
@@ -89,6 +98,7 @@ class GoalJson(TypedDict):
     waitsFor: NotRequired[str]
     mayChange: NotRequired[list[str]]
     proof: NotRequired[ProofJson]
+    delivery: NotRequired[DeliveryJson]
     memberName: NotRequired[str]
     parentGoalId: NotRequired[str]
     supersededBy: NotRequired[str]

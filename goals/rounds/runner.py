@@ -31,7 +31,7 @@ from goals.control import measuring, stalls
 from goals.control.decision import Decision, History, Result, decide
 from goals.control.results import Check, Harness, Report, Triage, Verdict
 from goals.models import AgentRun, Goal, Round, Status, Step
-from goals.rounds import agents, baseline, proving, snapshots
+from goals.rounds import agents, baseline, branches, proving, snapshots
 from goals.rounds.checks import Checker
 from goals.rounds.context import Parked, RoundContext, RoundFailed
 
@@ -195,10 +195,12 @@ def _run_stages(context: RoundContext) -> None:
         stages[Stage(round.stage)](context)
         if round.triage is not None and round.verdict and round.verdict["met"]:
             _retake_if_files_changed(context)
+    branches.commit_result(context)
 
 
 def _prepare(context: RoundContext) -> None:
     round = context.round
+    branches.prepare(context)
     snapshots.choose_folder(context)
     if round.kind == Round.Kind.RECHECK:
         last = context.earlier_rounds().filter(report__isnull=False).last()

@@ -158,15 +158,15 @@ def before_any_work(context: RoundContext) -> tuple[Snapshot, Snapshot] | None:
 
 
 def has_new_copy(round: Round) -> bool:
-    return round.copy == _copy_name(round)
+    return round.copy == copy_name(round)
 
 
-def _copy_name(round: Round) -> str:
+def copy_name(round: Round) -> str:
     return f"{round.goal_id}-{round.number}"
 
 
 def _make_copy(context: RoundContext) -> None:
-    board, lineage, name = context.board, context.goal.lineage, _copy_name(context.round)
+    board, lineage, name = context.board, context.goal.lineage, copy_name(context.round)
     release_connection()
     try:
         context.store.snapshot(board.workspace)
@@ -178,7 +178,11 @@ def _make_copy(context: RoundContext) -> None:
             advance(board)
         raise Parked from None
     copy_workspace(board.workspace, folder_of(board, name), exclude=excluded_from(board))
-    base = context.store.snapshot(folder_of(board, name))
+    adopt_copy(context, name, context.store.snapshot(folder_of(board, name)))
+
+
+def adopt_copy(context: RoundContext, name: str, base: Snapshot) -> None:
+    lineage = context.goal.lineage
     with context.lease.writing():
         lineage.copy, lineage.copy_base = name, str(base)
         lineage.save(update_fields=["copy", "copy_base"])
@@ -198,7 +202,7 @@ def _starting_points(context: RoundContext, now: Snapshot) -> tuple[Snapshot, Sn
     round = context.round
     if round.conflicts and not round.before:
         # The markers that it starts with were never anyone's work, so its diff begins at the workspace's side.
-        base = Snapshot.parse(context.goal.lineage.copy_base)
+        base = _base(context, now)
         return context.store.resolved(now, round.conflicts, workspace=base), base
     before = _without_our_work(context, round.before, round.after, now) if round.before and round.after else now
     if before is None:
@@ -209,7 +213,11 @@ def _starting_points(context: RoundContext, now: Snapshot) -> tuple[Snapshot, Sn
 
 def _base(context: RoundContext, before: Snapshot) -> Snapshot:
     """The files as they would be without the lineage's unconfirmed work: where the goal's own diff starts."""
-    if context.round.kind == Round.Kind.RESOLVE:
+    round = context.round
+    if round.conflicts is not None and round.base:  # it has taken in others' work, which is none of the lineage's
+        taken_in = round.before or round.after
+        return _without_our_work(context, round.base, taken_in, before) or Snapshot.parse(round.base)
+    if round.conflicts is not None:
         return Snapshot.parse(context.goal.lineage.copy_base)
     last = context.earlier_rounds().exclude(after="").exclude(base="").last()
     if last is None or last.copy != context.round.copy or last.goal.confirmed_at:

@@ -18,7 +18,7 @@ for function in (text.money, text.short_number, text.duration, text.plain, text.
     register.filter(function)
 
 TONES = {
-    "good": ("met", "confirmed", "tested", "held-out"),
+    "good": ("met", "confirmed", "tested", "held-out", "pushed", "merged"),
     "info": ("pending", "running", "open", "self-tested"),
     "warn": ("paused", "weak", "none"),
     "bad": ("failed",),

@@ -22,6 +22,7 @@ BENCHMARKS = {
     "storage": False,
     "requests": False,
     "snapshots": False,
+    "repositories": False,
     "proof": False,
 }
 """Whether each needs PostgreSQL and Redis."""

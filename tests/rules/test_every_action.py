@@ -26,6 +26,7 @@ from cybernetics.errors import Forbidden, NotFound, Refusal
 from cybernetics.models import Event, Role, Token
 from gate import actions as environment
 from gate.mcp import policies, servers
+from gate.models import Repository
 from goals import tool
 from goals.actions import (
     allow,
@@ -45,6 +46,7 @@ from goals.demo.board import start_demo
 from goals.exchange.exporting import export_board
 from goals.exchange.importing import import_folder
 from goals.inputs import Budget, GoalInput
+from goals.repositories import following, looking
 from relay import approvals
 from relay.webhooks import actions as webhooks
 from tests.rules.walking import ADMINS, DECIDERS, DRIVERS, OPERATORS, READERS, rolled_back
@@ -116,6 +118,9 @@ def table(scene, team, model, folder):
         (environment.add_variable, ADMINS, board, "SHAPE", "round"),
         (environment.update_variable, ADMINS, board, "COLOUR", {"value": "blue"}),
         (environment.remove_variable, ADMINS, board, "COLOUR"),
+        (following.try_connection, ADMINS, organisation, following.RepositoryInput()),
+        (following.follow_repository, ADMINS, board, following.Connection(Repository())),
+        (looking.sync, DECIDERS, board),
         (prune.prune_board, OPERATORS, board, {"before": timezone.now(), "dry_run": True}),
         (export_board, OPERATORS, board, folder),
         (import_folder, OPERATORS, organisation, folder / "absent"),

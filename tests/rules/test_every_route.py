@@ -60,6 +60,8 @@ API = [
     ("upload", "/boards/{id}/messages/with-files", {"text": "Hello"}, DECIDERS, 200),
     ("upload", "/boards/{id}/files", {}, DECIDERS, 200),
     ("post", "/boards/{id}/clone", {"url": "not a URL"}, ADMINS, 422),
+    ("post", "/boards/{id}/sync", None, DECIDERS, 409),
+    ("post", "/boards", {"title": "Another", "repository": {"url": "/outside/the/roots"}}, ADMINS | {"outsider"}, 422),
     ("get", "/orgs/{slug}/config", None, READERS, 200),
     ("patch", "/orgs/{slug}/config", {"maxRounds": 5}, ADMINS, 200),
     ("get", "/goals/{goalId}", None, READERS, 200),
@@ -85,6 +87,7 @@ TOOL = {"list": READERS, "collect": READERS, "round": DRIVERS, "start": DRIVERS,
 SOCKETS = {"ws/": SIGNED_IN, "ws/boards/<slug:board_id>/": READERS}
 # These need nobody to be signed in, and have tests of their own.
 OPEN = {"healthz", "readyz", "metrics", "set_language", "invitation", "sign_in_link", "no_such_route"}
+OPEN |= {"repository_webhook"}
 OPEN |= {"account_login", "account_logout", "account_inactive", "openid_connect_login", "openid_connect_callback"}
 
 
@@ -129,6 +132,9 @@ def pages(scene, team):
         ("earlier_steps", READERS, run, None, 200),
         ("new_board", DECIDERS, [], {**organisation, "title": "Another"}, 302),
         ("new_board", ADMINS, [], {**organisation, "title": "Another", "workspace": "/outside/the/roots"}, 422),
+        ("new_repository_board", ADMINS, [], {**organisation, "url": "/outside/the/roots"}, 422),
+        ("board_repository", ADMINS, board, {"url": "/outside/the/roots"}, 422),
+        ("sync", DECIDERS, board, {}, 409),
         ("demo", DECIDERS, [], organisation, 302),
         ("board_archive", ADMINS, board, None, 200),
         ("board_archive", ADMINS, board, {}, 302),

@@ -2,6 +2,7 @@
 
 from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round
+from goals.repositories import looking
 from goals.rounds.runner import work_on_round
 
 
@@ -12,6 +13,8 @@ def work_until_quiet():
             work_on_round(round.pk)
         elif conversation := Conversation.objects.filter(state="queued").first():
             take_turn(conversation.pk)
+        elif repository := looking.due().first():
+            looking.look_at_repository(repository.pk)
         else:
             return
     raise AssertionError("The work never ended.")

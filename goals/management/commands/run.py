@@ -22,6 +22,7 @@ from goals.actions.start import create_goal, title_from
 from goals.inputs import GoalInput, HiddenCheckInput
 from goals.models import Round, Status
 from goals.projections.goals import goal_detail
+from goals.repositories import local
 from goals.terminal import evidence, hidden_files
 from goals.terminal.display import Display
 from goals.terminal.session import run_goal
@@ -49,13 +50,16 @@ class Command(ProductCommand):
             metavar="NAME[=VALUE]",
             help="a variable; a bare NAME passes yours, as a secret",
         )
+        parser.add_argument(
+            "--branch", metavar="NAME", help="work in a copy, and commit a met result to this new branch"
+        )
         parser.add_argument("--evidence", type=Path, metavar="FILE", help="where to save signed evidence, if it is met")
         parser.add_argument("--quick", action="store_true", help="one read-only round, not verified")
         parser.add_argument("--json", action="store_true", help="print only the goal, as the API gives it")
 
     def handle(self, **options: Any) -> None:
         objective = limits.required("objective", options["objective"], limits.TEXT)
-        folder = folders.existing_folder(options["workspace"].absolute())
+        folder, branch = folders.existing_folder(options["workspace"].absolute()), options["branch"]
         given = GoalInput(
             title=title_from(objective),
             objective=objective,
@@ -64,9 +68,13 @@ class Command(ProductCommand):
             may_change=options["may_change"],
             hidden_checks=[HiddenCheckInput(command=command) for command in options["hidden_check"]],
             depth="quick" if options["quick"] else "full",
-            # The person expects the change in this folder, and cannot confirm a merge from here.
-            isolated=False,
+            # Otherwise the person expects the change in this folder, and cannot confirm a merge from here.
+            isolated=branch is not None,
         )
+        if branch is not None:
+            if options["quick"]:
+                raise Invalid("--branch cannot go with --quick, which changes no file. Leave one of them out.")
+            local.require_new_branch(folder, branch)
         if options["setup"] and options["quick"]:
             raise Invalid("--setup cannot go with --quick, which changes no file. Leave one of them out.")
         evidence_file = options["evidence"] and evidence.destination(options["evidence"], quick=options["quick"])
@@ -78,8 +86,10 @@ class Command(ProductCommand):
         lent = {"setup_command": options["setup"], "hosts": options["allow_host"], **_variables(options["env"])}
         logging.getLogger("relay").setLevel(logging.WARNING)
         display = Display(quiet=options["json"])
-        goal = run_goal(lambda: _start(folder, given, lent, hidden), display)
+        goal = run_goal(lambda: _start(folder, given, lent, hidden, branch), display)
         display.show_outcome(goal)
+        if branch:
+            display.say(local.leave_branch(goal))
         if options["json"]:
             self.stdout.write(json.dumps(goal_detail(goal.pk), cls=DjangoJSONEncoder, indent=2))
         if goal.status != Status.MET:
@@ -100,7 +110,7 @@ def _variables(flags: list[str]) -> dict[str, dict[str, str]]:
     return {"variables": variables, "secrets": secrets}
 
 
-def _start(folder: Path, given: GoalInput, lent: dict[str, Any], hidden: Path | None) -> Round:
+def _start(folder: Path, given: GoalInput, lent: dict[str, Any], hidden: Path | None, branch: str | None) -> Round:
     organisation = local_organisation()
     if problem := Catalogue(organisation.pk, settings_of(organisation.pk)).problem():
         raise Conflict(f"{problem}\nThe organisation here is “{organisation.name}”, which has settings of its own.")
@@ -111,4 +121,7 @@ def _start(folder: Path, given: GoalInput, lent: dict[str, Any], hidden: Path | 
     for check in given.hidden_checks or ():
         check.files = files
     lend_environment(board, actor=TERMINAL, hidden=(hidden,) if hidden else (), **lent)
-    return create_goal(board, given, actor=TERMINAL, in_terminal=True)
+    first = create_goal(board, given, actor=TERMINAL, in_terminal=True)
+    if branch:
+        local.plan_branch(first.goal, branch)
+    return first

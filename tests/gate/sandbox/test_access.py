@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from gate.management.commands import doctor
 from gate.sandbox import Access, Backend, SandboxUnavailable, bubblewrap, detect_backend, problem_with
+from goals.management.commands import doctor
 
 
 @pytest.mark.parametrize(

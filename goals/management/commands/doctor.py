@@ -11,6 +11,7 @@ from django.db import Error, connection
 
 from cybernetics import home, llm
 from cybernetics.config import Settings, settings_of
+from cybernetics.errors import Refusal
 from cybernetics.jobs.connections import connection_problem
 from cybernetics.jobs.queue import app
 from cybernetics.jobs.worker import live_workers
@@ -18,8 +19,10 @@ from cybernetics.management.base import ProductCommand
 from cybernetics.models import Organisation
 from cybernetics.providers import Catalogue
 from gate.git import remotes, running
+from gate.models import Repository
 from gate.sandbox import Backend, Caps, SandboxUnavailable, detect_backend, hosts_problem, problem_with
 from gate.workspace import shell_refusal
+from goals.repositories import following
 
 INSTALL_BUBBLEWRAP = "Install the bubblewrap package, and allow unprivileged user namespaces."
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -38,7 +41,7 @@ class Finding:
 
 
 class Command(ProductCommand):
-    help = "Check the database, broker, workers, sandbox and models, and say how to mend each."
+    help = "Check the database, broker, workers, sandbox, models and repositories, and say how to mend each."
 
     def prepare(self) -> None:
         """A database that is away or out of date is a finding here, not an error."""
@@ -46,7 +49,8 @@ class Command(ProductCommand):
     def handle(self, **options: Any) -> None:
         database = _database()
         usable = database.level == "ok"
-        findings = [database, _broker(), _workers(), _git(), _sandbox(usable), _caps(), *(_models() if usable else [])]
+        findings = [database, _broker(), _workers(), _git(), _sandbox(usable), _caps()]
+        findings += [*_models(), *_repositories()] if usable else []
         for finding in findings:
             self.stdout.write(f"{finding.level:<5} {finding.subject:<9} {finding.text}")
         if failed := sum(finding.level == "fail" for finding in findings):
@@ -152,3 +156,19 @@ def _models() -> Iterator[Finding]:
                     probed[endpoint, model] = catalogue.context_problem(provider, model)
                 problem = probed[endpoint, model]
                 yield Finding("warn", "models", f"{name}: {problem}") if problem else Finding("ok", "models", name)
+
+
+def _repositories() -> Iterator[Finding]:
+    for repository in Repository.objects.filter(board__archived_at=None).select_related("organisation"):
+        name = f"{repository.pk}: {repository.url}, {repository.branch}"
+        try:
+            lacks = following.test(repository)
+        except (Refusal, running.GitError) as error:
+            yield Finding("fail", "repository", f"{name}: {error}")
+            continue
+        if repository.forge and not settings.PUBLIC_URL:
+            lacks.append("Set CYBERNETICS_URL, so that pull requests can link to their goals.")
+        if problem := " ".join([*lacks, repository.problem]).strip():
+            yield Finding("warn", "repository", f"{name}: {problem}")
+        else:
+            yield Finding("ok", "repository", name)

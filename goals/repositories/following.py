@@ -1,0 +1,211 @@
+"""Connecting a board to a repository, and keeping its workspace at the followed branch."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from django.utils.crypto import salted_hmac
+from django.utils.translation import gettext as _
+from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from cybernetics import folders, limits
+from cybernetics.access import CONTROLLER, Actor, Right, authorise
+from cybernetics.audit import changing, locked, record
+from cybernetics.config import CamelModel
+from cybernetics.encryption import encrypt
+from cybernetics.errors import Conflict, Invalid, naming
+from cybernetics.jobs.connections import release_connection
+from cybernetics.masking import MASK, SHORTEST_DECLARED, storable
+from cybernetics.models import Board, Organisation
+from gate.git.mirror import BRANCH_PREFIX, is_branch_name
+from gate.git.remotes import Remote
+from gate.models import Repository
+from gate.workspace import mirror_of, repository_of
+from goals.actions.deliver import look_soon
+from goals.models import Delivery, WorkspaceChange
+from relay import forges
+from relay.forges.address import Address, Kind
+from relay.forges.base import Forge, git_header
+from relay.forges.probe import probe
+
+CHOSEN = ("url", "branch", "forge", "api_url", "deliver_on", "label")
+
+
+class RepositoryInput(CamelModel):
+    """What is left out stays as it is."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    url: str | None = Field(None, description="As the browser or the clone button shows it, or a path under the roots.")
+    branch: str | None = Field(None, description="At first, the repository's default branch.")
+    forge: Kind | None = Field(None, description="Null only pushes. Left out, it is found from a new address.")
+    api_url: str | None = None
+    token: str | None = Field(None, repr=False, description="`[masked]` keeps it. A new address needs it again.")
+    deliver_on: Repository.DeliverOn | None = None
+    label: str | None = None
+    head: str | None = Field(None, description="Ignored, so that a reply can be sent back.")
+    problem: str | None = Field(None, description="Ignored too.")
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Settings that have been tested, and are not yet stored."""
+
+    repository: Repository
+    lacks: list[str] = field(default_factory=list)
+
+
+def try_connection(
+    organisation: Organisation, given: RepositoryInput, *, actor: Actor, board: Board | None = None
+) -> Connection:
+    """Asks the repository itself, so call it outside any lock. A new token or label alone is not asked about."""
+    authorise(actor, organisation.pk, Right.MANAGE)
+    known = (board and repository_of(board)) or Repository()
+    with naming("repository"):
+        wanted = _as_given(organisation, given, known)
+        if all(getattr(wanted, name) == getattr(known, name) for name in ("url", "branch", "forge", "api_url")):
+            return Connection(wanted)
+        return Connection(wanted, test(wanted))
+
+
+def test(repository: Repository) -> list[str]:
+    """Gives a sentence for each permission that the token lacks, and fills in the branch and the account."""
+    release_connection()
+    lacks: list[str] = []
+    if repository.forge and not repository.token:
+        lacks.append(_("Without a token, nothing can be pushed and no pull request can be opened."))
+    elif repository.forge:
+        with forge_of(repository) as forge:
+            access = forge.access()
+        repository.account, lacks = access.user, list(access.lacks)
+    ref = f"refs/heads/{repository.branch}" if repository.branch else "HEAD"
+    repository.branch = _valid_branch(remote_of(repository).find(ref)[0])
+    return lacks
+
+
+def follow_repository(board: Board, connection: Connection, *, actor: Actor) -> None:
+    with changing(board, actor=actor, right=Right.MANAGE):
+        known, wanted = repository_of(board), connection.repository
+        if known is None:
+            _require_unused(board)
+        elif (known.url, known.branch) != (wanted.url, wanted.branch) and board.lineages.exclude(copy="").exists():
+            raise Conflict(_("Goals of this board still have work on the present branch. Confirm or discard it first."))
+        change = {"before": known and _chosen(known), "after": _chosen(wanted)}
+        token_changed = wanted.token != (known.token if known else "")
+        if change["before"] == change["after"] and not token_changed:
+            return
+        fields = {name: getattr(wanted, name) for name in (*CHOSEN, "encrypted_key", "account", "organisation")}
+        Repository.objects.update_or_create(board=board, defaults=fields | {"failures": 0})
+        if known and known.url != wanted.url:
+            # Another repository has other numbers. A pull request that moved along is found again by its branch.
+            Delivery.objects.filter(board=board).update(number=None, issue=None, pushed="")
+        record(board, "repository.changed", change | {"tokenChanged": token_changed}, actor=actor)
+        look_soon(board)
+
+
+def fetch(repository: Repository) -> str:
+    """Brings the mirror and the workspace up to date, and gives the head. Raises a Refusal that names the cause."""
+    board, remote = repository.board, remote_of(repository)
+    mirror = mirror_of(board)
+    release_connection()
+    with mirror.locked():
+        head = mirror.fetch(remote, f"refs/heads/{repository.branch}")
+        repository.refresh_from_db(fields=["head"])
+        if head != repository.head:
+            release_connection()
+            mirror.check_out(head, board.workspace, repository.branch)
+            change = {"before": {"head": repository.head}, "after": {"head": head}}
+            data = {"branch": repository.branch, "user": repository.account, **change}
+            with locked(board):
+                repository.head = head
+                repository.save(update_fields=["head"])
+                record(board, "repository.fetched", data, actor=CONTROLLER)
+    return head
+
+
+def remote_of(repository: Repository) -> Remote:
+    if repository.url.startswith("/"):
+        # The operator may have taken the root away since.
+        return Remote.in_folder(_allowed_folder(repository.organisation, repository.url))
+    return Remote.at(repository.url, header=repository.token and git_header(repository.token))
+
+
+def forge_of(repository: Repository) -> Forge:
+    address = Address.parse(repository.url, repository.forge, repository.api_url)  # type: ignore[arg-type]
+    return forges.connect(address, repository.token)
+
+
+def webhook_secret(board_id: str) -> str:
+    return salted_hmac("cybernetics.repository-webhook", board_id, algorithm="sha256").hexdigest()
+
+
+def _chosen(repository: Repository) -> dict[str, str]:
+    return {to_camel(name): getattr(repository, name) for name in CHOSEN}
+
+
+def _as_given(organisation: Organisation, given: RepositoryInput, known: Repository) -> Repository:
+    wanted = Repository(organisation=organisation, **{name: getattr(known, name) for name in CHOSEN})
+    url = limits.required("url", storable(given.url or known.url), limits.PATH)
+    chose_forge = "forge" in given.model_fields_set
+    if url.startswith("/"):
+        if given.forge:
+            raise Invalid(_("A folder has no forge. Leave forge out."))
+        wanted.url, wanted.forge, wanted.api_url = str(_allowed_folder(organisation, url)), "", ""
+    elif (
+        url != known.url
+        or given.api_url not in (None, known.api_url)
+        or (chose_forge and (given.forge or "") != known.forge)
+    ):
+        forge: Any = given.forge or (known.forge if url == known.url and not chose_forge else None)
+        address = Address.parse(url, forge or None, given.api_url or "")
+        if not chose_forge:
+            address = probe(address)
+        only_pushes = chose_forge and not given.forge
+        wanted.url, wanted.branch = address.url, address.branch or known.branch
+        wanted.forge, wanted.api_url = ("", "") if only_pushes else (address.forge or "", address.api_url)
+    if given.branch is not None:
+        wanted.branch = given.branch.strip() and _valid_branch(given.branch.strip())
+    if given.label is not None:
+        wanted.label = limits.required("label", storable(given.label), limits.NAME)
+    wanted.deliver_on = given.deliver_on or known.deliver_on
+    if given.token not in (None, MASK):
+        wanted.encrypted_key = encrypt(_valid_token(given.token or ""))
+    elif known.token and (wanted.url != known.url or wanted.api_url not in ("", known.api_url)):
+        raise Invalid(_("The stored token is never sent to another address. Give the token again, or an empty one."))
+    else:
+        wanted.encrypted_key, wanted.account = known.encrypted_key, known.account
+    return wanted
+
+
+def _valid_token(token: str) -> str:
+    token = token.strip()
+    limits.within("token", token, limits.PATH)
+    if token and (len(token) < SHORTEST_DECLARED or not all("!" <= character <= "~" for character in token)):
+        raise Invalid(_("That does not look like a token. Paste it again."))
+    return token
+
+
+def _valid_branch(name: str) -> str:
+    limits.within("branch", name, limits.TITLE)
+    if storable(name) != name or not is_branch_name(name):
+        raise Invalid(_("“%(name)s” is not the name of a branch.") % {"name": storable(name)})
+    if f"{name}/".startswith(BRANCH_PREFIX):
+        raise Invalid(_("Branches under %(prefix)s are for deliveries. Follow another.") % {"prefix": BRANCH_PREFIX})
+    return name
+
+
+def _allowed_folder(organisation: Organisation, given: str) -> Path:
+    folder = folders.existing_folder(folders.within_roots(organisation, given))
+    if any(map(folder.is_relative_to, folders.attached_workspaces())):
+        raise Invalid(_("“%(path)s” is in the workspace of another board.") % {"path": given})
+    # Else git would try the name with `.git` after it, which may lead anywhere.
+    if not any((folder / name).exists() for name in ("HEAD", ".git")):
+        raise Invalid(_("“%(path)s” is not a git repository.") % {"path": given})
+    return folder
+
+
+def _require_unused(board: Board) -> None:
+    busy = board.changes.filter(state=WorkspaceChange.State.PENDING).exists() or board.goals.exists()
+    if busy or board.is_demo or not board.is_managed or any(board.workspace.glob("*")):
+        raise Conflict(_("Only a board with no goals, no files and no attached folder can follow a repository."))

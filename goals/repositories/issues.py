@@ -1,0 +1,68 @@
+"""A labelled issue becomes one goal, and is told what came of it."""
+
+from cybernetics import limits
+from cybernetics.access import Actor
+from cybernetics.audit import record
+from gate.git.mirror import BRANCH_PREFIX
+from goals.actions.start import create_goal, title_from
+from goals.inputs import GoalInput
+from goals.models import Delivery, Goal, Status
+from goals.repositories import writing
+from goals.repositories.look import Look
+from relay.forges.errors import Missing
+from relay.forges.records import Issue
+
+WAITING, OUTCOME = "waiting", "outcome"
+
+
+def start_labelled(look: Look) -> None:
+    assert look.forge
+    known = {number for number in look.deliveries.values_list("issue", flat=True) if number}
+    for issue in look.forge.issues(look.repository.label, skip=known):
+        if look.can_write(issue.labelled_by):
+            _start(look, issue, trusted=look.can_write(issue.author))
+
+
+def _start(look: Look, issue: Issue, *, trusted: bool) -> None:
+    text, actor = f"{issue.title}\n\n{issue.text}".strip()[: limits.TEXT // 2], Actor("forge", issue.labelled_by)
+    if not trusted:
+        text = (
+            f"Resolve the problem that issue {issue.number} of this repository reports. "
+            f"{issue.labelled_by} asked for that, but did not write the report.\n"
+        ) + writing.as_material("someone without write access", text)
+    given = GoalInput(title=title_from(issue.title) or f"Issue {issue.number}", objective=text, depth="full")
+    with look.lease.writing():
+        goal = create_goal(look.board, given, actor=actor, origin=f"issue:{issue.number}").goal
+        Delivery.objects.create(
+            board=look.board, lineage=goal.lineage, branch=BRANCH_PREFIX + goal.pk, issue=issue.number
+        )
+        data = {"issue": issue.number, "url": issue.url, "author": issue.author}
+        record(look.board, "issue.taken", data, actor=actor, goal_id=goal.pk)
+
+
+def tell_outcomes(look: Look) -> None:
+    """The outcome once, and before that at most once that the goal has stopped to wait for a person."""
+    assert look.forge
+    for delivery in look.deliveries.exclude(issue=None).exclude(issue_told=OUTCOME):
+        goal = look.newest_goal(delivery)
+        kind, news = _news(delivery, goal)
+        if delivery.issue and kind not in ("", delivery.issue_told):
+            text = f"{news}\n\n{writing.link_to(goal.pk)}"
+            try:
+                look.forge.comment("issue", delivery.issue, text, marker=f"{kind}:{delivery.branch}")
+            except Missing:
+                kind = OUTCOME  # the issue was deleted
+            with look.changing(delivery):
+                delivery.change(issue_told=kind)
+
+
+def _news(delivery: Delivery, goal: Goal) -> tuple[str, str]:
+    if delivery.url:
+        return OUTCOME, f"The goal for this issue was met, and its work is in a pull request: {delivery.url}"
+    if goal.status == Status.CANCELLED:
+        return OUTCOME, "The goal for this issue was cancelled."
+    if goal.status == Status.CONFIRMED and not delivery.state:
+        return OUTCOME, "The goal for this issue was met without any change to the files."
+    if goal.status in (Status.PAUSED, Status.FAILED):
+        return WAITING, f"The goal for this issue is not met, and waits for a person ({goal.pause_reason})."
+    return "", ""

@@ -1,0 +1,56 @@
+"""`run --branch`: the goal starts from the folder's last commit, and a met result becomes a new branch there."""
+
+from pathlib import Path
+
+from cybernetics.access import TERMINAL
+from cybernetics.audit import locked
+from cybernetics.errors import Invalid, naming
+from cybernetics.models import Board
+from gate.git.mirror import is_branch_name
+from gate.git.remotes import Remote
+from gate.workspace import mirror_of
+from goals.actions import changes
+from goals.actions.deliver import set_state
+from goals.models import Delivery, Goal, Lineage, Status
+from goals.models.goals import folder_of
+
+
+def require_new_branch(folder: Path, name: str) -> None:
+    with naming("--branch"):
+        if not is_branch_name(name):
+            raise Invalid(f"“{name}” is not a valid name for a branch.")
+        if not (folder / ".git").exists():
+            raise Invalid(f"{folder} is not the top folder of a git repository. Run it there.")
+        remote = Remote.in_folder(folder)
+        remote.find("HEAD")
+        for ref in remote.refs("refs/heads/*"):
+            taken = ref.removeprefix("refs/heads/")
+            if f"{taken}/".startswith(f"{name}/") or name.startswith(f"{taken}/"):
+                raise Invalid(f"The branch “{taken}” exists already. Choose another name.")
+
+
+def plan_branch(goal: Goal, name: str) -> None:
+    """In the transaction that makes the goal."""
+    Delivery.objects.create(lineage=goal.lineage, board=goal.board, branch=name)
+
+
+def fetch_head(board: Board) -> str:
+    mirror = mirror_of(board)
+    with mirror.locked():
+        return mirror.fetch(Remote.in_folder(board.workspace), "HEAD", history=False)
+
+
+def leave_branch(goal: Goal) -> str:
+    """Gives what to tell the person. A met goal that changed nothing gets its branch too, where it started."""
+    board, delivery, copy = goal.board, Delivery.objects.get(lineage=goal.lineage_id), goal.lineage.copy
+    if goal.status != Status.MET:
+        return "No branch was made." + (f" The work so far is in {folder_of(board, copy)}" if copy else "")
+    commit = delivery.result or delivery.start
+    require_new_branch(board.workspace, delivery.branch)
+    mirror_of(board).push(Remote.in_folder(board.workspace), commit, delivery.branch)
+    with locked(board):
+        delivery.change(commit=commit, round_id=delivery.result_round_id)
+        set_state(delivery, Delivery.State.PUSHED, actor=TERMINAL)
+        Lineage.objects.filter(pk=goal.lineage_id).update(copy="", copy_base="")
+    changes.remove_copy(board, copy)
+    return f"The result is the commit {commit[:12]}, on the new branch {delivery.branch}."

@@ -1,0 +1,124 @@
+"""A look at a board's repository: one leased job, which can be repeated from its start at any point."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone, translation
+from django.utils.translation import gettext as _
+
+from cybernetics.access import CONTROLLER, Actor, Right
+from cybernetics.audit import changing, live, locked, record
+from cybernetics.errors import Conflict, Invalid, Refusal
+from cybernetics.jobs.connections import DATABASE_AWAY
+from cybernetics.jobs.leases import Lease, LeaseLost, expired
+from cybernetics.masking import Masker
+from cybernetics.models import Board
+from gate.models import Repository
+from goals.actions.deliver import look_soon
+from goals.repositories import feedback, following, issues, pushing
+from goals.repositories.look import Look
+from relay.forges.errors import RateLimited
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 60
+SHORTEST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 5, 300
+SYNC_SECONDS = 60
+
+
+def due() -> QuerySet[Repository]:
+    free = Repository.objects.filter(Q(lease_until=None) | expired(), board__archived_at=None)
+    return free.filter(look_at__lte=timezone.now()).order_by("look_at")
+
+
+def sync(board: Board, *, actor: Actor) -> None:
+    """Looks now, here, or waits for the worker that does."""
+    with changing(board, actor=actor, right=Right.DECIDE):
+        if not Repository.objects.filter(board=board).exists():
+            raise Conflict(_("This board follows no repository."))
+        look_soon(board)
+        asked = timezone.now()
+
+    def has_looked() -> bool:
+        look_at_repository(board.pk)
+        return Repository.objects.filter(board=board, look_at__gt=asked, lease_until=None).exists()
+
+    with translation.override(None):  # what a look stores is for everyone
+        live.wait_until(has_looked, SYNC_SECONDS)
+
+
+def look_at_repository(board_id: str) -> None:
+    found = due().filter(pk=board_id).select_related("board__organisation", "organisation")
+    if not (repository := found.first()):
+        return
+    with locked(repository.board):
+        if not (repository := found.first()):
+            return
+        lease = Lease(repository, repository.board)
+    with lease, suppress(LeaseLost):
+        troubles: list[Refusal] = []
+        _look(lease, troubles)
+        _rest(lease, troubles[0] if troubles else None)
+
+
+def _look(lease: Lease[Repository], troubles: list[Refusal]) -> None:
+    """One pull request's trouble does not hold up the others."""
+    repository = lease.row
+    with ExitStack() as stack:
+        look = Look(lease)
+        with _noting(troubles):
+            if repository.forge and repository.token:
+                look.forge = stack.enter_context(following.forge_of(repository))
+                if not repository.account:
+                    lease.save(account=look.forge.user)
+            following.fetch(repository)
+        if troubles:
+            for delivery in pushing.owed(look):
+                pushing.note_failure(look, delivery, troubles[0])
+            return
+        for delivery in feedback.watched(look):
+            with _noting(troubles):
+                feedback.watch(look, delivery)
+        for delivery in pushing.owed(look):
+            failures: list[Refusal] = []
+            with _noting(failures):
+                pushing.deliver(look, delivery)
+            for failure in failures:
+                pushing.note_failure(look, delivery, failure)
+            troubles += filter(pushing.is_passing, failures)
+        for chore in (issues.tell_outcomes, issues.start_labelled) if look.forge else ():
+            with _noting(troubles):
+                chore(look)
+
+
+@contextmanager
+def _noting(troubles: list[Refusal]) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        troubles.append(refusal)
+    except (LeaseLost, *DATABASE_AWAY):
+        raise
+    except Exception as error:
+        logger.exception("A look at a repository failed")
+        troubles.append(Invalid(f"{type(error).__name__}: {error}"[:1000]))
+
+
+def _rest(lease: Lease[Repository], trouble: Refusal | None) -> None:
+    repository, now = lease.row, timezone.now()
+    failures = repository.failures + 1 if trouble else 0
+    backoff = min(SHORTEST_BACKOFF_SECONDS * 2 ** min(failures - 1, 10), LONGEST_BACKOFF_SECONDS)
+    again = now + timedelta(seconds=backoff if trouble else POLL_SECONDS)
+    if isinstance(trouble, RateLimited):
+        again = max(again, trouble.until)
+    problem = Masker.of(repository.organisation_id).clean(str(trouble or ""))
+    with lease.writing():
+        if bool(problem) != bool(repository.problem):
+            event = "repository.failing" if problem else "repository.recovered"
+            record(lease.board, event, {"problem": problem or repository.problem}, actor=CONTROLLER)
+        # Unless somebody has asked for another look meanwhile.
+        Repository.objects.filter(pk=repository.pk, look_at=repository.look_at).update(look_at=again)
+        lease.set(problem=problem, failures=failures, lease_until=None)

@@ -1,0 +1,100 @@
+"""Carries out the intent to deliver. Each step first asks whether it was done, so a second try never doubles it."""
+
+from django.db.models import QuerySet
+
+from cybernetics.access import CONTROLLER
+from cybernetics.audit import record
+from cybernetics.errors import Conflict, Refusal
+from gate.git.remotes import Unreachable
+from goals.actions.deliver import set_state
+from goals.models import Delivery, Status
+from goals.repositories import feedback, following, writing
+from goals.repositories.look import Look
+from relay.forges.base import Forge
+from relay.forges.errors import ForgeError
+
+State = Delivery.State
+
+OVERTAKEN = "Someone else has added to the branch, so nothing was pushed. A revision brings their commits in."
+REWRITTEN = "The followed branch was rewritten after this goal began, so nothing was pushed. A revision starts anew."
+CANCELLED = "The goal was cancelled before its work was pushed."
+
+
+def owed(look: Look) -> QuerySet[Delivery]:
+    return look.deliveries.filter(state__in=(State.PENDING, State.FAILED))
+
+
+def deliver(look: Look, delivery: Delivery) -> None:
+    assert delivery.round
+    remote_tip = look.mirror.remote_tip(delivery.branch)
+    if delivery.pushed != delivery.commit:
+        if delivery.tip != delivery.commit:
+            return  # a later round has taken its work over
+        if not look.mirror.contains(remote_tip, delivery.commit):
+            _push(look, delivery, remote_tip)
+        _note_pushed(look, delivery)
+    elif not remote_tip and not (look.forge and _ended_unseen(look.forge, delivery)):
+        _push(look, delivery, remote_tip)  # its branch was deleted since
+    if look.forge:
+        _open(look, look.forge, delivery)
+        return
+    with look.changing(delivery) as current:
+        if current:
+            set_state(delivery, State.PUSHED)
+
+
+def note_failure(look: Look, delivery: Delivery, failure: Refusal) -> None:
+    """Either way it is tried again at the next look. `pending` says that nobody need do anything."""
+    with look.changing(delivery) as current:
+        if current:
+            state = State.PENDING if is_passing(failure) else State.FAILED
+            set_state(delivery, state, error=look.masker.clean(str(failure)))
+
+
+def is_passing(failure: Refusal) -> bool:
+    return isinstance(failure, Unreachable) or (isinstance(failure, ForgeError) and failure.passing)
+
+
+def _push(look: Look, delivery: Delivery, remote_tip: str) -> None:
+    if look.newest_goal(delivery).status == Status.CANCELLED:
+        raise Conflict(CANCELLED)
+    if remote_tip and not look.mirror.contains(delivery.commit, remote_tip):
+        feedback.act_on(look, delivery, [feedback.overtaken(delivery)])
+        raise Conflict(OVERTAKEN)
+    if not delivery.pushed and not look.mirror.contains(look.repository.head, delivery.start):
+        raise Conflict(REWRITTEN)
+    remote = following.remote_of(look.repository)
+    look.lease.save()  # a worker that has lost the job must not push
+    look.mirror.push(remote, delivery.commit, delivery.branch)
+
+
+def _note_pushed(look: Look, delivery: Delivery) -> None:
+    commit, goal_id = delivery.commit, delivery.round.goal_id if delivery.round else ""
+    with look.lease.writing():
+        # A round may have taken in a later commit of the remote's meanwhile.
+        look.deliveries.filter(pk=delivery.pk, pushed=delivery.pushed).update(pushed=commit)
+        data = {"branch": delivery.branch, "commit": commit, "user": look.repository.account}
+        record(look.board, "repository.pushed", data, actor=CONTROLLER, goal_id=goal_id)
+
+
+def _open(look: Look, forge: Forge, delivery: Delivery) -> None:
+    assert delivery.round
+    title, body = map(look.masker.clean, writing.pull_request(delivery))
+    forge.set_status(delivery.commit, "success", *writing.status(delivery.round))
+    if not (number := _ended_unseen(forge, delivery)):
+        pull = forge.open_pull(delivery.branch, look.repository.branch, title, body)
+        if pull.number == delivery.number:
+            forge.update_pull(pull.number, title, body)
+    else:
+        pull = forge.pull(number)
+    with look.changing(delivery) as current:
+        delivery.change(number=pull.number, url=pull.url)
+        if current:
+            set_state(delivery, State.OPEN, user=look.repository.account)
+
+
+def _ended_unseen(forge: Forge, delivery: Delivery) -> int | None:
+    """The commit's pull request, if it was opened before a crash, and has been merged or closed since."""
+    found = forge.find_pull(delivery.branch)
+    unseen = found and found.state != "open" and found.head == delivery.commit and found.url != delivery.url
+    return found.number if found and unseen else None

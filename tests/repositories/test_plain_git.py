@@ -1,0 +1,185 @@
+"""Boards that follow a repository in a folder, and `run --branch`."""
+
+import json
+
+import pytest
+
+from gate.git.mirror import Mirror
+from goals.repositories.following import webhook_secret
+from tests.repositories.origins import Following, Origin
+from tests.support.driving import by_round, contents, does, ok, put, refused, write
+from tests.support.scripts import runs, writes
+
+
+@pytest.fixture
+def origin(team, model):
+    return Origin(team.root / "origin", {"notes.txt": "one\n", "old.txt": "old\n"})
+
+
+@pytest.mark.parametrize("algorithm", ["sha1", "sha256"])
+def test_the_verified_changes_and_nothing_else_become_a_branch(team, model, algorithm):
+    files = {"old.txt": "old\n", ".gitignore": "*.log\n", ".gitattributes": "* text=auto filter=trap\n"}
+    origin = Origin(team.root / "origin", files, f"--object-format={algorithm}")
+    origin.git("update-index", "--add", "--cacheinfo", f"160000,{origin.git('rev-parse', 'HEAD')},library")
+    start, trap = origin.commit({"notes.txt": "one\n"}), team.root / "trap"
+    for hook in ("pre-receive", "update", "post-receive", "reference-transaction"):
+        put(origin.folder, {f".git/hooks/{hook}": f"#!/bin/sh\ntouch {trap}\n"})
+        (origin.folder / ".git/hooks" / hook).chmod(0o755)
+    origin.git("config", "filter.trap.smudge", f"touch {trap}")
+    desk = Following(team, url=str(origin.folder))
+    desk.change_board(environment={"setup": "echo installed > leaving.txt"})
+    model.task = runs(
+        "git status --short && git log --oneline && rm old.txt && printf 'a\\r\\n' > 'new \"é\".sh' && chmod +x new*"
+        " && ln -s notes.txt link && echo noise > run.log"
+    )
+
+    goal = desk.run(checks=["test -x new*"])
+    assert (goal["status"], goal["isolated"], origin.branches()) == ("met", True, ["main"])
+    assert "Submodules are not fetched" in goal["rounds"][0]["warnings"][0]
+    put(desk.copies()[0], {"late.txt": "Nobody measured this.\n"})
+    delivery = desk.act(goal, "confirm")["delivery"]
+
+    branch = f"cybernetics/{goal['goalId']}"
+    assert delivery == {"state": "pushed", "branch": branch, "commit": origin.git("rev-parse", branch)}
+    assert origin.git("rev-parse", f"{branch}^", "main").split() == [start, start]
+    assert origin.changes("main", branch) == ["A\tlink", 'A\t"new \\"\\303\\251\\".sh"', "D\told.txt"]
+    assert origin.git("cat-file", "blob", f'{branch}:new "é".sh') == "a\r"
+    assert sorted(origin.git("ls-tree", "--format=%(objectmode)", branch).split())[-3:] == [
+        "100755",
+        "120000",
+        "160000",
+    ]
+    assert not trap.exists()
+    assert (desk.has("old.txt"), desk.has("link")) == (True, False)
+
+
+def test_a_revision_builds_on_the_moved_branch_and_on_other_peoples_commits(team, model, origin):
+    desk = Following(team, url=str(origin.folder))
+    desk.change_board(environment={"setup": "date +%N > leaving.txt"})
+    model.task = by_round(writes("notes.txt", "ours\n"), writes("notes.txt", "both\n"), writes("third.txt"), does())
+    first = desk.act(desk.run(), "confirm")
+    branch, moved = first["delivery"]["branch"], origin.commit({"notes.txt": "theirs\n", "moved.txt": "moved\n"})
+
+    second = desk.act(desk.revise(first), "confirm")
+    assert "- notes.txt" in model.asked("task")[-1].turns[1].text
+    assert origin.git("rev-parse", f"{branch}^@").split() == [first["delivery"]["commit"], moved]
+    assert origin.changes("main", branch) == ["M\tnotes.txt"]
+    assert desk.text("moved.txt") == "moved\n"
+
+    third = desk.revise(second)
+    theirs = origin.commit({"colleague.txt": "mine\n"}, branch)
+    assert "Someone else has added" in desk.act(third, "confirm")["delivery"]["error"]
+    assert origin.git("rev-parse", branch) == theirs
+    assert desk.act(desk.newest(), "confirm")["delivery"]["state"] == "pushed"
+    assert origin.git("rev-parse", f"{branch}^@") == theirs
+    assert origin.changes("main", branch) == ["A\tcolleague.txt", "M\tnotes.txt", "A\tthird.txt"]
+
+    origin.git("merge", branch)
+    assert desk.sync()["head"] == origin.git("rev-parse", "main")
+    assert desk.newest()["delivery"]["state"] == "merged"
+
+
+def test_rewritten_history_is_not_pushed_back(team, model, origin):
+    origin.commit({"secret.txt": "A mistake.\n"})
+    desk = Following(team, url=str(origin.folder))
+    model.task = by_round(writes("new.txt"), does())
+    goal = desk.run()
+    origin.git("reset", "--hard", "HEAD^")
+
+    assert "was rewritten" in desk.act(goal, "confirm")["delivery"]["error"]
+    assert (origin.branches(), desk.has("secret.txt")) == (["main"], False)
+    branch = desk.act(desk.revise(goal), "confirm")["delivery"]["branch"]
+    assert origin.git("rev-parse", f"{branch}^@") == origin.git("rev-parse", "main")
+    assert origin.changes("main", branch) == ["A\tnew.txt"]
+
+
+def test_a_met_goal_is_pushed_unasked_unless_it_changes_ci_or_lfs(team, model, origin):
+    origin.commit({".gitattributes": "*.psd filter=lfs\n"})
+    desk = Following(team, url=str(origin.folder), deliverOn="met")
+    model.task = by_round(writes("new.txt"), writes(".github/workflows/test.yml"), writes("art/logo.psd"))
+    plain, ci, large = desk.run(), desk.run(), desk.run()
+
+    assert (plain["status"], plain["delivery"]["state"]) == ("met", "pushed")
+    assert (ci["status"], ci.get("delivery"), len(origin.branches())) == ("met", None, 2)
+    assert ".github/workflows/test.yml" in ci["rounds"][0]["warnings"][-1]
+    assert "CI definitions" in team.member.web.get(f"/goals/{ci['goalId']}/drift/").text
+    assert desk.act(ci, "confirm")["delivery"]["state"] == "pushed"
+    assert large["status"] == "failed"
+    assert "Git LFS" in large["paused"]["note"]
+
+
+def test_a_delivery_that_broke_off_is_finished_once(team, model, origin, monkeypatch):
+    desk = Following(team, url=str(origin.folder))
+    model.task = writes("new.txt")
+    goal, away = desk.run(), origin.folder.with_name("away")
+    origin.folder.rename(away)
+    goal = desk.act(goal, "confirm")
+    assert (goal["status"], goal["delivery"]["state"]) == ("confirmed", "failed")
+    assert "is not a folder" in desk.sync()["problem"]
+    away.rename(origin.folder)
+
+    def push_and_break(*arguments, push=Mirror.push):
+        push(*arguments)
+        raise OSError("The answer was lost.")
+
+    monkeypatch.setattr(Mirror, "push", push_and_break)
+    desk.sync()
+    assert desk.sync()["problem"] is None
+    assert desk.goal(goal)["delivery"]["state"] == "pushed"
+    assert origin.git("rev-list", "--count", f"main..{goal['delivery']['branch']}") == "1"
+    assert len(desk.events("repository.pushed")) == 1
+
+
+def test_what_a_board_with_a_repository_refuses(team, board, origin, client):
+    def making(**repository):
+        return refused(team.admin.api.post("/boards", title="Project", repository=repository), 422)
+
+    assert "no branch “absent”" in making(url=str(origin.folder), branch="absent")
+    assert "are for deliveries" in making(url=str(origin.folder), branch="cybernetics/one")
+    assert "not a git repository" in making(url=str(team.root))
+    put(board.workspace, {"mine.txt": "Uploaded.\n"})
+    following = team.admin.api.patch(f"/boards/{board.pk}", repository={"url": str(origin.folder)})
+    assert "no files" in refused(following, 409)
+
+    desk = Following(team, url=str(origin.folder), token="a-token-for-this-address")
+    address, other = f"/boards/{desk.board.pk}", Origin(team.root / "other", {"other.txt": "other\n"})
+    assert "never sent" in refused(team.admin.api.patch(address, repository={"url": str(other.folder)}), 422)
+    shown = desk.sync()
+    assert ok(team.admin.api.patch(address, repository=shown))["repository"] == shown
+    assert shown["token"] == "[masked]"
+    assert "own copy" in refused(desk.tool("start", title="In place", isolated=False), 422)
+    with (origin.folder / "notes.txt").open() as file:
+        assert "mirrors its repository" in refused(
+            desk.api.client.post(f"/api/v1{address}/files", {"files": file}), 409
+        )
+
+    head, hook = origin.commit({"new.txt": "new\n"}), f"/repositories/{desk.board.pk}/webhook/"
+    for secret, status in [("wrong", 403), (webhook_secret(board.pk), 403), (webhook_secret(desk.board.pk), 204)]:
+        assert client.post(hook, headers={"X-Gitlab-Token": secret}).status_code == status
+        desk.work()
+        assert desk.has("new.txt") == (status == 204)
+    assert desk.events("repository.fetched")[-1]["data"]["after"] == {"head": head}
+
+
+def test_run_leaves_a_branch_and_touches_nothing_else(installation, tmp_path):
+    project = Origin(tmp_path / "project", {"answer": "41\n", "staged": "old\n", ".gitignore": "tool\n"})
+    put(project.folder, {"staged": "new\n", "answer": "half done\n", "untracked": "mine\n", "tool": "installed\n"})
+    project.git("add", "staged")
+    put(project.folder, {".git/hooks/reference-transaction": f"#!/bin/sh\ntouch {tmp_path}/trap\n"})
+    (project.folder / ".git/hooks/reference-transaction").chmod(0o755)
+    before, installation.model.task = contents(project.folder), does(write("answer", "42\n"))
+
+    def run(branch):
+        check = "grep 42 answer && test -e tool && test ! -e untracked"
+        arguments = ("run", "Mend it", "--branch", branch, "--check", check, "--json")
+        return installation.command(*arguments, cwd=project.folder, check=False)
+
+    for name, cause in [("main/more", "exists already"), ("a..b", "not a valid name")]:
+        assert ((done := run(name)).returncode, cause in done.stderr, installation.model.requests) == (2, True, [])
+    done = run("mend/answer")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert json.loads(done.stdout)["delivery"]["commit"] == project.git("rev-parse", "mend/answer")
+    assert project.changes("main", "mend/answer") == ["M\tanswer"]
+    assert before.items() <= contents(project.folder).items()
+    assert not (tmp_path / "trap").exists()
