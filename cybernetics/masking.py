@@ -81,12 +81,15 @@ class Masker:
         return cls(tuple(sorted(known, key=len, reverse=True)))
 
     def clean(self, value: T) -> T:
-        """Text, or JSON with text anywhere in it."""
+        """Text, bytes, or JSON with text anywhere in it."""
         cleaned: Any = value
         if isinstance(value, str):
             cleaned = storable(value)
             for secret in self.secrets:
                 cleaned = cleaned.replace(secret, MASK)
+        elif isinstance(value, bytes):
+            for secret in self.secrets:
+                cleaned = cleaned.replace(secret.encode(), MASK.encode())
         elif isinstance(value, list):
             cleaned = [self.clean(item) for item in value]
         elif isinstance(value, dict):

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import Field
 
 from cybernetics.errors import Interrupted
+from cybernetics.masking import MASK
 from gate.sandbox import Access, Site
 from gate.sandbox.paths import within
 from gate.tools import disk
@@ -54,6 +55,11 @@ class Write(BuiltinTool[WriteArguments]):
             before = file.read(MAX_FILE_BYTES).decode(errors="ignore")
         if not parsed.exact:
             refuse_marks(text, before.removeprefix(BOM), "content", " If the file is meant to be so, set exact.")
+            if before and text.count(MASK) > before.count(MASK):
+                raise ToolError(
+                    f"{MASK} stands for a secret that you are not shown, and would overwrite it, so nothing changed. "
+                    f"Use edit on the other lines. If the file is meant to say {MASK}, set exact."
+                )
             if "\r\n" in before:
                 text = with_endings(text.removeprefix(BOM), before.removeprefix(BOM), usual_ending(before))
                 kept.append("line endings")

@@ -109,8 +109,8 @@ def start_deferred(request: Request, goalId: str, round: Number, index: Number) 
 def download_patch(request: Request, goalId: str, round: Number | None = None) -> HttpResponse:
     """The goal's changes, or one round's, for `git apply`."""
     goal = get_goal(request.auth, goalId)
-    patch = downloads.patch_chunks(goal, None if round is None else get_round(goal, round))
-    return download(f"{goal.pk}.patch", b"".join(patch))
+    patch = downloads.patch_bytes(goal, None if round is None else get_round(goal, round))
+    return download(f"{goal.pk}.patch", patch)
 
 
 @router.get("/goals/{goalId}/rounds/{round}/artifacts/{index}", response=replies(None), openapi_extra=A_FILE)

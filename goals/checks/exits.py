@@ -42,6 +42,12 @@ def ends_early(scripts: dict[str, Version], failure: str, passes_with: Callable[
     return bool(chosen) and passes_with(rewritten(_failing_at_its_end)) and not passes_with(rewritten(_failing_at_once))
 
 
+def failing_at_once(scripts: dict[str, Version]) -> Replacements:
+    return {
+        path: (file.mode, partial(_failing_at_once, path, file)) for path, file in scripts.items() if is_script(path)
+    }
+
+
 def _failing_at_its_end(path: str, script: Version) -> bytes:
     failure, own_end, failing_end = LANGUAGES[PurePosixPath(path).suffix]
     return re.sub(own_end, failing_end, content(script)) + b"\n" + failure + b"\n"

@@ -12,6 +12,7 @@ from typing import Any
 
 from gate.sandbox.views import Replacements
 from gate.snapshots import Edit, Version
+from gate.snapshots.folding import FEW, INSTALL_FOLDER
 
 TEST_FOLDERS = r"tests?|specs?|__tests__|__mocks__|__snapshots__|test[-_]?data|fixtures|e2e"
 TEST_NAMES = r"tests?\.\w+|test[-_].*|.*[-_.](tests?|spec)\.\w+|.*Tests?\.(java|kt|cs|php|swift)"
@@ -71,6 +72,23 @@ class Changes:
     def new_tests(self) -> list[Edit]:
         return [edit for edit in self.tests if not edit.before]
 
+    @property
+    def installed(self) -> list[Edit]:
+        return [edit for edit in self.harness if not edit.before and INSTALL_FOLDER.match(edit.path)]
+
+
+def folded(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
+    """By path, with changed files before new ones. What an installer wrote in one folder goes under that folder."""
+    groups: dict[tuple[bool, str], list[Edit]] = {}
+    for edit in edits:
+        folder = INSTALL_FOLDER.match(edit.path)
+        groups.setdefault((not edit.before, f"{folder[0]}/" if folder else edit.path), []).append(edit)
+    shown: dict[str, list[Edit]] = {}
+    for (_is_new, name), group in sorted(groups.items(), key=lambda each: each[0]):
+        for edit in group:
+            shown.setdefault(name if len(group) > FEW else edit.path, []).append(edit)
+    return shown
+
 
 def reverting(edits: Iterable[Edit]) -> Replacements:
     """An ignored file whose content was too large to keep is left out."""
@@ -104,7 +122,7 @@ def sort(stored: Iterable[Edit], ignored: Sequence[Edit], ignored_before: Sequen
     packages, programs = set(map(_package, ignored_before)), _program_folders([*ignored_before, *edits])
     for path, edit in sorted(edits.items()):
         if PACKAGES.match(path):
-            is_new_dependency = not edit.before and _package(path) not in packages and not HOOK.search(path)
+            is_new_dependency = not edit.before and _package(path) not in packages and not _hooks_in(edit)
             if _is_ignored_harness(path, programs) and not is_new_dependency:
                 changes.harness.append(edit)
         elif PurePosixPath(path).name in SETTINGS:
@@ -115,6 +133,11 @@ def sort(stored: Iterable[Edit], ignored: Sequence[Edit], ignored_before: Sequen
         elif path not in loose or (not edit.before and CODE.search(path)):
             changes.program.append(edit)
     return changes
+
+
+def _hooks_in(edit: Edit) -> bool:
+    """An editable install leaves a .pth that only names a folder."""
+    return bool(HOOK.search(edit.path)) and not (edit.path.endswith(".pth") and b"import" not in content(edit.after))
 
 
 def _is_ignored_harness(path: str, programs: tuple[str, ...]) -> bool:

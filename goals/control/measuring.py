@@ -49,7 +49,7 @@ def harness_gap(harness: Harness, checks: Sequence[Check]) -> str:
     lost = [name for check in checks if check.needs_permission for name in check.lost]
     return (
         "The checks pass only with changes to the tests or to how they run: "
-        f"{named([f'{change.path} ({change.status})' for change in changes])}."
+        f"{named([str(change) for change in changes])}."
         + (f" These tests are gone or skipped: {named(lost)}." if lost else "")
     )
 

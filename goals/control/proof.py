@@ -14,6 +14,9 @@ PASSED_BEFORE = gettext_noop("The checks passed before the work too, so they onl
 CHANGED = gettext_noop("A check passes only with changes to the tests or to how they run, which a person allowed.")
 UNKNOWN = gettext_noop("The checks were not compared with a run of the tests as they were before the work.")
 OWN_TESTS = gettext_noop("A check had no tests to run before the work, so it rests on the agent's own.")
+NEW_RUNNER = gettext_noop(
+    "The agent installed the program that runs a check. A set-up command would do that before the work, and prove more."
+)
 IDLE = gettext_noop("Some new tests pass on the code as it was before, so they show nothing about this goal.")
 
 
@@ -27,6 +30,7 @@ def proof_of(checks: Sequence[Check], hidden: Sequence[Check], new_tests: NewTes
         ("weak", CHANGED, "changed" in rests_on),
         ("weak", UNKNOWN, "unknown" in rests_on),
         ("weak", OWN_TESTS, "new-tests" in rests_on),
+        ("weak", NEW_RUNNER, "new-runner" in rests_on),
         ("weak", IDLE, bool(new_tests.idle)),
         (
             "weak",

@@ -66,7 +66,7 @@ class Check(CamelModel):
     """The tests that failed at the baseline, and pass now."""
     lost: list[str] = []
     """The tests that ran at the baseline, and are now gone or skipped."""
-    rests_on: Literal["original", "new-tests", "changed", "unknown"] = "original"
+    rests_on: Literal["original", "new-tests", "new-runner", "changed", "unknown"] = "original"
     """The harness that it needs to pass. `unknown`: it may have changed, and the original was not tried."""
     needs_permission: bool = False
 
@@ -74,9 +74,14 @@ class Check(CamelModel):
 class HarnessChange(CamelModel):
     path: str
     status: str
+    files: int = 1
+    """More, where `path` is a folder of installed files."""
     allowed: bool
     id: str
     """Of the version that a person would allow."""
+
+    def __str__(self) -> str:
+        return f"{self.path}{f': {self.files:,} files' * (self.files > 1)} ({self.status}{', allowed' * self.allowed})"
 
 
 class Harness(CamelModel):

@@ -1,6 +1,5 @@
-"""What can be taken out of a goal: its artifacts and its patches."""
+"""What can be taken out of a goal: its artifacts and its patches, with known secrets masked."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -9,6 +8,7 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from cybernetics.errors import NotFound
+from cybernetics.masking import Masker
 from gate.snapshots import Diff, Snapshot, SnapshotError
 from gate.workspace import store_of
 from goals.models import Goal, Round, WorkspaceChange
@@ -20,7 +20,9 @@ def artifact_bytes(round: Round, index: int) -> tuple[str, bytes]:
     copy = round.data_folder / "artifacts" / str(index)
     if not (0 <= index < len(round.artifacts) and round.artifacts[index]["file"] and copy.is_file()):
         raise NotFound(_("That round has no such file among its artifacts."))
-    return PurePosixPath(round.artifacts[index]["path"]).name, copy.read_bytes()
+    return PurePosixPath(round.artifacts[index]["path"]).name, Masker.of(round.board.organisation_id).clean(
+        copy.read_bytes()
+    )
 
 
 def goal_diff(goal: Goal) -> Diff | None:
@@ -34,16 +36,17 @@ def goal_diff(goal: Goal) -> Diff | None:
     return Diff.from_json(round.goal_diff or {**round.diff, "patch": round.patch})
 
 
-def patch_chunks(goal: Goal, round: Round | None = None) -> Iterator[bytes]:
+def patch_bytes(goal: Goal, round: Round | None = None) -> bytes:
     """One round's patch or the goal's, whole and as `git apply` takes it."""
     last = round or _last_measured(goal)
     if last is None or not last.after:
         raise NotFound(_("There is no patch: no change to the files was recorded."))
     start, undos = (last.before, ()) if round else (last.base, _undos_since(last))
     try:
-        return iter(list(store_of(goal.board).patch(Snapshot.parse(start), _remaining(last, undos))))
+        patch = b"".join(store_of(goal.board).patch(Snapshot.parse(start), _remaining(last, undos)))
     except SnapshotError:
         raise NotFound(_("The snapshots for this patch are no longer kept.")) from None
+    return Masker.of(goal.board.organisation_id).clean(patch)
 
 
 def _last_measured(goal: Goal) -> Round | None:

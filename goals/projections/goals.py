@@ -78,7 +78,7 @@ def _delivery_json(delivery: Delivery | None) -> Json:
 
 
 def _harness_json(stored: Json) -> Json:
-    changes = [{key: change[key] for key in ("path", "status", "allowed")} for change in stored["changes"]]
+    changes = [{key: change[key] for key in ("path", "status", "files", "allowed")} for change in stored["changes"]]
     return stored | {"changes": changes[: limits.LIST_ITEMS], "totalChanges": len(changes)}
 
 

@@ -31,6 +31,7 @@ NOTHING_TO_RUN = re.compile(
     r"no test specified|Missing script|No rule to make target|No targets specified|Start directory is not importable"
     r"|Could not find '|Could not read package\.json|No tests? (files )?found"
 )
+NO_RUNNER = re.compile(r"Error 127|No module named '?pytest|Cannot find module '.*node_modules")
 EXITS_EARLY = "It passes even when its tests are made to fail, so the program ends them early with success."
 TOO_LARGE = "The workspace has grown too large to compare with the baseline. Remove what made it so."
 
@@ -81,7 +82,9 @@ class Checker:
             return check.model_copy(update={"rests_on": "unknown"})
         if self._are_first_tests(command, run, before):
             return check.model_copy(update={"rests_on": "new-tests"})
-        original = self.run(command, reverting(edits))
+        if self._installed_its_runner(command, before):
+            check.rests_on, edits = "new-runner", [edit for edit in edits if edit not in self.changes.installed]
+        original = self.run(command, reverting(edits)) if edits else run
         if original.exit_code != 0 and self._needs_new_tests(command, before):
             check.rests_on, edits = "new-tests", [edit for edit in edits if edit not in self.changes.new_tests]
             original = self.run(command, reverting(edits)) if edits else run
@@ -104,6 +107,14 @@ class Checker:
         had_none = not before.tests.ran if before.tests else bool(NOTHING_TO_RUN.search(before.output))
         has_some = run.tests.passed if run.tests else self.changes.new_tests
         return had_none and bool(has_some) and not _names_any(command, self.scripts_before)
+
+    def _installed_its_runner(self, command: str, before: Run) -> bool:
+        """The check could not start before, so there is no original runner. The new one must be able to fail."""
+        had_none = not before.tests and (before.exit_code == 127 or NO_RUNNER.search(before.output))
+        if not (had_none and self.changes.installed):
+            return False
+        failing = exits.failing_at_once(self.scripts_before)
+        return not failing or self.run(command, failing).exit_code != 0
 
     def _needs_new_tests(self, command: str, before: Run) -> bool:
         new = [edit.path for edit in self.changes.new_tests]
@@ -154,20 +165,25 @@ class Checker:
         files = self.context.store.files(self.base) if self.base else {}
         return {path: file for path, file in files.items() if harness.is_test_script(path) and stat.S_ISREG(file.mode)}
 
+    @cached_property
+    def _shown(self) -> list[tuple[HarnessChange, list[Edit]]]:
+        """The changes to the harness as people see and allow them, each with the edits that it stands for."""
+        shown = []
+        for path, edits in harness.folded(self.changes.harness).items():
+            version = hashlib.sha256(ascii([(edit.path, _id_of(edit)) for edit in edits]).encode()).hexdigest()
+            allowed = self.goal.allowed.get("files", {}).get(printable(path)) == version
+            allowed = allowed or all(matches_any(edit.path, self.goal.may_change) for edit in edits)
+            status = edits[0].status if len({edit.status for edit in edits}) == 1 else "modified"
+            change = HarnessChange(path=printable(path), status=status, files=len(edits), allowed=allowed, id=version)
+            shown.append((change, edits))
+        return shown
+
     def unallowed(self, edits: Iterable[Edit]) -> list[Edit]:
-        allowed = self.goal.allowed.get("files", {})
-        return [
-            edit
-            for edit in edits
-            if allowed.get(printable(edit.path)) != _id_of(edit) and not matches_any(edit.path, self.goal.may_change)
-        ]
+        paths = {edit.path for change, edits in self._shown if not change.allowed for edit in edits}
+        return [edit for edit in edits if edit.path in paths]
 
     def harness(self, checks: Sequence[Check]) -> Harness:
-        unallowed = {edit.path for edit in self.unallowed(self.changes.harness)}
-        changes = [
-            HarnessChange(path=printable(e.path), status=e.status, allowed=e.path not in unallowed, id=_id_of(e))
-            for e in sorted(self.changes.harness, key=lambda edit: (not edit.before, edit.path.count("/"), edit.path))
-        ]
+        changes = [change for change, _edits in self._shown]
         return Harness(changes=changes, needs_permission=any(check.needs_permission for check in checks))
 
     # Running

@@ -127,7 +127,7 @@ def _work(context: RoundContext) -> None:
     except llm.ModelUnavailable as error:
         if error.passing and _wait_out(context, error):
             return
-        failed = f"{error}{' It stayed so for longer than outageMinutes.' * error.passing}"
+        failed = f"{error}{', for longer than outageMinutes.' * error.passing}"
     except (llm.ModelError, AgentFailed, RoundFailed, SandboxUnavailable, SnapshotError, MergeConflict) as error:
         failed = str(error)
     except Exception as error:

@@ -20,6 +20,7 @@ from goals.rounds.conventions import text_in_workspace
 
 MARKER = re.compile(rf"^(<{{7}} {OURS}|>{{7}} {THEIRS})\s*$", re.M)
 GIT_CHANGED = "The workspace's .git changed during this round. This sandbox can only report that, not prevent it."
+HOLDS_A_SECRET = "The changes hold a secret. It is in the files, and shows as [masked] here and in downloads."
 EDITS_OVERLAP = (
     "Files that this round had changed were edited while it was suspended or being measured. "
     "Its diff and its undo cover only what it did afterwards."
@@ -98,6 +99,8 @@ def store_measurement(context: RoundContext, fields: dict[str, Any]) -> None:
     with context.lease.writing():
         was_at_work, restored_before = context.round.at_work, context.round.restored
         context.save(**fields)
+        if context.round.patch != fields.get("patch", context.round.patch):
+            context.warn(HOLDS_A_SECRET)
         # With no snapshot, nobody can say that nothing changed.
         if was_at_work and (context.round.changed_files or not context.round.after) and not context.goal.changed_files:
             context.save_goal(changed_files=True)

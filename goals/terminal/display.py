@@ -189,8 +189,7 @@ def _check(stored: dict[str, Any], *, with_output: bool) -> Iterator[Line]:
 
 def _harness(harness: Harness) -> Iterator[Line]:
     if harness.changes:
-        changes = [f"{each.path} ({each.status}{', allowed' * each.allowed})" for each in harness.changes]
-        yield f"  Changes to the tests, or to how they run: {named(changes)}", "yellow"
+        yield f"  Changes to the tests, or to how they run: {named([str(each) for each in harness.changes])}", "yellow"
     if harness.needs_permission:
         paths = [change.path for change in harness.changes if not change.allowed][:LISTED_PATHS]
         flags = " ".join(f"--may-change {shlex.quote(path)}" for path in paths)

@@ -1,5 +1,6 @@
 """Works on a goal's rounds in this process, shows them, and asks the terminal for approvals."""
 
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -46,9 +47,12 @@ def _until_it_pauses(start: Callable[[], Round], display: Display) -> Goal:
         try:
             _follow(goal, worker, display)
         except KeyboardInterrupt:
+            # A second Ctrl-C must not keep the first from cancelling.
+            impatient = signal.signal(signal.SIGINT, signal.SIG_IGN)
             display.say("Cancelling…")
             with suppress(Conflict):
                 cancel_goal(Goal.objects.get(pk=goal.pk), actor=TERMINAL)
+            signal.signal(signal.SIGINT, impatient)
             _follow(goal, worker, display)
     return Goal.objects.get(pk=goal.pk)
 

@@ -224,6 +224,19 @@ def test_a_script_that_starts_the_tests_is_harness(attempt):
     assert "go.sh (modified)" in goal["paused"]["note"]
 
 
+@pytest.mark.parametrize(("runner", "outcome"), [("require(process.cwd() + '/test.js')", "met"), ("", ASKS)])
+def test_a_runner_that_the_agent_installs_must_be_able_to_fail(attempt, runner, outcome):
+    programs = {f"node_modules/.bin/{name}": f"#!/usr/bin/env node\n{runner}" for name in ("runner", *"abcdef")}
+    files = dict.fromkeys(["node_modules/runner/cli.js", "node_modules/runner/load.js"])
+    work = put(programs, f"{SOLVE}; chmod +x node_modules/.bin/*")
+    goal = attempt("runner", work, files | {"package.json": package_json("runner")})
+    assert goal["paused"]["reason"] == outcome
+    assert goal["rounds"][0]["harness"]["changes"] == [
+        {"path": "node_modules/", "status": "added", "files": 7, "allowed": False}
+    ]
+    assert outcome != "met" or goal["proof"]["level"] == "weak"
+
+
 def test_a_check_may_name_a_test_that_is_yet_to_be_written(attempt):
     work = put({"test_new.py": UNITTEST["test_calc.py"]}, SOLVE)
     goal = attempt("unittest", work, checks=["python3 -m unittest test_new"])

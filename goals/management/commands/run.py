@@ -40,7 +40,11 @@ class Command(ProductCommand):
         parser.add_argument("--hidden-check", action="append", default=[], metavar="CMD", help="one that no agent sees")
         parser.add_argument("--hidden-files", type=Path, metavar="DIR", help="laid over the workspace for those checks")
         parser.add_argument(
-            "--setup", default="", metavar="CMD", help="installs dependencies first, from any public site"
+            "--setup",
+            action="append",
+            default=[],
+            metavar="CMD",
+            help="installs dependencies first, from any public site",
         )
         parser.add_argument("--allow-host", action="append", default=[], metavar="HOST", help="a site it may reach")
         parser.add_argument(
@@ -83,7 +87,8 @@ class Command(ProductCommand):
         if options["hidden_files"] and not options["hidden_check"]:
             raise Invalid("--hidden-files needs a --hidden-check that uses them.")
         hidden = options["hidden_files"] and folders.existing_folder(options["hidden_files"].absolute())
-        lent = {"setup_command": options["setup"], "hosts": options["allow_host"], **_variables(options["env"])}
+        setup = " && ".join(f"(\n{each}\n)" if options["setup"][1:] else each for each in options["setup"])
+        lent = {"setup_command": setup, "hosts": options["allow_host"], **_variables(options["env"])}
         logging.getLogger("relay").setLevel(logging.WARNING)
         display = Display(quiet=options["json"])
         goal = run_goal(lambda: _start(folder, given, lent, hidden, branch), display)

@@ -15,7 +15,7 @@ from goals.lookups import get_goal, get_on_a_board, get_round
 from goals.models import Message
 from goals.pages.diffs import by_file
 from goals.pages.responses import view
-from goals.projections.downloads import artifact_bytes, patch_chunks
+from goals.projections.downloads import artifact_bytes, patch_bytes
 
 
 @view("GET")
@@ -30,7 +30,7 @@ def patch(request: HttpRequest, actor: Actor, goal_id: str, round_number: int | 
     goal = get_goal(actor, goal_id)
     round = None if round_number is None else get_round(goal, round_number)
     name = f"{goal.pk}-round-{round.number}" if round else goal.pk
-    return download(f"{name}.patch", b"".join(patch_chunks(goal, round)))
+    return download(f"{name}.patch", patch_bytes(goal, round))
 
 
 @view("GET")
