@@ -149,7 +149,7 @@ class SettingsForm(forms.Form):
     def clean_variables(self) -> dict[str, str]:
         text = self.cleaned_data["variables"]
         for number, line in enumerate(text.split("\n"), 1):
-            if line.strip() and "=" not in line:
+            if line.strip()[:1] not in ("", "#") and "=" not in line:
                 raise forms.ValidationError(_("Line %(number)s has no =. Write NAME=value.") % {"number": number})
         return _assignments(text)
 
@@ -188,7 +188,9 @@ def _lines(text: str) -> list[str]:
 
 
 def _assignments(text: str) -> dict[str, str]:
-    return {name.strip(): value.strip() for name, _equals, value in (line.partition("=") for line in _lines(text))}
+    """As in a .env file, a line may be a comment, or begin with `export`."""
+    pairs = (line.removeprefix("export ").partition("=") for line in _lines(text) if not line.startswith("#"))
+    return {name.strip(): value.strip() for name, _equals, value in pairs}
 
 
 def _on_a_line(value: str) -> str:
