@@ -44,7 +44,9 @@ def evidence_of(goal: Goal, actor: Actor) -> Json:
         "predicateType": envelopes.EVIDENCE_TYPE,
         "predicate": Masker.of(board.organisation_id).clean(predicate | {"workspace": _workspace(board, measured)}),
     }
-    return envelopes.sign(json.dumps(statement, cls=DjangoJSONEncoder, ensure_ascii=False).encode(), key)
+    # Sorted, since each database gives stored JSON back in an order of its own.
+    text = json.dumps(statement, cls=DjangoJSONEncoder, ensure_ascii=False, sort_keys=True)
+    return envelopes.sign(text.encode(), key)
 
 
 def why_no_evidence(goal: Goal) -> str:

@@ -52,7 +52,7 @@ def measure(installation):
 
     for what, given in ROUNDS.items():
         sides = (partial(on_a_new_board, settings, given) for settings in (DEFAULTS, UNGUARDED))
-        yield ratio(f"a round that {what}, against unguarded", *in_turn(*sides, repeats=REPEATS, warm_up=1))
+        yield ratio(f"a round that {what}, to unguarded", *in_turn(*sides, repeats=REPEATS, warm_up=1))
         # At the baseline, after the work, and once more against flakiness.
         yield Figure("  runs of its checks", runs[True], None if given else 3, f"{runs[False]} unguarded")
 
@@ -61,5 +61,5 @@ def measure(installation):
     let_settle()
     first, _ = met_round(board, DEFAULTS)
     later, without = in_turn(lambda: met_round(board, DEFAULTS)[0], bare, repeats=3, warm_up=0)
-    yield ratio(f"the first goal with {len(INSTALLED):,} ignored files, against none", first, without)
-    yield ratio("a later goal there, against none", later, without)
+    yield ratio(f"the first goal with {len(INSTALLED):,} ignored files, to none", first, without)
+    yield ratio("a later goal there, to none", later, without)
