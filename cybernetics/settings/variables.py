@@ -34,10 +34,12 @@ def database(url: str) -> dict[str, Any]:
     )
 
 
-def whole_number(name: str, default: int) -> int:
+def whole_number(name: str, default: int, *, least: int = 0) -> int:
     text = os.environ.get(name, "").strip() or str(default)
     if not text.isdecimal():
         raise SystemExit(f"{name} must be a whole number, not “{text}”.")
+    if int(text) < least and int(text) != default:
+        raise SystemExit(f"{name} must be at least {least:,}, not {text}.")
     return int(text)
 
 
