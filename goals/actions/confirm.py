@@ -83,7 +83,7 @@ def drift_of(goal: Goal) -> Drift:
     verified, board, store = _verified(goal), goal.board, store_of(goal.board)
     copy, copy_base = goal.lineage.copy, goal.lineage.copy_base
     merges = bool(copy) and not repository_of(board)
-    about_ci = _changed_ci(goal) if copy and not merges else []
+    risks = _risks_of_pushing(goal) if copy and not merges else []
     release_connection()
     warnings = []
     try:
@@ -109,7 +109,7 @@ def drift_of(goal: Goal) -> Drift:
     except SnapshotError as error:
         warning = _("The workspace could not be compared with what was verified. %(cause)s")
         return Drift(None, [warning % {"cause": error}])
-    return Drift(now, warnings + about_ci, copy_is_behind=bool(changed), is_as_verified=not warnings)
+    return Drift(now, warnings + risks, copy_is_behind=bool(changed), is_as_verified=not warnings)
 
 
 def recheck_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> Round:
@@ -148,11 +148,13 @@ def _verified(goal: Goal) -> str:
     return goal.rounds.filter(number=goal.round_number).values_list("after", flat=True).first() or ""
 
 
-def _changed_ci(goal: Goal) -> list[str]:
-    if not ((delivery := deliverable(goal)) and delivery.ci_files):
+def _risks_of_pushing(goal: Goal) -> list[str]:
+    if not (delivery := deliverable(goal)):
         return []
-    warning = _("Confirming pushes changes to CI definitions, which run with the repository's secrets: %(paths)s.")
-    return [warning % {"paths": changes.named(delivery.ci_files)}]
+    ci = _("Confirming pushes changes to CI definitions, which run with the repository's secrets: %(paths)s.")
+    secret = _("Confirming pushes a secret, which is masked here but not in the files: %(paths)s.")
+    risks = [(ci, delivery.ci_files), (secret, delivery.secret_files)]
+    return [warning % {"paths": changes.named(paths)} for warning, paths in risks if paths]
 
 
 def _changes_made(goal: Goal, at_most: int | None = None) -> int:

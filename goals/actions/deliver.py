@@ -34,9 +34,11 @@ def deliver(goal: Goal, *, actor: Actor) -> None:
 
 
 def deliver_if_unasked(goal: Goal) -> None:
-    """For a goal that has just been met. A change to CI definitions always waits for a person."""
+    """For a goal that has just been met. A change to CI definitions, or a secret, always waits for a person."""
     delivery = deliverable(goal)
-    if delivery and not delivery.ci_files and delivery.board.repository.deliver_on == Repository.DeliverOn.MET:
+    if not delivery or delivery.ci_files or delivery.secret_files:
+        return
+    if delivery.board.repository.deliver_on == Repository.DeliverOn.MET:
         deliver(goal, actor=CONTROLLER)
 
 

@@ -33,6 +33,7 @@ class Delivery(models.Model):
     result = models.CharField(max_length=64, blank=True)
     result_round = models.ForeignKey(Round, models.PROTECT, null=True, blank=True, related_name="+")
     ci_files = models.JSONField(default=list, blank=True, help_text="The CI definitions that it changes.")
+    secret_files = models.JSONField(default=list, blank=True, help_text="The files that it puts a known secret in.")
 
     # What is to be delivered, or has been.
     state = models.CharField(max_length=10, choices=State, blank=True, db_index=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from django.conf import settings
 from django.urls import reverse
 
+from cybernetics.models import Event
 from goals.control.results import Check
 from goals.models import Delivery, Goal, Round
 from goals.projections.goals import proof_json
@@ -38,6 +39,9 @@ def pull_request(delivery: Delivery) -> tuple[str, str]:
     assert delivery.round
     goal = delivery.round.goal
     confirmed = Goal.objects.filter(lineage=goal.lineage_id, confirmed_at__lt=delivery.round.created_at)
+    merges = Event.objects.filter(goal_id__in=confirmed.values("pk"), type="delivery.merged")
+    if merge := merges.order_by("id").last():  # what came before was another pull request
+        confirmed = confirmed.filter(created_at__gt=merge.at)
     rounds = [each.rounds.get(number=each.round_number) for each in confirmed.order_by("created_at")]
     usage = summed_usage(runs_of_lineage(goal.lineage_id))
     money = "" if usage["usd"] is None else f"${usage['usd']:.2f}, "

@@ -10,7 +10,7 @@ from django.utils import timezone
 from cybernetics.config import settings_of
 from cybernetics.errors import Refusal
 from cybernetics.jobs.connections import release_connection
-from gate.git.mirror import BRANCH_PREFIX, SUBMODULE, Files, Mirror
+from gate.git.mirror import BRANCH_PREFIX, SUBMODULE, Entries, Files, Mirror
 from gate.git.remotes import Unreachable
 from gate.git.running import GitError
 from gate.models import Repository
@@ -56,11 +56,18 @@ def commit_result(context: RoundContext) -> None:
         return
     if not round.after:
         raise RoundFailed(TOO_LARGE)
+    mirror = mirror_of(context.board)
     release_connection()
     with _git_trouble(context):
-        commit, ci_files = _commit(context, mirror_of(context.board), delivery)
+        commit = _commit(context, mirror, delivery)
+        unseen = _new_to_the_repository(mirror, delivery, commit)
+        ci_files = printable_paths(filter(CI_DEFINITION.match, unseen))
+        files = mirror.contents(unseen).items()
+        secret_files = printable_paths(
+            path for path, file in files if file and context.masker.clean(file[1]) != file[1]
+        )
     with context.lease.writing():
-        delivery.change(result=commit, result_round=round, ci_files=ci_files)
+        delivery.change(result=commit, result_round=round, ci_files=ci_files, secret_files=secret_files)
         if ci_files and not round.in_terminal:
             context.warn(CI_CHANGED.format(named(ci_files)))
 
@@ -188,13 +195,13 @@ def _merge(context: RoundContext, mirror: Mirror, delivery: Delivery) -> None:
 # The commit
 
 
-def _commit(context: RoundContext, mirror: Mirror, delivery: Delivery) -> tuple[str, list[str]]:
-    """Gives it, or nothing if there is nothing to deliver, with the CI definitions that are new to the repository."""
+def _commit(context: RoundContext, mirror: Mirror, delivery: Delivery) -> str:
+    """Empty if there is nothing to deliver."""
     round, tip, start = context.round, delivery.tip, delivery.start
     edits = context.store.edits(Snapshot.parse(round.base), Snapshot.parse(round.after))
     files = {edit.path: (new.mode, new.read()) if (new := edit.after) and new.read else None for edit in edits}
     if not files and delivery.base == start and delivery.state in ("", Delivery.State.MERGED):
-        return "", []
+        return ""
     submodules = tuple(f"{path}/" for path in mirror.submodules(delivery.base))
     if inside := [path for path in files if f"{path}/".startswith(submodules)]:
         raise RoundFailed(NO_SUBMODULES.format(named(printable_paths(inside))))
@@ -212,8 +219,15 @@ def _commit(context: RoundContext, mirror: Mirror, delivery: Delivery) -> tuple[
         raise RoundFailed(f"{NO_LFS} Changed: {named(printable_paths(large))}.")
     if len(parents) == 1 and not mirror.changes(parents[0], commit):
         commit = parents[0]
-    unseen = set.intersection(*(set(mirror.changes(each, commit)) for each in (start, delivery.pushed or start)))
-    return "" if commit == start else commit, printable_paths(filter(CI_DEFINITION.match, unseen))
+    return "" if commit == start else commit
+
+
+def _new_to_the_repository(mirror: Mirror, delivery: Delivery, commit: str) -> Entries:
+    """What neither the followed branch nor ours has had."""
+    if not commit:
+        return {}
+    since_pushed = mirror.changes(delivery.pushed or delivery.start, commit)
+    return {path: entry for path, entry in mirror.changes(delivery.start, commit).items() if path in since_pushed}
 
 
 def _moved_submodules(mirror: Mirror, base: str, parents: list[str]) -> Files:

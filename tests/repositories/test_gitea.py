@@ -91,6 +91,13 @@ def test_from_an_issue_to_a_merged_pull_request(team, model, project, settings):
     assert (desk.text("why.txt"), desk.copies()) == ("done\n", [])
 
     assert project.read("seen.txt", desk.run()["delivery"]["commit"]) == f"{head}\n"
+    model.task = writes("afterwards.txt")
+    assert desk.revise(last)["delivery"]["url"] != pull["html_url"]
+    files = project.call("GET", f"/pulls/{project.pulls()[0]['number']}/files")
+    assert ([each["filename"] for each in files], "after that" in project.pulls()[0]["body"]) == (
+        ["afterwards.txt"],
+        False,
+    )
     spellings = [project.token.encode(), b64encode(f"x-access-token:{project.token}".encode())]
     stored = [path.read_bytes() for path in settings.HOME.rglob("*") if path.is_file()]
     assert not any(secret in each for secret in spellings for each in [*stored, repr(model.requests).encode()])
@@ -169,7 +176,7 @@ class Stalling(ThreadingHTTPServer):
 class Passing(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if self.command == "POST" and self.path.endswith("/pulls") and not self.server.reached.is_set():
+        if self.path.endswith("/pulls") and b"cybernetics/" in body and not self.server.reached.is_set():
             self.server.reached.set()
             self.server.killed.wait(60)
             return
@@ -185,6 +192,7 @@ class Passing(BaseHTTPRequestHandler):
 
 def test_a_worker_killed_between_push_and_pull_request_leaves_one_of_each(installation, project, gitea):
     installation.model.task, stalling = writes("new.txt"), Stalling(gitea)
+    installation.command("addorg", "team")
     api_host, token = f"127.0.0.1:{stalling.server_port}", installation.token("admin", "admin")
     installation.variables["CYBERNETICS_PRIVATE_HOSTS"] = f"{gitea.host},{api_host}"
     installation.serve()

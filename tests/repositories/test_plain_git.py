@@ -93,16 +93,20 @@ def test_rewritten_history_is_not_pushed_back(team, model, origin):
     assert origin.changes("main", branch) == ["A\tnew.txt"]
 
 
-def test_a_met_goal_is_pushed_unasked_unless_it_changes_ci_or_lfs(team, model, origin):
+def test_a_met_goal_is_pushed_unasked_unless_it_touches_ci_a_secret_or_lfs(team, model, origin):
     origin.commit({".gitattributes": "*.psd filter=lfs\n"})
     desk = Following(team, url=str(origin.folder), deliverOn="met")
-    model.task = by_round(writes("new.txt"), writes(".github/workflows/test.yml"), writes("art/logo.psd"))
-    plain, ci, large = desk.run(), desk.run(), desk.run()
+    desk.change_board(environment={"secrets": {"KEY": "the-boards-own-secret"}})
+    leaks = runs("echo $KEY > key.txt")
+    model.task = by_round(writes("new.txt"), writes(".github/workflows/test.yml"), leaks, writes("art/logo.psd"))
+    plain, ci, leaking, large = (desk.run() for _ in range(4))
 
     assert (plain["status"], plain["delivery"]["state"]) == ("met", "pushed")
     assert (ci["status"], ci.get("delivery"), len(origin.branches())) == ("met", None, 2)
     assert ".github/workflows/test.yml" in ci["rounds"][0]["warnings"][-1]
     assert "CI definitions" in team.member.web.get(f"/goals/{ci['goalId']}/drift/").text
+    assert (leaking["status"], leaking.get("delivery")) == ("met", None)
+    assert "pushes a secret" in team.member.web.get(f"/goals/{leaking['goalId']}/drift/").text
     assert desk.act(ci, "confirm")["delivery"]["state"] == "pushed"
     assert large["status"] == "failed"
     assert "Git LFS" in large["paused"]["note"]
@@ -116,6 +120,7 @@ def test_a_delivery_that_broke_off_is_finished_once(team, model, origin, monkeyp
     goal = desk.act(goal, "confirm")
     assert (goal["status"], goal["delivery"]["state"]) == ("confirmed", "failed")
     assert "is not a folder" in desk.sync()["problem"]
+    assert "Not delivered" in team.member.web.get(f"/boards/{desk.board.pk}/").text
     away.rename(origin.folder)
 
     def push_and_break(*arguments, push=Mirror.push):
