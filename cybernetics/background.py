@@ -7,11 +7,11 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from cybernetics.errors import Interrupted
+from cybernetics.errors import Alive, Interrupted
 
 # Hundreds of threads wait at once, and each look takes the interpreter from those that work.
 POLL_SECONDS = 0.5
@@ -25,7 +25,7 @@ _unfinished: set[Future[Any]] = set()  # the loop refers to its tasks only weakl
 
 
 def wait_for(
-    coroutine: Coroutine[Any, Any, T], *, alive: Callable[[], bool] = lambda: True, poll_seconds: float = POLL_SECONDS
+    coroutine: Coroutine[Any, Any, T], *, alive: Alive = lambda: True, poll_seconds: float = POLL_SECONDS
 ) -> T:
     """Return the coroutine's result. Once `alive`, asked on this thread, is false, cancel it and raise Interrupted."""
     future = asyncio.run_coroutine_threadsafe(coroutine, _loop())

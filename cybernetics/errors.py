@@ -1,8 +1,11 @@
 """Refusals. Actions raise them; the API, the pages, the terminal and the agents each show the message."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+
+Alive = Callable[[], bool]
+"""Asked now and then during long work. Once it says false, the work stops with `Interrupted`."""
 
 
 class Refusal(Exception):
@@ -36,7 +39,7 @@ class TooFast(Refusal):
 
 
 class Interrupted(Exception):
-    """Work stopped in the middle because its `alive` callback said so: it was cancelled, or its lease was lost."""
+    """Work stopped in the middle: it was cancelled, or its lease was lost."""
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from cybernetics import background, network
+from cybernetics.errors import Alive
 from cybernetics.llm.endpoints import Endpoint, Kind
 from cybernetics.llm.errors import ModelUnavailable
 from cybernetics.llm.messages import Prompt, Reply, storable
@@ -33,7 +34,7 @@ def complete(
     model: str,
     prompt: Prompt,
     *,
-    alive: Callable[[], bool],
+    alive: Alive,
     on_text: Callable[[str], None] | None = None,
 ) -> Reply:
     """Ask the model once, riding out passing faults. Raises ModelError, or Interrupted once `alive` is false.
@@ -82,7 +83,7 @@ def _cached_provider(endpoint: Endpoint, process: int) -> "Provider":
 class _Progress:
     """Carries streamed text from the background loop to the caller's thread."""
 
-    def __init__(self, on_text: Callable[[str], None], alive: Callable[[], bool]) -> None:
+    def __init__(self, on_text: Callable[[str], None], alive: Alive) -> None:
         self._on_text = on_text
         self._alive = alive
         self._latest = self._shown = ""

@@ -8,6 +8,7 @@ from mcp import Client, MCPError, types
 from mcp.shared.exceptions import ConnectionClosedError
 
 from cybernetics import background
+from cybernetics.errors import Alive
 from cybernetics.jobs.connections import release_connection
 from cybernetics.masking import Masker
 from gate.mcp.models import McpServer
@@ -43,9 +44,7 @@ def list_tools(server: McpServer) -> list[types.Tool]:
     return _ask(server, every_page, lambda: True)
 
 
-def call_tool(
-    server: McpServer, name: str, arguments: dict[str, Any], *, alive: Callable[[], bool]
-) -> types.CallToolResult:
+def call_tool(server: McpServer, name: str, arguments: dict[str, Any], *, alive: Alive) -> types.CallToolResult:
     """A call that the server refuses, or that is too slow, comes back as an error result: the server is up."""
 
     async def call(client: Client) -> types.CallToolResult:
@@ -63,7 +62,7 @@ def call_tool(
     return _ask(server, call, alive)
 
 
-def _ask(server: McpServer, request: Callable[[Client], Awaitable[T]], alive: Callable[[], bool]) -> T:
+def _ask(server: McpServer, request: Callable[[Client], Awaitable[T]], alive: Alive) -> T:
     masker = Masker.of(server.organisation_id)
     release_connection()
     return background.wait_for(_exchange(Link(server), request, masker), alive=alive)

@@ -16,7 +16,7 @@ from cybernetics.encryption import encrypt
 from cybernetics.errors import Conflict, Invalid, NotFound
 from cybernetics.models import Organisation
 from gate.mcp.models import McpServer
-from gate.sandbox import remove_tree
+from gate.removal import remove_tree
 
 LONGEST_CALL_SECONDS = 3600
 KEY_LENGTH = 8_000

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from cybernetics.config import settings_of
+from cybernetics.errors import Alive
 from cybernetics.masking import Masker
 from gate.mcp.lazy import client, types
 from gate.mcp.models import McpTool
@@ -13,7 +14,7 @@ from gate.mcp.schemas import Offer
 from gate.mcp.servers import note_health
 from gate.sandbox import Access, Site
 from gate.sandbox.output import Output
-from gate.tools.base import Alive, Tool, ToolError
+from gate.tools.base import Tool, ToolError, require_approval
 
 
 def usable(organisation_id: int) -> QuerySet[McpTool]:
@@ -41,8 +42,7 @@ class RemoteTool(Tool):
 
     def run(self, parsed: dict[str, Any], site: Site, *, access: Access, alive: Alive) -> str:
         row = self._current()
-        if not access.covers(needed := self._approval(row)):
-            raise ToolError(f"This call has no approval to {needed.describe()}.")
+        require_approval(self._approval(row), access)
         try:
             result = client.call_tool(row.server, row.remote_name, self.offer.as_listed(parsed), alive=alive)
         except client.ServerDown as down:

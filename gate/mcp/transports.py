@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from cybernetics import network
 from gate.mcp.models import McpServer
-from gate.sandbox.output import storable
+from gate.sandbox.output import text_of
 
 RESPONSE_BYTES = 16_000_000
 LAST_WORDS_BYTES = 20_000
@@ -62,7 +62,7 @@ class Link:
                     yield streams
             finally:
                 start = max(0, os.fstat(errors.fileno()).st_size - LAST_WORDS_BYTES)
-                self.clue = storable(os.pread(errors.fileno(), LAST_WORDS_BYTES, start)).strip()
+                self.clue = text_of(os.pread(errors.fileno(), LAST_WORDS_BYTES, start)).strip()
 
 
 class _Capped(httpx2.AsyncByteStream):

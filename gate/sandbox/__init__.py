@@ -1,6 +1,5 @@
 """Runs an agent's commands where they can reach only what they were given. See docs/sandbox.md."""
 
-from gate.removal import remove_tree
 from gate.sandbox.access import Access
 from gate.sandbox.caps import Caps
 from gate.sandbox.commands import CommandResult, run_command
@@ -22,6 +21,5 @@ __all__ = [
     "hosts_problem",
     "lasting",
     "problem_with",
-    "remove_tree",
     "run_command",
 ]

@@ -8,7 +8,6 @@ import hashlib
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +16,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from gate.git import running
 from gate.sandbox.paths import below, outermost, real, within
 from gate.sandbox.site import Site
 
@@ -121,14 +121,10 @@ def _narrowed_index(site: Site, top: Path, index: Path) -> Path | None:
     None if the repository tracks nothing in the workspace, as when it holds the dotfiles of a home folder.
     """
     prefix = os.fsencode(f"{site.workspace.relative_to(top)}/")
-    with tempfile.TemporaryDirectory(dir=site.private) as staging, suppress(OSError, subprocess.SubprocessError):
+    with tempfile.TemporaryDirectory(dir=site.private) as staging, suppress(OSError, running.GitError):
         # In an empty repository, since the real one's settings can name programs to run.
         def git(*arguments: str, given: bytes = b"") -> bytes:
-            command = [shutil.which("git") or "git", "-C", staging, *arguments]
-            bare = {"GIT_CONFIG_NOSYSTEM": "1"}
-            return subprocess.run(
-                command, input=given, env=bare, capture_output=True, check=True, timeout=GIT_SECONDS
-            ).stdout
+            return running.run("-C", staging, *arguments, given=given, seconds=GIT_SECONDS).output
 
         formats = _values(_text(index.with_name("config")), "objectformat")
         git("init", "--template=", *(f"--object-format={name}" for name in formats))

@@ -1,21 +1,20 @@
-from collections.abc import Callable
+"""Runs one command: in a sandbox of its own, or in the one that lasts for an agent's run."""
+
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 
-from cybernetics.errors import Interrupted
+from cybernetics.errors import Alive, Interrupted
 from gate.sandbox import views
 from gate.sandbox.access import Access
 from gate.sandbox.description import hosts_problem
 from gate.sandbox.lasting import Lasting
-from gate.sandbox.output import storable
+from gate.sandbox.output import text_of
 from gate.sandbox.plan import CannotStart, make_plan
 from gate.sandbox.sandbox import KILLED, Background, Sandbox
 from gate.sandbox.site import Backend, Site
 
 NO_ACCESS = Access()
 SHELL_ERRORS = {126: "A program could not be executed", 127: "A program was not found"}
-
-Alive = Callable[[], bool]
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def run_command(
                     sandbox = _start(site, access, alive)
                 result = _run(stack.enter_context(closing(sandbox)), command, timeout)
     except (CannotStart, OSError, ValueError) as error:
-        return CommandResult(None, "", start_error=storable(str(error).encode(errors="replace")))
+        return CommandResult(None, "", start_error=text_of(str(error).encode(errors="replace")))
     if result.refused_hosts:
         site.on_refused_hosts(list(result.refused_hosts))
     return result

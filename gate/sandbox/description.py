@@ -1,6 +1,6 @@
 """What an agent is told about its shell."""
 
-from gate.sandbox.routing import own_loopback
+from gate.sandbox.hosts import own_loopback
 from gate.sandbox.site import Backend, Mode, Site
 
 HOSTS_PROBLEM = (

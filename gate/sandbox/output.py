@@ -13,7 +13,7 @@ LOG_BYTES = 4_000_000
 LOG_FILES = 50
 
 
-def storable(data: bytes) -> str:
+def text_of(data: bytes) -> str:
     """Text that any database takes. Without its NULs, ASCII in UTF-16 reads as itself."""
     return data.replace(b"\0", b"").decode(errors="replace")
 
@@ -48,10 +48,10 @@ class Output:
     def text(self) -> str:
         omitted = self.size - len(self.head) - len(self.tail)
         if not omitted:
-            return storable(self.head + self.tail)
+            return text_of(self.head + self.tail)
         kept = "The whole output is" if self.saved == self.size else f"The first {self.saved:,} bytes are"
         note = f"[{omitted:,} bytes left out. {kept} in {self.path} for read or grep.]"
-        return f"{storable(self.head)}\n{note}\n{storable(self.tail)}"
+        return f"{text_of(self.head)}\n{note}\n{text_of(self.tail)}"
 
 
 class Log:

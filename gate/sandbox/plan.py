@@ -8,9 +8,9 @@ from pathlib import Path
 
 from gate.sandbox.access import Access
 from gate.sandbox.checkouts import Checkout, checkout_of
+from gate.sandbox.hosts import through_machines_proxy
 from gate.sandbox.machine import machine_settings
 from gate.sandbox.paths import outermost, real, within
-from gate.sandbox.routing import through_machines_proxy
 from gate.sandbox.site import Backend, Mode, Site
 from gate.sandbox.toolchains import SYSTEM_PATH, toolchains
 

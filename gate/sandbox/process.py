@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gate.sandbox.init import NEWS
-from gate.sandbox.output import storable
+from gate.sandbox.output import text_of
 from gate.sandbox.plan import CannotStart, bash
 
 START_SECONDS = 60
@@ -85,7 +85,7 @@ def started(launch: Launch) -> Iterator[Running]:
         control.settimeout(START_SECONDS)
         ready, descriptors, _, _ = socket.recv_fds(control, NEWS.size, 1)
         if not ready:
-            complaint = storable(launcher.communicate()[1]).strip()
+            complaint = text_of(launcher.communicate()[1]).strip()
             raise CannotStart(f"The sandbox could not start: {complaint}")
         control.settimeout(STOP_SECONDS)
         listener = stack.enter_context(socket.socket(fileno=descriptors[0])) if descriptors else None

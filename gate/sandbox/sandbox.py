@@ -5,20 +5,19 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from cybernetics.errors import Interrupted
+from cybernetics.errors import Alive, Interrupted
 from gate.sandbox import bubblewrap, process, supervised
+from gate.sandbox.caps.meter import Meter
+from gate.sandbox.hosts import through_our_proxy
 from gate.sandbox.jobs import LARGEST_PIPE, Job, attend
 from gate.sandbox.output import LOG_FILES, Log, Output
 from gate.sandbox.plan import CannotStart, Plan
 from gate.sandbox.proxy import Proxy, Refused
-from gate.sandbox.routing import through_our_proxy
 from gate.sandbox.site import Backend
-from gate.sandbox.usage import Meter
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class Outcome:
 
 
 class Sandbox:
-    def __init__(self, plan: Plan, alive: Callable[[], bool]) -> None:
+    def __init__(self, plan: Plan, alive: Alive) -> None:
         self.site, self.alive = plan.site, alive
         self.ended_because = ""
         self.variables = dict(plan.variables)

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cybernetics.errors import Alive
 from gate.removal import remove_tree
 from gate.sandbox import views
 from gate.sandbox.caps import Caps
@@ -128,11 +129,11 @@ class Site:
         """The folder that holds what the agent sees in its workspace now."""
         return self.view if self.mode is Mode.THROWAWAY and self.view.exists() else self.folder
 
-    def ensure_view(self, alive: Callable[[], bool]) -> None:
+    def ensure_view(self, alive: Alive) -> None:
         if self.mode is Mode.THROWAWAY and not self.view.exists():
             self.copy_to(self.view, alive)
 
-    def copy_to(self, target: Path, alive: Callable[[], bool]) -> None:
+    def copy_to(self, target: Path, alive: Alive) -> None:
         self.prepare()
         views.copy(self.folder, target, (*self.hidden, self.private), alive)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cybernetics.errors import Interrupted
+from cybernetics.errors import Alive, Interrupted
 from gate.caches import CACHE_FILES, is_cache_folder
 from gate.removal import remove_tree
 
@@ -19,7 +19,7 @@ Replacements = Mapping[str, tuple[int, Callable[[], bytes]] | None]
 """By path, the mode and content that a view shows in place of what is there; or None, for nothing."""
 
 
-def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> None:
+def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Alive) -> None:
     """Copy files, folders and links, without tool caches. `target` appears whole or not at all."""
     with temporary(target.parent) as staging:
         draft = staging / "copy"
@@ -50,7 +50,7 @@ def _copy_entry(entry: os.DirEntry[str], target: Path) -> None:
             target.touch(0)
 
 
-def blank_caches(source: Path, layer: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> None:
+def blank_caches(source: Path, layer: Path, hidden: Iterable[Path], alive: Alive) -> None:
     """Fill `layer` with an overlayfs whiteout for each tool cache in `source`."""
     layer.mkdir()
     for _entry, relative in _entries(source, hidden, alive):
@@ -88,7 +88,7 @@ def _is_cache(relative: str) -> bool:
     return name in CACHE_FILES or is_cache_folder(parent, name)
 
 
-def _entries(root: Path, hidden: Iterable[Path], alive: Callable[[], bool]) -> Iterator[tuple[os.DirEntry[str], str]]:
+def _entries(root: Path, hidden: Iterable[Path], alive: Alive) -> Iterator[tuple[os.DirEntry[str], str]]:
     """Everything under `root`, parents first. Caches and hidden folders are named but not entered."""
     closed = set(map(str, hidden))
     pending = [""]

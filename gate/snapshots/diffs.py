@@ -6,8 +6,8 @@ from itertools import islice
 
 from gate.git import running
 from gate.snapshots import attributes, disk, values
-from gate.snapshots.folding import fold, folded
 from gate.snapshots.objects import CLOSED_FOLDER, Changes, Entry, Objects
+from gate.snapshots.summaries import fold, folded
 from gate.snapshots.values import Diff, FileChange, Snapshot, Status, printable
 
 DIFF = ("diff-tree", "-r", "--no-renames", "--patch")

@@ -66,16 +66,27 @@ def open_folder(root: Path, path: str = "", *, create: bool = False) -> int:
     return descriptor
 
 
+@contextmanager
+def parent_of(root: Path, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    """The open folder that holds a path, and the path's name in it."""
+    parent, name = split(path)
+    with closing(open_folder(root, parent, create=create)) as folder:
+        yield folder, name
+
+
 def lstat(root: Path, path: str) -> os.stat_result | None:
     """None if there is nothing at the path, or if it is reached only through a symlink."""
-    parent, name = split(path)
     try:
-        with closing(open_folder(root, parent)) as folder:
+        with parent_of(root, path) as (folder, name):
             return os.lstat(name, dir_fd=folder)
     except OSError as error:
         if error.errno in GONE:
             return None
         raise
+
+
+def is_folder(status: os.stat_result | None) -> bool:
+    return status is not None and stat.S_ISDIR(status.st_mode)
 
 
 def list_folder(folder: int) -> dict[str, os.stat_result]:
@@ -132,9 +143,8 @@ def remove_empty_parents(root: Path, path: str, *, spare: Iterable[str] = ()) ->
     for parent in parents(path):
         if parent in spare:
             return
-        above, name = split(parent)
         try:
-            with closing(open_folder(root, above)) as folder:
+            with parent_of(root, parent) as (folder, name):
                 os.rmdir(name, dir_fd=folder)
         except FileNotFoundError:
             continue

@@ -141,8 +141,7 @@ def record(objects: Objects, root: Path, globs: Sequence[str], excluded: frozens
     for path, status in sorted(search.found.items()):
         mode, oid = status.st_mode, None
         if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-            parent, name = disk.split(path)
-            with disk.closing(disk.open_folder(root, parent)) as folder:
+            with disk.parent_of(root, path) as (folder, name):
                 oid = objects.put_path(folder, name, mode)
         stamp = list(disk.stamp_of(status))
         originals[path] = Original(mode, oid, status.st_nlink > 1, stamp, status.st_ctime_ns < settled)
@@ -189,7 +188,7 @@ class Restoration:
                 continue
             if status or path not in filled:  # a deleted folder is named through its files
                 self._note([path])
-            if not status or not stat.S_ISDIR(status.st_mode):
+            if not disk.is_folder(status):
                 self._move_away(path)
             with self._writable_parent(path) as (folder, name):
                 with suppress(FileExistsError):
@@ -199,14 +198,13 @@ class Restoration:
     def _is_intact(self, path: str) -> bool:
         original, status = self.guard.originals[path], disk.lstat(self.root, path)
         if stat.S_ISDIR(original.mode):  # a repository
-            return status is not None and stat.S_ISDIR(status.st_mode)
+            return disk.is_folder(status)
         if not status or status.st_mode != original.mode or (status.st_nlink > 1 and not original.hard_linked):
             return False
         untouched = list(disk.stamp_of(status)) == original.stamp
         if not original.oid or (untouched and original.settled):
             return untouched
-        parent, name = disk.split(path)
-        with disk.closing(disk.open_folder(self.root, parent)) as folder:
+        with disk.parent_of(self.root, path) as (folder, name):
             return identify(folder, name, status.st_mode) == original.oid
 
     def _note(self, paths: list[str]) -> set[str]:
@@ -243,8 +241,7 @@ class Restoration:
 
     @contextmanager
     def _writable_parent(self, path: str) -> Iterator[tuple[int, str]]:
-        parent, name = disk.split(path)
-        with disk.closing(disk.open_folder(self.root, parent, create=True)) as folder:
+        with disk.parent_of(self.root, path, create=True) as (folder, name):
             mode = stat.S_IMODE(os.fstat(folder).st_mode)
             if mode & stat.S_IWUSR:
                 yield folder, name

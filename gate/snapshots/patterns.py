@@ -130,7 +130,8 @@ def parse_glob(pattern: str) -> list[Rule]:
         raise ValueError(f"A protected path can be at most {MAX_GLOB_LENGTH:,} characters long.")
     if re.search("[\0\ud800-\udfff]", pattern):
         raise ValueError("A protected path must be valid text, without a NUL character.")
-    spellings = _expand_braces(pattern.strip())
+    if not (spellings := expand_braces(pattern.strip(), MAX_ALTERNATIVES)):
+        raise ValueError(f"The braces in a protected path can stand for at most {MAX_ALTERNATIVES} paths.")
     # Brackets and braces are also plain characters in real names, such as app/[id]/page.tsx.
     spellings += [pattern.strip(), pattern.strip().replace("[", "[[]")]
     return list(dict.fromkeys(_glob_rule(spelling) for spelling in spellings))
@@ -153,7 +154,8 @@ def _glob_rule(pattern: str) -> Rule:
     return Rule(_segments(parts or ["*"], anchored="/" in pattern.rstrip("/")))
 
 
-def _expand_braces(pattern: str) -> list[str]:
+def expand_braces(pattern: str, most: int) -> list[str]:
+    """Empty if there would be more than `most`."""
     done, waiting = [], [pattern]
     while waiting:
         text = waiting.pop()
@@ -161,6 +163,6 @@ def _expand_braces(pattern: str) -> list[str]:
             waiting += [text[: found.start()] + choice + text[found.end() :] for choice in found[1].split(",")]
         else:
             done.append(text)
-        if len(done) + len(waiting) > MAX_ALTERNATIVES:
-            raise ValueError(f"The braces in a protected path can stand for at most {MAX_ALTERNATIVES} paths.")
+        if len(done) + len(waiting) > most:
+            return []
     return done

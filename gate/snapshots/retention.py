@@ -56,10 +56,8 @@ def _reachable(objects: Objects, roots: set[str]) -> set[str]:
             waiting += filter(None, [snapshot.tree, snapshot.ignored, snapshot.attributes])
         else:
             with suppress(SnapshotError):  # dropped earlier
-                live |= {
-                    root,
-                    *(original.oid for original in Guard.load(objects, root).originals.values() if original.oid),
-                }
+                originals = Guard.load(objects, root).originals.values()
+                live |= {root, *(original.oid for original in originals if original.oid)}
     while waiting:
         if (tree := waiting.pop()) not in trees:
             trees.add(tree)

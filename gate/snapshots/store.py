@@ -10,12 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from gate.git.running import GitError
-from gate.snapshots import applying, attributes, checkouts, diffs, disk, guards, retention, versions
-from gate.snapshots.folding import folded
-from gate.snapshots.merging import Merge, with_ours
+from gate.snapshots import attributes, checkouts, diffs, disk, guards, retention, versions
+from gate.snapshots.apply import apply_changes
+from gate.snapshots.merge import Merge, with_ours
 from gate.snapshots.objects import Changes, Entry, Objects, digest
 from gate.snapshots.patterns import is_left_out
 from gate.snapshots.scan import Index, Scan
+from gate.snapshots.summaries import folded
 from gate.snapshots.values import Diff, MergeConflict, Snapshot, SnapshotError, printable, printable_paths
 from gate.snapshots.versions import Edit, Version
 
@@ -162,7 +163,7 @@ class Store:
     def apply(self, folder: Path, *, current: Snapshot, target: Snapshot) -> None:
         """Raises MergeConflict first if a path to change is as in neither snapshot. Call it again after a crash."""
         with self._open(), self._writing(folder) as root:
-            applying.apply(self._objects, root, self._changes(current, target), current=current, target=target)
+            apply_changes(self._objects, root, self._changes(current, target), current=current, target=target)
 
     def absorb(self, copy: Path, *, base: Snapshot, ours: Snapshot, theirs: Snapshot) -> list[str]:
         """Merge the workspace (`ours`) into its copy (`theirs`), and return the paths that conflict.
@@ -176,7 +177,7 @@ class Store:
             notes = attributes.without_repositories(self._objects, merge.attributes)
             merged = Snapshot(self._objects.build(merge.files), theirs.ignored, notes)
             changes = self._objects.changes(theirs.tree, merged.tree)
-            applying.apply(self._objects, root, changes, current=theirs, target=merged)
+            apply_changes(self._objects, root, changes, current=theirs, target=merged)
             return printable_paths(merge.conflicts)
 
     def guard(self, folder: Path, globs: Sequence[str]) -> str:

@@ -1,10 +1,10 @@
 """The tools that agents call. See docs/sandbox.md."""
 
 from gate.tools.base import Picture, Tool, ToolError, parsed_as
-from gate.tools.reading import Read
+from gate.tools.read import Read
 from gate.tools.search import Glob, Grep
 from gate.tools.shell import Bash
-from gate.tools.writing import Edit, Write
+from gate.tools.write import Edit, Write
 
 BUILTIN_TOOLS: dict[str, Tool] = {tool.name: tool for tool in (Read(), Glob(), Grep(), Write(), Edit(), Bash())}
 

@@ -1,6 +1,5 @@
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import UnionType
@@ -10,11 +9,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
-from cybernetics.errors import describe
+from cybernetics.errors import Alive, describe
 from gate.sandbox import Access, Site
-from gate.sandbox.output import storable
+from gate.sandbox.output import text_of
 
-Alive = Callable[[], bool]
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
@@ -52,6 +50,11 @@ class Tool(ABC):
     def narrowed(self, parsed: Any, room: int) -> Any:
         """The call, narrowed if the tool can so that its result fits `room` characters."""
         return parsed
+
+
+def require_approval(needed: Access, granted: Access) -> None:
+    if not granted.covers(needed):
+        raise ToolError(f"This call has no approval to {needed.describe()}.")
 
 
 def parsed_as(shape: type[Shape], arguments: dict[str, Any], tool: str = "") -> Shape:
@@ -171,4 +174,4 @@ def _plain(field: dict[str, Any]) -> dict[str, Any]:
 
 def _clean(text: str) -> str:
     # File names that are not UTF-8 arrive with surrogates.
-    return storable(text.encode(errors="replace"))
+    return text_of(text.encode(errors="replace"))

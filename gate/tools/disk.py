@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from gate.snapshots.disk import closing
+
 # O_PATH, where it exists, passes through folders that may be entered but not listed.
 PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-SNIFF_BYTES = 8192
 
 
 @contextmanager
@@ -43,27 +44,18 @@ def open_file(path: Path) -> Iterator[BinaryIO]:
         # Looked at first because opening a device can have effects, and again in case it was swapped.
         _require_regular(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode, name)
         descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=parent)
-    try:
+    with closing(descriptor):
         _require_regular(os.fstat(descriptor).st_mode, name)
         with os.fdopen(descriptor, "rb", closefd=False) as file:
             yield file
-    finally:
-        os.close(descriptor)
-
-
-def is_binary(file: BinaryIO) -> bool:
-    return b"\0" in os.pread(file.fileno(), SNIFF_BYTES, 0)
 
 
 def list_folder(path: Path) -> list[tuple[str, bool]]:
     """The sorted names in a folder, and whether each is a folder itself. A link is not one."""
     with _folder(path) as folder:
         descriptor = os.open(".", os.O_RDONLY, dir_fd=folder)
-    try:
-        with os.scandir(descriptor) as entries:
-            return sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
-    finally:
-        os.close(descriptor)
+    with closing(descriptor), os.scandir(descriptor) as entries:
+        return sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
 
 
 def replace_file(path: Path, data: bytes) -> None:

@@ -7,7 +7,7 @@ from gate.sandbox import Access, Backend, Mode, Site
 from gate.sandbox.paths import link_target, trace, within
 from gate.sandbox.site import TMP
 from gate.sandbox.toolchains import toolchains
-from gate.tools.base import ToolError
+from gate.tools.base import ToolError, require_approval
 
 
 def locate(site: Site, text: str) -> Path:
@@ -91,9 +91,7 @@ def to_write(site: Site, path: Path) -> Access:
 def reach(site: Site, text: str, access: Access, *, write: bool = False) -> Path:
     """Locates `text` afresh, and refuses unless `access` covers where it leads now."""
     path = locate(site, text)
-    needed = to_write(site, path) if write else to_read(site, path)
-    if not access.covers(needed):
-        raise ToolError(f"This call has no approval to {needed.describe()}.")
+    require_approval(to_write(site, path) if write else to_read(site, path), access)
     if within(path, site.private):
         site.prepare()
     return path

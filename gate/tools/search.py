@@ -10,10 +10,11 @@ from typing import TextIO
 import regex  # unlike `re`, it takes a time limit and lets other threads run
 from pydantic import Field
 
+from cybernetics.errors import Alive
 from gate.sandbox import Access, Site
 from gate.sandbox.paths import within
 from gate.tools import disk
-from gate.tools.base import Alive, Arguments, BuiltinTool, PathText, ToolError
+from gate.tools.base import Arguments, BuiltinTool, PathText, ToolError
 from gate.tools.places import locate, on_disk, reach, shown, to_read
 from gate.tools.text import Content, as_shown, content_of, with_lf
 from gate.tools.walk import Clock, matches

@@ -6,10 +6,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from cybernetics.errors import Alive
 from gate.sandbox import Access, Backend, CommandResult, Site, run_command
 from gate.sandbox.commands import refusal_of
 from gate.sandbox.hosts import covers, valid_host
-from gate.tools.base import Alive, Arguments, BuiltinTool, CommandText, PathText, ToolError
+from gate.tools.base import Arguments, BuiltinTool, CommandText, PathText, ToolError, require_approval
 from gate.tools.places import locate, to_read, to_write
 
 DEFAULT_SECONDS = 120
@@ -57,8 +58,7 @@ class Bash(BuiltinTool[BashArguments]):
 
     def perform(self, parsed: BashArguments, site: Site, access: Access, alive: Alive) -> str:
         needed = self.requires(parsed, site)
-        if not access.covers(needed):
-            raise ToolError(f"This call has no approval to {needed.describe()}.")
+        require_approval(needed, access)
         timeout = min(parsed.timeout, MAX_SECONDS)
         result = run_command(
             site, parsed.command, timeout=timeout, alive=alive, access=needed, background=parsed.background

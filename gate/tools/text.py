@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from enum import Enum, auto
 from typing import BinaryIO
 
-from gate.tools import disk
 from gate.tools.base import ToolError
 
 MAX_FILE_BYTES = 10_000_000
+SNIFF_BYTES = 8192
 BOM = "\ufeff"
 # Between a line's number and its text. No common format has it, so numbering that was copied can be told.
 NUMBER_MARK = "┆"
@@ -30,9 +30,10 @@ class Content(Enum):
 
 
 def content_of(file: BinaryIO) -> Content:
-    if os.pread(file.fileno(), 4, 0).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+    start = os.pread(file.fileno(), SNIFF_BYTES, 0)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
         return Content.WIDE_TEXT
-    if disk.is_binary(file):
+    if b"\0" in start:
         return Content.BINARY
     size = os.fstat(file.fileno()).st_size
     try:

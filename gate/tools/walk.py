@@ -1,17 +1,17 @@
 """Finds the paths that match a glob, in bounded time, without following links or entering hidden folders."""
 
-import re
 import time
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from cybernetics.errors import Interrupted
+from cybernetics.errors import Alive, Interrupted
 from gate.caches import CACHE_FOLDERS
 from gate.sandbox import Site
 from gate.sandbox.paths import below
+from gate.snapshots.patterns import expand_braces
 from gate.tools import disk
-from gate.tools.base import Alive, ToolError
+from gate.tools.base import ToolError
 from gate.tools.places import on_disk
 
 SEARCH_SECONDS = 10.0
@@ -43,7 +43,9 @@ class Clock:
 def matches(site: Site, start: Path, glob: str, clock: Clock) -> Iterator[tuple[Path, bool]]:
     """Each match under `start`, and whether it is a folder."""
     hidden = set(below(start, (*site.hidden, site.private)))
-    pending = [(start, {Path(alternative).parts for alternative in (glob, *_expand_braces(glob))})]
+    if not (alternatives := expand_braces(glob, MAX_ALTERNATIVES)):
+        raise ToolError(f"The braces in the pattern give more than {MAX_ALTERNATIVES} alternatives.")
+    pending = [(start, {Path(alternative).parts for alternative in (glob, *alternatives)})]
     while pending:
         folder, patterns = pending.pop()
         try:
@@ -81,16 +83,3 @@ def _advance(pattern: Pattern, name: str) -> Iterator[Pattern]:
 def _readings(part: str) -> set[str]:
     """Brackets are a set of characters, and also themselves, as in app/[id]/page.tsx, escaped or not."""
     return {part.replace("[^", "[!"), part.replace("\\[", "[").replace("\\]", "]").replace("[", "[[]")}
-
-
-def _expand_braces(glob: str) -> list[str]:
-    done, pending = [], [glob]
-    while pending:
-        text = pending.pop()
-        if match := re.search(r"\{([^{},]*,[^{}]*)\}", text):
-            pending += [text[: match.start()] + choice + text[match.end() :] for choice in match[1].split(",")]
-        else:
-            done.append(text)
-        if len(done) + len(pending) > MAX_ALTERNATIVES:
-            raise ToolError(f"The braces in the pattern give more than {MAX_ALTERNATIVES} alternatives.")
-    return done

@@ -14,7 +14,7 @@ from cybernetics.errors import Conflict
 from cybernetics.jobs.connections import release_connection
 from cybernetics.jobs.leases import Lease, expired
 from cybernetics.models import Board
-from gate.sandbox import remove_tree
+from gate.removal import remove_tree
 from gate.snapshots import MergeConflict, Snapshot, SnapshotError, Store
 from gate.workspace import repository_of, store_of
 from goals.actions.scheduling import advance, turn_holder

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import record
-from gate.sandbox import remove_tree
+from gate.removal import remove_tree
 from goals.actions.deliver import deliver_if_unasked
 from goals.actions.messages import give_notice
 from goals.actions.scheduling import advance, open_round

@@ -10,7 +10,7 @@ from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import locked, record
 from cybernetics.jobs.connections import release_connection
 from cybernetics.models import Board
-from gate.sandbox import remove_tree
+from gate.removal import remove_tree
 from gate.workspace import store_of
 from goals.models import AgentRun, Goal, Lineage, Round, Status, Step, WorkspaceChange
 from goals.models.rounds import Progress

@@ -12,7 +12,7 @@ from typing import Any
 
 from gate.sandbox.views import Replacements
 from gate.snapshots import Edit, Version
-from gate.snapshots.folding import FEW, INSTALL_FOLDER
+from gate.snapshots.summaries import FEW, INSTALL_FOLDER
 
 TEST_FOLDERS = r"tests?|specs?|__tests__|__mocks__|__snapshots__|test[-_]?data|fixtures|e2e"
 TEST_NAMES = r"tests?\.\w+|test[-_].*|.*[-_.](tests?|spec)\.\w+|.*Tests?\.(java|kt|cs|php|swift)"

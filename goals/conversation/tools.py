@@ -9,10 +9,9 @@ from pydantic import BaseModel, Field
 from cybernetics.access import Actor
 from cybernetics.audit import record
 from cybernetics.config import Settings
-from cybernetics.errors import Conflict, Refusal
+from cybernetics.errors import Alive, Conflict, Refusal
 from gate.sandbox import Access, Site, lasting
 from gate.tools import Picture, Tool, ToolError, parsed_as
-from gate.tools.base import Alive
 from goals import tool
 from goals.actions import changes
 from goals.actions.messages import add_message

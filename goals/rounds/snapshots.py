@@ -9,7 +9,7 @@ from cybernetics.jobs.connections import release_connection
 from gate import artifacts
 from gate.sandbox import Backend, Mode, detect_backend
 from gate.snapshots import MergeConflict, Snapshot, SnapshotError, WorkspaceTooLarge, copy_workspace
-from gate.snapshots.merging import OURS, THEIRS
+from gate.snapshots.merge import OURS, THEIRS
 from gate.snapshots.values import MAX_TEXT_BYTES
 from gate.workspace import excluded_from
 from goals.actions.scheduling import advance

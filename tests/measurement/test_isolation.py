@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from gate.snapshots import applying
+from gate.snapshots import apply
 from goals.models import WorkspaceChange
 from goals.sweep import sweep
 from tests.support.driving import by_round, changed, contents, does, ok, refused, write
@@ -117,14 +117,14 @@ class Killed(BaseException):
 
 
 def die_after_one_file(desk, goal, route):
-    change = applying._change
+    change = apply._change
 
     def change_and_die(*arguments):
         change(*arguments)
         raise Killed
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(applying, "_change", change_and_die)
+        patch.setattr(apply, "_change", change_and_die)
         with pytest.raises(Killed):
             desk.post(goal, route)
     assert len(contents(desk.folder)) == 1

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from gate.sandbox import Caps, Mode, cgroups, lasting
+from gate.sandbox import Caps, Mode, lasting
+from gate.sandbox.caps import cgroups
 from tests.gate.sandbox.fixtures import eventually, put
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="usage is read from /proc")

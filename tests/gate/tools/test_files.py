@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from gate.tools import ToolError, reading
+from gate.tools import ToolError
+from gate.tools.read import READ_BYTES
 from tests.gate.sandbox.fixtures import put
 
 
@@ -27,7 +28,7 @@ def test_read_pages(host, call):
 def test_read_cuts_a_huge_line_and_goes_on(host, call):
     put(host.workspace / "wide", "x" * 3_000_000 + "\nnext\n")
     text = call("read", path="wide")
-    assert len(text) < reading.READ_BYTES + 200
+    assert len(text) < READ_BYTES + 200
     assert "line cut" in text
     assert call("read", path="wide", offset=2) == "next\n"
 

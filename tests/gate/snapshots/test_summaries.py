@@ -1,6 +1,6 @@
 import pytest
 
-from gate.snapshots.folding import folded
+from gate.snapshots.summaries import folded
 from tests.gate.snapshots.folders import commit_all, statuses, write
 
 

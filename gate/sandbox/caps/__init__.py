@@ -1,3 +1,5 @@
+"""What one sandbox may use. `meter` measures it, and `cgroups` has the kernel hold it where that can be had."""
+
 from dataclasses import dataclass
 from typing import Self
 

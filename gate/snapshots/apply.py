@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gate.snapshots import attributes, disk
 from gate.snapshots.attributes import Notes
+from gate.snapshots.disk import is_folder
 from gate.snapshots.objects import EXECUTABLE, SYMLINK, Changes, Entry, Objects, git_mode, identify
 from gate.snapshots.patterns import is_left_out
 from gate.snapshots.values import MergeConflict, Snapshot, SnapshotError, printable
@@ -16,7 +17,7 @@ from gate.snapshots.values import MergeConflict, Snapshot, SnapshotError, printa
 UNKNOWN: Entry = (0, "")
 
 
-def apply(objects: Objects, root: Path, changes: Changes, *, current: Snapshot, target: Snapshot) -> None:
+def apply_changes(objects: Objects, root: Path, changes: Changes, *, current: Snapshot, target: Snapshot) -> None:
     os.close(disk.open_folder(root))  # a missing folder is an error, not a conflict
     noted = attributes.changes(objects, current, target)
     notes = objects.files(target.attributes) if target.attributes else {}
@@ -55,38 +56,36 @@ def _opened(root: Path, folders: list[str]) -> Iterator[None]:
     locked = {}
     try:
         for path in (folder or "." for folder in folders):
-            if (status := disk.lstat(root, path)) and _is_folder(status) and status.st_mode & 0o700 != 0o700:
+            if (status := disk.lstat(root, path)) and is_folder(status) and status.st_mode & 0o700 != 0o700:
                 _chmod(root, path, status.st_mode | 0o700)
                 locked[path] = status
         yield
     finally:
         for path, status in reversed(locked.items()):
-            if (now := disk.lstat(root, path)) and _is_folder(now):
+            if (now := disk.lstat(root, path)) and is_folder(now):
                 _chmod(root, path, status.st_mode)
 
 
 def _remove_folder(root: Path, path: str) -> None:
     """Only if it holds nothing but tool caches."""
-    if not path or not _is_folder(disk.lstat(root, path)):
+    if not path or not is_folder(disk.lstat(root, path)):
         return
     with disk.closing(disk.open_folder(root, path)) as folder:
         found = disk.list_folder(folder)
     if all(name != ".git" and is_left_out(path, name, status.st_mode) for name, status in found.items()):
-        parent, name = disk.split(path)
-        with disk.closing(disk.open_folder(root, parent)) as folder:
+        with disk.parent_of(root, path) as (folder, name):
             shutil.rmtree(name, dir_fd=folder)
 
 
 def _make_folder(root: Path, path: str) -> None:
     """Private until it is filled. Whatever has its name by now stays."""
-    parent, name = disk.split(path)
     if path and not disk.lstat(root, path) and not _obstacles(root, path):
-        with disk.closing(disk.open_folder(root, parent, create=True)) as folder:
+        with disk.parent_of(root, path, create=True) as (folder, name):
             os.mkdir(name, 0o700, dir_fd=folder)
 
 
 def _set_folder_permissions(root: Path, path: str, permissions: int | None) -> None:
-    if permissions is not None and (status := disk.lstat(root, path)) and _is_folder(status):
+    if permissions is not None and (status := disk.lstat(root, path)) and is_folder(status):
         _chmod(root, path, permissions | status.st_mode & stat.S_ISGID)
 
 
@@ -97,8 +96,7 @@ def _set_file_permissions(root: Path, path: str, permissions: int | None) -> Non
 
 
 def _chmod(root: Path, path: str, mode: int) -> None:
-    parent, name = disk.split(path)
-    with disk.closing(disk.open_folder(root, parent)) as folder:
+    with disk.parent_of(root, path) as (folder, name):
         if stat.S_IMODE(os.lstat(name, dir_fd=folder).st_mode) != stat.S_IMODE(mode):
             os.chmod(name, stat.S_IMODE(mode), dir_fd=folder)
 
@@ -120,25 +118,20 @@ def _check(root: Path, changes: Changes) -> Changes:
     if conflicts:
         raise MergeConflict(conflicts)
     for path in waiting:
-        parent = next((above for above in disk.parents(path) if _is_folder(disk.lstat(root, above))), "")
+        parent = next((above for above in disk.parents(path) if is_folder(disk.lstat(root, above))), "")
         if not os.access(root / parent, os.W_OK, effective_ids=True):
             raise SnapshotError(f"{printable(path)} cannot be changed, because its folder is read-only.")
     return waiting
 
 
-def _is_folder(status: os.stat_result | None) -> bool:
-    return status is not None and stat.S_ISDIR(status.st_mode)
-
-
 def _on_disk(root: Path, path: str) -> Entry | None:
-    parent, name = disk.split(path)
     try:
         status = disk.lstat(root, path)
-        if not status or _is_folder(status):
+        if not status or is_folder(status):
             return None
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
             return UNKNOWN
-        with disk.closing(disk.open_folder(root, parent)) as folder:
+        with disk.parent_of(root, path) as (folder, name):
             return git_mode(status.st_mode), identify(folder, name, status.st_mode)
     except PermissionError:
         return UNKNOWN
@@ -146,8 +139,8 @@ def _on_disk(root: Path, path: str) -> Entry | None:
 
 def _obstacles(root: Path, path: str) -> list[str]:
     """What stands where a new file must go: a file in place of a parent, or the content of a folder in its place."""
-    if not _is_folder(disk.lstat(root, path)):
-        return [above for above in disk.parents(path) if (status := disk.lstat(root, above)) and not _is_folder(status)]
+    if not is_folder(disk.lstat(root, path)):
+        return [above for above in disk.parents(path) if (status := disk.lstat(root, above)) and not is_folder(status)]
     try:
         with disk.closing(disk.open_folder(root, path)) as folder:
             found = disk.list_folder(folder)
@@ -157,7 +150,7 @@ def _obstacles(root: Path, path: str) -> list[str]:
     for name, status in found.items():
         if name == ".git" or not is_left_out(path, name, status.st_mode):
             inner = disk.join(path, name)
-            obstacles += _obstacles(root, inner) if _is_folder(status) and name != ".git" else [inner]
+            obstacles += _obstacles(root, inner) if is_folder(status) and name != ".git" else [inner]
     return obstacles
 
 
@@ -165,13 +158,12 @@ def _change(objects: Objects, root: Path, path: str, sides: tuple[Entry | None, 
     old, new = sides
     if _on_disk(root, path) != old:  # edited since the check
         raise MergeConflict([path])
-    parent, name = disk.split(path)
     status = disk.lstat(root, path)
-    with disk.closing(disk.open_folder(root, parent, create=True)) as folder:
+    with disk.parent_of(root, path, create=True) as (folder, name):
         if not new:
             os.unlink(name, dir_fd=folder)
             return
-        if _is_folder(status):
+        if is_folder(status):
             shutil.rmtree(name, dir_fd=folder)  # only tool caches and empty folders are left in it
         mode, oid = new
         if status and stat.S_ISREG(status.st_mode) and mode != SYMLINK:

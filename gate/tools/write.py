@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import Field
 
-from cybernetics.errors import Interrupted
+from cybernetics.errors import Alive, Interrupted
 from cybernetics.masking import MASK
 from gate.sandbox import Access, Site
 from gate.sandbox.paths import within
 from gate.tools import disk
-from gate.tools.base import Alive, Arguments, BuiltinTool, PathText, ToolError
+from gate.tools.base import Arguments, BuiltinTool, PathText, ToolError
 from gate.tools.places import locate, on_disk, reach, shown, to_write
 from gate.tools.text import (
     BOM,

@@ -1,17 +1,16 @@
-"""read."""
-
 import os
 from collections.abc import Iterator
 from typing import TextIO
 
 from pydantic import Field
 
+from cybernetics.errors import Alive
 from gate.sandbox import Access, Site
 from gate.tools import disk
-from gate.tools.base import Alive, Arguments, BuiltinTool, PathText, Picture, ToolError
+from gate.tools.base import Arguments, BuiltinTool, PathText, Picture, ToolError
 from gate.tools.pictures import is_picture, picture_of
 from gate.tools.places import locate, on_disk, reach, shown, to_read
-from gate.tools.text import NUMBER_MARK, Content, as_shown, content_of, with_lf
+from gate.tools.text import NUMBER_MARK, SNIFF_BYTES, Content, as_shown, content_of, with_lf
 from gate.tools.walk import Clock
 
 READ_LINES = 2000
@@ -43,7 +42,7 @@ class Read(BuiltinTool[ReadArguments]):
             size = os.fstat(file.fileno()).st_size
             if not size:
                 return "[The file is empty.]"
-            if is_picture(os.pread(file.fileno(), disk.SNIFF_BYTES, 0)):
+            if is_picture(os.pread(file.fileno(), SNIFF_BYTES, 0)):
                 return picture_of(file, shown(site, path))
             content = content_of(file)
             if content in (Content.BINARY, Content.WIDE_TEXT):
