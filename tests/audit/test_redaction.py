@@ -53,7 +53,9 @@ def breaks():
 def test_every_table_of_ours_is_reached():
     ours = [model for model in apps.get_models() if model._meta.app_label in ("cybernetics", "gate", "goals", "relay")]
 
-    assert {model.__name__ for model in ours if not path_to(Organisation, model)} == {"User", "Chain", "Redacting"}
+    # A sent form's reply can be decrypted only with the form itself.
+    apart = {"User", "Chain", "Redacting", "SentForm"}
+    assert {model.__name__ for model in ours if not path_to(Organisation, model)} == apart
 
 
 @pytest.mark.parametrize("secret", [SECRET, f'p"a\\s/s%_{MARK}é密', f"first {MARK} line\nsecond {MARK} line\nend"])
