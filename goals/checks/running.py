@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from django.utils.translation import gettext_noop
+
 from gate.removal import remove_tree
 from gate.sandbox import Access, CommandResult, Site, run_command
 from gate.sandbox.views import Replacements
@@ -50,10 +52,10 @@ class Run:
         if self.exit_code != 0 or before is None:
             return ""
         if before.tests and not self.tests:
-            return "It ended with success before its tests were reported, as they were before any work."
+            return gettext_noop("It ended with success before its tests were reported, as they were before any work.")
         # A check may be written to pass whatever some of its tests do.
         if self.tests and self.tests.failed and not (before.exit_code == 0 and before.tests and before.tests.failed):
-            return "It ended with success, but reported tests that fail."
+            return gettext_noop("It ended with success, but reported tests that fail.")
         return ""
 
 

@@ -59,7 +59,7 @@ def _first_that_applies(result: Result, history: History) -> tuple[Reason | None
     if result.out_of_budget:
         return "budget", result.out_of_budget
     if result.failed or verdict is None:
-        return "failed", result.failed or "The round ended without a verdict."
+        return "failed", result.failed or gettext_noop("The round ended without a verdict.")
     if verdict.goal_itself_questionable:
         return "goal-questionable", _listed(gettext_noop("The verifier questions the goal itself."), verdict.gaps)
     if verdict.met and result.quick:
@@ -67,7 +67,7 @@ def _first_that_applies(result: Result, history: History) -> tuple[Reason | None
     if verdict.met:
         return "met", gettext_noop("Measured as met.")
     if result.harness_question:
-        choice = "A person can allow these changes on the goal's page, or send the goal back."
+        choice = gettext_noop("A person can allow these changes on the goal's page, or send the goal back.")
         return "human-input", f"{result.harness_question}\n{choice}"
     if result.triage.human:
         return "human-input", "\n".join(item.question or item.step for item in result.triage.human)

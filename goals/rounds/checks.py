@@ -8,6 +8,8 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, Self
 
+from django.utils.translation import gettext_noop
+
 from cybernetics.config import settings_of
 from cybernetics.jobs.connections import release_connection
 from gate.sandbox import Access, Backend, CommandResult, Mode, Site
@@ -32,8 +34,10 @@ NOTHING_TO_RUN = re.compile(
     r"|Could not find '|Could not read package\.json|No tests? (files )?found"
 )
 NO_RUNNER = re.compile(r"Error 127|No module named '?pytest|Cannot find module '.*node_modules")
-EXITS_EARLY = "It passes even when its tests are made to fail, so the program ends them early with success."
-TOO_LARGE = "The workspace has grown too large to compare with the baseline. Remove what made it so."
+EXITS_EARLY = gettext_noop(
+    "It passes even when its tests are made to fail, so the program ends them early with success."
+)
+TOO_LARGE = gettext_noop("The workspace has grown too large to compare with the baseline. Remove what made it so.")
 
 
 class Checker:

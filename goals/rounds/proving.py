@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.utils.translation import gettext_noop
+
 from gate.sandbox.views import Replacements
 from gate.snapshots.values import printable
 from goals.checks.harness import is_test_script, reverting
@@ -14,7 +16,7 @@ from goals.models import HiddenCheck
 from goals.rounds.checks import EXITS_EARLY, NAMED_TESTS, Checker, lost_note, result_of
 from goals.rounds.context import RoundContext
 
-FLAKY = "It is flaky: it passed, and then failed on the same files."
+FLAKY = gettext_noop("It is flaky: it passed, and then failed on the same files.")
 HIDDEN_FAILED = (
     "A hidden check failed. You cannot see it, and it tests the objective with other cases than the visible checks. "
     "Make the work right in general."
