@@ -53,8 +53,9 @@ def keep(objects: Objects, root: Path, paths: Iterable[str]) -> str:
     kept, room = {}, MOST_KEPT_BYTES
     for parent, names in by_folder.items():
         with suppress(FileNotFoundError, PermissionError), disk.closing(disk.open_folder(root, parent)) as folder:
-            for name in names:
-                status = os.lstat(name, dir_fd=folder)
+            found = disk.list_folder(folder)
+            for name in filter(found.__contains__, names):
+                status = found[name]
                 fits = status.st_size <= min(room, LARGEST_KEPT_FILE)
                 if fits and (oid := objects.put_path(folder, name, status.st_mode)):
                     kept[disk.join(parent, name)], room = (git_mode(status.st_mode), oid), room - status.st_size

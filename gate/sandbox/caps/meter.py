@@ -37,7 +37,9 @@ class Meter:
             Path(f"/proc/{init}/oom_score_adj").write_text("1000")
         self.proc = os.open(f"{root}/proc", os.O_RDONLY) if LINUX else None
         self.in_memory = [os.open(f"{root}{folder}", os.O_RDONLY) for folder in in_memory]
-        self.disks = [os.open(folder, os.O_RDONLY) for folder in (site.folder, site.scratch)]
+        # Writes to a block device are counted for each process. Elsewhere, a neighbour's can pass for ours.
+        uncounted = (folder for folder in (site.folder, site.scratch) if not os.major(folder.stat().st_dev))
+        self.disks = [os.open(folder, os.O_RDONLY) for folder in uncounted]
         self.used_before = list(map(_used, self.disks))
 
     @property
@@ -83,7 +85,11 @@ class Meter:
         counts = [self._numbers(each.pid, "io") for each in processes]
         to_disk = sum(each["write_bytes"] - each["cancelled_write_bytes"] for each in counts)
         # Some file systems, such as tmpfs, count nothing. There it is their growth, as far as our writes explain it.
-        growth = max(_used(disk) - before for disk, before in zip(self.disks, self.used_before, strict=True))
+        growth = (
+            max(_used(disk) - before for disk, before in zip(self.disks, self.used_before, strict=True))
+            if self.disks
+            else 0
+        )
         return max(to_disk + files, min(growth, sum(each["wchar"] for each in counts)))
 
     def _memory(self, processes: list[Process], files: int) -> int:
