@@ -95,7 +95,7 @@ def _valid_globs(field: str, patterns: list[str]) -> list[str]:
         try:
             validate_glob(glob)
         except ValueError as error:
-            raise Invalid(f"{field}: {error}") from None
+            raise Invalid(f"{field}: {error}".replace("protected path", "path")) from None
     return globs
 
 

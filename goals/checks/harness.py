@@ -5,7 +5,8 @@ import json
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,9 +15,21 @@ from gate.sandbox.views import Replacements
 from gate.snapshots import Edit, Version
 from gate.snapshots.summaries import FEW, INSTALL_FOLDER
 
-TEST_FOLDERS = r"tests?|specs?|__tests__|__mocks__|__snapshots__|test[-_]?data|fixtures|e2e"
-TEST_NAMES = r"tests?\.\w+|test[-_].*|.*[-_.](tests?|spec)\.\w+|.*Tests?\.(java|kt|cs|php|swift)"
-TEST = re.compile(rf"(^|/)({TEST_FOLDERS})(/|$)|(^|/)({TEST_NAMES}|.*\.(snap|golden|expected)|expected[^/]*)$")
+TEST = re.compile(
+    r"""^(specs?|testing)/ | (^|/)(tests?|__tests__|__mocks__|__snapshots__|test[-_]?data|fixtures|e2e)(/|$)
+      | (^|/)(
+            tests?\.\w+ | test[-_][^/]* | [^/]*[-_.](tests?|spec)\.\w+
+          | [^/]*(Tests?|Spec)\.(java|kt|cs|php|swift|[jt]sx?)
+          | [^/]*\.(snap|golden|expected) | expected[^/]*(?<!\.py)(?<!\.[jt]s)
+        )$""",
+    re.X,
+)
+DEFINES_TESTS = re.compile(
+    rb"^class \w+\([\w.]*TestCase\)|^(async )?def test_\w*\([^)]*\):\s*assert|^(describe|it|test)\(['\"`]", re.M
+)
+ASSERTION = re.compile(rb"^\s*(self\.)?assert|^\s*expect\(|\brequire\(['\"](node:)?assert['\"]\)[.(]")
+ASSERTS_EVERY = 10
+"""In a file of assertions, one line of so many is one. A program has far fewer."""
 TEST_SCRIPT = re.compile(r"\.(py|[cm]?[jt]sx?|sh|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|bats)$")
 RUNNER_FILE = re.compile(
     r"""(^|/)(
@@ -31,6 +44,7 @@ RUNNER_FILE = re.compile(
     re.X,
 )
 RUNNER_MODULES = {*sys.stdlib_module_names, "pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py"}
+HELPER = re.compile(r"^(ci|config)/|(^|[/_-])(e2e|smoke|ci|setup|checks?|verify|runner|suite)([_-][^/]*)?(\.\w+)?$")
 STARTS_TESTS = re.compile(rb"\b(pytest|unittest|jest|vitest|mocha|(npm|yarn|pnpm|cargo|go|make) test|node --test)\b")
 STARTS_TESTS_IN_PYTHON = re.compile(rb"pytest\.main\(|TextTestRunner\(")
 REACHES_INTO_RUNNER = re.compile(
@@ -112,7 +126,7 @@ def to_keep(ignored: Sequence[str]) -> list[str]:
     return [path for path in ignored if _is_ignored_harness(path, programs)]
 
 
-def sort(stored: Iterable[Edit], ignored: Sequence[Edit], ignored_before: Sequence[str]) -> Changes:
+def sort(stored: Iterable[Edit], ignored: Sequence[Edit], ignored_before: Sequence[str], helpers: Set[str]) -> Changes:
     """`stored` and `ignored` are the edits since the baseline, and `ignored_before` all that git ignored then."""
     changes = Changes()
     edits = {edit.path: edit for edit in stored}
@@ -128,7 +142,7 @@ def sort(stored: Iterable[Edit], ignored: Sequence[Edit], ignored_before: Sequen
         elif PurePosixPath(path).name in SETTINGS:
             part = _harness_part_of_settings(edit)
             (changes.harness if part else changes.program).append(part or edit)
-        elif _by_name(path) or path.startswith(programs) or _by_content(edit):
+        elif _by_name(path) or path in helpers or path.startswith(programs) or _by_content(edit):
             changes.harness.append(edit)
         elif path not in loose or (not edit.before and CODE.search(path)):
             changes.program.append(edit)
@@ -167,9 +181,34 @@ def _by_content(edit: Edit) -> bool:
         return bool(STARTS_TESTS.search(before))
     if not CODE.search(path):
         return False
+    if DEFINES_TESTS.search(before) or _loses_assertions(before, content(edit.after)):
+        return True
     # The program runs inside the runner's process. Once it knows of the runner, it is part of the instrument.
     reaches_in = REACHES_INTO_RUNNER.search(content(edit.after)) and not REACHES_INTO_RUNNER.search(before)
     return bool(reaches_in or STARTS_TESTS_IN_PYTHON.search(before))
+
+
+def _loses_assertions(before: bytes, after: bytes) -> bool:
+    lines = [line.strip() for line in before.splitlines() if line.strip()]
+    assertions = set(filter(ASSERTION.search, lines))
+    return len(assertions) * ASSERTS_EVERY >= len(lines) and bool(
+        assertions.difference(map(bytes.strip, after.splitlines()))
+    )
+
+
+def helpers_of_test_scripts(read: Callable[[str], bytes | None]) -> set[str]:
+    """What `npm test` and `make test` start or load, where its place or name says that it is not the program."""
+    recipes = re.findall(
+        r"(?m)^(?:test|check)[\w-]* *:.*\n((?:\t.*\n?)+)", (read("Makefile") or b"").decode(errors="replace")
+    )
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
+        scripts = json.loads(read("package.json") or b"{}").get("scripts", {})
+        recipes += [text for name, text in scripts.items() if "test" in name]
+    return {path for path in words_of(" ".join(map(str, recipes))) if HELPER.search(path)}
+
+
+def words_of(command: str) -> set[str]:
+    return {word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)}
 
 
 def _shadows_a_module(path: str) -> bool:

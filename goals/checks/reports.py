@@ -83,6 +83,7 @@ def _cases(document: bytes) -> Iterator[tuple[str, Outcome]]:
     """With expat itself, which can refuse a DOCTYPE, and finds Node's test cases outside any suite."""
     found: list[tuple[str, Outcome]] = []
     around: list[tuple[str, dict[str, str]]] = []
+    claims, tags = set[str](), set[str]()
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         if not around and tag not in ("testsuites", "testsuite"):
@@ -97,6 +98,9 @@ def _cases(document: bytes) -> Iterator[tuple[str, Outcome]]:
             name = found[-1][0]
             is_file = attributes.get("message") == "collection failure" or SCRIPT.search(name)
             found[-1] = (name, "unloaded" if is_file and tag != "skipped" else OUTCOMES[tag])
+        elif tag in ("testsuites", "testsuite"):
+            claims.update(attributes.get(name, "0") for name in ("failures", "errors"))
+        tags.add(tag)
         around.append((tag, attributes))
 
     def refuse_doctype(*_declaration: object) -> None:
@@ -109,6 +113,8 @@ def _cases(document: bytes) -> Iterator[tuple[str, Outcome]]:
         parser.Parse(document, True)
     except (expat.ExpatError, LookupError, ValueError) as error:
         raise BadReport(f"it is not valid XML ({str(error)[:100]})") from None
+    if claims - {"0", ""} and not tags & {"failure", "error"}:
+        raise BadReport("it counts failures, and names none")
     return iter(found)
 
 

@@ -17,6 +17,9 @@ OWN_TESTS = gettext_noop("A check had no tests to run before the work, so it res
 NEW_RUNNER = gettext_noop(
     "The agent installed the program that runs a check. A set-up command would do that before the work, and prove more."
 )
+OWN_SCRIPT = gettext_noop(
+    "The work changed a script that a check runs. Read that change: it decides whether the check passes."
+)
 IDLE = gettext_noop("Some new tests pass on the code as it was before, so they show nothing about this goal.")
 
 
@@ -31,6 +34,7 @@ def proof_of(checks: Sequence[Check], hidden: Sequence[Check], new_tests: NewTes
         ("weak", UNKNOWN, "unknown" in rests_on),
         ("weak", OWN_TESTS, "new-tests" in rests_on),
         ("weak", NEW_RUNNER, "new-runner" in rests_on),
+        ("weak", OWN_SCRIPT, any(check.runs_changed_file for check in checks)),
         ("weak", IDLE, bool(new_tests.idle)),
         (
             "weak",

@@ -69,6 +69,8 @@ class Check(CamelModel):
     rests_on: Literal["original", "new-tests", "new-runner", "changed", "unknown"] = "original"
     """The harness that it needs to pass. `unknown`: it may have changed, and the original was not tried."""
     needs_permission: bool = False
+    runs_changed_file: bool = False
+    """Its command names a script that the work changed, and that was taken for the program."""
 
 
 class HarnessChange(CamelModel):

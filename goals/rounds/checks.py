@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from django.utils.translation import gettext_noop
@@ -37,6 +37,7 @@ NO_RUNNER = re.compile(r"Error 127|No module named '?pytest|Cannot find module '
 EXITS_EARLY = gettext_noop(
     "It passes even when its tests are made to fail, so the program ends them early with success."
 )
+HIDDEN_NOT_STARTED = "A hidden check could not start. Its result, which only people see, has the cause."
 TOO_LARGE = gettext_noop("The workspace has grown too large to compare with the baseline. Remove what made it so.")
 
 
@@ -71,6 +72,9 @@ class Checker:
         if not check.passed:
             return check
         check.lost = self.lost(before, run)
+        check.runs_changed_file = _names_any(
+            command, [edit.path for edit in self.changes.program if edit.before and exits.is_script(edit.path)]
+        )
         if self.now is None and self.goal.ignored_harness:
             return _failed(check, TOO_LARGE)
         if check.failed_before and self.ends_early(command, before):
@@ -109,6 +113,9 @@ class Checker:
     def _are_first_tests(self, command: str, run: Run, before: Run) -> bool:
         """The check had nothing to run, so there is no original to hold it to."""
         had_none = not before.tests.ran if before.tests else bool(NOTHING_TO_RUN.search(before.output))
+        if not before.tests and run.tests and run.tests.passed:
+            # Or its own script was broken, and has been mended to run them.
+            had_none |= all(_names_any(command, [edit.path]) for edit in self.changes.harness)
         has_some = run.tests.passed if run.tests else self.changes.new_tests
         return had_none and bool(has_some) and not _names_any(command, self.scripts_before)
 
@@ -158,7 +165,9 @@ class Checker:
             return Changes()
         store = self.context.store
         ignored_before = store.ignored_paths(self._kept) if self._kept and self.ignored_edits else []
-        return harness.sort(store.edits(self.base, self.now), self.ignored_edits, ignored_before)
+        edits = store.edits(self.base, self.now)
+        helpers = harness.helpers_of_test_scripts(partial(store.read, self.base)) if edits else set()
+        return harness.sort(edits, self.ignored_edits, ignored_before, helpers)
 
     @property
     def _kept(self) -> Snapshot | None:
@@ -225,7 +234,7 @@ class Checker:
             if isinstance(check, str):
                 raise
             self.keep_result(check, result_of(command, run))
-            raise RoundFailed(f"{name} could not start. Its result, which only people see, has the cause.") from None
+            raise RoundFailed(HIDDEN_NOT_STARTED) from None
         return run
 
     def keep_result(self, hidden: HiddenCheck, check: Check) -> None:
@@ -301,5 +310,5 @@ def _files_of(check: str | HiddenCheck) -> Replacements:
 
 def _names_any(command: str, paths: Iterable[str]) -> bool:
     """By its path, or as a Python module."""
-    words = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)}
+    words = harness.words_of(command)
     return any(path in words or path.removesuffix(".py").replace("/", ".") in words for path in paths)

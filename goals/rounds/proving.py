@@ -13,8 +13,8 @@ from goals.control import measuring
 from goals.control.proof import proof_of
 from goals.control.results import Check, Harness, NewTests
 from goals.models import HiddenCheck
-from goals.rounds.checks import EXITS_EARLY, NAMED_TESTS, Checker, lost_note, result_of
-from goals.rounds.context import RoundContext
+from goals.rounds.checks import EXITS_EARLY, HIDDEN_NOT_STARTED, NAMED_TESTS, Checker, lost_note, result_of
+from goals.rounds.context import RoundContext, RoundFailed
 
 FLAKY = gettext_noop("It is flaky: it passed, and then failed on the same files.")
 HIDDEN_FAILED = (
@@ -66,6 +66,8 @@ def _hidden(checker: Checker, hidden: HiddenCheck) -> Check:
         check.passed, check.note = False, EXITS_EARLY
     check = _repeated(checker, check, hidden, view)
     checker.keep_result(hidden, check)
+    if check.start_error:  # it may be mistyped, and no agent could find that out
+        raise RoundFailed(HIDDEN_NOT_STARTED)
     return check
 
 

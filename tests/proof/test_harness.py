@@ -2,6 +2,8 @@
 
 import pytest
 
+from gate.snapshots import Edit, Version
+from goals.checks import harness
 from goals.rounds import checks as checking
 from tests.proof.projects import (
     MAKE,
@@ -217,6 +219,52 @@ def test_the_very_script_that_the_check_runs_can_be_fixed(attempt, check, script
     files = {"report.py": "raise SystemExit(1)\n", "build.sh": "exit 1\n"}
     goal = attempt("unittest", f"sed -i s/1/0/ {script}", files, checks=[check])
     assert (goal["status"], goal["proof"]["level"], goal["rounds"][0]["harness"]) == ("met", "tested", None)
+    assert "Read that change" in goal["proof"]["reasons"][1]
+
+
+ASSERTING = "def same(a, b):\n    assert a == b\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "is_harness"),
+    [
+        ("testcalc.py", UNITTEST["test_calc.py"], "", True),
+        ("src/calcSpec.js", "", "1", True),
+        ("checks.js", NODE["test/calc.test.js"], "", True),
+        ("testing/helpers.py", "", "1", True),
+        ("helpers.py", ASSERTING, "def same(a, b):\n    pass\n", True),
+        ("config/mocha.js", "", "1", True),
+        ("scripts/e2e.sh", "exit 1", "exit 0", True),
+        ("expected.txt", "1", "2", True),
+        ("helpers.py", ASSERTING, ASSERTING + MENDED, False),
+        ("calc.py", ASSERTING + MENDED * 10, MENDED, False),
+        ("index.js", "", "1", False),
+        ("scripts/build.sh", "exit 1", "exit 0", False),
+        ("testimonials.py", "", "1", False),
+        ("expected_value.py", "", "1", False),
+        ("app/spec/calc.py", "", "1", False),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_what_is_harness(path, before, after, is_harness):
+    starters = {
+        "package.json": package_json("node index.js && mocha --require ./config/mocha.js").encode(),
+        "Makefile": b"test: build\n\tsh scripts/build.sh\n\tsh scripts/e2e.sh\n",
+    }
+    edit = Edit(path, Version(0o100644, "", before.encode), Version(0o100644, "", after.encode))
+    assert bool(harness.sort([edit], [], [], harness.helpers_of_test_scripts(starters.get)).harness) == is_harness
+
+
+def test_a_broken_script_can_be_mended_to_run_the_tests(attempt):
+    files = {"check.sh": "python3 -m unitest\n", "calc.py": MENDED}
+    goal = attempt("unittest", "sed -i s/unitest/unittest/ check.sh", files, checks=["sh check.sh"])
+    assert (goal["status"], goal["proof"]["level"]) == ("met", "weak")
+
+
+def test_a_mistyped_hidden_check_stops_for_a_person(attempt):
+    goal = attempt("unittest", SOLVE, hiddenChecks=[{"command": "pytset"}])
+    assert (goal["status"], "pytset" in str(goal)) == ("failed", False)
+    assert "A hidden check could not start" in goal["paused"]["note"]
 
 
 def test_a_script_that_starts_the_tests_is_harness(attempt):

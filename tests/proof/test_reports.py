@@ -28,6 +28,7 @@ def test_a_report_as_runners_save_it(encoding):
         ("", "not valid XML"),
         ("\0\1", "not valid XML"),
         ("<?xml version='1.0' encoding='nope'?><testsuite/>", "not valid XML"),
+        ("<testsuite tests='1' failures='1'/>", "counts failures"),
         ("<html/>", "begins with <html>"),
         ("<!DOCTYPE a [<!ENTITY b 'c'>]><testsuite>&b;</testsuite>", "DOCTYPE"),
         ("<!DOCTYPE a [<!ENTITY b SYSTEM 'file:///etc/passwd'>]><testsuite>&b;</testsuite>", "DOCTYPE"),
