@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export TEST_TOOLS ?= $(HOME)/.cache/cybernetics-tests
 CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
-.PHONY: run demo test test-browser test-forge test-production test-package lint messages chaos bench eval constraints
+.PHONY: run demo test test-browser test-forge test-production test-package test-agents lint messages chaos bench eval constraints
 
 run: .venv/.installed
 	@exec $(BIN)/cybernetics serve $(ARGS)
@@ -32,6 +32,12 @@ test-production: .venv/.installed-test
 
 test-package: .venv/.installed-test
 	$(BIN)/python -m tests.package
+
+# Codex, Claude Code and OpenCode: 1.2 GB from npm, under licences of their own.
+test-agents: .venv/.installed-test
+	mkdir -p .venv/agents && cp tests/agents/package.json .venv/agents/
+	npm install --prefix .venv/agents --no-audit --no-fund
+	PATH="$(CURDIR)/.venv/agents/node_modules/.bin:$$PATH" $(BIN)/pytest tests/agents/real.py $(ARGS)
 
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -66,6 +66,7 @@ class Settings(CamelModel):
     max_concurrent_rounds: Annotated[int, Field(ge=0, le=100_000)] = 0
     depth: Literal["full", "quick"] = "full"
     executor: Literal["ephemeral", "persistent"] = "ephemeral"
+    task_agent: Annotated[str, StringConstraints(max_length=limits.NAME)] = ""
     axioms: Annotated[list[Axiom], Field(max_length=limits.LIST_ITEMS)] = []
     check_timeout_seconds: Annotated[int, Field(ge=1, le=86_400)] = 600
     guard_harness: bool = True

@@ -30,6 +30,8 @@ class Model:
     """Takes a prompt and the keywords of `llm.complete`."""
     price: llm.Price | None
     context_tokens: int
+    endpoint: llm.Endpoint | None = None
+    """The demo's scripted model has none."""
 
     def output_tokens(self, settings: Settings, window: int | None = None) -> int:
         """The limit to ask for. `window` is for a caller that uses less than the model's whole context."""
@@ -121,6 +123,7 @@ class Catalogue:
             complete=lambda prompt, **options: llm.complete(endpoint, name, prompt, **options),
             price=self._own_price(f"{provider}/{name}") or llm.known_price(endpoint.kind, name),
             context_tokens=self._window(provider, name) or ASSUMED_CONTEXT_TOKENS,
+            endpoint=endpoint,
         )
 
     def context_problem(self, provider: str, name: str) -> str:

@@ -65,7 +65,7 @@ def why_no_evidence(goal: Goal) -> str:
 def _predicate(goal: Goal, round: Round) -> Json:
     board, chain = goal.board, Chain.objects.get(pk=goal.board.chain_id)
     lineage = list(goal.lineage.goals.filter(created_at__lte=goal.created_at).order_by("created_at"))
-    models = AgentRun.objects.filter(round__goal__in=lineage).exclude(model="").values_list("agent", "model")
+    runs = AgentRun.objects.filter(round__goal__in=lineage).exclude(model="")
     return {
         "organisation": board.organisation.slug,
         "board": board.pk,
@@ -89,7 +89,10 @@ def _predicate(goal: Goal, round: Round) -> Json:
         ],
         "proof": proof_json(goal, round.proof),
         "harnessChanges": _harness_changes(round, lineage),
-        "models": [{"agent": agent, "model": model} for agent, model in sorted(set(models))],
+        "models": [
+            {"agent": agent, "model": model} | ({"outside": outside} if outside else {})
+            for agent, model, outside in sorted(set(runs.values_list("agent", "model", "outside")))
+        ],
         "scripted": board.is_demo,
         "approvals": _approvals(board, lineage),
         "confirmed": _confirmation(goal),

@@ -55,6 +55,7 @@ class GoalInput(CamelModel):
     executor: Literal["ephemeral", "persistent"] | None = Field(
         None, description="persistent keeps one task agent, with its memory, across rounds."
     )
+    agent: str | None = Field(None, description="An outside coding agent to do the work, by name. Empty: our own.")
     role: str | None = Field(None, description="A named task role, which may have its own model.")
     checks: list[str] | None = Field(None, description="Shell commands that must exit 0 for the goal to be met.")
     protect: list[str] | None = Field(None, description="Globs of paths that must not change, such as the tests.")

@@ -1,12 +1,15 @@
 """Which model an agent of a board gets."""
 
+from contextlib import suppress
+
 from django.utils.translation import gettext as _
 
 from cybernetics import llm
 from cybernetics.config import Settings
 from cybernetics.errors import Conflict
-from cybernetics.models import Board
+from cybernetics.models import Board, OutsideAgent
 from cybernetics.providers import Catalogue, Model
+from gate.acp.presets import obstacle
 from goals.demo import script
 from goals.models import Depth, Goal
 
@@ -25,6 +28,11 @@ def require_session_model(board: Board, settings: Settings) -> None:
 
 def require_model(goal: Goal, settings: Settings) -> None:
     require_session_model(goal.board, settings)
+    if goal.agent:
+        agent = OutsideAgent.named(goal.agent)
+        with suppress(llm.ModelUnavailable):  # it will fall back, and that model is tested then
+            if problem := obstacle(agent, model_for(goal.board, settings, "task", goal.role)):
+                raise Conflict(problem)
     if goal.board.is_demo and not script.knows(goal):
         raise Conflict(
             _("The demo board's model is scripted, and only plays the demo's own goal. For others, use a new board.")

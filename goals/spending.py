@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import F, QuerySet, Sum, Value
 from django.utils import timezone
 
+from cybernetics import llm
 from cybernetics.config import Settings
 from cybernetics.jobs.prepared import prepared
 from cybernetics.models import Board
@@ -28,6 +29,21 @@ class Spent:
     tokens: int
     usd: float
     minutes: float
+
+
+NOTHING = Spent(0, 0, 0)
+
+
+def cost_of(model: Model, usage: llm.Usage) -> dict[str, float]:
+    """What one call adds to a run's counters."""
+    return {
+        "requests": 1,
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cache_read_tokens": usage.cache_read_tokens,
+        "usd": float(model.price.cost(usage)) if model.price else 0,
+        "unpriced_requests": 0 if model.price else 1,
+    }
 
 
 def spent(runs: QuerySet[AgentRun]) -> Spent:
@@ -81,8 +97,10 @@ def raises(asked: Budget | None, current: Budget) -> bool:
     return any(getattr(current, unit) is not None and amount > getattr(current, unit) for unit, amount in given.items())
 
 
-def shortfall(board: Board, lineage: Lineage | None, settings: Settings, model: Model | None = None) -> str:
-    """Which budget forbids the next model call, in words, or nothing."""
+def shortfall(
+    board: Board, lineage: Lineage | None, settings: Settings, model: Model | None = None, promised: Spent = NOTHING
+) -> str:
+    """Which budget forbids the next model call, in words, or nothing. `promised` is for calls still in flight."""
     budgets: list[tuple[str, Budget, Callable[[], Spent]]] = [
         ("The organisation's monthly", monthly_budget(settings), lambda: spent(runs_this_month(board.organisation_id)))
     ]
@@ -94,9 +112,9 @@ def shortfall(board: Board, lineage: Lineage | None, settings: Settings, model: 
         if not (budget.tokens or budget.usd or budget.minutes):
             continue
         used = add_up()
-        if budget.tokens and used.tokens >= budget.tokens:
+        if budget.tokens and used.tokens + promised.tokens >= budget.tokens:
             return f"{whose} budget of {budget.tokens:,} tokens is spent ({used.tokens:,} used)."
-        if budget.usd and used.usd >= budget.usd:
+        if budget.usd and used.usd + promised.usd >= budget.usd:
             return f"{whose} budget of ${budget.usd:,g} is spent (${used.usd:,.4f} used)."
         if budget.minutes and used.minutes >= budget.minutes:
             return f"{whose} budget of {budget.minutes:,g} minutes is spent ({used.minutes:,.1f} used)."

@@ -9,7 +9,7 @@ from cybernetics.access import Actor, Right
 from cybernetics.audit import changing, record
 from cybernetics.config import Settings, stored_values
 from cybernetics.errors import Invalid, describe
-from cybernetics.models import Config, ModelRole, Organisation
+from cybernetics.models import Config, ModelRole, Organisation, OutsideAgent
 
 settings_changed = Signal()
 """Sent after the commit, with `organisation`, `actor` and the changed `keys`."""
@@ -29,6 +29,8 @@ def update_settings(organisation: Organisation, changes: dict[str, Any], *, acto
             raise Invalid(describe(error.errors())) from None
         if changes.get("sessionModel") and "/" not in settings.session_model:
             raise Invalid("sessionModel: " + _("Name its provider too, as in provider/model."))
+        if changes.get("taskAgent"):
+            OutsideAgent.named(settings.task_agent, "taskAgent")
         Config.objects.filter(pk=organisation.pk).update(
             values=settings.model_dump(exclude_unset=True, exclude={"roles"})
         )

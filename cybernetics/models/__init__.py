@@ -1,3 +1,4 @@
+from cybernetics.models.agents import OutsideAgent
 from cybernetics.models.audit import Chain, Event, Redacting
 from cybernetics.models.boards import Board
 from cybernetics.models.config import Config, ModelPrice, ModelRole, Provider
@@ -17,6 +18,7 @@ __all__ = [
     "ModelPrice",
     "ModelRole",
     "Organisation",
+    "OutsideAgent",
     "Provider",
     "Redacting",
     "Role",

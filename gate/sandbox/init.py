@@ -5,6 +5,7 @@ Commands can tamper with it, so the server relies on it for nothing that confine
 
 Standard input is a socket. For each command the server passes two descriptors over it: one for the output, and a
 line to the keeper. The line brings the request and takes back news. Closing it kills all that the command started.
+A third, if there is one, becomes the command's standard input and output.
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` and `socket` are slow to import
@@ -26,7 +27,7 @@ STARTED = b"s"  # the shell's process id
 FAILED = b"f"  # errno
 EXITED = b"x"  # the shell's exit code; other processes of the command live on
 FINISHED = b"z"  # the shell's exit code; none does
-DESCRIPTORS = struct.Struct("ii")
+DESCRIPTORS = struct.Struct("iii")
 
 
 def main(*, with_proxy: bool) -> None:
@@ -40,16 +41,16 @@ def main(*, with_proxy: bool) -> None:
     report_ready(control, with_proxy)
     lifeline, held_here = os.pipe()
     while passed := control.recvmsg(1, socket.CMSG_SPACE(DESCRIPTORS.size))[1]:
-        output, line = DESCRIPTORS.unpack(passed[0][2])
+        descriptors = memoryview(passed[0][2]).cast("i").tolist()
         if os.fork() == 0:
             try:
                 control.close()
                 os.close(held_here)
-                keep(output, line, lifeline)
+                keep(lifeline, *descriptors)
             finally:
                 os._exit(0)
-        os.close(output)
-        os.close(line)
+        for descriptor in descriptors:
+            os.close(descriptor)
 
 
 def report_ready(control: socket.socket, with_proxy: bool) -> None:
@@ -63,7 +64,7 @@ def report_ready(control: socket.socket, with_proxy: bool) -> None:
     control.sendmsg([NEWS.pack(READY, os.getpid())], passed)
 
 
-def keep(output: int, line: int, lifeline: int) -> None:
+def keep(lifeline: int, output: int, line: int, talk: int = 0) -> None:
     """Runs one command. Its orphans become our children, so they can be told from those of other commands."""
     os.setsid()
     adopt_orphans()
@@ -74,8 +75,10 @@ def keep(output: int, line: int, lifeline: int) -> None:
     with os.fdopen(line, "rb", closefd=False) as file:
         argv, variables, limits = marshal.load(file)
     if (shell := os.fork()) == 0:
-        become_shell(argv, variables, limits, output, line)
+        become_shell(argv, variables, limits, output, line, talk)
     os.close(output)
+    if talk:
+        os.close(talk)
     try:
         code = None
         while select.select([woken, line, lifeline], [], [])[0] == [woken]:
@@ -89,7 +92,7 @@ def keep(output: int, line: int, lifeline: int) -> None:
 
 
 def become_shell(
-    argv: list[bytes], variables: dict[bytes, bytes], limits: dict[int, int], output: int, line: int
+    argv: list[bytes], variables: dict[bytes, bytes], limits: dict[int, int], output: int, line: int, talk: int
 ) -> None:
     try:
         os.setsid()
@@ -98,6 +101,10 @@ def become_shell(
             os.set_inheritable(descriptor, False)
         for standard in (1, 2):
             os.dup2(output, standard)
+        if talk:
+            os.dup2(talk, 0)
+            os.dup2(talk, 1)
+            os.close(talk)
         for kind, most in limits.items():
             lowest = min(each for each in (most, *resource.getrlimit(kind)) if each != resource.RLIM_INFINITY)
             resource.setrlimit(kind, (lowest, lowest))

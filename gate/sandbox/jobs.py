@@ -17,8 +17,9 @@ LARGEST_PIPE = 1 << 20
 
 
 class Job:
-    def __init__(self, output: Output | Log) -> None:
+    def __init__(self, output: Output | Log, talk: socket.socket | None = None) -> None:
         self.output = output
+        self._talk = [talk.fileno()] if talk else []  # its standard input and output; `output` then has only errors
         self.pid = 0  # of its shell and process group, as commands see it
         self.exit_code: int | None = None
         self.errno = 0  # why its shell could not be started
@@ -38,7 +39,7 @@ class Job:
         environment = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
         try:
             with self._far_pipe, self._far_line:
-                socket.send_fds(control, [b"."], [self._far_pipe.fileno(), self._far_line.fileno()])
+                socket.send_fds(control, [b"."], [self._far_pipe.fileno(), self._far_line.fileno(), *self._talk])
             self.line.sendall(marshal.dumps((argv, environment, limits)))
         except OSError:
             self.lost = True

@@ -104,6 +104,10 @@ class Sandbox:
             stack.pop_all()
             return outcome
 
+    def leave_running(self, job: Job, command: str) -> None:
+        job.start(self._running.control, command, self.variables, self._meter.limits)
+        self._background.append(job)
+
     def _wait(self, job: Job, timeout: float, *, until_started: bool) -> bool:
         """False if time ran out."""
         deadline = time.monotonic() + timeout

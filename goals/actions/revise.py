@@ -22,7 +22,7 @@ from goals.inputs import GoalInput
 from goals.model_choice import require_model
 from goals.models import Depth, Goal, Proposal, Revision, Round, Status
 
-COMPARED = ("title", "objective", "brief", "subgoal", "checks", "protect", "role", "depth", "executor")
+COMPARED = ("title", "objective", "brief", "subgoal", "checks", "protect", "role", "depth", "executor", "agent")
 MOST_WAITING_PROPOSALS = 10
 
 
@@ -110,6 +110,7 @@ def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
         role=given.role or goal.role,
         depth=given.depth or goal.depth,
         executor=given.executor or goal.executor,
+        agent=goal.agent if given.agent is None else given.agent,
         # Else revising to quick would be a way around the verifier.
         changed_files=goal.changed_files and same_aim,
         created_by=actor.name,

@@ -19,7 +19,7 @@ def open_round(
     goal.round_number += 1
     if goal.executor == Executor.PERSISTENT and not goal.member_name:
         goal.member_name = f"teammate-{goal.pk.removeprefix('cyb-')[:6]}-{goal.round_number}"
-    direction = {name: getattr(goal, name) for name in ("subgoal", "role", "depth", "executor")}
+    direction = {name: getattr(goal, name) for name in ("subgoal", "role", "depth", "executor", "agent")}
     round = Round.objects.create(
         board=goal.board,
         goal=goal,

@@ -24,7 +24,7 @@ from goals.models import Amendment, Conversation, Depth, Goal, HiddenCheck, Line
 from relay import approvals
 
 FIXED = ("title", "objective", "checks", "protect")
-DIRECTION = ("subgoal", "brief", "role", "depth", "executor")
+DIRECTION = ("subgoal", "brief", "role", "depth", "executor", "agent")
 QUESTIONS = (PauseReason.HUMAN_INPUT, PauseReason.QUESTIONABLE)
 
 
@@ -53,6 +53,7 @@ def create_goal(
             role=given.role or "default",
             depth=depth,
             executor=given.executor or settings.executor,
+            agent=settings.task_agent if given.agent is None else given.agent,
             origin=origin,
             created_by=actor.name,
         )
@@ -75,7 +76,7 @@ def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = Fal
         if cause := oversight.why_resuming_needs_a_person(goal, given.depth, actor):
             raise Forbidden(cause)
         _refuse_fixed_changes(goal, given)
-        directed = {name: value for name in DIRECTION if (value := getattr(given, name))}
+        directed = {name: value for name in DIRECTION if (value := getattr(given, name)) is not None}
         if directed and goal.rounds.filter(state=Round.State.SUSPENDED).exists():
             raise Conflict(_("A round is suspended and keeps its direction. Raise the budget, or revise the goal."))
         redirected = any(getattr(goal, name) != value for name, value in directed.items())

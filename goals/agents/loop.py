@@ -136,15 +136,7 @@ def _complete(
     release_connection()
     began = time.monotonic()
     reply = model.complete(prompt, alive=context.lease.alive, **options)
-    return reply, {
-        "requests": 1,
-        "input_tokens": reply.usage.input_tokens,
-        "output_tokens": reply.usage.output_tokens,
-        "cache_read_tokens": reply.usage.cache_read_tokens,
-        "usd": float(model.price.cost(reply.usage)) if model.price else 0,
-        "unpriced_requests": 0 if model.price else 1,
-        "seconds": time.monotonic() - began,
-    }
+    return reply, spending.cost_of(model, reply.usage) | {"seconds": time.monotonic() - began}
 
 
 # Answering a reply

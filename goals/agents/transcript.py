@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from cybernetics import llm
 from cybernetics.audit import live
+from cybernetics.masking import storable
 from goals.agents.context import Context
 from goals.control import stalls
 from goals.models import AgentRun, Step
@@ -163,11 +164,23 @@ class Transcript:
         masker = self.context.masker
         with self.context.lease.writing():
             step = Step.objects.create(run=self.run, kind=kind, data=masker.clean(data))
-            # Only the lease's holder writes the run, so its counters here are current.
-            counters = {name: getattr(self.run, name) + amount for name, amount in spent.items()}
-            self._update(activity=masker.clean(activity)[:200] or THINKING, **counters)
+            self._update(activity=masker.clean(activity)[:200] or THINKING, **self._counters_after(spent))
             self._announce()
         self._take_in(step)
+
+    def spend(self, **spent: float) -> None:
+        """For what belongs to no one step."""
+        with self.context.lease.writing():
+            self._update(**self._counters_after(spent))
+            self._announce()
+
+    def _counters_after(self, spent: dict[str, float]) -> dict[str, float]:
+        """Only the lease's holder writes the run, so its counters here are current."""
+        return {name: getattr(self.run, name) + amount for name, amount in spent.items()}
+
+    def use_session(self, session: str) -> None:
+        with self.context.lease.writing():
+            self._update(session=storable(session))
 
     def use_model(self, name: str) -> None:
         if name != self.run.model:

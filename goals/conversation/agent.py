@@ -4,6 +4,7 @@ from cybernetics import llm
 from cybernetics.access import Actor
 from cybernetics.audit import live
 from cybernetics.config import Settings
+from cybernetics.models import OutsideAgent
 from gate import policy
 from gate.catalogue import tools_of
 from gate.sandbox import Mode
@@ -67,6 +68,7 @@ def _instructions(context: Context, settings: Settings) -> str:
         "session",
         workspace=context.board.workspace,
         tool=settings.tool_name,
+        outside_agents=OutsideAgent.names(),
         routes=settings.implicit_trigger,
         control_mode=settings.control_mode(context.board),
         gate=policy.strength(settings, changing),

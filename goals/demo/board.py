@@ -23,5 +23,6 @@ def start_demo(organisation: Organisation, *, actor: Actor, in_terminal: bool = 
         protect=[script.PROTECT],
         depth="full",
         executor="ephemeral",
+        agent="",
     )
     return create_goal(board, goal, actor=actor, in_terminal=in_terminal)

@@ -112,6 +112,7 @@ class Goal(models.Model):
     role = models.CharField(_("role"), max_length=64, default="default")
     depth = models.CharField(_("depth"), max_length=10, choices=Depth, default=Depth.FULL)
     executor = models.CharField(_("executor"), max_length=10, choices=Executor, default=Executor.EPHEMERAL)
+    agent = models.CharField(_("outside agent"), max_length=64, blank=True, default="", db_default="")
     member_name = models.CharField(max_length=100, blank=True)
 
     status = models.CharField(_("status"), max_length=12, choices=Status, default=Status.PENDING)

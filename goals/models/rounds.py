@@ -27,6 +27,8 @@ class Progress:
     stall: str = ""
     outage_since: float = 0
     """When its provider stopped answering, in seconds since 1970."""
+    outage_requests: int = 0
+    """How many it had answered by then. After another, an outage is a new one."""
     gave_up_turn: bool = False
     """Others may have changed any file since it last looked."""
     retakes: int = 0
@@ -77,6 +79,7 @@ class Round(Leased):
     role = models.CharField(_("role"), max_length=64)
     depth = models.CharField(_("depth"), max_length=10, choices=Depth)
     executor = models.CharField(_("executor"), max_length=10, choices=Executor)
+    agent = models.CharField(_("outside agent"), max_length=64, blank=True, default="", db_default="")
     member_name = models.CharField(max_length=100, blank=True)
     brief_changes = models.JSONField(default=list, blank=True, help_text="What a persistent teammate was told.")
 

@@ -24,8 +24,10 @@ class AgentRun(models.Model):
     board = models.ForeignKey(Board, models.PROTECT, related_name="runs", db_index=False)
     round = models.ForeignKey(Round, models.PROTECT, null=True, blank=True, related_name="runs", db_index=False)
     agent = models.CharField(max_length=10, choices=Agent)
+    outside = models.CharField(max_length=64, blank=True, default="", db_default="", help_text="If it was not ours.")
     state = models.CharField(max_length=10, choices=State, default=State.OPEN)
     model = models.CharField(max_length=265, blank=True)
+    session = models.TextField(blank=True, db_default="", default="", help_text="An outside agent's name for it.")
     activity = models.CharField(max_length=200, blank=True, help_text="Its current step, in a few words.")
     output = models.JSONField(null=True, blank=True, help_text="Its result, as the model gave it.")
 
@@ -50,6 +52,10 @@ class AgentRun(models.Model):
 
     def __str__(self) -> str:
         return f"{self.agent} run {self.pk}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.get_agent_display()} ({self.outside})" if self.outside else self.get_agent_display()
 
 
 class Step(models.Model):

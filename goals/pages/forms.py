@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from cybernetics import limits
 from cybernetics.errors import Invalid, describe
+from cybernetics.models import OutsideAgent
 from goals.inputs import Budget, GoalInput
 from goals.models import Depth, Executor, Goal
 from goals.projections.hidden import HiddenCheckJson
@@ -18,6 +19,7 @@ from goals.projections.hidden import HiddenCheckJson
 Input = TypeVar("Input", bound=BaseModel)
 DEFAULT = ("", _("Default"))
 LISTS = ("checks", "protect", "may_change")
+BUILT_IN = "-"  # in a form, where a blank is the default
 
 
 class Text(forms.CharField):
@@ -107,6 +109,7 @@ class GoalForm(InputForm):
     depth = forms.ChoiceField(label=_("Depth"), choices=[DEFAULT, *Depth.choices], required=False)
     executor = forms.ChoiceField(label=_("Executor"), choices=[DEFAULT, *Executor.choices], required=False)
     role = forms.CharField(label=_("Role"), max_length=limits.NAME, required=False)
+    agent = forms.CharField(label=_("Coding agent"), required=False)
     may_change = Text(
         label=_("Tests that may change"),
         style="mono",
@@ -121,6 +124,11 @@ class GoalForm(InputForm):
             HiddenCheckForm(stored, data, files, prefix=f"hidden-{index}")
             for index, stored in enumerate([*hidden, None])
         ]
+        if names := OutsideAgent.names():
+            choices = [DEFAULT, (BUILT_IN, _("Built-in")), *((name, name) for name in names)]
+            self.fields["agent"].widget = forms.Select(choices=choices)
+        elif data is None:
+            del self.fields["agent"]
 
     def given(self) -> GoalInput:
         values = self.changes()
@@ -129,7 +137,8 @@ class GoalForm(InputForm):
         for name in values.keys() & {*LISTS}:
             values[name] = [line for line in values[name].split("\n") if line.strip()]
         budget = {unit: values.pop(unit) for unit in Budget.model_fields if unit in values}
-        return _parsed(GoalInput, {**values, "budget": budget or None})
+        given = _parsed(GoalInput, {**values, "budget": budget or None})
+        return given.model_copy(update={"agent": ""}) if given.agent == BUILT_IN else given
 
 
 class NewGoalForm(GoalForm, BudgetForm):
@@ -151,7 +160,9 @@ class RevisionForm(GoalForm):
     def __init__(self, goal: Goal, hidden: Sequence[HiddenCheckJson], data: Any = None, files: Any = None) -> None:
         initial = {name: getattr(goal, name) for name in ("title", "objective", "brief", "depth", "executor", "role")}
         lists = {name: "\n".join(getattr(goal, name)) for name in LISTS}
-        super().__init__(data, files, hidden, initial={**initial, **lists, "abort_previous": ""})
+        super().__init__(
+            data, files, hidden, initial={**initial, **lists, "agent": goal.agent or BUILT_IN, "abort_previous": ""}
+        )
 
 
 def _text_of(upload: "UploadedFile[bytes]") -> str:

@@ -32,16 +32,20 @@ def usage(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
     seen = boards_of(actor).filter(organisation=organisation)
     runs = AgentRun.objects.filter(board__in=seen)
     of_the_year: Any = runs.filter(started_at__year=year)  # mypy cannot follow annotations with computed names
+    sums = {f"total_{name}": Sum(name) for name in COUNTED}
+    outside = of_the_year.exclude(outside="").values("outside", month=TruncMonth("started_at"))
+    by_agent = outside.annotate(**sums).order_by("outside")
     rows = (
         of_the_year.values("board", "board__title", month=TruncMonth("started_at"))
-        .annotate(**{f"total_{name}": Sum(name) for name in COUNTED})
+        .annotate(**sums)
         .order_by("-month", "-total_usd", "-total_input_tokens", "board")
     )
     months = []
     for month, group in groupby(rows, itemgetter("month")):
         boards = list(group)
         total = {f"total_{name}": sum(board[f"total_{name}"] for board in boards) for name in COUNTED}
-        months.append({"month": month, "boards": boards, "total": total})
+        agents = [row for row in by_agent if row["month"] == month]
+        months.append({"month": month, "boards": boards, "total": total, "agents": agents})
     context = {
         "year": year,
         "earlier": year - 1 if runs.filter(started_at__year__lt=year).exists() else None,

@@ -21,6 +21,8 @@ class Spending(TypedDict):
 
 class Usage(Spending):
     roles: dict[str, Spending]
+    agents: dict[str, Spending]
+    """What each outside agent spent, of the role `task`."""
 
 
 class Pause(TypedDict):
@@ -55,6 +57,8 @@ class RoundJson(TypedDict):
     role: str
     depth: str
     executor: str
+    agent: str
+    """The outside agent that did the task step. Empty for our own."""
     briefChanges: list[str]
     report: Json | None
     artifacts: list[Json]
@@ -88,6 +92,7 @@ class GoalJson(TypedDict):
     subgoal: str
     depth: str
     executor: str
+    agent: str
     role: str
     checks: list[str]
     protect: list[str]

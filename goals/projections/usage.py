@@ -11,20 +11,26 @@ COUNTED = ("requests", "input_tokens", "output_tokens", "cache_read_tokens", "us
 
 def usage_of(runs: Iterable[AgentRun]) -> Usage:
     """For runs that are already loaded."""
-    rows = [{"agent": run.agent, **{f"total_{name}": getattr(run, name) for name in COUNTED}} for run in runs]
+    rows = [
+        {"agent": run.agent, "outside": run.outside, **{f"total_{name}": getattr(run, name) for name in COUNTED}}
+        for run in runs
+    ]
     return _usage(rows)
 
 
 def summed_usage(runs: QuerySet[AgentRun]) -> Usage:
     """For any number of runs: the database adds them up."""
     sums = {f"total_{name}": Sum(name) for name in COUNTED}
-    return _usage([dict(row) for row in runs.order_by().values("agent").annotate(**sums)])
+    return _usage([dict(row) for row in runs.order_by().values("agent", "outside").annotate(**sums)])
 
 
 def _usage(rows: list[dict[str, Any]]) -> Usage:
-    agents = dict.fromkeys(row["agent"] for row in rows)
-    roles = {agent: _spending([row for row in rows if row["agent"] == agent]) for agent in agents}
-    return {**_spending(rows), "roles": roles}
+    return {**_spending(rows), "roles": _by("agent", rows), "agents": _by("outside", rows)}
+
+
+def _by(field: str, rows: list[dict[str, Any]]) -> dict[str, Spending]:
+    names = dict.fromkeys(row[field] for row in rows if row[field])
+    return {name: _spending([row for row in rows if row[field] == name]) for name in names}
 
 
 def _spending(rows: list[dict[str, Any]]) -> Spending:

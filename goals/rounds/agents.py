@@ -3,6 +3,7 @@
 import json
 import posixpath
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from cybernetics.jobs.prepared import prepared
 from gate.catalogue import tools_for_round
 from gate.mcp.tools import usable
 from gate.sandbox import Mode, describe_shell
+from gate.sandbox.programs import describe_confinement
 from gate.snapshots import Snapshot
 from gate.tools import BUILTIN_TOOLS, Tool
 from goals.agents.agent import Agent, GoingInCircles, ResultTool
@@ -21,6 +23,7 @@ from goals.agents.loop import run_agent
 from goals.agents.prompts import prompt
 from goals.agents.transcript import THINKING, Transcript
 from goals.control.results import Report, Triage, Verdict
+from goals.executors import executor_for
 from goals.models import AgentRun, Amendment, Goal, Step
 from goals.projections.goals import UNDONE
 from goals.rounds import conventions
@@ -38,6 +41,9 @@ def do_task(context: RoundContext) -> Report:
     assignment = partial(_task_assignment, context)
     transcript = _open(context, AgentRun.Agent.TASK, assignment)
     missed = _missed_amendments(context, transcript)
+    if round.agent and round.member_name:  # its memory is in its home, which has to outlast the round
+        first = _teammate_runs(context).earliest("id").round
+        site = replace(site, private=(first or round).data_folder / "teammate")
 
     def bring_news(_settings: Settings) -> None:
         if missed:
@@ -45,12 +51,13 @@ def do_task(context: RoundContext) -> Report:
             missed.clear()
         conventions.tell(transcript, site, partial(conventions.text_in_workspace, site))
 
-    told = {"workspace": site.workspace, "shell": describe_shell(site), "role": round.role, "quick": round.is_quick}
+    shell = describe_confinement(site) if round.agent else describe_shell(site)
+    told = {"workspace": site.workspace, "shell": shell, "role": round.role, "quick": round.is_quick}
     agent = Agent(
         name=f"task agent {round.member_name}".strip(),
         site=site,
         max_requests=1000,
-        instructions=lambda settings: prompt("task", axioms=settings.axioms, **told),
+        instructions=lambda settings: prompt("task", axioms=settings.axioms, outside=round.agent, **told),
         tools=lambda _settings: _tools(context, read_only=round.is_quick),
         result=ResultTool("submit_report", "Hand in your report. This ends your round.", Report),
         may_end_in_text=bool(round.member_name),
@@ -58,7 +65,7 @@ def do_task(context: RoundContext) -> Report:
         before_request=bring_news,
     )
     try:
-        output = run_agent(agent, transcript)
+        output = executor_for(round.agent)(agent, transcript)
     except GoingInCircles as circles:  # what it did up to here is still measured
         output = Report(summary=str(circles), done=False).model_dump()
         with context.lease.writing():
@@ -121,7 +128,8 @@ def _open(context: RoundContext, kind: AgentRun.Agent, assignment: Callable[[], 
             if run.state == AgentRun.State.STOPPED:  # it was about files that have changed since
                 transcript.begin_again(assignment())
             return transcript
-        run = AgentRun.objects.create(board=context.board, round=round, agent=kind, activity=THINKING)
+        outside = round.agent if kind == AgentRun.Agent.TASK else ""
+        run = AgentRun.objects.create(board=context.board, round=round, agent=kind, outside=outside, activity=THINKING)
         transcript = Transcript(context, run, remembered)
         transcript.close_unanswered()
         opening = _news_for_teammate(context, run) if transcript.messages() else assignment()
@@ -173,7 +181,7 @@ def _news_for_teammate(context: RoundContext, run: AgentRun) -> str:
     if conflicts := round.conflicts:
         changes.append(f"The workspace's changes were merged in. Resolve the conflicts in: {', '.join(conflicts)}")
     context.save(brief_changes=changes)
-    ending = "Your sandbox is new. End by calling submit_report."
+    ending = f"Your sandbox is new. End {'with your report' if round.agent else 'by calling submit_report'}."
     return "\n\n".join([f"Round {round.number}. What has changed:", *round.brief_changes, ending])
 
 
@@ -196,7 +204,7 @@ def _verifier_assignment(context: RoundContext, diff: dict[str, Any] | None) -> 
 
 def _teammate_runs(context: RoundContext) -> QuerySet[AgentRun]:
     runs = AgentRun.objects.filter(agent=AgentRun.Agent.TASK, round__goal=context.goal)
-    return runs.filter(round__member_name=context.round.member_name)
+    return runs.filter(round__member_name=context.round.member_name, outside=context.round.agent)
 
 
 @prepared

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Q, QuerySet, Sum
 from django.utils import timezone
 from django.utils.translation import gettext_noop
 
@@ -30,7 +30,7 @@ from goals.agents.agent import AgentFailed, OutOfBudget
 from goals.control import measuring, stalls
 from goals.control.decision import Decision, History, Result, decide
 from goals.control.results import Check, Harness, Report, Triage, Verdict
-from goals.models import AgentRun, Goal, Round, Status, Step
+from goals.models import AgentRun, Goal, Round, Status
 from goals.rounds import agents, baseline, branches, proving, snapshots
 from goals.rounds.checks import Checker
 from goals.rounds.context import Parked, RoundContext, RoundFailed
@@ -153,9 +153,9 @@ def _work(context: RoundContext) -> None:
 def _wait_out(context: RoundContext, outage: llm.ModelUnavailable) -> bool:
     """Frees the worker until it is time to ask again. False once the outage has lasted too long."""
     round, now = context.round, timezone.now()
-    answered = Step.objects.filter(run__round=round, kind=Step.Kind.REPLY).aggregate(at=Max("at"))["at"]
+    answered = round.runs.aggregate(requests=Sum("requests", default=0))["requests"]
     since = round.so_far.outage_since
-    if not since or (answered and answered.timestamp() > since):
+    if not since or answered != round.so_far.outage_requests:
         since = now.timestamp()
     lasted = now.timestamp() - since
     left = settings_of(context.board.organisation_id).outage_minutes * 60 - lasted
@@ -164,7 +164,7 @@ def _wait_out(context: RoundContext, outage: llm.ModelUnavailable) -> bool:
     with context.lease.writing():
         if left <= 0 or context.lease.stop_requested:
             return False
-        context.note_progress(outage_since=since)
+        context.note_progress(outage_since=since, outage_requests=answered)
         waits_for = context.masker.clean(f"the model's provider, and will go on by itself. {outage}")[:300]
         if not lasted:
             context.record("round.outage", trigger=outage.trigger, reason=context.masker.clean(str(outage)))

@@ -5,6 +5,7 @@ from django.urls import reverse
 
 from cybernetics.actions.config import update_settings
 from cybernetics.config import Settings, settings_of, stored_values
+from cybernetics.models import OutsideAgent
 from gate.admin.card.layout import SECTIONS
 from tests.admin.forms import Form, errors_of, events, url_of
 from tests.support.model_server import fail
@@ -30,6 +31,7 @@ CHANGED = {
     "max_concurrent_rounds": 6,
     "depth": "quick",
     "executor": "persistent",
+    "task_agent": "mine",
     "axioms": ["Write tests.", "保持简单。"],
     "check_timeout_seconds": 7,
     "check_runs": 3,
@@ -44,6 +46,11 @@ CHANGED = {
     "monthly_budget_usd": 12.5,
     "monthly_budget_minutes": 13.5,
 }
+
+
+@pytest.fixture(autouse=True)
+def outside_agent(team):
+    OutsideAgent.objects.create(name="mine", command="true")
 
 
 def roles_of(team):

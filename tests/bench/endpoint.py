@@ -9,7 +9,7 @@ from collections import deque
 from multiprocessing import get_context
 
 from tests.proof.projects import MENDED, UNITTEST
-from tests.support.model_server import call
+from tests.support.model_server import call, say
 from tests.support.scripts import ScriptedModel, report, role_of, triage, verdict
 
 FILES = ["notes.txt", "plan.txt"]
@@ -63,9 +63,22 @@ def mending(request):
     return [*(call("write", path=path, content=text) for path, text in files.items()), report()][request.step]
 
 
+def streaming(request):
+    """For a second; or as fast as it can, as many long words as are asked for."""
+    words = request.user_texts[-1].partition("Words: ")[2]
+    return say(f"{'w' * 1000} " * int(words)) if words else say("word " * 47).paced(0.02)
+
+
 def _serve(pipe):
     with ScriptedModel() as model:
-        scripts = {"scripted": standard, "slow": slow, "asking": asking, "long": model.by_role, "mending": mending}
+        scripts = {
+            "scripted": standard,
+            "slow": slow,
+            "asking": asking,
+            "long": model.by_role,
+            "streaming": streaming,
+            "mending": mending,
+        }
         model.task, model.requests = long_task, deque(maxlen=0)
         model.respond = lambda request: scripts[request.model](request)
         pipe.send(model.url)

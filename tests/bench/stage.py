@@ -24,6 +24,7 @@ BENCHMARKS = {
     "snapshots": False,
     "repositories": False,
     "proof": False,
+    "gateway": False,
 }
 """Whether each needs PostgreSQL and Redis."""
 

@@ -25,6 +25,7 @@ from cybernetics.actions import (
 from cybernetics.errors import Forbidden, NotFound, Refusal
 from cybernetics.models import Event, Role, Token
 from gate import actions as environment
+from gate.acp import actions as agents
 from gate.mcp import policies, servers
 from gate.models import Repository
 from goals import tool
@@ -75,6 +76,8 @@ def table(scene, team, model, folder):
         (organisations.create_organisation, OPERATORS, "another"),
         (organisations.set_roots, OPERATORS, organisation, []),
         (organisations.rename_organisation, ADMINS, organisation, "Renamed"),
+        (agents.register_agent, OPERATORS, "mine", {"command": "true"}),
+        (agents.remove_agent, OPERATORS, "absent"),
         (keys.public_key_of, READERS, organisation),
         (keys.private_key_of, READERS, organisation),
         (keys.replace_key, OPERATORS, organisation),

@@ -12,6 +12,7 @@ from django_stubs_ext import StrOrPromise
 from pydantic.alias_generators import to_camel
 
 from cybernetics.config import Settings
+from cybernetics.models import OutsideAgent
 from cybernetics.web.admin_base import ActionForm, LinesField
 from gate.admin.card.layout import BLANKS, CHOICES, SECTIONS, TOOL_LISTS, Words
 from gate.admin.card.tools import ToolListField, known_tools
@@ -81,6 +82,8 @@ class _SettingsForm(ActionForm):
             elif stored is None and isinstance(field, forms.BooleanField):
                 stored = getattr(DEFAULTS, name)
             self.initial[name] = int(stored) if isinstance(stored, float) and stored.is_integer() else stored
+        agents: Any = self.fields["task_agent"]
+        agents.choices = [*agents.choices, *((name, name) for name in OutsideAgent.names())]
         self.fields["session_model"].widget.attrs["placeholder"] = server.DEFAULT_MODEL or "provider/model"
 
     @property

@@ -98,6 +98,9 @@ ROUNDS = Section(
     {
         "depth": Words(_("Depth"), _("A quick goal is one round in a read-only workspace, with no verifier.")),
         "executor": Words(_("Executor"), _("Whether the task agent keeps its history between rounds.")),
+        "task_agent": Words(
+            _("Coding agent"), _("Who does the work, unless a goal says. The operator registers outside agents.")
+        ),
         "rounds_per_subgoal": Words(_("Rounds in a row"), _("A goal pauses this many rounds after it was driven.")),
         "max_rounds": Words(_("Rounds in all"), _("Counted over a goal and its revisions, until a person answers.")),
         "max_concurrent_rounds": Words(_("Rounds at once"), _("Further rounds queue in order. 0 is no cap.")),
@@ -145,12 +148,14 @@ CHOICES: dict[str, dict[str, StrOrPromise]] = {
         "queue": _("Queue: keep it for the next turn"),
     },
     "depth": {"full": _("Full: task, checks, verifier and triage"), "quick": _("Quick: only reads")},
+    "task_agent": {},  # those that are registered
     "executor": {"ephemeral": _("Ephemeral: a fresh agent each round"), "persistent": _("Persistent: one teammate")},
 }
 # What a blank field means, where the setting's default value does not say it.
 BLANKS: dict[str, StrOrPromise] = {
     "max_output_tokens": _("automatic"),
     "reasoning_effort": _("the provider's"),
+    "task_agent": _("built-in"),
     "gate_mode": CHOICES["gate_mode"]["allowlist"],
 }
 TOOL_LISTS = ("gate_allowlist", "gate_allowlist_extra", "gated_tools")

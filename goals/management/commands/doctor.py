@@ -16,8 +16,9 @@ from cybernetics.jobs.connections import connection_problem
 from cybernetics.jobs.queue import app
 from cybernetics.jobs.worker import live_workers
 from cybernetics.management.base import ProductCommand
-from cybernetics.models import Organisation
+from cybernetics.models import Organisation, OutsideAgent
 from cybernetics.providers import Catalogue
+from gate.acp.trial import problems_with
 from gate.git import remotes, running
 from gate.models import Repository
 from gate.sandbox import Backend, Caps, SandboxUnavailable, detect_backend, hosts_problem, problem_with
@@ -50,7 +51,7 @@ class Command(ProductCommand):
         database = _database()
         usable = database.level == "ok"
         findings = [database, _broker(), _workers(), _git(), _sandbox(usable), _caps()]
-        findings += [*_models(), *_repositories()] if usable else []
+        findings += [*_models(), *_agents(), *_repositories()] if usable else []
         for finding in findings:
             self.stdout.write(f"{finding.level:<5} {finding.subject:<9} {finding.text}")
         if failed := sum(finding.level == "fail" for finding in findings):
@@ -128,6 +129,17 @@ def _caps() -> Finding:
     if sys.platform != "linux":
         return Finding("warn", "caps", "They need Linux. Here only the size of one file is capped.")
     return Finding("ok", "caps", caps)
+
+
+def _agents() -> Iterator[Finding]:
+    catalogues = {each.slug: Catalogue(each.pk, settings_of(each.pk)) for each in Organisation.objects.all()}
+    for agent in OutsideAgent.objects.all():
+        problems = problems_with(agent, catalogues)
+        for slug, problem in problems.items():
+            # One that suits some organisation need not suit those that do not use it.
+            needed = all(problems.values()) or catalogues[slug].settings.task_agent == agent.name
+            level: Literal["ok", "warn", "fail"] = "ok" if not problem else "fail" if needed else "warn"
+            yield Finding(level, "agents", f"{slug}: {problem or agent.name}")
 
 
 def _models() -> Iterator[Finding]:

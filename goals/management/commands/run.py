@@ -58,6 +58,7 @@ class Command(ProductCommand):
             "--branch", metavar="NAME", help="work in a copy, and commit a met result to this new branch"
         )
         parser.add_argument("--evidence", type=Path, metavar="FILE", help="where to save signed evidence, if it is met")
+        parser.add_argument("--agent", metavar="NAME", help="an outside agent to do the work: see addagent")
         parser.add_argument("--quick", action="store_true", help="one read-only round, not verified")
         parser.add_argument("--json", action="store_true", help="print only the goal, as the API gives it")
 
@@ -71,6 +72,7 @@ class Command(ProductCommand):
             protect=options["protect"],
             may_change=options["may_change"],
             hidden_checks=[HiddenCheckInput(command=command) for command in options["hidden_check"]],
+            agent=options["agent"],
             depth="quick" if options["quick"] else "full",
             # Otherwise the person expects the change in this folder, and cannot confirm a merge from here.
             isolated=branch is not None,

@@ -3,6 +3,7 @@
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
@@ -37,7 +38,7 @@ def board_page(request: HttpRequest, actor: Actor, board_id: str) -> HttpRespons
         "feed": messages_of(board, after=feed_position(request, board)),
         "tab": "control" if request.GET.get("tab") == "control" else "goals",
         "model_problem": "" if board.is_demo else Catalogue(board.organisation_id, shown.settings).problem(),
-        "form": NewGoalForm,
+        "form": SimpleLazyObject(NewGoalForm),
         "statuses": Status.choices,
         "depths": Depth.choices,
     }

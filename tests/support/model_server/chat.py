@@ -5,7 +5,8 @@ from tests.support.model_server.request import Turn, images_of, pieces, text_of
 
 
 def schemas(body):
-    return {tool["function"]["name"]: tool["function"]["parameters"] for tool in body.get("tools", [])}
+    functions = [tool["function"] for tool in body.get("tools", []) if "function" in tool]
+    return {function["name"]: function["parameters"] for function in functions}
 
 
 def turns(body):

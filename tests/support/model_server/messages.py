@@ -7,7 +7,7 @@ from tests.support.model_server.request import Turn, images_of, pieces, text_of
 
 
 def schemas(body):
-    return {tool["name"]: tool["input_schema"] for tool in body.get("tools", [])}
+    return {tool["name"]: tool["input_schema"] for tool in body.get("tools", []) if "input_schema" in tool}
 
 
 def turns(body):

@@ -8,7 +8,7 @@ from tests.support.model_server.request import Turn, images_of, pieces, text_of
 
 
 def schemas(body):
-    return {tool["name"]: tool["parameters"] for tool in body.get("tools", [])}
+    return {tool["name"]: tool["parameters"] for tool in body.get("tools", []) if tool["type"] == "function"}
 
 
 def turns(body):
@@ -72,6 +72,7 @@ def _output(answer):
             "call_id": call.id,
             "name": call.name,
             "arguments": call.arguments,
+            "status": "completed",
         }
 
 

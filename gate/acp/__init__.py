@@ -1,0 +1,1 @@
+"""Outside agents: programs that speak the Agent Client Protocol. See docs/agents.md."""

@@ -1,0 +1,159 @@
+"""A model call through the gateway, in any of the three protocols: what may be asked, and what it cost."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from cybernetics import llm
+from cybernetics.providers import OUTPUT_TOKENS
+
+Json = dict[str, Any]
+
+
+class Protocol(StrEnum):
+    """Each is known by its path."""
+
+    CHAT = "/chat/completions"
+    RESPONSES = "/responses"
+    MESSAGES = "/messages"
+
+    def is_for(self, endpoint: llm.Endpoint) -> bool:
+        return (self is Protocol.MESSAGES) == (endpoint.kind == llm.Kind.ANTHROPIC)
+
+    def url_at(self, endpoint: llm.Endpoint) -> str:
+        """Anthropic's base URL is written with or without its version."""
+        return f"{endpoint.url.removesuffix('/v1')}/v1{self}" if self is Protocol.MESSAGES else f"{endpoint.url}{self}"
+
+
+# Another model, another price, or an answer that is fetched later and so never counted.
+NEVER = ("models", "fallbacks", "route", "service_tier", "speed", "background", "prompt", "conversation")
+ONLINE = ("web_search_options", "search_parameters", "enable_search", "plugins", "mcp_servers", "container")
+# Those that the agent runs itself. Any other kind is taken to run at the provider.
+OWN_TOOLS = re.compile(r"function|custom|namespace|local_shell|apply_patch|(bash|text_editor|computer|memory)_\d+")
+OWN_CHOICES = ("auto", "any", "none", "tool", "function", "custom")
+URL_LEFT_OUT = "[A file that was given by its URL is left out, since this board has no network.]"
+
+BYTES_PER_TOKEN = 3
+ENCODED_FILE = re.compile(rb"[A-Za-z0-9+/]{5000,}")  # an image costs far less than its length says
+
+
+def restricted(body: Json, *, network: bool) -> Json:
+    left_out = NEVER if network else NEVER + ONLINE
+    body = {name: value for name, value in body.items() if name not in left_out}
+    body = _within_bounds(body, network)
+    choice = body.get("tool_choice")
+    if not network and isinstance(choice, dict) and choice.get("type") not in OWN_CHOICES:
+        del body["tool_choice"]
+    if not body.get("tools"):  # providers refuse these with no tool
+        body = {name: value for name, value in body.items() if name not in ("tools", "tool_choice")}
+    return body
+
+
+def _within_bounds(part: Any, network: bool) -> Any:
+    """Follows only the fields that hold messages, so that a tool's arguments and schema stay as they are."""
+    if isinstance(part, list):
+        return [_within_bounds(each, network) for each in part]
+    if not isinstance(part, dict):
+        return part
+    if not network and _is_fetched(part):
+        return {"type": "input_text" if str(part.get("type")).startswith("input_") else "text", "text": URL_LEFT_OUT}
+    if "tools" in part:
+        tools = part["tools"] if isinstance(part["tools"], list) else []
+        part = part | {"tools": [tool for tool in tools if _may_use(tool, network)]}
+    inner = ["messages", "system", "content", "output", "source", "tools"]
+    inner += ["input"] if isinstance(part.get("input"), list) else []
+    return part | {name: _within_bounds(part[name], network) for name in inner if name in part}
+
+
+def _may_use(tool: Any, network: bool) -> bool:
+    if not isinstance(tool, dict) or "model" in tool:
+        return False
+    return network or tool.get("execution") == "client" or bool(OWN_TOOLS.fullmatch(str(tool.get("type", "custom"))))
+
+
+def _is_fetched(part: Json) -> bool:
+    """Whether the provider would download it."""
+    given = [value for name, value in part.items() if name.endswith("_url")]
+    given += [_object(part.get("source")).get("url")]
+    urls = [value.get("url") if isinstance(value, dict) else value for value in given]
+    urls += [data] if "://" in (data := str(_object(part.get("file")).get("file_data"))) else []
+    return "type" in part and any(url and not str(url).startswith("data:") for url in urls)
+
+
+@dataclass
+class Call:
+    protocol: Protocol
+    body: Json
+    estimated_input: int
+    ended: bool = False
+    """Whether the provider got to the end of its answer."""
+    _reported: Counter[str] = field(default_factory=Counter)
+    _said_bytes: int = 0
+
+    @classmethod
+    def of(cls, protocol: Protocol, body: Json, content: bytes) -> "Call":
+        return cls(protocol, body, len(ENCODED_FILE.sub(b"." * 5000, content)) // BYTES_PER_TOKEN + 1)
+
+    @property
+    def at_most(self) -> llm.Usage:
+        asked = (self.body.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+        output = max((most for most in asked if isinstance(most, int) and most > 0), default=OUTPUT_TOKENS)
+        return llm.Usage(input_tokens=self.estimated_input, output_tokens=output)
+
+    def content_for(self, model: str) -> bytes:
+        body = self.body | {"model": model}
+        if self.protocol is Protocol.CHAT and body.get("stream"):
+            body["stream_options"] = _object(body.get("stream_options")) | {"include_usage": True}
+        return json.dumps(body).encode()
+
+    def hear(self, data: bytes, *, whole: bool = False) -> bool:
+        """Takes in one event of a stream, or a whole answer. False for an event that only we asked for."""
+        try:
+            event = _object(json.loads(data))
+        except (ValueError, RecursionError):
+            self.ended |= data.strip() == b"[DONE]"
+            return True
+        for holder in (event, _object(event.get("message")), _object(event.get("response"))):
+            usage = _object(holder.get("usage"))
+            usage = usage | _object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+            self._reported |= Counter({name: count for name, count in usage.items() if isinstance(count, int)})
+        choices = [_object(each) for each in event["choices"]] if isinstance(event.get("choices"), list) else []
+        self._said_bytes += _length(event if whole else [each.get("delta") for each in (event, *choices)])
+        self.ended |= whole or event.get("type") in ("message_stop", "response.completed", "response.incomplete")
+        self.ended |= any(choice.get("finish_reason") for choice in choices)
+        only_usage = not whole and event.get("choices") == [] and event.get("usage")
+        return not only_usage or bool(_object(self.body.get("stream_options")).get("include_usage"))
+
+    @property
+    def usage(self) -> llm.Usage:
+        """What the provider reported, with an estimate for what it did not get to."""
+        counts, estimated_output = self._reported, self._said_bytes // BYTES_PER_TOKEN
+        cache_write = counts["cache_creation_input_tokens"] or counts["cache_write_tokens"]
+        read = counts["prompt_tokens"] or counts["input_tokens"]
+        if self.protocol is Protocol.MESSAGES:  # the one that leaves the cache out of its input
+            read += counts["cache_read_input_tokens"] + cache_write
+        # Some servers count reasoning in the total only.
+        written = max(counts["completion_tokens"], counts["output_tokens"], read and counts["total_tokens"] - read)
+        return llm.Usage(
+            input_tokens=read or self.estimated_input,
+            output_tokens=written if written and self.ended else max(written, estimated_output),
+            cache_read_tokens=max(
+                counts[f"{name}_tokens"] for name in ("cached", "cache_read_input", "prompt_cache_hit")
+            ),
+            cache_write_tokens=cache_write,
+        )
+
+
+def _object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _length(value: object) -> int:
+    if isinstance(value, dict):
+        return sum(_length(each) for name, each in value.items() if name != "type")
+    if isinstance(value, list):
+        return sum(map(_length, value))
+    return len(value.encode(errors="replace")) if isinstance(value, str) else 0

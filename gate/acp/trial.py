@@ -1,0 +1,61 @@
+"""Starts an outside agent in an empty folder, to find out what is missing. No model is called."""
+
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from django.conf import settings
+
+from cybernetics import llm
+from cybernetics.models import OutsideAgent
+from cybernetics.providers import Catalogue, Model
+from gate.acp.calls import Json
+from gate.acp.presets import obstacle
+from gate.sandbox import Mode, SandboxUnavailable, Site, detect_backend
+
+
+class _Nobody:
+    """Pays for no call, and has given it no secret."""
+
+    def masked(self, body: Json) -> Json:
+        return body
+
+    def admit(self, in_flight: Iterable[object]) -> None:
+        return None
+
+    def count(self, model: Model, usage: llm.Usage) -> None:
+        raise AssertionError("No call was admitted.")
+
+    def fall_back(self, model: Model, error: llm.ModelUnavailable) -> bool:
+        return False
+
+
+def problems_with(agent: OutsideAgent, catalogues: Mapping[str, Catalogue]) -> dict[str, str]:
+    """For each organisation, why it cannot do its tasks, or nothing. It is started once for each kind of provider."""
+    problems: dict[str, str] = {}
+    tried: dict[llm.Kind | None, str] = {}
+    for name, catalogue in catalogues.items():
+        try:
+            model = catalogue.model(*catalogue.choice("task"))
+            kind = model.endpoint.kind if model.endpoint else None
+            if not (problem := obstacle(agent, model)) and kind not in tried:
+                tried[kind] = _open_a_session(agent, model)
+            problems[name] = problem or tried[kind]
+        except (llm.ModelError, SandboxUnavailable) as error:
+            problems[name] = str(error)
+    return problems
+
+
+def _open_a_session(agent: OutsideAgent, model: Model) -> str:
+    from gate.acp.session import Broken, started  # the protocol's library is slow to import
+
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Path(folder, "workspace")
+        workspace.mkdir()
+        site = Site(workspace, workspace, Path(folder, "private"), Mode.WRITE, detect_backend(), (settings.HOME,))
+        try:
+            with started(agent, site, model, _Nobody(), lambda: True) as session:
+                session.begin()
+        except Broken as broken:
+            return str(broken)
+    return ""

@@ -1,0 +1,94 @@
+"""A long-lived program in a sandbox, which the server talks to and can serve."""
+
+import shlex
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from gate.sandbox.access import Access
+from gate.sandbox.jobs import Job
+from gate.sandbox.lasting import lasting
+from gate.sandbox.output import Output
+from gate.sandbox.plan import CannotStart, make_plan
+from gate.sandbox.process import START_SECONDS
+from gate.sandbox.sandbox import Sandbox
+from gate.sandbox.site import Backend, Site
+from gate.sandbox.toolchains import PYTHON
+
+# Not 127.0.0.1, which goes through the proxy to the machine when a board lists it.
+SERVED_AT = "127.0.0.2"
+LISTEN = (
+    f"import socket; made = socket.create_server(('{SERVED_AT}', 0));"
+    "socket.send_fds(socket.socket(fileno=0), [b'.'], [made.fileno()])"
+)
+NEEDS_BUBBLEWRAP = (
+    "An outside agent needs the bubblewrap sandbox, the only one that gives it a network of its own, and this server "
+    "does not use it. The operator can install bubblewrap (`cybernetics doctor` says how), or use the built-in agent."
+)
+
+
+def describe_confinement(site: Site) -> str:
+    """For a prompt."""
+    reach = "public hosts" if site.network else ", ".join(site.hosts)
+    network = f"It reaches only {reach}, through the HTTP proxy that is set." if reach else "It has no network."
+    return f"You run in a sandbox, and cannot ask for more access. {network} {site.caps.describe()}".strip()
+
+
+class Confined:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._job: Job | None = None
+
+    def listen(self) -> socket.socket:
+        """A listener that was made in the sandbox's network, so that nothing else can connect to it."""
+        with self._run(shlex.join([str(PYTHON), "-I", "-S", "-c", LISTEN])) as talk:
+            talk.settimeout(START_SECONDS)
+            descriptors = socket.recv_fds(talk, 1, 1)[1]
+        if not descriptors:
+            raise CannotStart(f"No listener could be made in the sandbox. {self.ended_because} {self.complaints}")
+        return socket.socket(fileno=descriptors[0])
+
+    def start(self, command: str, variables: Mapping[str, str]) -> socket.socket:
+        """Gives the other end of its standard input and output."""
+        direct = f"{SERVED_AT},{self._sandbox.variables['no_proxy']}"
+        self._sandbox.variables |= {**variables, "no_proxy": direct, "NO_PROXY": direct}
+        return self._run(command)
+
+    def _run(self, command: str) -> socket.socket:
+        ours, its = socket.socketpair()
+        with its:
+            self._job = Job(Output(self._sandbox.site.outputs), its)
+            self._sandbox.leave_running(self._job, command)
+        return ours
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._job.exit_code if self._job else None
+
+    @property
+    def ended_because(self) -> str:
+        """Why the whole sandbox was killed, if it was."""
+        return self._sandbox.ended_because
+
+    @property
+    def complaints(self) -> str:
+        """The start and the end of its standard error."""
+        return self._job.output.text() if self._job and isinstance(self._job.output, Output) else ""
+
+
+@contextmanager
+def confined(site: Site, alive: Callable[[], bool]) -> Iterator[Confined]:
+    """Every process is gone when the block ends, or as soon as `alive` says false."""
+    if site.backend is not Backend.BUBBLEWRAP:
+        raise CannotStart(NEEDS_BUBBLEWRAP)
+    # Sharing the machine's network would open the listener to the machine.
+    with lasting(replace(site, network=False, public_hosts=site.network)) as site:
+        site = site.resolved
+        site.prepare()
+        with closing(Sandbox(make_plan(site, Access(), site.folder), alive)) as sandbox:
+            try:
+                yield Confined(sandbox)
+            finally:
+                if refused := [each.host for each in sandbox.take_refused()]:
+                    site.on_refused_hosts(refused)

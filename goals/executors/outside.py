@@ -1,0 +1,149 @@
+"""The task step, done by an outside agent."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from cybernetics import llm
+from cybernetics.config import settings_of
+from cybernetics.models import OutsideAgent
+from cybernetics.providers import Model
+from gate.acp.calls import Json
+from gate.acp.gateway import Flight
+from gate.acp.session import Broken, started
+from goals import spending
+from goals.agents.agent import Agent, AgentFailed, GoingInCircles, OutOfBudget
+from goals.agents.transcript import Transcript
+from goals.control.results import Report
+from goals.executors.steps import Steps
+from goals.models import AgentRun
+
+CLOCK_SECONDS = 5.0
+INTERRUPTED = (
+    "[Your work on this round was interrupted, and the sandbox is new: background processes and files in /tmp are "
+    "gone. Your last command may have run wholly, partly or not at all. Look at the current state before you repeat "
+    "anything, and then go on.]"
+)
+
+
+def run_outside(outside: OutsideAgent, agent: Agent, transcript: Transcript) -> dict[str, Any] | None:
+    context, run = transcript.context, transcript.run
+    if run.state == AgentRun.State.OPEN:
+        account, steps = Account(transcript, agent.max_requests), Steps(transcript)
+        steps.close_open_calls()
+        try:
+            with started(outside, agent.site, account.first_model(), account, context.lease.alive) as session:
+                text = _prompt(agent, transcript, remembers=session.begin(_earlier_session(transcript)))
+                transcript.use_session(session.id)
+                stopped_for = session.prompt(text, steps.take, account.watch_the_clock)
+        except Broken as broken:
+            raise AgentFailed(str(broken)) from None
+        finally:
+            account.add_time()
+            steps.finish()
+        summary = steps.last_message or "It ended with no message."
+        if stopped_for != "end_turn":
+            summary = f"{summary}\n\n[It stopped early: {stopped_for}.]"
+        transcript.finish(
+            Report(summary=summary, done=stopped_for == "end_turn" and bool(steps.last_message)).model_dump()
+        )
+    output: dict[str, Any] | None = run.output
+    return output
+
+
+def _earlier_session(transcript: Transcript) -> str:
+    """Of this round, or of a persistent teammate's last."""
+    runs = AgentRun.objects.filter(pk__in={step.run_id for step, _message in transcript.entries})
+    return runs.exclude(session="").values_list("session", flat=True).last() or ""
+
+
+def _prompt(agent: Agent, transcript: Transcript, *, remembers: bool) -> str:
+    """What it has not answered yet; and for a new session, all that it needs besides."""
+    context, run = transcript.context, transcript.run
+    settings = settings_of(context.board.organisation_id)
+    assignment = context.masker.clean(agent.assignment())
+    if not (remembers or transcript.has_been_told(assignment)):
+        transcript.add(llm.UserText(text=assignment))
+    agent.before_request(settings)
+    if run.session:
+        transcript.add_aside(INTERRUPTED)
+    told = [(step, message.text) for step, message in transcript.entries if isinstance(message, llm.UserText)]
+    answered = max((step.pk for step, message in transcript.entries if isinstance(message, llm.Reply)), default=0)
+    texts = [] if remembers and run.session else [context.masker.clean(agent.instructions(settings))]
+    if not remembers:
+        texts += [assignment, *(text for step, text in told if step.data.get("aside") and text != INTERRUPTED)]
+    texts += [text for step, text in told if step.run_id == run.pk and step.pk > answered]
+    return "\n\n".join(dict.fromkeys(texts))
+
+
+class Account:
+    """Pays for the gateway's calls, under the rules that our own agent's have."""
+
+    def __init__(self, transcript: Transcript, most_requests: int) -> None:
+        self._most_requests, self._transcript = most_requests, transcript
+        self._context, self._run = transcript.context, transcript.run
+        self._clocked_at = time.monotonic()
+
+    def masked(self, body: Json) -> Json:
+        return self._context.masker.clean(body)
+
+    def first_model(self) -> Model:
+        try:
+            model = self.admit([])
+        except llm.ModelUnavailable as error:
+            if not self._context.fall_back(self._run.agent, error, settings_of(self._context.board.organisation_id)):
+                raise
+            model = self.admit([])
+        assert model, "nothing is in flight"
+        return model
+
+    def admit(self, in_flight: Iterable[Flight]) -> Model | None:
+        context = self._context
+        context.lease.before_step()
+        if self._run.requests >= self._most_requests:
+            raise GoingInCircles(
+                f"The task agent made {self._most_requests} model calls without finishing, and was stopped."
+            )
+        settings = settings_of(context.board.organisation_id)
+        model = context.model(self._run.agent, settings)
+        if context.lineage:
+            spending.refresh_budget(context.lineage)
+        costs = [spending.cost_of(*flight) for flight in in_flight]
+        tokens = sum(cost["input_tokens"] + cost["output_tokens"] for cost in costs)
+        promised = spending.Spent(int(tokens), sum(cost["usd"] for cost in costs), 0)
+        if shortfall := spending.shortfall(context.board, context.lineage, settings, model, promised):
+            if costs:  # they may cost less than the most that they can
+                return None
+            raise OutOfBudget(shortfall)
+        self._transcript.use_model(model.name)
+        return model
+
+    def count(self, model: Model, usage: llm.Usage) -> None:
+        self.add_time(**spending.cost_of(model, usage))
+
+    def fall_back(self, model: Model, error: llm.ModelUnavailable) -> bool:
+        """Only to a provider of the same kind, since the agent has been set up for that."""
+        context, settings = self._context, settings_of(self._context.board.organisation_id)
+        other = context.model("session", settings)
+        if other.name == model.name or not (other.endpoint and model.endpoint):
+            return False
+        if other.endpoint.kind != model.endpoint.kind:
+            return False
+        context.fall_back(self._run.agent, error, settings)  # a call beside this one may have done so already
+        return context.model(self._run.agent, settings).name != model.name
+
+    def add_time(self, **spent: float) -> None:
+        """All the time that it runs is work, since it never waits for a person."""
+        since, self._clocked_at = self._clocked_at, time.monotonic()
+        self._transcript.spend(**spent, seconds=self._clocked_at - since)
+
+    def watch_the_clock(self) -> None:
+        """It can use up its minutes without ever calling a model."""
+        context = self._context
+        if context.lineage and time.monotonic() - self._clocked_at > CLOCK_SECONDS:
+            self.add_time()
+            spending.refresh_budget(context.lineage)
+            settings = settings_of(context.board.organisation_id)
+            minutes = spending.budget_of(context.lineage, settings).minutes
+            if minutes and spending.spent(spending.runs_of_lineage(context.lineage.pk)).minutes >= minutes:
+                raise OutOfBudget(spending.shortfall(context.board, context.lineage, settings))
