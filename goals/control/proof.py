@@ -23,9 +23,9 @@ OWN_SCRIPT = gettext_noop(
 IDLE = gettext_noop("Some new tests pass on the code as it was before, so they show nothing about this goal.")
 
 
-def proof_of(checks: Sequence[Check], hidden: Sequence[Check], new_tests: NewTests, *, quick: bool = False) -> Proof:
-    """All of the checks pass. A quick round has no baseline."""
-    rests_on = {check.rests_on for check in (*checks, *hidden)} | ({"unknown"} if quick and checks else set())
+def proof_of(checks: Sequence[Check], hidden: Sequence[Check], new_tests: NewTests) -> Proof:
+    """All of the checks pass."""
+    rests_on = {check.rests_on for check in (*checks, *hidden)}
     shown: list[tuple[Level, str, bool]] = [
         ("held-out", HELD_OUT, any(map(_turned_on_the_original, hidden))),
         ("tested", TESTED, any(map(_turned_on_the_original, checks)) and "changed" not in rests_on),

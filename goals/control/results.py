@@ -66,7 +66,7 @@ class Check(CamelModel):
     """The tests that failed at the baseline, and pass now."""
     lost: list[str] = []
     """The tests that ran at the baseline, and are now gone or skipped."""
-    rests_on: Literal["original", "new-tests", "new-runner", "changed", "unknown"] = "original"
+    rests_on: Literal["original", "new-tests", "new-runner", "changed", "unknown"] = "unknown"
     """The harness that it needs to pass. `unknown`: it may have changed, and the original was not tried."""
     needs_permission: bool = False
     runs_changed_file: bool = False

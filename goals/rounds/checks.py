@@ -258,6 +258,7 @@ def result_of(command: str, run: Run, before: Run | None = None) -> Check:
             "startError": run.start_error,
             "tests": counts,
             "note": note,
+            "restsOn": "original" if before else "unknown",
             "failedBefore": before is not None and not before.passes(),
             "fixed": reports.fixed(before.tests if before else None, tests)[:NAMED_TESTS],
         }
