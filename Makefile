@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export TEST_TOOLS ?= $(HOME)/.cache/cybernetics-tests
 CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
-.PHONY: run demo test test-browser test-forge test-production test-package test-agents lint messages chaos bench eval constraints
+.PHONY: run demo test test-processes test-browser test-forge test-production test-package test-agents lint messages chaos bench eval constraints
 
 run: .venv/.installed
 	@exec $(BIN)/cybernetics serve $(ARGS)
@@ -19,7 +19,10 @@ demo: .venv/.installed
 	@$(BIN)/cybernetics demo
 
 test: .venv/.installed-test
-	$(PYTEST) -m "not forge" $(ARGS)
+	$(PYTEST) -m "not processes and not forge" $(ARGS)
+
+test-processes: .venv/.installed-test
+	$(PYTEST) -m "processes and not forge" $(ARGS)
 
 test-browser: .venv/.installed-test
 	$(BIN)/pytest -m browser $(ARGS)
@@ -28,7 +31,7 @@ test-forge: .venv/.installed-test $(TEST_TOOLS)/gitea/bin/gitea $(TEST_TOOLS)/gi
 	$(BIN)/pytest -m forge $(ARGS)
 
 test-production: .venv/.installed-test
-	$(BIN)/python -m tests.support.services $(PYTEST) -m "database and not forge" $(ARGS)
+	$(BIN)/python -m tests.support.services $(PYTEST) -m "database and not once and not forge" $(ARGS)
 
 test-package: .venv/.installed-test
 	$(BIN)/python -m tests.package

@@ -38,6 +38,8 @@ def pytest_xdist_auto_num_workers():
 def pytest_itemcollected(item):
     if {"migrated", "blank"}.intersection(item.fixturenames):
         item.add_marker("database")
+    if "blank" in item.fixturenames:
+        item.add_marker("processes")
     if "gitea" in item.fixturenames:
         item.add_marker("forge")
 

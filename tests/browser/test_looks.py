@@ -7,7 +7,7 @@ from tests.browser.looking import button, serious_findings
 from tests.support.model_server import call
 from tests.support.scripts import report, steps, verdict
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.once]
 LONG = "Unbroken" * 24
 
 

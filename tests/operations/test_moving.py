@@ -21,6 +21,8 @@ from cybernetics.access import TERMINAL
 from cybernetics.actions import members, organisations
 from cybernetics.encryption import encrypt
 from cybernetics.models import Provider
+
+pytestmark = pytest.mark.once
 team = organisations.create_organisation("team", actor=TERMINAL)
 Provider.objects.create(organisation=team, name="own", kind="openai", encrypted_key=encrypt("a-stored-credential"))
 print(members.create_token(members.add_member(team, "admin", "admin", actor=TERMINAL), "person", actor=TERMINAL))

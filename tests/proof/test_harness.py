@@ -20,6 +20,8 @@ from tests.support.driving import by_round, does, write
 from tests.support.model_server import call
 from tests.support.scripts import runs
 
+pytestmark = pytest.mark.once
+
 PROJECTS = {
     "pytest": (PYTEST, "pytest -q", "with_pytest"),
     "unittest": (UNITTEST, "python3 -m unittest", None),
