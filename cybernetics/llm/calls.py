@@ -8,7 +8,7 @@ from functools import lru_cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from cybernetics import background, network
+from cybernetics import background
 from cybernetics.errors import Alive
 from cybernetics.llm.endpoints import Endpoint, Kind
 from cybernetics.llm.errors import ModelUnavailable
@@ -72,6 +72,8 @@ def _provider(endpoint: Endpoint) -> "Provider":
 @lru_cache(maxsize=256)
 def _cached_provider(endpoint: Endpoint, process: int) -> "Provider":
     """One per process, since a forked child must not share its parent's connections."""
+    from cybernetics import network  # Here, so that the package imports without Django.
+
     if not network.is_http_url(endpoint.url):
         raise ModelUnavailable("unknown-provider", "The provider's base URL must be an http:// or https:// URL.")
     if not (endpoint.api_key.isascii() and endpoint.api_key.strip().isprintable()):

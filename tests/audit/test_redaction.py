@@ -53,8 +53,8 @@ def breaks():
 def test_every_table_of_ours_is_reached():
     ours = [model for model in apps.get_models() if model._meta.app_label in ("cybernetics", "gate", "goals", "relay")]
 
-    # A sent form's reply can be decrypted only with the form itself.
-    apart = {"User", "Chain", "Redacting", "SentForm"}
+    # A sent form's reply can be decrypted only with the form itself, and outside agents are the operator's.
+    apart = {"User", "Chain", "Redacting", "SentForm", "OutsideAgent"}
     assert {model.__name__ for model in ours if not path_to(Organisation, model)} == apart
 
 

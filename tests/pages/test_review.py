@@ -109,10 +109,10 @@ def test_lost_tests_can_be_allowed_with_no_change_to_the_harness(desk, ran, work
 def test_a_verdict_is_not_met_until_it_is_final_and_a_flaky_check_is_named(desk, ran, monkeypatch):
     meanwhile = []
 
-    def fails_again(checker, check):
+    def fails_again(checker, *check):
         meanwhile.append(part(GoalPage(desk.team.member, checker.goal), "round-1-verdict"))
         desk.put(UNITTEST)
-        return repeated(checker, check)
+        return repeated(checker, *check)
 
     repeated = proving._repeated
     monkeypatch.setattr(proving, "_repeated", fails_again)
