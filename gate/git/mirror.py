@@ -54,12 +54,14 @@ class Mirror:
         return self._text("rev-parse", "refs/followed")
 
     def remote_tip(self, branch: str) -> str:
-        """Of one of our branches, as of the last fetch. Empty if it was not there."""
+        """Of one of our branches, as of the last fetch or push. Empty if it was not there."""
         return self._text("rev-parse", "--quiet", "--verify", f"refs/ours/{branch}", codes=(0, 1))
 
     def push(self, remote: Remote, commit: str, branch: str) -> None:
         """Never by force, so the remote refuses if that would drop a commit."""
         remote.run("push", after=[f"{commit}:refs/heads/{branch}"], git_dir=self.folder)
+        with self.locked():
+            self._run("update-ref", f"refs/ours/{branch}", commit)
 
     # History
 
@@ -69,6 +71,10 @@ class Mirror:
     def common(self, commit: str, *others: str) -> str:
         """The newest ancestor that it shares with a merge of the others, if any."""
         return self._text("merge-base", commit, *filter(None, others), codes=(0, 1))
+
+    def has_lost(self, commit: str, earlier: str) -> bool:
+        """Whether a branch that was at `earlier`, and is now at `commit`, was rewound or rewritten."""
+        return bool(commit and earlier) and not self.contains(commit, earlier)
 
     def entries(self, commit: str) -> Entries:
         return self.changes(self._text("hash-object", "-t", "tree", "--stdin"), commit)
@@ -177,7 +183,7 @@ class Mirror:
 
 
 def is_branch_name(name: str) -> bool:
-    if "\0" in name or name.startswith("-") or name in ("HEAD", "@"):
+    if "\0" in name or name.startswith(("-", "refs/")) or name in ("HEAD", "@"):
         return False
     return running.run("check-ref-format", f"refs/heads/{name}", codes=(0, 1)).code == 0
 

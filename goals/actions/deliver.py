@@ -7,7 +7,7 @@ from cybernetics.audit import record
 from cybernetics.jobs.queue import enqueue
 from cybernetics.models import Board
 from gate.models import Repository
-from goals.models import Delivery, Goal
+from goals.models import Delivery, Goal, Status
 
 LOOK_TASK = "goals.look_at_repository"
 
@@ -28,18 +28,29 @@ def deliver(goal: Goal, *, actor: Actor) -> None:
     if delivery is None or (delivery.round_id == delivery.result_round_id and delivery.state != Delivery.State.CLOSED):
         return
     commit = delivery.result
-    delivery.change(commit=commit, tip=commit, round_id=delivery.result_round_id, jobs=[])
+    delivery.change(commit=commit, tip=commit, round_id=delivery.result_round_id, jobs=[], foreign="")
+    if delivery.state == Delivery.State.CLOSED:
+        delivery.change(number=None)  # so that only a new closing holds it back
     set_state(delivery, Delivery.State.PENDING, actor=actor)
     look_soon(goal.board)
 
 
 def deliver_if_unasked(goal: Goal) -> None:
-    """For a goal that has just been met. A change to CI definitions, or a secret, always waits for a person."""
-    delivery = deliverable(goal)
-    if not delivery or delivery.ci_files or delivery.secret_files:
+    """For a goal that has just been met. A change to CI definitions, a secret, or a closing since it began waits."""
+    if not (delivery := deliverable(goal)):
         return
-    if delivery.board.repository.deliver_on == Repository.DeliverOn.MET:
+    closed_since = delivery.state == Delivery.State.CLOSED and delivery.changed_at > goal.created_at
+    held = closed_since or delivery.ci_files or delivery.secret_files
+    if delivery.board.repository.deliver_on == Repository.DeliverOn.MET and not held:
         deliver(goal, actor=CONTROLLER)
+    elif delivery.issue or delivery.number:
+        look_soon(goal.board)  # to say so there
+
+
+def awaits_confirmation(goal: Goal) -> bool:
+    """Whether it is met, and its work goes nowhere until a person confirms it."""
+    delivered = Delivery.objects.filter(round__goal=goal, round__number=goal.round_number)
+    return goal.status == Status.MET and not delivered.exclude(state=Delivery.State.CLOSED).exists()
 
 
 def set_state(

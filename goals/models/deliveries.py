@@ -27,6 +27,7 @@ class Delivery(models.Model):
     start = models.CharField(max_length=64, blank=True, help_text="The followed branch's last that the copy has.")
     tip = models.CharField(max_length=64, blank=True, help_text="Our branch's last: the next commit's parent.")
     pushed = models.CharField(max_length=64, blank=True, help_text="The last of those that the remote has had.")
+    squashed = models.CharField(max_length=64, blank=True, help_text="Ours that was merged, until `start` has that.")
     incoming = models.JSONField(default=dict, blank=True, help_text="These four, once a merge into the copy is done.")
 
     # The latest met round's work, which may never be delivered.
@@ -41,6 +42,7 @@ class Delivery(models.Model):
     round = models.ForeignKey(Round, models.PROTECT, null=True, blank=True, related_name="+")
     error = models.TextField(blank=True)
     changed_at = models.DateTimeField(default=timezone.now)
+    foreign = models.CharField(max_length=64, blank=True, help_text="Where someone else has moved the branch since.")
 
     # On the forge.
     number = models.PositiveIntegerField(null=True, blank=True, help_text="Of its pull request, until that is merged.")

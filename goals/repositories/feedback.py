@@ -1,5 +1,6 @@
 """What happens to a delivered branch: a merge confirms its goal, and feedback revises it, once for each piece."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
@@ -16,23 +17,25 @@ from gate.snapshots import MergeConflict, Snapshot
 from gate.snapshots.objects import EMPTY_TREE
 from gate.workspace import store_of
 from goals.actions import changes
-from goals.actions.deliver import set_state
+from goals.actions.deliver import awaits_confirmation, deliver_if_unasked, set_state
 from goals.actions.revise import revise_goal
 from goals.inputs import GoalInput
 from goals.models import Amendment, Delivery, Goal, Lineage, Status
+from goals.repositories import following
 from goals.repositories.look import Look
-from goals.repositories.writing import as_material
+from goals.repositories.writing import as_material, link_to
 from relay.forges.base import Forge
 from relay.forges.errors import Missing
-from relay.forges.records import Job, PullRequest, Review
+from relay.forges.records import Job, LineComment, PullRequest, Review
+from relay.forges.text import command_in
 
 State = Delivery.State
 
-COMMAND = "/cybernetics"
 REOPENED_WITHIN = timedelta(days=7)
 LONGEST_PIECE = 20_000
 DELETED = "The branch was deleted. The work is kept, and a revision delivers it again."
 GAVE_UP = "{reason} It was tried {tries} times, and now waits for a person."
+UNCONFIRMED = "The revision is done, and waits for a person to confirm it. Nothing is pushed until then."
 NOT_OURS = "What was merged is not the verified commit: someone else had changed the branch."
 
 
@@ -62,14 +65,40 @@ def watch(look: Look, delivery: Delivery) -> None:
     except Missing:
         pull = PullRequest(delivery.number, delivery.url, "closed", delivery.commit)  # some forges can delete one
     if pull.state == "merged":
+        following.fetch(look.repository)  # the merge may be newer than this look
         merger = Actor("forge", pull.merged_by or "unknown")
         _merged(look, delivery, pull.head, actor=merger)
-    elif delivery.state in (State.OPEN, State.CLOSED) and delivery.state != pull.state:
-        with look.changing(delivery) as current:
-            if current:
-                set_state(delivery, State(pull.state))
-    if pull.state == "open":
+    elif pull.state == "closed" and delivery.state != State.CLOSED:
+        _closed(look, delivery)
+    elif pull.state == "open":
+        if delivery.state == State.CLOSED:
+            _reopened(look, delivery)
         _read(look, look.forge, delivery, pull)
+        _ask_for_confirmation(look, look.forge, delivery, pull)
+
+
+def _closed(look: Look, delivery: Delivery) -> None:
+    """It also stops work that is on its way, unless a person has confirmed that."""
+    with look.changing(delivery) as current:
+        if current and (delivery.state == State.OPEN or not (delivery.round and delivery.round.goal.confirmed_at)):
+            set_state(delivery, State.CLOSED)
+
+
+def _reopened(look: Look, delivery: Delivery) -> None:
+    with look.changing(delivery) as current:
+        if current:
+            was_stopped = delivery.tip == delivery.commit != delivery.pushed
+            set_state(delivery, State.PENDING if was_stopped else State.OPEN)
+            if (goal := look.newest_goal(delivery)).status == Status.MET:
+                deliver_if_unasked(goal)
+
+
+def _ask_for_confirmation(look: Look, forge: Forge, delivery: Delivery, pull: PullRequest) -> None:
+    goal = look.newest_goal(delivery)
+    if (key := f"met:{goal.pk}") not in delivery.handled and awaits_confirmation(goal):
+        forge.comment("pull", pull.number, f"{UNCONFIRMED}\n\n{link_to(goal.pk)}", marker=key)
+        with look.changing(delivery):
+            delivery.change(handled=[*delivery.handled, key])
 
 
 def _watch_branch(look: Look, delivery: Delivery) -> None:
@@ -80,11 +109,21 @@ def _watch_branch(look: Look, delivery: Delivery) -> None:
         with look.changing(delivery) as current:
             if current:
                 set_state(delivery, State.CLOSED, error=DELETED)
+    else:
+        _note_foreign(look, delivery, look.mirror.remote_tip(delivery.branch))
+
+
+def _note_foreign(look: Look, delivery: Delivery, tip: str) -> None:
+    foreign = tip if delivery.state in (State.OPEN, State.PUSHED) and tip != delivery.commit else ""
+    if foreign != delivery.foreign:
+        with look.changing(delivery) as current:
+            if current:
+                delivery.change(foreign=foreign)
 
 
 def _merged(look: Look, delivery: Delivery, head: str, *, actor: Actor) -> None:
     with look.changing(delivery):
-        delivery.change(number=None)
+        delivery.change(number=None, squashed=delivery.pushed)
         if delivery.pushed != delivery.commit and delivery.state in (State.PENDING, State.FAILED):
             return  # later work is on its way, and gets a pull request of its own
         set_state(delivery, State.MERGED, actor=actor, head=head)
@@ -99,6 +138,7 @@ def _merged(look: Look, delivery: Delivery, head: str, *, actor: Actor) -> None:
 def _read(look: Look, forge: Forge, delivery: Delivery, pull: PullRequest) -> None:
     tip = look.mirror.remote_tip(delivery.branch) or pull.head
     jobs, reviews = forge.ci(tip), forge.reviews(pull.number)
+    _note_foreign(look, delivery, tip)
     _show(look, delivery, jobs, reviews)
     pieces = [piece for piece in _by_people(forge, pull, reviews) if piece.key not in delivery.handled]
     if strangers := [piece for piece in pieces if not look.can_write(piece.author)]:
@@ -116,7 +156,10 @@ def _show(look: Look, delivery: Delivery, jobs: list[Job], reviews: list[Review]
     latest = {review.author: review.verdict for review in reviews if not review.dismissed}
     shown = {
         "jobs": [asdict(job) | {"description": job.description[:300]} for job in jobs[: limits.LIST_ITEMS]],
-        "reviews": [{"author": author, "verdict": verdict} for author, verdict in latest.items()][: limits.LIST_ITEMS],
+        "reviews": [
+            {"author": author, "verdict": verdict, "ignored": not look.can_write(author)}
+            for author, verdict in list(latest.items())[: limits.LIST_ITEMS]
+        ],
     }
     if (shown := look.masker.clean(shown)) != {"jobs": delivery.jobs, "reviews": delivery.reviews}:
         with look.changing(delivery):
@@ -127,13 +170,29 @@ def _show(look: Look, delivery: Delivery, jobs: list[Job], reviews: list[Review]
 def _by_people(forge: Forge, pull: PullRequest, reviews: list[Review]) -> Iterator[Piece]:
     for review in reviews:
         if review.verdict == "changes" and not review.dismissed:
-            lines = (f"- {each.path}{f', line {each.line}' if each.line else ''}: {each.text}" for each in review.lines)
+            lines = (_placed(each, each.text) for each in review.lines)
             text = "\n".join([review.text, *lines]).strip() or "Changes were requested, with no comment."
             yield Piece(review.id, "review", f"{review.author} asked for changes in a review.", text, review.author)
+        elif review.verdict == "commented" and not review.dismissed:
+            yield from _commands_in(review)
     for comment in forge.comments("pull", pull.number):
-        command, *rest = comment.text.split(maxsplit=1) or [""]
-        if command.lower() == COMMAND and rest and not comment.marker:
-            yield Piece(comment.id, "comment", f"{comment.author} commented.", rest[0], comment.author)
+        if (text := command_in(comment.text)) and not comment.marker:
+            yield Piece(comment.id, "comment", f"{comment.author} commented.", text, comment.author)
+
+
+def _commands_in(review: Review) -> Iterator[Piece]:
+    reason = f"{review.author} commented."
+    if text := command_in(review.text):
+        remarks = (_placed(each, each.text) for each in review.lines if not command_in(each.text))
+        yield Piece(review.id, "comment", reason, "\n".join([text, *remarks]), review.author)
+    for each in review.lines:
+        if text := command_in(each.text):
+            digest = hashlib.sha256(ascii((each.path, text)).encode()).hexdigest()[:12]  # its line may move
+            yield Piece(f"{review.id}:{digest}", "comment", reason, _placed(each, text), review.author)
+
+
+def _placed(comment: LineComment, text: str) -> str:
+    return f"- {comment.path}{f', line {comment.line}' if comment.line else ''}: {text}"
 
 
 def _by_machines(look: Look, delivery: Delivery, jobs: list[Job]) -> Iterator[Piece]:
@@ -147,8 +206,13 @@ def _by_machines(look: Look, delivery: Delivery, jobs: list[Job]) -> Iterator[Pi
 
 
 def overtaken(delivery: Delivery) -> Piece:
-    text = "Someone else has added to this goal's branch. Reconcile its work with theirs, keeping the intent of both."
-    return Piece(f"overtaken:{delivery.commit}", "conflict", "Someone else has added to the branch.", text)
+    text = "Someone else has changed this goal's branch. Reconcile its work with theirs, keeping the intent of both."
+    return Piece(f"overtaken:{delivery.commit}", "conflict", "Someone else has changed the branch.", text)
+
+
+def squashed(delivery: Delivery) -> Piece:
+    text = "This goal's earlier work was merged. See that its later work still holds on the followed branch."
+    return Piece(f"squashed:{delivery.commit}", "conflict", "The earlier pull request was merged.", text)
 
 
 def _conflicts(look: Look, commit: str) -> bool:

@@ -4,6 +4,7 @@ from cybernetics import limits
 from cybernetics.access import Actor
 from cybernetics.audit import record
 from gate.git.mirror import BRANCH_PREFIX
+from goals.actions.deliver import awaits_confirmation
 from goals.actions.start import create_goal, title_from
 from goals.inputs import GoalInput
 from goals.models import Delivery, Goal, Status
@@ -12,7 +13,7 @@ from goals.repositories.look import Look
 from relay.forges.errors import Missing
 from relay.forges.records import Issue
 
-WAITING, OUTCOME = "waiting", "outcome"
+WAITING, MET, OUTCOME = "waiting", "met", "outcome"
 
 
 def start_labelled(look: Look) -> None:
@@ -41,7 +42,7 @@ def _start(look: Look, issue: Issue, *, trusted: bool) -> None:
 
 
 def tell_outcomes(look: Look) -> None:
-    """The outcome once, and before that at most once that the goal has stopped to wait for a person."""
+    """The outcome once, and before that at most once each that the goal waits for a person, met or not."""
     assert look.forge
     for delivery in look.deliveries.exclude(issue=None).exclude(issue_told=OUTCOME):
         goal = look.newest_goal(delivery)
@@ -63,6 +64,8 @@ def _news(delivery: Delivery, goal: Goal) -> tuple[str, str]:
         return OUTCOME, "The goal for this issue was cancelled."
     if goal.status == Status.CONFIRMED and not delivery.state:
         return OUTCOME, "The goal for this issue was met without any change to the files."
+    if awaits_confirmation(goal):
+        return MET, "The goal for this issue waits for a person to confirm its work. Nothing is pushed until then."
     if goal.status in (Status.PAUSED, Status.FAILED):
         return WAITING, f"The goal for this issue is not met, and waits for a person ({goal.pause_reason})."
     return "", ""

@@ -15,7 +15,8 @@ from relay.forges.errors import ForgeError
 
 State = Delivery.State
 
-OVERTAKEN = "Someone else has added to the branch, so nothing was pushed. A revision brings their commits in."
+OVERTAKEN = "Someone else has added to the branch, or rewound it, so nothing was pushed. A revision takes that in."
+SQUASHED = "The earlier pull request was merged meanwhile, so nothing was pushed. A revision builds on the new head."
 REWRITTEN = "The followed branch was rewritten after this goal began, so nothing was pushed. A revision starts anew."
 CANCELLED = "The goal was cancelled before its work was pushed."
 
@@ -58,14 +59,34 @@ def is_passing(failure: Refusal) -> bool:
 def _push(look: Look, delivery: Delivery, remote_tip: str) -> None:
     if look.newest_goal(delivery).status == Status.CANCELLED:
         raise Conflict(CANCELLED)
-    if remote_tip and not look.mirror.contains(delivery.commit, remote_tip):
+    mirror, head = look.mirror, look.repository.head
+    if mirror.has_lost(delivery.commit, remote_tip) or mirror.has_lost(remote_tip, delivery.pushed):
         feedback.act_on(look, delivery, [feedback.overtaken(delivery)])
         raise Conflict(OVERTAKEN)
-    if not delivery.pushed and not look.mirror.contains(look.repository.head, delivery.start):
+    if mirror.has_lost(head, delivery.start):
         raise Conflict(REWRITTEN)
+    if mirror.has_lost(head, delivery.squashed) and not _move_onto_head(look, delivery, remote_tip):
+        feedback.act_on(look, delivery, [feedback.squashed(delivery)])
+        raise Conflict(SQUASHED)
     remote = following.remote_of(look.repository)
     look.lease.save()  # a worker that has lost the job must not push
     look.mirror.push(remote, delivery.commit, delivery.branch)
+
+
+def _move_onto_head(look: Look, delivery: Delivery, remote_tip: str) -> bool:
+    """The same verified files need no new round, if the followed branch holds just what was merged of ours."""
+    assert delivery.round
+    mirror, head, old = look.mirror, look.repository.head, delivery.commit
+    if mirror.changes(delivery.squashed, head):
+        return False
+    message = look.masker.clean(writing.commit_message(delivery.round, is_first=False))
+    parents = [remote_tip, head] if remote_tip else [head]
+    commit = mirror.commit(base=old, files={}, parents=parents, message=message, at=delivery.round.created_at)
+    with look.changing(delivery):
+        if (delivery.tip, delivery.result) != (old, old) or look.newest_goal(delivery).is_running:
+            return False
+        delivery.change(commit=commit, tip=commit, result=commit, start=head, squashed="")
+    return True
 
 
 def _note_pushed(look: Look, delivery: Delivery) -> None:
@@ -83,7 +104,7 @@ def _open(look: Look, forge: Forge, delivery: Delivery) -> None:
     forge.set_status(delivery.commit, "success", *writing.status(delivery.round))
     if not (number := _ended_unseen(forge, delivery)):
         pull = forge.open_pull(delivery.branch, look.repository.branch, title, body)
-        if pull.number == delivery.number:
+        if pull.number == delivery.number or pull.url == delivery.url:
             forge.update_pull(pull.number, title, body)
     else:
         pull = forge.pull(number)

@@ -16,6 +16,7 @@ from relay.forges.text import inert, inert_line, quoted
 MOST_NAMED = 20
 MOST_PARTS = 5
 LONGEST_TEXT = 3_000
+LEFT_OUT = "The checks saw, but the commit leaves out,"
 
 
 def as_material(source: str, text: str) -> str:
@@ -31,7 +32,9 @@ def commit_message(round: Round, *, is_first: bool) -> str:
 
 def status(round: Round) -> tuple[str, str]:
     """A description and a link."""
-    return f"Met and verified. Proof: {proof_json(round.goal, round.proof)['level']}.", _url("goal", round.goal_id)
+    level = proof_json(round.goal, round.proof)["level"]
+    caveat = " Some files that the checks saw are not in the commit." if _left_out(round) else ""
+    return f"Met and verified. Proof: {level}.{caveat}", _url("goal", round.goal_id)
 
 
 def pull_request(delivery: Delivery) -> tuple[str, str]:
@@ -67,6 +70,7 @@ def _part(heading: str, round: Round) -> Iterator[str]:
     yield _listed(files, diff.get("totalFiles", 0))
     yield f"### Proof: {proof['level']}"
     yield _listed(proof["reasons"])
+    yield from (f"**Note:** {inert_line(warning, LONGEST_TEXT)}" for warning in _left_out(round))
     if round.checks:
         before = {each["command"]: Check.model_validate(each) for each in round.goal.baseline or []}
         rows = (
@@ -77,6 +81,10 @@ def _part(heading: str, round: Round) -> Iterator[str]:
         yield f"Tests that failed before, and pass now:\n{_listed(fixed)}"
     evidence = f" · [Its signed evidence]({_url('evidence', round.goal_id)})" if settings.PUBLIC_URL else ""
     yield link_to(round.goal_id) + evidence
+
+
+def _left_out(round: Round) -> list[str]:
+    return [warning for warning in round.warnings if warning.startswith(LEFT_OUT)]
 
 
 def _summary(round: Round) -> str:

@@ -1,5 +1,6 @@
 """A round whose work becomes a commit: its copy of the branch, what it takes in from others, and the commit."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,10 @@ CI_DEFINITION = re.compile(
 CI_CHANGED = "This changes CI definitions, which run with the repository's secrets: {}. A person has to confirm it."
 NO_SUBMODULES = "Submodules are not fetched, and cannot be changed, since each is a repository of its own: {}."
 TOO_LARGE = "The files are too many or too large for a snapshot, so they cannot be merged or committed."
+PURGED = (
+    "The followed branch was rewritten, and {} still has commits that it dropped, which a merge would bring back. "
+    "Delete that branch, then revise this goal: its work is kept, and is delivered without them."
+)
 NO_LFS = "Files in Git LFS are not fetched, and cannot be changed, since only their pointers are in the repository."
 
 
@@ -62,12 +67,15 @@ def commit_result(context: RoundContext) -> None:
         commit = _commit(context, mirror, delivery)
         unseen = _new_to_the_repository(mirror, delivery, commit)
         ci_files = printable_paths(filter(CI_DEFINITION.match, unseen))
+        left_out = _left_out(context, mirror, commit or delivery.base)
         files = mirror.contents(unseen).items()
         secret_files = printable_paths(
             path for path, file in files if file and context.masker.clean(file[1]) != file[1]
         )
     with context.lease.writing():
         delivery.change(result=commit, result_round=round, ci_files=ci_files, secret_files=secret_files)
+        for warning in left_out:
+            context.warn(warning)
         if ci_files and not round.in_terminal:
             context.warn(CI_CHANGED.format(named(ci_files)))
 
@@ -88,6 +96,9 @@ def _prepare_followed(context: RoundContext, repository: Repository) -> None:
         return
     head = following.fetch(repository)
     delivery = _delivery(context) or _new_delivery(context)
+    remote = mirror.remote_tip(delivery.branch)
+    if remote and delivery.start and mirror.has_lost(head, mirror.common(remote, delivery.start)):
+        raise RoundFailed(PURGED.format(delivery.branch))
     if not context.goal.lineage.copy:
         _check_out(context, mirror, delivery, head)
     if not round.so_far.absorbing:
@@ -99,7 +110,7 @@ def _prepare_followed(context: RoundContext, repository: Repository) -> None:
 def _check_out(context: RoundContext, mirror: Mirror, delivery: Delivery, head: str) -> None:
     """Of the followed branch, or of our own while that holds work that is not merged."""
     remote, tip, pushed = mirror.remote_tip(delivery.branch), delivery.tip, delivery.pushed
-    if delivery.state == Delivery.State.MERGED or not tip:
+    if afresh := delivery.state == Delivery.State.MERGED or not tip:
         base, start, tip, pushed = head, head, remote, remote
     else:
         if remote and tip == pushed:
@@ -119,7 +130,7 @@ def _check_out(context: RoundContext, mirror: Mirror, delivery: Delivery, head: 
         context.warn(NO_LFS)
     files = context.store.snapshot(folder)
     with context.lease.writing():
-        delivery.change(base=base, start=start, tip=tip, pushed=pushed)
+        delivery.change(base=base, start=start, tip=tip, pushed=pushed, **({"squashed": ""} if afresh else {}))
         snapshots.adopt_copy(context, name, files)
 
 
@@ -154,16 +165,18 @@ def _copy_last_commit(context: RoundContext, delivery: Delivery) -> None:
 def _plan_merge(context: RoundContext, mirror: Mirror, delivery: Delivery, head: str, *, wants_head: bool) -> None:
     """Their commits on our branch come first, since nothing can be pushed without them. Else the followed branch."""
     remote = mirror.remote_tip(delivery.branch)
-    if remote and not mirror.contains(delivery.tip, remote):
+    if (remote and not mirror.contains(delivery.tip, remote)) or mirror.has_lost(remote, delivery.pushed):
         new, known = remote, delivery.pushed
         incoming = {"tip": remote, "pushed": remote, "start": mirror.common(remote, head) or delivery.start}
+    elif delivery.squashed:
+        new, known, incoming = head, delivery.squashed, {"start": head, "squashed": ""}
     elif wants_head and head != delivery.start:
         new, known, incoming = head, delivery.start, {"start": head}
     else:
         return
-    if known and not mirror.contains(new, known):  # it was rewritten: what it has lost is not ours to bring back
+    if mirror.has_lost(new, known):  # what it has lost is not ours to bring back, in the files or as an ancestor
         common = known
-        incoming |= {} if delivery.pushed or remote else {"tip": ""}
+        incoming |= {"tip": remote, "pushed": remote}
     else:
         common = mirror.common(new, delivery.start, delivery.tip) or delivery.base
     if not (files := snapshots.before_any_work(context)):
@@ -219,7 +232,30 @@ def _commit(context: RoundContext, mirror: Mirror, delivery: Delivery) -> str:
         raise RoundFailed(f"{NO_LFS} Changed: {named(printable_paths(large))}.")
     if len(parents) == 1 and not mirror.changes(parents[0], commit):
         commit = parents[0]
-    return "" if commit == start else commit
+    return "" if commit in (start, delivery.squashed) else commit
+
+
+def _left_out(context: RoundContext, mirror: Mirror, commit: str) -> list[str]:
+    """A warning for each way in which the files that were verified are more than a clone of the commit."""
+    round, found = context.round, context.store.files(Snapshot.parse(context.round.after))
+    ids = {path: version.id for path, version in found.items()}
+    # Ids only narrow it down, since the repository may use another hash.
+    suspects = {path: entry for path, entry in mirror.entries(commit).items() if entry and entry[1] != ids.get(path)}
+
+    def differs(path: str, committed: bytes) -> bool:
+        if (version := found.get(path)) and version.read:
+            return version.read() != committed
+        return not os.path.lexists(round.folder / path)
+
+    changed = printable_paths(
+        path for path, file in mirror.contents(suspects).items() if file and differs(path, file[1])
+    )
+    diff = round.goal_diff or round.diff or {}
+    kinds = {
+        "changes to files that git ignores": [] if diff.get("onlyInstalled") else diff.get("ignored", []),
+        "changes that no agent made, such as the set-up's": changed,
+    }
+    return [f"{writing.LEFT_OUT} {kind}: {named(paths)}." for kind, paths in kinds.items() if paths]
 
 
 def _new_to_the_repository(mirror: Mirror, delivery: Delivery, commit: str) -> Entries:

@@ -23,6 +23,7 @@ from relay.forges.records import (
     Subject,
     Verdict,
 )
+from relay.forges.text import command_in
 
 DEVELOPER = 30
 LISTS: dict[Subject, str] = {"pull": "merge_requests", "issue": "issues"}
@@ -118,8 +119,10 @@ class GitLab(Forge):
 
     def _comments(self, subject: Subject, number: int) -> Iterator[Comment]:
         for note in self._notes(subject, number):
-            if not note["system"] and not note.get("position"):
-                yield Comment(f"comment-{note['id']}", self._name(note["author"]), _time(note), note["body"])
+            # A note on a line belongs to no review until there is a verdict, and one addressed to us cannot wait.
+            if not note["system"] and (not note.get("position") or command_in(note["body"])):
+                text = "\n".join([note["body"], *(f"({on.path}, line {on.line})" for on in _lines([note]))])
+                yield Comment(f"comment-{note['id']}", self._name(note["author"]), _time(note), text)
 
     def _comment(self, subject: Subject, number: int, body: str) -> None:
         self._api.send("POST", f"{self._project}/{LISTS[subject]}/{number}/notes", body=body)

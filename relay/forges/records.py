@@ -69,7 +69,7 @@ class Review:
     dismissed: bool = False
     """Also once its author has approved."""
     lines: tuple[LineComment, ...] = ()
-    """Its author's own, without replies. Read only for a review that asks for changes and is not dismissed."""
+    """Its author's own, without replies. Not read for an approval, or a review that is dismissed."""
 
 
 @dataclass(frozen=True)

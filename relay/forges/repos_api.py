@@ -64,7 +64,7 @@ class ReposApi(Forge):
         for review in self._each(f"/pulls/{number}/reviews"):
             if verdict := self.VERDICTS.get(review["state"]):
                 dismissed = review.get("dismissed", review["state"] == "DISMISSED")
-                lines = tuple(self._lines(number, review)) if verdict == "changes" and not dismissed else ()
+                lines = tuple(self._lines(number, review)) if verdict != "approved" and not dismissed else ()
                 who, at = self._name(review["user"]), datetime.fromisoformat(review["submitted_at"])
                 yield Review(f"review-{review['id']}", who, at, review["body"], verdict, dismissed, lines)
 

@@ -18,6 +18,7 @@ _ACTIVE = re.compile(
     """,
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
+_COMMAND = re.compile(r"\s*/cybernetics[\s:,](.*)", re.IGNORECASE | re.DOTALL)
 _MARKER = re.compile(r"<!-- cybernetics:(\S+) -->\s*\Z")
 
 
@@ -39,6 +40,11 @@ def inert_line(text: str, limit: int = 200) -> str:
 def quoted(text: str) -> str:
     """Inert, and in a block quote, so that it cannot pass for our own words or leave a code fence open."""
     return "\n".join(f"> {line}".rstrip() for line in inert(text).splitlines())
+
+
+def command_in(text: str) -> str:
+    """What a comment asks of us, if it is addressed to us."""
+    return found[1].strip() if (found := _COMMAND.match(text)) else ""
 
 
 def marked(text: str, marker: str) -> str:

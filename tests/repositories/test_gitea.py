@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from tests.repositories.origins import Following
-from tests.support.driving import by_round, ok, refused, write
+from tests.support.driving import by_round, does, ok, refused, write
 from tests.support.installation import eventually
 from tests.support.scripts import report, runs, steps, writes
 
@@ -162,6 +162,50 @@ def test_each_trouble_is_named_and_heals(team, model, project, gitea, monkeypatc
     again = desk.act(desk.revise(goal), "confirm")["delivery"]
     assert (again["state"], again["commit"], len(project.pulls())) == ("open", project.head(now["branch"]), 2)
     assert project.read("new.txt", now["branch"]) == "done\n"
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_revision_that_waits_says_so_and_outlives_a_squash_merge(team, model, project, moved):
+    desk = follow(team, project)
+    model.task = by_round(writes("answer.txt", "42\n"), writes("answer.txt", "43\n"), does())
+    project.label(issue := project.open_issue("The answer is wrong"))
+    desk.sync()
+    desk.sync()
+    assert ["to confirm" in comment for comment in project.comments(issue)] == [True]
+    branch, number = desk.act(desk.newest(), "confirm")["delivery"]["branch"], project.pulls()[0]["number"]
+
+    project.review(number, "/cybernetics: Try 43.", [("answer.txt", 1, "/cybernetics Here.")], event="COMMENT")
+    desk.sync()
+    desk.sync()
+    assert ("Try 43." in told(model), "answer.txt, line 1: Here." in told(model)) == (True, True)
+    assert ["to confirm" in comment for comment in project.comments(number)] == [True]
+    assert ["pull request" in comment for comment in project.comments(issue)] == [False, True]
+
+    head = project.merge(number)
+    if moved:
+        head = project.commit({"other.txt": "other\n"})
+        assert "merged meanwhile" in desk.act(desk.newest(), "confirm")["delivery"]["error"]
+    assert desk.act(desk.newest(), "confirm")["delivery"]["state"] == "open"
+    assert (project.pulls()[0]["merge_base"], project.read("answer.txt", branch)) == (head, "43\n")
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_pull_request_closed_during_a_revision_waits_for_a_person(team, model, project, reopened):
+    desk, model.task = follow(team, project, deliverOn="met"), by_round(writes("first.txt"), writes("second.txt"))
+    first = desk.run()
+    ok(desk.tool("revise", goalId=first["goalId"], reason="More is needed."))
+    project.close(number := project.pulls()[0]["number"])
+    desk.work()
+    desk.sync()
+    assert (desk.newest()["status"], desk.newest()["delivery"]["state"], len(project.pulls())) == ("met", "closed", 1)
+
+    if reopened:
+        project.call("PATCH", f"/issues/{number}", state="open")
+        desk.sync()
+    else:
+        desk.act(desk.newest(), "confirm")
+    assert (desk.newest()["delivery"]["state"], len(project.pulls())) == ("open", 1 if reopened else 2)
+    assert project.read("second.txt", first["delivery"]["branch"]) == "done\n"
 
 
 class Stalling(ThreadingHTTPServer):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gate.git.mirror import Mirror
+from goals.repositories import writing
 from goals.repositories.following import webhook_secret
 from tests.repositories.origins import Following, Origin
 from tests.support.driving import by_round, contents, does, ok, put, refused, write
@@ -91,6 +92,57 @@ def test_rewritten_history_is_not_pushed_back(team, model, origin):
     branch = desk.act(desk.revise(goal), "confirm")["delivery"]["branch"]
     assert origin.git("rev-parse", f"{branch}^@") == origin.git("rev-parse", "main")
     assert origin.changes("main", branch) == ["A\tnew.txt"]
+
+
+@pytest.mark.parametrize("deliver_on", ["met", "confirm"])
+def test_a_commit_that_was_taken_off_our_branch_stays_off(team, model, origin, deliver_on):
+    desk = Following(team, url=str(origin.folder), deliverOn=deliver_on)
+    model.task = by_round(writes("first.txt"), writes("dropped.txt"), writes("third.txt"), does())
+    first = desk.run() if deliver_on == "met" else desk.act(desk.run(), "confirm")
+    branch, commit, second = first["delivery"]["branch"], first["delivery"]["commit"], desk.revise(first)
+    if deliver_on == "confirm":  # while the next revision waits
+        third = desk.revise(desk.act(second, "confirm"))
+        origin.git("branch", "--force", branch, commit)
+        assert "rewound" in desk.act(third, "confirm")["delivery"]["error"]
+        desk.act(desk.newest(), "confirm")
+    else:
+        origin.git("branch", "--force", branch, commit)
+        desk.sync()
+        assert "Someone else has moved" in team.member.web.get(f"/goals/{second['goalId']}/").text
+        desk.revise(second)
+
+    assert origin.git("rev-parse", f"{branch}^@") == commit
+    assert origin.changes("main", branch) == ["A\tfirst.txt", "A\tthird.txt"]
+
+
+def test_no_new_work_is_pushed_on_a_commit_that_the_followed_branch_dropped(team, model, origin):
+    origin.commit({"secret.txt": "A mistake.\n"})
+    desk = Following(team, url=str(origin.folder))
+    model.task = by_round(writes("first.txt"), writes("second.txt"), does())
+    first = desk.act(desk.run(), "confirm")
+    branch, second = first["delivery"]["branch"], desk.revise(first)
+    origin.git("reset", "--hard", "HEAD^")
+
+    assert "was rewritten" in desk.act(second, "confirm")["delivery"]["error"]
+    desk.drive("revise", second, reason="It was rewritten.")
+    assert "Delete that branch" in desk.newest()["paused"]["note"]
+    assert origin.git("rev-parse", branch) == first["delivery"]["commit"]
+    origin.git("branch", "-D", branch)
+    desk.act(desk.revise(desk.newest()), "confirm")
+    assert origin.git("rev-parse", f"{branch}^@") == origin.git("rev-parse", "main")
+    assert origin.changes("main", branch) == ["A\tfirst.txt", "A\tsecond.txt"]
+
+
+def test_what_the_checks_saw_and_the_commit_lacks_is_named(team, model, origin):
+    origin.commit({".gitignore": "*.log\n"})
+    desk = Following(team, url=str(origin.folder), deliverOn="met")
+    desk.change_board(environment={"setup": "echo installed > old.txt"})
+    model.task = runs("touch need.log; echo two > notes.txt")
+    ignored, set_up = desk.run(checks=["test -f need.log"])["rounds"][0]["warnings"]
+
+    assert ("git ignores: need.log" in ignored, set_up.endswith("set-up's: old.txt.")) == (True, True)
+    _title, body = writing.pull_request(desk.board.deliveries.get())
+    assert ("ignores: need.log" in body, "old.txt" in body) == (True, True)
 
 
 def test_a_met_goal_is_pushed_unasked_unless_it_touches_ci_a_secret_or_lfs(team, model, origin):

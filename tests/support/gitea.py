@@ -234,10 +234,10 @@ class Repository:
         """As Gitea gives them, in any state, the newest first."""
         return self.gitea.every(f"/repos/{self.project}/pulls?state=all")
 
-    def review(self, number, text, lines=(), by="writer", approve=False):
+    def review(self, number, text, lines=(), by="writer", approve=False, event="REQUEST_CHANGES"):
         """Asks for changes, unless it approves. A line is `(path, number, text)`. Gives its id."""
         comments = [{"path": path, "new_position": line, "body": said} for path, line, said in lines]
-        event = "APPROVED" if approve else "REQUEST_CHANGES"
+        event = "APPROVED" if approve else event
         return self.call("POST", f"/pulls/{number}/reviews", by, event=event, body=text, comments=comments)["id"]
 
     def reply(self, number, review, text, by):
