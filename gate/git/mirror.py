@@ -60,8 +60,9 @@ class Mirror:
     def push(self, remote: Remote, commit: str, branch: str) -> None:
         """Never by force, so the remote refuses if that would drop a commit."""
         remote.run("push", after=[f"{commit}:refs/heads/{branch}"], git_dir=self.folder)
-        with self.locked():
-            self._run("update-ref", f"refs/ours/{branch}", commit)
+        if branch.startswith(BRANCH_PREFIX):
+            with self.locked():
+                self._run("update-ref", f"refs/ours/{branch}", commit)
 
     # History
 

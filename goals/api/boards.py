@@ -10,8 +10,8 @@ from cybernetics.actions import boards
 from cybernetics.actions.config import update_settings
 from cybernetics.audit import locked
 from cybernetics.config import Settings, settings_of
-from cybernetics.errors import NotFound
-from cybernetics.models import Board, Event
+from cybernetics.errors import NotFound, naming
+from cybernetics.models import Board, Event, Organisation
 from gate.actions import configure_board
 from gate.suggestions import Suggestions
 from gate.unknown_names import settings_warnings
@@ -22,7 +22,7 @@ from goals.api.base import Body, CountedPage, Limit, Number, Page, Request, new_
 from goals.projections.records import BoardDetail, BoardJson, EventJson, board_detail, board_json, event_json
 from goals.projections.shapes import Usage
 from goals.projections.usage import summed_usage
-from goals.repositories.following import RepositoryInput, follow_repository, try_connection
+from goals.repositories.following import Connection, RepositoryInput, follow_repository, try_connection
 from goals.repositories.looking import sync
 
 router = new_router("boards")
@@ -73,7 +73,7 @@ def create_board(request: Request, body: NewBoard) -> BoardDetail:
     if organisation is None:
         raise NotFound(_("Not found."))
 
-    connection = body.repository and try_connection(organisation, body.repository, actor=request.auth)
+    connection = _connection(organisation, body.repository, request)
 
     def configure(board: Board) -> None:
         if connection:
@@ -84,7 +84,18 @@ def create_board(request: Request, body: NewBoard) -> BoardDetail:
     board = boards.create_board(
         organisation, body.title, actor=request.auth, workspace=body.workspace, configure=configure
     )
-    return board_detail(board, request.auth)
+    return _with_warnings(board_detail(board, request.auth), connection)
+
+
+def _connection(
+    organisation: Organisation, given: RepositoryInput | None, request: Request, board: Board | None = None
+) -> Connection | None:
+    with naming("repository"):
+        return try_connection(organisation, given, actor=request.auth, board=board) if given else None
+
+
+def _with_warnings(detail: BoardDetail, connection: Connection | None) -> BoardDetail:
+    return {**detail, "warnings": connection.lacks} if connection and connection.lacks else detail
 
 
 @router.get("/boards", response=replies(CountedPage[BoardJson]))
@@ -103,13 +114,12 @@ def read_board(request: Request, id: str) -> BoardDetail:
 def change_board(request: Request, id: str, body: BoardChanges) -> BoardDetail:
     """All of it applies, or none."""
     board = get_board(request.auth, id)
-    given = body.repository
-    connection = given and try_connection(board.organisation, given, actor=request.auth, board=board)
+    connection = _connection(board.organisation, body.repository, request, board)
     with locked(board):
         if connection:
             follow_repository(board, connection, actor=request.auth)
         configure_board(board, actor=request.auth, **body.given())
-    return board_detail(board, request.auth)
+    return _with_warnings(board_detail(board, request.auth), connection)
 
 
 @router.post("/boards/{id}/sync", response=replies(BoardDetail))

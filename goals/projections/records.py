@@ -1,6 +1,7 @@
 """The JSON of boards, messages, approvals, proposals and events."""
 
 from datetime import datetime
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
@@ -61,6 +62,8 @@ class BoardDetail(BoardJson):
     environment: EnvironmentJson
     hostsProblem: str | None
     """Why this server cannot hold commands to a list of hosts."""
+    warnings: NotRequired[list[str]]
+    """In the reply that connects a repository: the permissions that its token lacks."""
 
 
 class MessageJson(TypedDict):

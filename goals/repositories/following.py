@@ -14,7 +14,7 @@ from cybernetics.access import CONTROLLER, Actor, Right, authorise
 from cybernetics.audit import changing, locked, record
 from cybernetics.config import CamelModel
 from cybernetics.encryption import encrypt
-from cybernetics.errors import Conflict, Invalid, naming
+from cybernetics.errors import Conflict, Invalid
 from cybernetics.jobs.connections import release_connection
 from cybernetics.masking import MASK, SHORTEST_DECLARED, storable
 from cybernetics.models import Board, Organisation
@@ -62,11 +62,10 @@ def try_connection(
     """Asks the repository itself, so call it outside any lock. A new token or label alone is not asked about."""
     authorise(actor, organisation.pk, Right.MANAGE)
     known = (board and repository_of(board)) or Repository()
-    with naming("repository"):
-        wanted = _as_given(organisation, given, known)
-        if all(getattr(wanted, name) == getattr(known, name) for name in ("url", "branch", "forge", "api_url")):
-            return Connection(wanted)
-        return Connection(wanted, test(wanted))
+    wanted = _as_given(organisation, given, known)
+    if all(getattr(wanted, name) == getattr(known, name) for name in ("url", "branch", "forge", "api_url")):
+        return Connection(wanted)
+    return Connection(wanted, test(wanted))
 
 
 def test(repository: Repository) -> list[str]:
@@ -146,7 +145,7 @@ def _chosen(repository: Repository) -> dict[str, str]:
 
 def _as_given(organisation: Organisation, given: RepositoryInput, known: Repository) -> Repository:
     wanted = Repository(organisation=organisation, **{name: getattr(known, name) for name in CHOSEN})
-    url = limits.required("url", storable(given.url or known.url), limits.PATH)
+    url = limits.required("url", storable(known.url if given.url is None else given.url), limits.PATH)
     chose_forge = "forge" in given.model_fields_set
     if url.startswith("/"):
         if given.forge:
@@ -168,6 +167,8 @@ def _as_given(organisation: Organisation, given: RepositoryInput, known: Reposit
         wanted.branch = given.branch.strip() and _valid_branch(given.branch.strip())
     if given.label is not None:
         wanted.label = limits.required("label", storable(given.label), limits.NAME)
+        if "," in wanted.label or not wanted.label.isprintable():
+            raise Invalid(_("Give one label, on one line and without a comma."))
     wanted.deliver_on = given.deliver_on or known.deliver_on
     if given.token not in (None, MASK):
         wanted.encrypted_key = encrypt(_valid_token(given.token or ""))

@@ -64,6 +64,7 @@ def test_from_an_issue_to_a_merged_pull_request(team, model, project, settings):
     project.comment(number, "Looks promising.")
     desk.sync()
     assert (desk.board.goals.count(), project.head(branch)) == (1, commit)
+    assert "Ignored: no write access" in team.reviewer.web.get(f"/goals/{first['goalId']}/").text
 
     project.review(number, "Explain it.", [("answer.txt", 1, "Why this number?")])
     desk.sync()
@@ -128,6 +129,8 @@ def test_a_conflict_is_resolved_and_ci_is_tried_only_so_often(team, model, proje
 def test_each_trouble_is_named_and_heals(team, model, project, gitea, monkeypatch):
     read_only = {"url": project.url, "token": gitea.token("stranger"), "organisation": "team", "test": "1"}
     assert "notice warn" in team.admin.web.post("/repositories/", read_only).text
+    lacking = {"url": project.url, "token": read_only["token"]}
+    assert "administrator" in ok(team.admin.api.post("/boards", title="Project", repository=lacking))["warnings"][0]
     with monkeypatch.context() as unlisted:
         unlisted.delenv("CYBERNETICS_PRIVATE_HOSTS")
         making = team.admin.api.post("/boards", title="Project", repository={"url": project.url, "forge": None})

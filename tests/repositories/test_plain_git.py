@@ -193,6 +193,7 @@ def test_what_a_board_with_a_repository_refuses(team, board, origin, client):
 
     assert "no branch “absent”" in making(url=str(origin.folder), branch="absent")
     assert "are for deliveries" in making(url=str(origin.folder), branch="cybernetics/one")
+    assert "repository: Give one label" in making(url=str(origin.folder), label="a,b\nc")
     assert "not a git repository" in making(url=str(team.root))
     put(board.workspace, {"mine.txt": "Uploaded.\n"})
     following = team.admin.api.patch(f"/boards/{board.pk}", repository={"url": str(origin.folder)})
@@ -201,6 +202,8 @@ def test_what_a_board_with_a_repository_refuses(team, board, origin, client):
     desk = Following(team, url=str(origin.folder), token="a-token-for-this-address")
     address, other = f"/boards/{desk.board.pk}", Origin(team.root / "other", {"other.txt": "other\n"})
     assert "never sent" in refused(team.admin.api.patch(address, repository={"url": str(other.folder)}), 422)
+    assert "must not be empty" in refused(team.admin.api.patch(address, repository={"url": ""}), 422)
+    assert str(origin.folder) in team.member.web.get("/").text
     shown = desk.sync()
     assert ok(team.admin.api.patch(address, repository=shown))["repository"] == shown
     assert shown["token"] == "[masked]"
@@ -231,7 +234,7 @@ def test_run_leaves_a_branch_and_touches_nothing_else(installation, tmp_path):
         arguments = ("run", "Mend it", "--branch", branch, "--check", check, "--json")
         return installation.command(*arguments, cwd=project.folder, check=False)
 
-    for name, cause in [("main/more", "exists already"), ("a..b", "not a valid name")]:
+    for name, cause in [("main/more", "exists already"), ("a..b", "not a valid"), ("refs/heads/z", "not a valid")]:
         assert ((done := run(name)).returncode, cause in done.stderr, installation.model.requests) == (2, True, [])
     done = run("mend/answer")
 

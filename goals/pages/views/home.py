@@ -36,7 +36,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
         )
         context |= {
             "organisation": organisation,
-            "boards": page_of(boards, number(request.GET.get("page")), BOARDS),
+            "boards": page_of(boards.select_related("repository"), number(request.GET.get("page")), BOARDS),
             "has_archived": seen.exclude(archived_at=None).exists(),
             "catalogue": Catalogue(organisation.pk, settings_of(organisation.pk)),
             "sandbox": _sandbox,

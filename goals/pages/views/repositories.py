@@ -38,11 +38,20 @@ class RepositoryForm(InputForm):
         label=_("Access token"),
         required=False,
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        help_text=_("It needs to write code, pull requests, issues and commit statuses. No agent ever sees it."),
+        help_text=_(
+            "GitHub: write Contents, Pull requests, Commit statuses and Issues, and read Actions. "
+            "GitLab: api, as a Developer. "
+            "Gitea: write:repository, write:issue and read:user, as an administrator of the repository. "
+            "No agent ever sees it."
+        ),
     )
     branch = forms.CharField(label=_("Branch"), required=False, help_text=_("Empty means the default branch."))
     deliver_on = forms.ChoiceField(
-        label=_("Push the work"), choices=Repository.DeliverOn, initial=Repository.DeliverOn.CONFIRM, required=False
+        label=_("Push the work"),
+        choices=[(Repository.DeliverOn.CONFIRM, _("Once confirmed")), (Repository.DeliverOn.MET, _("Once met"))],
+        initial=Repository.DeliverOn.CONFIRM,
+        required=False,
+        help_text=_("Work that is pushed once met is confirmed by merging its pull request."),
     )
     label = forms.CharField(
         label=_("Issue label"), initial="cybernetics", required=False, help_text=_("An issue with it becomes a goal.")
