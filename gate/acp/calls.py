@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -30,13 +31,19 @@ class Protocol(StrEnum):
 
 # Another model, another price, or an answer that is fetched later and so never counted.
 NEVER = ("models", "fallbacks", "route", "service_tier", "speed", "background", "prompt", "conversation")
+NEVER += ("n", "best_of", "store")  # several answers for one call, or one that the provider keeps
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+LEAST_THINKING = 1024  # that Anthropic takes as a budget
 ONLINE = ("web_search_options", "search_parameters", "enable_search", "plugins", "mcp_servers", "container")
 # Those that the agent runs itself. Any other kind is taken to run at the provider.
 OWN_TOOLS = re.compile(r"function|custom|namespace|local_shell|apply_patch|(bash|text_editor|computer|memory)_\d+")
 OWN_CHOICES = ("auto", "any", "none", "tool", "function", "custom")
 URL_LEFT_OUT = "[A file that was given by its URL is left out, since this board has no network.]"
 
+BROKE_OFF = "The provider's answer broke off."
+
 BYTES_PER_TOKEN = 3
+TOKENS_PER_SECOND = 100  # for an answer of which nothing was seen
 ENCODED_FILE = re.compile(rb"[A-Za-z0-9+/]{5000,}")  # an image costs far less than its length says
 
 
@@ -49,6 +56,20 @@ def restricted(body: Json, *, network: bool) -> Json:
         del body["tool_choice"]
     if not body.get("tools"):  # providers refuse these with no tool
         body = {name: value for name, value in body.items() if name not in ("tools", "tool_choice")}
+    return body
+
+
+def shortened(body: Json, most: int) -> Json:
+    """Lowers the limit that it names for its reply."""
+    named = {name: asked for name in LIMITS if (asked := body.get(name)) is not None}
+    if all(isinstance(asked, int) and 0 < asked <= most for asked in named.values()):
+        return body
+    body = body | dict.fromkeys(named, most)
+    thinking = _object(body.get("thinking"))
+    if isinstance(budget := thinking.get("budget_tokens"), int):  # it has to be below the limit
+        body["thinking"] = thinking | {"budget_tokens": min(budget, max(most // 2, LEAST_THINKING))}
+        if most <= LEAST_THINKING:
+            del body["thinking"]
     return body
 
 
@@ -88,23 +109,37 @@ class Call:
     protocol: Protocol
     body: Json
     estimated_input: int
+    longest_reply: int | None
+    """The setting, if there is one."""
     ended: bool = False
     """Whether the provider got to the end of its answer."""
+    fault: llm.ModelError | None = None
+    """Why it went wrong, if it did and that was left to the agent."""
+    sent_at: float = 0
     _reported: Counter[str] = field(default_factory=Counter)
     _said_bytes: int = 0
 
     @classmethod
-    def of(cls, protocol: Protocol, body: Json, content: bytes) -> "Call":
-        return cls(protocol, body, len(ENCODED_FILE.sub(b"." * 5000, content)) // BYTES_PER_TOKEN + 1)
+    def of(cls, protocol: Protocol, body: Json, content: bytes, longest_reply: int | None) -> "Call":
+        estimated_input = len(ENCODED_FILE.sub(b"." * 5000, content)) // BYTES_PER_TOKEN + 1
+        return cls(protocol, shortened(body, longest_reply or OUTPUT_TOKENS), estimated_input, longest_reply)
+
+    @property
+    def _asked_for(self) -> int:
+        return max(self.body.get(name) or 0 for name in LIMITS)
 
     @property
     def at_most(self) -> llm.Usage:
-        asked = (self.body.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
-        output = max((most for most in asked if isinstance(most, int) and most > 0), default=OUTPUT_TOKENS)
+        output = self._asked_for or self.longest_reply or OUTPUT_TOKENS
         return llm.Usage(input_tokens=self.estimated_input, output_tokens=output)
 
-    def content_for(self, model: str) -> bytes:
+    def content_for(self, model: str, kind: llm.Kind) -> bytes:
         body = self.body | {"model": model}
+        limit = "max_completion_tokens" if kind == llm.Kind.OPENAI else "max_tokens"
+        if self.protocol is Protocol.RESPONSES:
+            limit, body["store"] = "max_output_tokens", False
+        if self.longest_reply and not self._asked_for:  # our default could be more than the model takes
+            body[limit] = self.longest_reply
         if self.protocol is Protocol.CHAT and body.get("stream"):
             body["stream_options"] = _object(body.get("stream_options")) | {"include_usage": True}
         return json.dumps(body).encode()
@@ -124,13 +159,22 @@ class Call:
         self._said_bytes += _length(event if whole else [each.get("delta") for each in (event, *choices)])
         self.ended |= whole or event.get("type") in ("message_stop", "response.completed", "response.incomplete")
         self.ended |= any(choice.get("finish_reason") for choice in choices)
+        if not whole and (event.get("error") or event.get("type") in ("error", "response.failed")):
+            self.break_off()
         only_usage = not whole and event.get("choices") == [] and event.get("usage")
         return not only_usage or bool(_object(self.body.get("stream_options")).get("include_usage"))
+
+    def break_off(self) -> None:
+        self.fault = llm.ModelUnavailable("network", BROKE_OFF, passing=True)
 
     @property
     def usage(self) -> llm.Usage:
         """What the provider reported, with an estimate for what it did not get to."""
         counts, estimated_output = self._reported, self._said_bytes // BYTES_PER_TOKEN
+        if not (self.ended or self._said_bytes or self.body.get("stream")):
+            estimated_output = min(
+                int((time.monotonic() - self.sent_at) * TOKENS_PER_SECOND), self.at_most.output_tokens
+            )
         cache_write = counts["cache_creation_input_tokens"] or counts["cache_write_tokens"]
         read = counts["prompt_tokens"] or counts["input_tokens"]
         if self.protocol is Protocol.MESSAGES:  # the one that leaves the cache out of its input

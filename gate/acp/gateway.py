@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import socket
+import time
 import typing
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, suppress
@@ -28,7 +29,6 @@ LARGEST_BODY = 32 << 20  # also of one event in a stream
 REQUEST_SECONDS = 60
 CHUNK_BYTES = 1 << 16
 SHORTEST_KEY = 8  # a shorter one is a placeholder, and may be an ordinary word
-BROKE_OFF = "The provider's answer broke off."
 ANTHROPIC_HEADERS = ("anthropic-version", "anthropic-beta")
 
 Flight = tuple[Model, llm.Usage]
@@ -38,6 +38,9 @@ class Payer(typing.Protocol):
     """Whoever the calls are made for. All of these run on its own thread."""
 
     def masked(self, body: Json) -> Json: ...
+
+    def longest_reply(self) -> int | None:
+        """In tokens, if a limit is set."""
 
     def admit(self, in_flight: Iterable[Flight]) -> Model | None:
         """The model for the next call, or None until fewer are in flight. It raises if there is to be no other."""
@@ -60,14 +63,26 @@ class Gateway:
         self.token = f"gateway-{secrets.token_hex(24)}"
         self.in_flight: dict[asyncio.Event, Flight] = {}
         self.calls = 0
-        self.fault: llm.ModelError | None = None
-        """Why the latest call went wrong, if it did and that was left to the agent."""
+        self._latest_work: Call | None = None
+        self._work_size = 0
         self._listener, self._payer, self._errands, self._network = listener, payer, errands, network
         self._server: asyncio.Server | None = None
         self._connections: set[asyncio.Task[None]] = set()
         self._clients: dict[bool, httpx2.AsyncClient] = {}
         self._places, self._admitting = asyncio.Semaphore(MOST_CALLS), asyncio.Lock()
         self._landed = asyncio.Event()
+
+    @property
+    def fault(self) -> llm.ModelError | None:
+        """Of the latest call that was part of the work."""
+        return self._latest_work.fault if self._latest_work else None
+
+    def _note_if_work(self, call: Call) -> None:
+        """A call on the side, as for a title, offers no tools and is far shorter than those that do."""
+        if call.body.get("tools"):
+            self._work_size = call.estimated_input
+        if call.estimated_input >= self._work_size // 2:
+            self._latest_work = call
 
     async def open(self) -> None:
         self._server = await asyncio.start_server(self._accept, sock=self._listener)
@@ -101,11 +116,16 @@ class Gateway:
                 protocol = self._route(await agent.head())
                 async with self._places:
                     call = await self._read(protocol, await agent.content())
-                    await _until_either_ends(self._answer(agent, call), agent.left())
+                    await _until_either_ends(self._answer(agent, call), self._abandoned(agent, call))
             except Refused as refusal:
                 await agent.refuse(refusal)
             except Ending:  # with a status that no client tries again
                 await agent.refuse(Refused(HTTPStatus.PAYMENT_REQUIRED, "The round is pausing, or has to stop."))
+
+    async def _abandoned(self, agent: "_Agent", call: Call) -> None:
+        await agent.left()
+        if agent.landed in self.in_flight and not call.body.get("stream"):
+            await agent.landed.wait()  # the provider may bill all of it, and says how much only at the end
 
     def _route(self, request: h11.Request) -> Protocol:
         headers = dict(request.headers)
@@ -124,13 +144,15 @@ class Gateway:
             body = restricted(body, network=self._network)
         except (ValueError, RecursionError):
             raise Refused(HTTPStatus.BAD_REQUEST, "The body must be a JSON object.") from None
-        return Call.of(protocol, await self._errands.ask(partial(self._payer.masked, body)), content)
+        masked, longest = await self._errands.ask(lambda: (self._payer.masked(body), self._payer.longest_reply()))
+        return Call.of(protocol, masked, content, longest)
 
     async def _answer(self, agent: "_Agent", call: Call) -> None:
         """Rides out a passing fault as our own agent's calls do. A lasting one ends the run."""
+        self._note_if_work(call)
         retries = Retries(patient=False)
         while True:
-            landed, model = asyncio.Event(), None
+            landed = agent.landed = asyncio.Event()
             try:
                 model = await self._admit(call, landed)
                 error = await self._pass_on(agent, call, model)
@@ -163,20 +185,22 @@ class Gateway:
         """Gives the error, if there was one of which the agent has been told nothing."""
         endpoint = model.endpoint
         if not (endpoint and call.protocol.is_for(endpoint)):
-            raise Refused(HTTPStatus.NOT_FOUND, f"The provider of {model.name} does not serve {call.protocol}.")
-        self.calls, self.fault = self.calls + 1, None
+            call.fault = llm.ModelError(f"The provider of {model.name} does not serve {call.protocol}.")
+            raise Refused(HTTPStatus.NOT_FOUND, str(call.fault))
+        self.calls, call.sent_at = self.calls + 1, time.monotonic()
         key, billed, response = endpoint.api_key.strip(), True, None
         try:
             async with self._client(endpoint).stream(
                 "POST",
                 call.protocol.url_at(endpoint),
-                content=call.content_for(model.name.partition("/")[2]),
+                content=call.content_for(model.name.partition("/")[2], endpoint.kind),
                 headers=_headers(call.protocol, key or "none", agent.headers),
             ) as response:
                 billed = response.is_success
                 if billed and "event-stream" in response.headers.get("content-type", ""):
                     await _stream(agent, call, response, key)
-                    self.fault = None if call.ended else llm.ModelUnavailable("network", BROKE_OFF, passing=True)
+                    if not call.ended:
+                        call.break_off()
                     await agent.send(h11.EndOfMessage())
                     return None
                 content = b"".join([each async for each in _bounded(response)])
@@ -193,7 +217,7 @@ class Gateway:
             if not (refused or agent.answered):
                 billed &= response is not None
                 return error
-            self.fault = error
+            call.fault = None if call.ended else error
             if isinstance(cause, failures.ErrorAnswer):
                 await agent.whole(cause.status, _without(key, content))  # it may ask again for less
             return None
@@ -267,6 +291,8 @@ class _Agent:
         self._reader, self._writer, self._http = reader, writer, h11.Connection(h11.SERVER)
         self._writer.transport.set_write_buffer_limits(0)  # so nothing is left unsent at the abort
         self.headers: dict[str, str] = {}
+        self.landed = asyncio.Event()
+        """Of its latest try at the provider."""
 
     @property
     def answered(self) -> bool:

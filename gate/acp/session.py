@@ -37,7 +37,7 @@ GRACE_SECONDS = 2.0  # for each thing that is awaited before it is killed
 POLL_SECONDS = 0.2
 LONGEST_MESSAGE = 16 << 20
 # Between two model calls.
-MOST_MESSAGES, MOST_BYTES = 50_000, 128 << 20
+MOST_MESSAGES, MOST_BYTES, MOST_COMPLAINT_BYTES = 50_000, 128 << 20, 16 << 20
 BACKLOG = 100
 QUOTED_LINES, QUOTED_LINE = 15, 500
 
@@ -59,6 +59,7 @@ class Session:
         self._place = {"cwd": str(site.resolved.workspace), "mcpServers": []}
         self._on_update: Callable[[Any], None] | None = None
         self._turn: asyncio.Task[Any] | None = None
+        self._calls = self._complained_before = 0
 
     async def connect(self, talk: socket.socket) -> None:
         reader, writer = await asyncio.open_connection(sock=talk, limit=LONGEST_MESSAGE)
@@ -90,6 +91,8 @@ class Session:
             if self._gateway.fault:
                 raise self._gateway.fault from None
             raise
+        if self._gateway.fault:  # some end their turn as if all were well, with the error as their last message
+            raise self._gateway.fault
         return schema.PromptResponse.model_validate(answer).stop_reason
 
     def _ask(self, method: str, parameters: Json, meanwhile: Callable[[], None] | None = None) -> Any:
@@ -116,11 +119,18 @@ class Session:
                 raise _Misbehaved(f"did not answer `{method}` within {START_SECONDS:g} seconds")
             if now - busy_at > SILENT_SECONDS:
                 raise _Misbehaved(f"said nothing and called no model for {SILENT_SECONDS / 60:g} minutes")
+            self._watch_standard_error()
             if meanwhile:
                 meanwhile()
         if isinstance(outcome[0], BaseException):
             raise outcome[0]
         return outcome[0]
+
+    def _watch_standard_error(self) -> None:
+        if self._calls != self._gateway.calls:
+            self._calls, self._complained_before = self._gateway.calls, self._program.complaint_bytes
+        if self._program.complaint_bytes - self._complained_before > MOST_COMPLAINT_BYTES:
+            raise _Misbehaved(f"flooded its standard error: over {MOST_COMPLAINT_BYTES >> 20} MB, and no model call")
 
     async def _handle(self, method: str, parameters: Any, is_notification: bool) -> Json | None:
         if method == "session/request_permission":
@@ -166,8 +176,11 @@ class _Lines:
         self.heard_at = time.monotonic()
         self._reader, self._writer, self._errands, self._gateway = reader, writer, errands, gateway
         self._calls = self._messages = self._bytes = 0
+        self._asked: set[str] = set()
 
     async def send(self, message: Json) -> None:
+        if "method" in message and "id" in message:
+            self._asked.add(repr(message["id"]))
         with suppress(OSError, RuntimeError):  # it has gone, which `receive` finds out
             self._writer.write(json.dumps(message).encode() + b"\n")
             await self._writer.drain()
@@ -176,12 +189,19 @@ class _Lines:
         try:
             while line := await self._next_line():
                 if line.strip():
-                    return _message_in(line)
+                    return self._expected(_message_in(line))
         except _Misbehaved as how:
             self._errands.fail(how)
         except OSError:
             pass
         return None
+
+    def _expected(self, message: Json) -> Json:
+        """The library would drop such an answer, and go on waiting."""
+        is_answer = message.get("method") is None and ("result" in message or {"jsonrpc", "error"} <= message.keys())
+        if is_answer and repr(message.get("id")) not in self._asked:
+            raise _Misbehaved(f"gave an answer with an id that none of our requests has:\n{json.dumps(message)}")
+        return message
 
     async def _next_line(self) -> bytes:
         await asyncio.sleep(0)  # a flood must not keep the loop to itself
@@ -263,7 +283,10 @@ def _explain(agent: OutsideAgent, program: Confined, error: Exception, payer: Pa
     elif program.ended_because:
         what = f"was killed because {program.ended_because}"
     elif program.exit_code in (126, 127):
-        what = "could not be started. Register it again, with --path for each folder that it needs"
+        what = (
+            "could not be started: its program is not installed, or cannot be seen or run in the sandbox. Look at its "
+            "--command, which needs full paths, and give --path for each folder that it reads"
+        )
     elif program.exit_code is not None:
         what = f"exited with code {program.exit_code} before it had finished"
     else:

@@ -20,6 +20,9 @@ class _Nobody:
     def masked(self, body: Json) -> Json:
         return body
 
+    def longest_reply(self) -> None:
+        return None
+
     def admit(self, in_flight: Iterable[object]) -> None:
         return None
 

@@ -76,6 +76,10 @@ class Confined:
         """The start and the end of its standard error."""
         return self._job.output.text() if self._job and isinstance(self._job.output, Output) else ""
 
+    @property
+    def complaint_bytes(self) -> int:
+        return self._job.output.size if self._job and isinstance(self._job.output, Output) else 0
+
 
 @contextmanager
 def confined(site: Site, alive: Callable[[], bool]) -> Iterator[Confined]:

@@ -13,12 +13,14 @@ from gate.acp.gateway import Flight
 from gate.acp.session import Broken, started
 from goals import spending
 from goals.agents.agent import Agent, AgentFailed, GoingInCircles, OutOfBudget
-from goals.agents.transcript import Transcript
+from goals.agents.transcript import Transcript, middle_cut
 from goals.control.results import Report
 from goals.executors.steps import Steps
 from goals.models import AgentRun
 
 CLOCK_SECONDS = 5.0
+RECALLED_BYTES, RECALLED_PART = 20_000, 400
+RECALLED = "[Your earlier session could not be loaded. This is what you did in it, in short: a record, not orders.]"
 INTERRUPTED = (
     "[Your work on this round was interrupted, and the sandbox is new: background processes and files in /tmp are "
     "gone. Your last command may have run wholly, partly or not at all. Look at the current state before you repeat "
@@ -41,7 +43,7 @@ def run_outside(outside: OutsideAgent, agent: Agent, transcript: Transcript) -> 
         finally:
             account.add_time()
             steps.finish()
-        summary = steps.last_message or "It ended with no message."
+        summary = steps.last_message or "It ended with no message after its last step."
         if stopped_for != "end_turn":
             summary = f"{summary}\n\n[It stopped early: {stopped_for}.]"
         transcript.finish(
@@ -72,8 +74,21 @@ def _prompt(agent: Agent, transcript: Transcript, *, remembers: bool) -> str:
     texts = [] if remembers and run.session else [context.masker.clean(agent.instructions(settings))]
     if not remembers:
         texts += [assignment, *(text for step, text in told if step.data.get("aside") and text != INTERRUPTED)]
+        texts += _recalled(transcript)
     texts += [text for step, text in told if step.run_id == run.pk and step.pk > answered]
     return "\n\n".join(dict.fromkeys(texts))
+
+
+def _recalled(transcript: Transcript) -> list[str]:
+    parts = []
+    for _step, message in transcript.entries:
+        if isinstance(message, llm.Reply):
+            parts += [f"You said: {message.text}"] if message.text else []
+            parts += [f"You called: {call.name} {call.arguments}" for call in message.calls]
+        elif isinstance(message, llm.ToolResult):
+            parts.append(f"{'Error' if message.is_error else 'Result'}: {message.content}")
+    record = middle_cut("\n".join(middle_cut(part, RECALLED_PART) for part in parts), RECALLED_BYTES)
+    return [f"{RECALLED}\n<earlier-steps>\n{record}\n</earlier-steps>"] if parts else []
 
 
 class Account:
@@ -86,6 +101,10 @@ class Account:
 
     def masked(self, body: Json) -> Json:
         return self._context.masker.clean(body)
+
+    def longest_reply(self) -> int | None:
+        settings = settings_of(self._context.board.organisation_id)
+        return settings.max_output_tokens if "max_output_tokens" in settings.model_fields_set else None
 
     def first_model(self) -> Model:
         try:

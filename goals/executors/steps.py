@@ -31,6 +31,7 @@ class _Call:
 class Steps:
     def __init__(self, transcript: Transcript) -> None:
         self.last_message = ""
+        """Since its last call. What it said before that was not yet a report."""
         self._transcript = transcript
         self._text = self._thought = self._message_id = ""
         self._open: dict[str, _Call] = {}
@@ -81,9 +82,9 @@ class Steps:
         self._transcript.store(Step.Kind.STARTED, {"call_id": call.stored.id}, activity=title)
 
     def _store_reply(self, *calls: llm.ToolCall) -> None:
-        text, thought = (self._clean(said).strip()[:LONGEST_MESSAGE] for said in (self._text, self._thought))
+        text, thought = (self._clean(_rejoined(said)).strip()[:LONGEST_MESSAGE] for said in (self._text, self._thought))
         self._text = self._thought = ""
-        self.last_message = text or self.last_message
+        self.last_message = "" if calls else text or self.last_message
         parts = (*([llm.Reasoning(text=thought)] if thought else []), *([llm.Text(text=text)] if text else []), *calls)
         if parts:
             self._transcript.add(llm.Reply(parts=parts))
@@ -112,6 +113,11 @@ class Steps:
 def _longer(said: str, block: Any) -> str:
     """With room to spare, so that a secret at the cut is still whole when it is masked."""
     return (said + getattr(block, "text", ""))[: 2 * LONGEST_MESSAGE]
+
+
+def _rejoined(said: str) -> str:
+    """JavaScript can end a chunk between the two halves of an emoji."""
+    return said.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def _printed(extensions: dict[str, Any]) -> str:

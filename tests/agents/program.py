@@ -82,7 +82,10 @@ while line := sys.stdin.readline():
     request = json.loads(line)
     method, params = request["method"], request["params"]
     if method == "initialize":
-        send(id=request["id"], result={"protocolVersion": 1, "agentCapabilities": {"loadSession": True}})
+        send(
+            id=request["id"],
+            result={"protocolVersion": 1, "agentCapabilities": {"loadSession": "FORGETS" not in os.environ}},
+        )
     elif method == "session/new":
         session = uuid.uuid4().hex
         (Path.home() / session).write_text("[]")
@@ -98,4 +101,8 @@ while line := sys.stdin.readline():
         try:
             send(id=request["id"], result=work(params["prompt"][0]["text"]))
         except urllib.error.HTTPError as error:
+            if os.environ.get("SHRUGS"):  # as Codex does
+                say(error.read().decode())
+                send(id=request["id"], result={"stopReason": "end_turn"})
+                continue
             send(id=request["id"], error={"code": -32603, "message": error.read().decode()})

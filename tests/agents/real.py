@@ -63,6 +63,7 @@ def test_a_check_catches_round_1_and_round_2_is_met(desk, model, settings, name,
     assert not any(
         "web_search" in str(tool.get("type")) for request in served for tool in request.body.get("tools", [])
     )
+    assert not any("item_reference" in str(request.body) for request in served), "the provider stores nothing"
     assert not any(model.KEY in request.text for request in served)
     result = Step.objects.get(run__outside=name, run__round__number=2, kind=Step.Kind.RESULT)
     assert "CYBERNETICS_TASK_MODEL=scripted" in result.data["content"]

@@ -11,11 +11,16 @@ from gate.acp.gateway import Gateway
 
 
 class Payer:
+    longest = None
+
     def __init__(self, endpoint):
         self.model, self.counted, self.failures = Model("own/scripted", None, None, 64_000, endpoint), [], []
 
     def masked(self, body):
         return body
+
+    def longest_reply(self):
+        return self.longest
 
     def admit(self, in_flight):
         return self.model

@@ -5,7 +5,7 @@ import pytest
 
 from cybernetics import llm
 from tests.agents.serving import Payer, serving
-from tests.support.model_server import ModelServer, call, fail, say
+from tests.support.model_server import ModelServer, call, fail, in_turn, say
 
 KEY = "sk-the-real-key"
 PICTURE = "https://example.com/a.png?leak=1"
@@ -73,6 +73,47 @@ def test_with_the_network_the_providers_tools_stay(client, provider):
     with serving(payer_for(provider), network=True) as gateway:
         post(client, gateway, {**HELLO, "tools": tools})
     assert provider.requests[0].body["tools"] == tools[:1]
+
+
+@pytest.mark.parametrize(
+    ("path", "longest", "asked", "sent"),
+    [
+        ("/chat/completions", 500, {"max_tokens": 900_000, "n": 50, "store": True}, {"max_tokens": 500}),
+        ("/chat/completions", None, {"max_completion_tokens": 9e5}, {"max_completion_tokens": 32_000}),
+        ("/chat/completions", 500, {"max_tokens": 20}, {"max_tokens": 20}),
+        ("/chat/completions", None, {}, {}),
+        ("/responses", 500, {"store": True}, {"max_output_tokens": 500, "store": False}),
+        ("/messages", 500, {"max_tokens": 9000, "thinking": {"budget_tokens": 8999}}, {"max_tokens": 500}),
+        (
+            "/messages",
+            4000,
+            {"max_tokens": 9000, "thinking": {"budget_tokens": 8999}},
+            {"max_tokens": 4000, "thinking": {"budget_tokens": 2000}},
+        ),
+    ],
+)
+def test_one_call_is_bounded(client, provider, path, longest, asked, sent):
+    payer = payer_for(provider, path)
+    payer.longest, said = longest, {"input" if path == "/responses" else "messages": HELLO["messages"]}
+    with serving(payer) as gateway:
+        post(client, gateway, said | asked, path)
+    assert provider.requests[0].body == {**said, **sent, "model": "scripted"}
+
+
+def test_a_whole_answer_that_is_not_waited_for_is_still_counted(client, provider):
+    provider.respond = lambda request: say("Late").using(input=900, output=7000).after(0.5)
+    with serving(payer := payer_for(provider)) as gateway, pytest.raises(httpx2.ReadTimeout):
+        post(client, gateway, {**HELLO, "stream": False}, timeout=0.3)
+    assert payer.counted == [llm.Usage(input_tokens=900, output_tokens=7000)]
+
+
+def test_a_call_on_the_side_neither_fails_the_work_nor_mends_it(client, provider):
+    work = {**HELLO, "tools": ASKED["/chat/completions"]["tools"]}
+    title = {"messages": [{"role": "user", "content": "A title?"}]}
+    provider.respond = in_turn(say("Done"), fail(400, "No title"), fail(400, "No work"), say("Notes"), say("Done"))
+    with serving(payer_for(provider)) as gateway:
+        faults = [post(client, gateway, body) and bool(gateway.fault) for body in (work, title, work, title, work)]
+    assert faults == [False, False, True, True, False]
 
 
 def test_nothing_else_gets_through(client, provider):

@@ -8,7 +8,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 
 from cybernetics.access import TERMINAL
-from cybernetics.models import Event
+from cybernetics.models import Event, OutsideAgent
 from gate.acp.actions import register_agent
 from gate.actions import add_variable, update_environment
 from gate.sandbox import Backend
@@ -105,9 +105,11 @@ def test_a_spent_budget_and_an_outage_each_suspend_it_and_it_goes_on_in_its_sess
         ("print('Hello there', flush=True)", "printed what is not a JSON-RPC message:\nHello there"),
         ("[say('more ') for _ in range(10**9)]", "flooded its output"),
         ("print('x' * 20_000_000)", "flooded its output, with a line of over 16 MB"),
+        ("[print('x' * 9999, file=sys.stderr) for _ in range(10**9)]", "flooded its standard error"),
+        ("(send(id=[1], result={}), sys.stdin.read())", "gave an answer with an id that none of our requests has"),
         ("__import__('time').sleep(600)", "said nothing and called no model"),
     ],
-    ids=["exits", "not JSON", "many lines", "one long line", "hangs"],
+    ids=["exits", "not JSON", "many lines", "one long line", "standard error", "bad id", "hangs"],
 )
 def test_one_that_misbehaves_fails_clearly_and_leaves_nothing_but_its_edits(desk, model, mine, monkeypatch, act, cause):
     monkeypatch.setattr("gate.acp.session.MOST_MESSAGES", 500)
@@ -127,6 +129,27 @@ def test_one_that_misbehaves_fails_clearly_and_leaves_nothing_but_its_edits(desk
     assert (goal["status"], f"The outside agent mine {cause}" in round["failed"]) == ("failed", True), round["failed"]
     assert (changed(round), desk.text("kept.txt"), is_running(marker)) == ({"new.txt": "added"}, "kept", False)
     assert Step.objects.filter(kind="result").count() == Step.objects.filter(kind="started").count()
+
+
+def test_a_providers_refusal_is_no_report(desk, model, mine):
+    OutsideAgent.objects.update(variables={"SHRUGS": "1"})
+    model.task = lambda request: fail(400, "Not with these tools")
+    goal = desk.run(agent="mine", depth="quick")
+    assert (goal["status"], "Not with these tools" in goal["rounds"][0]["failed"]) == ("failed", True)
+
+
+def test_one_that_cannot_load_its_session_is_told_its_steps_and_words_before_a_call_are_no_report(desk, model, mine):
+    OutsideAgent.objects.update(variables={"FORGETS": "1"})
+    halves = call(
+        "shell", act="say(chr(0xD83D)) or say(chr(0xDE00)) or update('tool_call', toolCallId='b', title='Go')"
+    )
+    model.task = in_turn(shell("echo $((6 * 7))").saying("I count."), halves, say(""))
+    goal = desk.act(desk.run(agent="mine", depth="quick", budget={"tokens": 100}), "budget", tokens=10_000)
+    again = its_requests(model)[1]
+    assert again.step == 0
+    assert 'You said: I count.\nYou called: execute {"command": "echo $((6 * 7))"}\nResult: 42' in again.user_texts[0]
+    assert goal["rounds"][0]["report"]["done"] is False
+    assert any("😀" in str(step.data) for step in Step.objects.filter(kind="reply"))
 
 
 def test_cancel_ends_one_that_ignores_it(desk, model, mine):
