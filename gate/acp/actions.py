@@ -16,6 +16,7 @@ from cybernetics.access import Actor
 from cybernetics.actions.organisations import local_organisation
 from cybernetics.audit import record
 from cybernetics.errors import Conflict, Forbidden, Invalid
+from cybernetics.masking import storable
 from cybernetics.models import Config, Organisation, OutsideAgent
 from gate.acp.presets import OURS, PRESETS
 
@@ -36,9 +37,9 @@ def register_agent(
         command, installed = _find_preset(name)
         paths = [installed, *paths]
     values = {
-        "command": limits.required("command", command, limits.COMMAND),
-        "paths": sorted({_readable(path) for path in paths}),
-        "variables": {_settable(name): value for name, value in (variables or {}).items()},
+        "command": _startable(_text("--command", limits.required("command", command, limits.COMMAND))),
+        "paths": sorted({_text("--path", _readable(path)) for path in paths}),
+        "variables": {_settable(name): _text("--env", value) for name, value in (variables or {}).items()},
     }
     with transaction.atomic():
         before = _described(OutsideAgent.objects.filter(name=name).first())
@@ -75,6 +76,20 @@ def _find_preset(name: str) -> tuple[str, Path]:
     program = Path(found).resolve()
     installed = next((folder for folder in reversed(program.parents) if folder.name == "node_modules"), program)
     return shlex.join([str(program), *preset.arguments]), installed
+
+
+def _text(flag: str, given: str) -> str:
+    if storable(given) != given:
+        raise Invalid(_("%(flag)s: it has a byte that is not UTF-8 text.") % {"flag": flag})
+    return given
+
+
+def _startable(command: str) -> str:
+    """Else it would run whatever the goal's workspace holds under that name."""
+    if relative := re.match(r"[\w.-]+/\S*", command):
+        refusal = _("--command: it starts in the goal's workspace, so give %(path)s by its full path.")
+        raise Invalid(refusal % {"path": relative[0]})
+    return command
 
 
 def _readable(given: Path) -> str:

@@ -13,7 +13,7 @@ from cybernetics.config import settings_of
 from cybernetics.models import OutsideAgent
 from cybernetics.providers import Catalogue
 from cybernetics.web.admin_base import ReadOnlyAdmin, administered, is_operator
-from gate.acp.trial import problems_with
+from gate.acp.trial import problems_with, what_was_found
 
 
 @admin.register(OutsideAgent)
@@ -52,6 +52,6 @@ class OutsideAgentAdmin(ReadOnlyAdmin):
         agent = self.get_object(request, str(pk))
         catalogues = {each.name: Catalogue(each.pk, settings_of(each.pk)) for each in administered(request)}
         for name, problem in problems_with(agent, catalogues).items():
-            works = _("%(agent)s starts, and suits the task model.") % {"agent": agent}
-            self.message_user(request, f"{name}: {problem or works}", messages.ERROR if problem else messages.SUCCESS)
+            found = problem or what_was_found(agent, catalogues[name])
+            self.message_user(request, f"{name}: {found}", messages.ERROR if problem else messages.SUCCESS)
         return redirect("admin:cybernetics_outsideagent_changelist")

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from django.conf import settings
+from django.utils.translation import gettext as _
 
 from cybernetics import llm
 from cybernetics.models import OutsideAgent
 from cybernetics.providers import Catalogue, Model
 from gate.acp.calls import Json
-from gate.acp.presets import obstacle
+from gate.acp.presets import PRESETS, obstacle
 from gate.sandbox import Mode, SandboxUnavailable, Site, detect_backend
 
 
@@ -47,6 +48,17 @@ def problems_with(agent: OutsideAgent, catalogues: Mapping[str, Catalogue]) -> d
         except (llm.ModelError, SandboxUnavailable) as error:
             problems[name] = str(error)
     return problems
+
+
+def what_was_found(agent: OutsideAgent, catalogue: Catalogue) -> str:
+    """For one with no problem. Only of the presets do we know which protocol they speak."""
+    if agent.name in PRESETS:
+        return _("%(agent)s starts, and suits the task model.") % {"agent": agent}
+    anthropic = catalogue.endpoints[catalogue.choice("task")[0]].kind == llm.Kind.ANTHROPIC
+    return _(
+        "%(agent)s starts. For this task model it gets %(prefix)s_BASE_URL and %(prefix)s_API_KEY only. Whether it "
+        "can work with them was not tested."
+    ) % {"agent": agent, "prefix": "ANTHROPIC" if anthropic else "OPENAI"}
 
 
 def _open_a_session(agent: OutsideAgent, model: Model) -> str:

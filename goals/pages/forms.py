@@ -124,10 +124,14 @@ class GoalForm(InputForm):
             HiddenCheckForm(stored, data, files, prefix=f"hidden-{index}")
             for index, stored in enumerate([*hidden, None])
         ]
-        if names := OutsideAgent.names():
-            choices = [DEFAULT, (BUILT_IN, _("Built-in")), *((name, name) for name in names)]
-            self.fields["agent"].widget = forms.Select(choices=choices)
-        elif data is None:
+
+    def _offer_agents(self, preselected: str, label: Any) -> None:
+        """`preselected` comes first, with that label, unless it is among the agents."""
+        agents = {BUILT_IN: _("Built-in"), **{name: name for name in OutsideAgent.names()}}
+        if len(agents) > 1 or preselected not in ("", BUILT_IN):
+            choices = agents if preselected in agents else {preselected: label, **agents}
+            self.fields["agent"].widget = forms.Select(choices=list(choices.items()))
+        elif not self.is_bound:
             del self.fields["agent"]
 
     def given(self) -> GoalInput:
@@ -143,6 +147,10 @@ class GoalForm(InputForm):
 
 class NewGoalForm(GoalForm, BudgetForm):
     isolated = YesNo(label=_("Works in"), neither=_("Automatic"), yes=_("Its own copy"), no=_("The workspace"))
+
+    def __init__(self, data: Any = None, files: Any = None, *, task_agent: str = "") -> None:
+        super().__init__(data, files)
+        self._offer_agents("", _("Default: %(agent)s") % {"agent": task_agent or _("Built-in")})
 
 
 class RevisionForm(GoalForm):
@@ -163,6 +171,9 @@ class RevisionForm(GoalForm):
         super().__init__(
             data, files, hidden, initial={**initial, **lists, "agent": goal.agent or BUILT_IN, "abort_previous": ""}
         )
+        self._offer_agents(goal.agent or BUILT_IN, _("%(agent)s (removed: choose another)") % {"agent": goal.agent})
+        for name, kinds in (("depth", Depth), ("executor", Executor)):  # a blank would inherit, and is no default
+            cast(forms.ChoiceField, self.fields[name]).choices = kinds.choices
 
 
 def _text_of(upload: "UploadedFile[bytes]") -> str:

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from rich.console import Console
@@ -126,7 +127,15 @@ class Display:
             if step.run.agent == agent:
                 self.last_step = max(self.last_step, step.pk)
                 calls = (call for call in llm.Reply.model_validate(step.data).calls if "submit_" not in call.name)
-                yield step.pk, [(f"  {agent}: {call.name} {_one_line(call.arguments)}", "dim") for call in calls]
+                yield step.pk, [(f"  {agent}: {_called(call)}", "dim") for call in calls]
+
+
+def _called(call: llm.ToolCall) -> str:
+    """An outside agent may give a step a title and no arguments."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(given := json.loads(call.arguments), dict) and given.keys() == {"title"}:
+            return _one_line(str(given["title"]))
+    return f"{call.name} {_one_line(call.arguments)}"
 
 
 def _set_up(round: Round) -> Iterator[Line]:

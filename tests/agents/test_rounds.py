@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 from django.db import connection
+from django.utils.datastructures import MultiValueDict
 
 from cybernetics.access import TERMINAL
 from cybernetics.models import Event, OutsideAgent
@@ -13,6 +14,7 @@ from gate.acp.actions import register_agent
 from gate.actions import add_variable, update_environment
 from gate.sandbox import Backend
 from goals.models import AgentRun, Goal, Round, Step
+from goals.pages.forms import RevisionForm
 from goals.sweep import wake_waiting
 from tests.support.driving import changed, ok, refused
 from tests.support.model_server import call, fail, in_turn, say
@@ -62,7 +64,7 @@ def test_a_check_catches_its_claim_and_its_session_goes_on_in_the_next_round(des
     for seen in (run.steps.get(kind="result").data["content"], asked[1].results[0]):
         assert "OPENAI_API_KEY=gateway-" in seen
         assert "the-boards-secret" not in seen
-    assert "Of it, mine" in desk.team.member.web.get(f"/goals/{goal['goalId']}/").content.decode()
+    assert "Spent by mine (included)" in desk.team.member.web.get(f"/goals/{goal['goalId']}/").content.decode()
 
 
 def test_the_gateway_is_only_in_its_sandbox_even_with_the_network_and_a_quick_round_cannot_write(desk, model, mine):
@@ -179,7 +181,8 @@ def test_choosing_an_agent(desk, model, mine, monkeypatch):
     assert (ours["agent"], ours["usage"]["agents"]) == ("", {})
     ok(desk.tool("revise", goalId=ours["goalId"], reason="A second opinion", agent="mine"))
     assert Goal.objects.get(parent=ours["goalId"]).rounds.get().agent == "mine"
-    assert '<option value="mine">' in desk.team.member.web.get(f"/boards/{desk.board.pk}/").content.decode()
+    page = desk.team.member.web.get(f"/boards/{desk.board.pk}/").content.decode()
+    assert ('<option value="mine">' in page, ">Default: mine<" in page) == (True, True)
     desk.team.member.web.post(f"/boards/{desk.board.pk}/goals/", {"title": "By form", "agent": "-"})
     assert Goal.objects.get(title="By form").agent == ""
 
@@ -187,6 +190,18 @@ def test_choosing_an_agent(desk, model, mine, monkeypatch):
     assert "claude speaks Anthropic Messages" in refused(desk.tool("start", title="Notes", agent="claude"), 409)
     monkeypatch.setattr("gate.acp.presets.detect_backend", lambda: Backend.LANDLOCK)
     assert "install bubblewrap" in refused(desk.tool("start", title="Notes"), 409)
+
+
+def test_removing_one_names_its_unfinished_goals_and_the_form_gives_them_another(desk, model, mine):
+    model.task = lambda request: fail(400, "No")
+    goal = desk.run(agent="mine")["goalId"]
+    call_command("addagent", "mine", "--remove", stdout=io.StringIO(), stderr=(warned := io.StringIO()))
+    assert goal in warned.getvalue()
+    form = RevisionForm(Goal.objects.get(), [])
+    assert '<option value="mine" selected>mine (removed: choose another)<' in str(form["agent"])
+    assert "Default" not in str(form)
+    posted = form.initial | {"agent": "-", "reason": "It is gone"}
+    assert RevisionForm(Goal.objects.get(), [], posted, MultiValueDict()).given().agent == ""
 
 
 def test_registering_and_trying(desk, model, mine, tmp_path, monkeypatch):
@@ -203,6 +218,9 @@ def test_registering_and_trying(desk, model, mine, tmp_path, monkeypatch):
         for arguments, words in [
             (["codex"], "codex-acp is not on PATH"),
             (["other"], "Give a --command"),
+            (["other", "--command", "x\udcff"], "--command: it has a byte that is not UTF-8"),
+            (["other", "--command", "x", "--env", "A=\udcff"], "--env: it has a byte that is not UTF-8"),
+            (["other", "--command", "./agent acp"], "give ./agent by its full path"),
             (["other", "--command", "x", "--path", "/"], "no sandbox may see"),
             (["other", "--command", "x", "--env", "OPENAI_API_KEY=real"], "leads to the gateway"),
         ]:
@@ -215,7 +233,7 @@ def test_registering_and_trying(desk, model, mine, tmp_path, monkeypatch):
     assert desk.team.member.web.post(url, follow=True).status_code == 403
     with pytest.raises(CommandError):
         call_command("doctor", stdout=(printed := io.StringIO()))
-    assert "ok    agents    team: mine" in printed.getvalue()
+    assert "ok    agents    team: mine starts. For this task model it gets OPENAI_BASE_URL" in printed.getvalue()
     assert (
         "exited with code 2 before it had finished.\nThe end of its standard error:\nNo acp for red"
         in printed.getvalue()

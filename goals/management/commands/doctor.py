@@ -18,7 +18,7 @@ from cybernetics.jobs.worker import live_workers
 from cybernetics.management.base import ProductCommand
 from cybernetics.models import Organisation, OutsideAgent
 from cybernetics.providers import Catalogue
-from gate.acp.trial import problems_with
+from gate.acp.trial import problems_with, what_was_found
 from gate.git import remotes, running
 from gate.models import Repository
 from gate.sandbox import Backend, Caps, SandboxUnavailable, detect_backend, hosts_problem, problem_with
@@ -139,7 +139,7 @@ def _agents() -> Iterator[Finding]:
             # One that suits some organisation need not suit those that do not use it.
             needed = all(problems.values()) or catalogues[slug].settings.task_agent == agent.name
             level: Literal["ok", "warn", "fail"] = "ok" if not problem else "fail" if needed else "warn"
-            yield Finding(level, "agents", f"{slug}: {problem or agent.name}")
+            yield Finding(level, "agents", f"{slug}: {problem or what_was_found(agent, catalogues[slug])}")
 
 
 def _models() -> Iterator[Finding]:

@@ -38,7 +38,7 @@ def board_page(request: HttpRequest, actor: Actor, board_id: str) -> HttpRespons
         "feed": messages_of(board, after=feed_position(request, board)),
         "tab": "control" if request.GET.get("tab") == "control" else "goals",
         "model_problem": "" if board.is_demo else Catalogue(board.organisation_id, shown.settings).problem(),
-        "form": SimpleLazyObject(NewGoalForm),
+        "form": SimpleLazyObject(lambda: NewGoalForm(task_agent=shown.settings.task_agent)),
         "statuses": Status.choices,
         "depths": Depth.choices,
     }
