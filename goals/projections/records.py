@@ -133,7 +133,7 @@ def board_json(board: Board) -> BoardJson:
 
 def board_detail(board: Board, reader: Actor) -> BoardDetail:
     return {
-        **board_json(board),
+        **board_json(board),  # type: ignore[typeddict-item]  # it has no `warnings`
         "repository": repository_json(repository) if (repository := repository_of(board)) else None,
         "environment": environment_json(board, reader),
         "hostsProblem": why_no_proxy(board) or None,

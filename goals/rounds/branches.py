@@ -67,7 +67,7 @@ def commit_result(context: RoundContext) -> None:
         commit = _commit(context, mirror, delivery)
         unseen = _new_to_the_repository(mirror, delivery, commit)
         ci_files = printable_paths(filter(CI_DEFINITION.match, unseen))
-        left_out = _left_out(context, mirror, commit or delivery.base)
+        left_out = _left_out(context, mirror, commit) if commit else []
         files = mirror.contents(unseen).items()
         secret_files = printable_paths(
             path for path, file in files if file and context.masker.clean(file[1]) != file[1]
@@ -240,7 +240,9 @@ def _left_out(context: RoundContext, mirror: Mirror, commit: str) -> list[str]:
     round, found = context.round, context.store.files(Snapshot.parse(context.round.after))
     ids = {path: version.id for path, version in found.items()}
     # Ids only narrow it down, since the repository may use another hash.
-    suspects = {path: entry for path, entry in mirror.entries(commit).items() if entry and entry[1] != ids.get(path)}
+    suspects: Entries = {
+        path: entry for path, entry in mirror.entries(commit).items() if entry and entry[1] != ids.get(path)
+    }
 
     def differs(path: str, committed: bytes) -> bool:
         if (version := found.get(path)) and version.read:
