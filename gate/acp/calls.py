@@ -31,7 +31,7 @@ class Protocol(StrEnum):
 
 # Another model, another price, or an answer that is fetched later and so never counted.
 NEVER = ("models", "fallbacks", "route", "service_tier", "speed", "background", "prompt", "conversation")
-NEVER += ("n", "best_of", "store")  # several answers for one call, or one that the provider keeps
+MORE_THAN_AN_ANSWER = ("n", "best_of", "store")  # several, or one that the provider keeps
 LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 LEAST_THINKING = 1024  # that Anthropic takes as a budget
 ONLINE = ("web_search_options", "search_parameters", "enable_search", "plugins", "mcp_servers", "container")
@@ -48,7 +48,7 @@ ENCODED_FILE = re.compile(rb"[A-Za-z0-9+/]{5000,}")  # an image costs far less t
 
 
 def restricted(body: Json, *, network: bool) -> Json:
-    left_out = NEVER if network else NEVER + ONLINE
+    left_out = NEVER + MORE_THAN_AN_ANSWER + (() if network else ONLINE)
     body = {name: value for name, value in body.items() if name not in left_out}
     body = _within_bounds(body, network)
     choice = body.get("tool_choice")
@@ -127,6 +127,11 @@ class Call:
     @property
     def _asked_for(self) -> int:
         return max(self.body.get(name) or 0 for name in LIMITS)
+
+    @property
+    def wants_json(self) -> bool:
+        formats = [_object(self.body.get(name)).get("format") for name in ("text", "output_config")]
+        return any("json" in str(_object(each).get("type")) for each in (*formats, self.body.get("response_format")))
 
     @property
     def at_most(self) -> llm.Usage:

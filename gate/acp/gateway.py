@@ -78,7 +78,9 @@ class Gateway:
         return self._latest_work.fault if self._latest_work else None
 
     def _note_if_work(self, call: Call) -> None:
-        """A call on the side, as for a title, offers no tools and is far shorter than those that do."""
+        """One on the side, as for a title, wants JSON where the work does not, or has no tools and is far shorter."""
+        if call.wants_json and self._latest_work and not self._latest_work.wants_json:
+            return
         if call.body.get("tools"):
             self._work_size = call.estimated_input
         if call.estimated_input >= self._work_size // 2:

@@ -7,7 +7,7 @@ import pytest
 from django.core.management import call_command
 
 from goals.models import Step
-from tests.support.model_server import call, say
+from tests.support.model_server import call, fail, say
 from tests.support.model_server.answers import Tokens
 from tests.support.scripts import role_of
 
@@ -68,3 +68,12 @@ def test_a_check_catches_round_1_and_round_2_is_met(desk, model, settings, name,
     result = Step.objects.get(run__outside=name, run__round__number=2, kind=Step.Kind.RESULT)
     assert "CYBERNETICS_TASK_MODEL=scripted" in result.data["content"]
     assert [round["refusedHosts"] for round in goal["rounds"]] == [[], []]
+
+
+def test_codex_ends_its_turn_on_a_refusal_and_the_round_still_fails(desk, model, settings):
+    settings.SERVER_PROVIDERS = {"openai": {"api_key": model.KEY, "base_url": model.url}}
+    settings.DEFAULT_MODEL, settings.OPENAI_PROTOCOL = "openai/scripted", "responses"
+    model.respond = lambda request: fail(400, "Not with these tools")
+    call_command("addagent", "codex", stdout=io.StringIO())
+    goal = desk.run(agent="codex", depth="quick")
+    assert (goal["status"], "Not with these tools" in goal["rounds"][0]["failed"]) == ("failed", True)

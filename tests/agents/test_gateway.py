@@ -107,9 +107,12 @@ def test_a_whole_answer_that_is_not_waited_for_is_still_counted(client, provider
     assert payer.counted == [llm.Usage(input_tokens=900, output_tokens=7000)]
 
 
-def test_a_call_on_the_side_neither_fails_the_work_nor_mends_it(client, provider):
+@pytest.mark.parametrize(
+    "title",
+    [{"messages": [{"role": "user", "content": "A title?"}]}, {**HELLO, "response_format": {"type": "json_schema"}}],
+)
+def test_a_call_on_the_side_neither_fails_the_work_nor_mends_it(client, provider, title):
     work = {**HELLO, "tools": ASKED["/chat/completions"]["tools"]}
-    title = {"messages": [{"role": "user", "content": "A title?"}]}
     provider.respond = in_turn(say("Done"), fail(400, "No title"), fail(400, "No work"), say("Notes"), say("Done"))
     with serving(payer_for(provider)) as gateway:
         faults = [post(client, gateway, body) and bool(gateway.fault) for body in (work, title, work, title, work)]
