@@ -1,6 +1,7 @@
 """The database, the broker, the model providers and the logs."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from cybernetics.settings.base import HOME, env
 from cybernetics.settings.variables import database, one_of, whole_number
@@ -46,9 +47,15 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+# Redis publishes across all its databases, so two installations that share one would hear each other.
+_redis_database = urlsplit(REDIS_URL).path.strip("/")
+_channel_prefix = f"cybernetics{_redis_database if _redis_database.isdecimal() else 0}."
 CHANNEL_LAYERS = {
     # The core Redis layer raises after five idle seconds; the pub/sub one does not.
-    "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
+    "default": {
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        "CONFIG": {"hosts": [REDIS_URL], "prefix": _channel_prefix},
+    }
     if REDIS_URL
     else {"BACKEND": "channels.layers.InMemoryChannelLayer", "CONFIG": {"capacity": 1000}}
 }
