@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 AXE = Path(os.environ.get("AXE_CORE_JS") or Path(__file__).parents[2] / ".venv/node_modules/axe-core/axe.min.js")
 
 # What is the reader's own, or differs in every response, is left out.
-MARKUP = """() => {
+MARKUP = """async () => {
+  const loading = () => document.querySelector(".htmx-request, .htmx-settling");
+  for (let tries = 0; tries < 1000 && loading(); tries++) await new Promise((go) => setTimeout(go, 20));
   const main = document.querySelector("main").cloneNode(true);
   const own = "[name=csrfmiddlewaretoken], #draft, #chains, [data-card]:has([data-ending])";
   main.querySelectorAll(own).forEach((node) => node.remove());
