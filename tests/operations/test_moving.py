@@ -16,13 +16,14 @@ from tests.support.installation import COMMAND, Installation, eventually
 from tests.support.scripts import ScriptedModel, runs, writes
 from tests.support.services import Postgres, program
 
+pytestmark = pytest.mark.once
+
 SEED = """
 from cybernetics.access import TERMINAL
 from cybernetics.actions import members, organisations
 from cybernetics.encryption import encrypt
 from cybernetics.models import Provider
 
-pytestmark = pytest.mark.once
 team = organisations.create_organisation("team", actor=TERMINAL)
 Provider.objects.create(organisation=team, name="own", kind="openai", encrypted_key=encrypt("a-stored-credential"))
 print(members.create_token(members.add_member(team, "admin", "admin", actor=TERMINAL), "person", actor=TERMINAL))
