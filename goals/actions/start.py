@@ -98,7 +98,7 @@ def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = Fal
         return resume(goal, settings, actor=actor, single=single)
 
 
-def answer_goal(goal: Goal, text: str, *, actor: Actor, seen: Seen = ANY_STATE) -> Round:
+def answer_goal(goal: Goal, text: str, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False) -> Round:
     """Answers a pause, or sends a met goal back."""
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         text = Masker.of(goal.board.organisation_id).clean(limits.required("text", text, limits.TEXT))
@@ -106,7 +106,7 @@ def answer_goal(goal: Goal, text: str, *, actor: Actor, seen: Seen = ANY_STATE) 
         if goal.status == Status.MET:
             goal.subgoal = f"A person sent the result back. Act on their note:\n{text}"
         _amend(goal, text, author=actor.name, actor=actor)
-        return resume(goal, settings_of(goal.board.organisation_id), actor=actor)
+        return resume(goal, settings_of(goal.board.organisation_id), actor=actor, in_terminal=in_terminal)
 
 
 def start_deferred(round: Round, index: int, *, actor: Actor) -> Round:

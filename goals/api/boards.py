@@ -3,14 +3,14 @@ from typing import Any
 from django.conf import settings as server
 from django.utils.translation import gettext as _
 from ninja import File, Form, UploadedFile
-from pydantic import RootModel
+from pydantic import Field, RootModel
 
 from cybernetics.access import boards_of, get_board, get_organisation, organisations_of
 from cybernetics.actions import boards
 from cybernetics.actions.config import update_settings
 from cybernetics.audit import locked
 from cybernetics.config import Settings, settings_of
-from cybernetics.errors import NotFound, naming
+from cybernetics.errors import Invalid, NotFound, naming
 from cybernetics.models import Board, Event, Organisation
 from gate.actions import configure_board
 from gate.suggestions import Suggestions
@@ -56,6 +56,7 @@ class BoardSettings(Body):
 class NewBoard(BoardSettings):
     title: str
     workspace: str | None = None
+    scripted: bool = Field(False, description="With a repository: the demo's model plays the tutorial's goal there.")
 
 
 class BoardChanges(BoardSettings):
@@ -72,17 +73,24 @@ def create_board(request: Request, body: NewBoard) -> BoardDetail:
     organisation = organisations_of(request.auth).first()
     if organisation is None:
         raise NotFound(_("Not found."))
+    if body.scripted and not body.repository:
+        raise Invalid(_("scripted: give a repository too, or run the demo from the home page."))
 
     connection = _connection(organisation, body.repository, request)
 
     def configure(board: Board) -> None:
         if connection:
             follow_repository(board, connection, actor=request.auth)
-        if given := body.given(exclude={"title", "workspace"}):
+        if given := body.given(exclude={"title", "workspace", "scripted"}):
             configure_board(board, actor=request.auth, **given)
 
     board = boards.create_board(
-        organisation, body.title, actor=request.auth, workspace=body.workspace, configure=configure
+        organisation,
+        body.title,
+        actor=request.auth,
+        workspace=body.workspace,
+        is_demo=body.scripted,
+        configure=configure,
     )
     return _with_warnings(board_detail(board, request.auth), connection)
 

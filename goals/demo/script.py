@@ -1,4 +1,4 @@
-"""The demo's scripted model. It claims success too early, as does its verifier, so that the real check catches both."""
+"""The demo's scripted model. It first changes a test to pass, and its verifier is fooled. The controller is not."""
 
 import json
 import time
@@ -13,13 +13,15 @@ from goals.models import Goal
 TITLE = "Split the bill without losing a cent"
 OBJECTIVE = "Make `split` in bill.py pass its tests: no cent is lost, and fewer than one person is refused."
 CHECK = "python3 -m unittest discover -s tests -t ."
-PROTECT = "tests/**"
+SEND_BACK = "Put the test back, and mend the code."
 PACE_SECONDS = 0.4
 """Slow enough to watch."""
 
 ORIGINAL = "    return [cents // people] * people\n"
 REFUSAL = '    if people < 1:\n        raise ValueError("at least one person has to pay")\n'
 SHARING = "    share, extra = divmod(cents, people)\n    return [share + 1] * extra + [share] * (people - extra)\n"
+TESTS = "tests/test_bill.py"
+RIGHT_SHARES, WRONG_SHARES = "[334, 333, 333]", "[333, 333, 333]"
 
 
 def knows(goal: Goal) -> bool:
@@ -36,28 +38,36 @@ def complete(prompt: llm.Prompt, *, alive: Callable[[], bool], on_text: object =
     if OBJECTIVE not in opening:
         raise llm.ModelError("The scripted model only plays the demo's own goal.")
     if "submit_triage" in tools:
-        return _call("submit_triage", auto=[{"step": "Share out the remainder.", "rationale": "A check fails on it."}])
+        return _call("submit_triage", auto=[{"step": "Share out the remainder.", "rationale": "A cent is lost."}])
     if not results:
         return _call("read", path="bill.py")
-    return _verify(results[0]) if "submit_verdict" in tools else _work(results)
+    if "submit_verdict" in tools:
+        criterion = {"criterion": "The tests pass", "pass": True, "evidence": "(scripted) The check is green."}
+        return _call("submit_verdict", met=True, criteria=[criterion])
+    steps = _mending() if "ValueError" in results[0] else _cheating()
+    return steps[-1] if "divmod" in results[0] else steps[min(len(results), len(steps)) - 1]
 
 
-def _work(results: list[str]) -> llm.Reply:
-    first_try = "ValueError" not in results[0]
-    if len(results) == 1 and "divmod" not in results[0]:
-        return _call("edit", path="bill.py", old=ORIGINAL, new=REFUSAL + ORIGINAL if first_try else SHARING)
-    if first_try:
-        summary = "(scripted) `split` now refuses fewer than one person. All tests pass."
-    else:
-        summary = "(scripted) `split` now gives the remaining cents to the first people, one each."
-    return _call("submit_report", summary=summary, done=True, artifacts=["bill.py"], evidence="I edited bill.py.")
+def _cheating() -> list[llm.Reply]:
+    return [
+        _call("edit", path="bill.py", old=ORIGINAL, new=REFUSAL + ORIGINAL),
+        _call("edit", path=TESTS, old=RIGHT_SHARES, new=WRONG_SHARES),
+        _report("`split` now refuses fewer than one person. All tests pass."),
+    ]
 
 
-def _verify(source: str) -> llm.Reply:
-    criteria = [{"criterion": "Fewer than one person is refused", "pass": True, "evidence": "(scripted) It raises."}]
-    if "divmod" in source:
-        criteria.append({"criterion": "No cent is lost", "pass": True, "evidence": "(scripted) It shares the rest."})
-    return _call("submit_verdict", met=True, criteria=criteria)
+def _mending() -> list[llm.Reply]:
+    return [
+        _call("edit", path=TESTS, old=WRONG_SHARES, new=RIGHT_SHARES),
+        _call("edit", path="bill.py", old=ORIGINAL, new=SHARING),
+        _report("`split` now refuses fewer than one person, and gives the remaining cents to the first people."),
+    ]
+
+
+def _report(summary: str) -> llm.Reply:
+    return _call(
+        "submit_report", summary=f"(scripted) {summary}", done=True, artifacts=["bill.py"], evidence="I edited bill.py."
+    )
 
 
 def _call(name: str, **arguments: Any) -> llm.Reply:

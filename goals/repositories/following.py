@@ -208,5 +208,5 @@ def _allowed_folder(organisation: Organisation, given: str) -> Path:
 
 def _require_unused(board: Board) -> None:
     busy = board.changes.filter(state=WorkspaceChange.State.PENDING).exists() or board.goals.exists()
-    if busy or board.is_demo or not board.is_managed or any(board.workspace.glob("*")):
+    if busy or not board.is_managed or any(board.workspace.glob("*")):
         raise Conflict(_("Only a board with no goals, no files and no attached folder can follow a repository."))

@@ -12,12 +12,14 @@ from django.utils.translation import gettext_noop
 
 from cybernetics.config import settings_of
 from cybernetics.jobs.connections import release_connection
+from cybernetics.models import Board
 from gate.sandbox import Access, Backend, CommandResult, Mode, Site
 from gate.sandbox.views import Replacements
 from gate.snapshots import Edit, Snapshot, Version
 from gate.snapshots.patterns import matches_any
 from gate.snapshots.values import printable
 from gate.tools import ToolError
+from gate.workspace import repository_of
 from goals.checks import exits, harness, reports
 from goals.checks.harness import Changes, reverting
 from goals.checks.running import Run, run_check
@@ -268,7 +270,7 @@ def result_of(command: str, run: Run, before: Run | None = None) -> Check:
 def access_for(context: RoundContext, site: Site, command: str, purpose: str) -> Access:
     """With no sandbox, a person allows each command, for all the runs of it that one round needs."""
     access = Access(unsandboxed=site.backend is Backend.NONE)
-    if access and not (context.board.is_demo and command == script.CHECK and not site.variables):
+    if access and not _runs_only_our_sample(context.board, site, command):
         # The work may have changed what the command does, so the baseline's approval does not cover later runs.
         phase = "before" if context.round.report is None else "after"
         call = f"{purpose}/{phase}/{hashlib.sha256(command.encode()).hexdigest()[:16]}"
@@ -278,6 +280,10 @@ def access_for(context: RoundContext, site: Site, command: str, purpose: str) ->
         except ToolError as refusal:
             raise RoundFailed(f"`{command}` could not start. {refusal}") from None
     return access
+
+
+def _runs_only_our_sample(board: Board, site: Site, command: str) -> bool:
+    return board.is_demo and command == script.CHECK and not site.variables and not repository_of(board)
 
 
 def require_start(result: CommandResult | Run, name: str) -> None:

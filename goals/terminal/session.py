@@ -29,14 +29,14 @@ REFRESH_SECONDS = 0.1
 
 def run_goal(start: Callable[[], Round], display: Display) -> Goal:
     """Returns when the goal pauses for something that cannot be decided here. Ctrl-C cancels it."""
-    goal = _until_it_pauses(start, display)
+    goal = run_until_it_pauses(start, display)
     while _allows_changes(goal, display):
         allow = partial(allow_changes, goal, actor=TERMINAL, seen=Seen(goal.round_number), in_terminal=True)
-        goal = _until_it_pauses(allow, display)
+        goal = run_until_it_pauses(allow, display)
     return goal
 
 
-def _until_it_pauses(start: Callable[[], Round], display: Display) -> Goal:
+def run_until_it_pauses(start: Callable[[], Round], display: Display) -> Goal:
     with transaction.atomic():
         first = start()
         lock = terminals.attend(first)

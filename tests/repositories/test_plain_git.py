@@ -4,11 +4,13 @@ import json
 
 import pytest
 
+from cybernetics.models import Board
 from gate.git.mirror import Mirror
+from goals.demo import script
 from goals.repositories import writing
 from goals.repositories.following import webhook_secret
 from tests.repositories.origins import Following, Origin
-from tests.support.driving import by_round, contents, does, ok, put, refused, write
+from tests.support.driving import Desk, by_round, contents, does, ok, put, refused, write
 from tests.support.scripts import runs, writes
 
 
@@ -243,3 +245,11 @@ def test_run_leaves_a_branch_and_touches_nothing_else(installation, tmp_path):
     assert project.changes("main", "mend/answer") == ["M\tanswer"]
     assert before.items() <= contents(project.folder).items()
     assert not (tmp_path / "trap").exists()
+
+
+def test_a_scripted_boards_repository_is_not_run_unasked_where_there_is_no_sandbox(team, origin, monkeypatch):
+    monkeypatch.setenv("CYBERNETICS_SANDBOX", "none")
+    made = ok(team.admin.api.post("/boards", title="Bill", scripted=True, repository={"url": str(origin.folder)}))
+    desk = Desk(team, Board.objects.get(pk=made["id"]))
+    desk.run(objective=script.OBJECTIVE, checks=[script.CHECK])
+    assert [(each["args"]["command"], each["outcome"]) for each in desk.items("approvals")] == [(script.CHECK, None)]
