@@ -11,10 +11,14 @@ import pytest
 from django.core.management import get_commands
 
 from cybernetics.cli import OUR_APPS
+from cybernetics.config import Settings
+from tests.support.gitea import Repository
 from tests.support.scripts import writes
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+README, MANUAL = CHECKOUT / "README.md", sorted((CHECKOUT / "docs").glob("*.md"))
+PAGES = [README, CHECKOUT / "CHANGELOG.md", *MANUAL]
+SOURCES = [path for app in OUR_APPS for path in (CHECKOUT / app).rglob("*.py")]
 
 
 def example(page, beginning):
@@ -40,14 +44,23 @@ def test_links_and_source_paths_exist(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in README.read_text()] == []
 
 
-def test_every_command_and_variable_is_documented():
-    documented = (CHECKOUT / "docs" / "configuration.md").read_text()
-    source = "".join(path.read_text() for app in OUR_APPS for path in (CHECKOUT / app).rglob("*.py"))
-    assert set(re.findall(r"CYBERNETICS_[A-Z_]+", source)) == set(re.findall(r"CYBERNETICS_[A-Z_]+", documented))
-    assert [name for name, app in get_commands().items() if app in OUR_APPS and f"`{name}" not in documented] == []
+def test_the_pages_that_the_source_names_exist():
+    files = [CHECKOUT / "compose.yaml", *(CHECKOUT / "templates").rglob("*.html"), *SOURCES]
+    named = {found for path in files for found in re.findall(r"(docs/[\w-]+\.md)#?([\w-]*)", path.read_text())}
+    assert named
+    assert [(page, anchor) for page, anchor in named if anchor not in {"", *anchors(CHECKOUT / page)}] == []
+
+
+def test_every_command_variable_and_setting_is_documented():
+    manual, source = ("".join(path.read_text() for path in paths) for paths in (MANUAL, SOURCES))
+    documented = set(re.findall(r"CYBERNETICS_[A-Z_]+", manual)) - {"CYBERNETICS_TOKEN"}  # the reader's own
+    assert set(re.findall(r"CYBERNETICS_[A-Z_]+", source)) == documented
+    commands = (CHECKOUT / "docs" / "configuration.md").read_text()
+    assert [name for name, app in get_commands().items() if app in OUR_APPS and f"`{name}" not in commands] == []
+    assert [key for key in Settings().model_dump() if f"`{key}`" not in manual] == []
 
 
 def test_the_readmes_run_example(installation, tmp_path):
@@ -69,3 +82,28 @@ def test_the_api_example(installation):
     variables = {"PATH": os.environ["PATH"], "URL": installation.url, "TOKEN": token}
     script = ["bash", "-euo", "pipefail", "-c", example("docs/api.md", "post()")]
     assert subprocess.check_output(script, env=variables, text=True, timeout=120) == "confirmed\n"
+
+
+@pytest.mark.forge
+def test_the_tutorial(installation, gitea, tmp_path):
+    gitea.call("POST", "/user/repos", name="bill", private=True, default_branch="main")
+    project = Repository(gitea, "owner/bill")
+    project.add_collaborator("bot", "admin")
+    installation.variables |= {"CYBERNETICS_MODEL": "", "CYBERNETICS_PRIVATE_HOSTS": gitea.host}
+    installation.serve()
+
+    page = (CHECKOUT / "docs" / "tutorial.md").read_text()
+    own_values, *commands = re.findall(r"```sh\n(.*?)```", page, re.S)
+    given = {"URL": installation.url, "REPOSITORY": project.url, "FORGE_TOKEN": project.token}
+    assert set(re.findall(r"(\w+)=", own_values)) == {"PATH", *given}
+    (tmp_path / ".gitconfig").write_text("[user]\nname = owner\nemail = owner@example.com\n")
+    (tmp_path / ".netrc").write_text(f"machine 127.0.0.1 login bot password {project.token}\n")
+    variables = installation.variables | given | {"HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    command = f'cybernetics() {{ {shlex.join(installation.program)} "$@"; }}\n'
+    script = ["bash", "-euo", "pipefail", "-c", command + "".join(commands)]
+    printed = subprocess.check_output(script, env=variables, cwd=CHECKOUT, text=True, timeout=180)
+
+    [pull] = project.pulls()
+    assert printed == "".join(re.findall(r"```text\n(.*?)```", page, re.S)) + f"{pull['html_url']}\n"
+    assert "Proof: tested" in pull["body"]
+    assert [file["filename"] for file in project.call("GET", f"/pulls/{pull['number']}/files")] == ["bill.py"]

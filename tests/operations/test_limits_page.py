@@ -36,7 +36,7 @@ def row_of(what):
     """Its first figure, and its last column."""
     (row,) = (line for line in GUIDE.with_name("limits.md").read_text().splitlines() if f"| {what}" in line)
     cells = row.split("|")
-    return int(cells[3].split()[0].rstrip(",;").replace(",", "")), cells[-2].strip()
+    return int(cells[2].split()[0].rstrip(",;").replace(",", "")), cells[-2].strip()
 
 
 def goal(desk, **given):
