@@ -3,9 +3,10 @@
 import hashlib
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.dispatch import Signal
 from django.utils.translation import gettext as _
 
 from cybernetics.errors import Forbidden, NotFound
@@ -46,6 +47,12 @@ BY_ROLE = {
     Role.MEMBER: {Right.READ, Right.READ_HIDDEN, Right.DRIVE, Right.INITIATE, Right.DIRECT, Right.DECIDE},
     Role.ADMIN: {*Right} - {Right.OPERATE},
 }
+SEE_PRIVATE_BOARDS = (Role.ADMIN, Role.REVIEWER)
+
+access_changed = Signal()
+"""Someone may have lost a right on some `boards`. Sent in the transaction of the `actor`'s change."""
+board_reached = Signal()
+"""A token was authorised on the `board`."""
 
 
 @dataclass(frozen=True)
@@ -96,12 +103,14 @@ def token_digest(secret: str) -> str:
     return hashlib.sha256(storable(secret).encode()).hexdigest()
 
 
-def rights_of(actor: Actor, organisation_id: int) -> set[Right]:
+def rights_of(actor: Actor, where: Board | int) -> set[Right]:
+    """On a board, or in the organisation with that id."""
     if actor.is_operator or actor.kind in ("controller", "agent", "forge"):
         return {*actor.ceiling}
-    if actor.token and actor.token.membership.organisation_id != organisation_id:
+    organisation_id = where.organisation_id if isinstance(where, Board) else where
+    if not actor.user or (actor.token and actor.token.membership.organisation_id != organisation_id):
         return set()
-    roles = _role_in(organisation_id, actor.user.pk) if actor.user else []
+    roles = _role_on(where.pk, actor.user.pk) if isinstance(where, Board) else _role_in(where, actor.user.pk)
     return BY_ROLE[Role(roles[0])] & actor.ceiling if roles else set()
 
 
@@ -114,11 +123,20 @@ def _role_in(organisation_id: int, user_id: int) -> QuerySet[Membership, str]:
     return Membership.objects.filter(organisation=organisation_id, user=user_id).values_list("role", flat=True)
 
 
-def authorise(actor: Actor, organisation_id: int, right: Right) -> None:
-    rights = rights_of(actor, organisation_id)
+@prepared
+def _role_on(board_id: str, user_id: int) -> QuerySet[Board, str]:
+    rows: Any = readership()  # mypy cannot follow annotations out of a function
+    roles: QuerySet[Board, str] = rows.filter(pk=board_id, reader=user_id).order_by().values_list("role", flat=True)
+    return roles
+
+
+def authorise(actor: Actor, where: Board | int, right: Right) -> None:
+    rights = rights_of(actor, where)
     if not rights:
         raise NotFound(_("Not found."))
     if right in rights:
+        if actor.token and isinstance(where, Board):
+            board_reached.send(Board, board=where)
         return
     if right not in actor.ceiling:
         raise Forbidden(_("Only a person can do this, not an agent or an agent's token."))
@@ -141,9 +159,17 @@ def organisations_of(actor: Actor) -> QuerySet[Organisation]:
 
 def readership() -> QuerySet[Board]:
     """The one rule of who sees which board: a row for each board and `reader`, with their `role`."""
-    return Board.objects.annotate(
+    rows = Board.objects.annotate(
         reader=F("organisation__memberships__user"), role=F("organisation__memberships__role")
     )
+    listed = Board.members.through.objects.filter(board=OuterRef("pk"), membership__user=OuterRef("reader"))
+    return rows.filter(Q(private=False) | Q(role__in=SEE_PRIVATE_BOARDS) | Exists(listed))
+
+
+def people_with(right: Right, board: Board) -> QuerySet[User]:
+    """Those whose role gives them the right on this board."""
+    rows: Any = readership()
+    return User.objects.filter(pk__in=rows.filter(pk=board.pk, role__in=roles_with(right)).values("reader"))
 
 
 def boards_of(actor: Actor, right: Right = Right.READ) -> QuerySet[Board]:

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from cybernetics import folders, limits, masking
 from cybernetics.access import Actor, Right
 from cybernetics.actions.boards import update_board
+from cybernetics.actions.privacy import set_privacy
 from cybernetics.audit import changing, locked, record
 from cybernetics.encryption import encrypt
 from cybernetics.errors import Conflict, Invalid, NotFound, naming
@@ -30,12 +31,16 @@ def configure_board(
     title: str | None = None,
     standing_checks: list[str] | None = None,
     isolate_goals: bool | None = None,
+    private: bool | None = None,
+    members: list[str] | None = None,
     **environment: Any,
 ) -> None:
     """All of it or none. The environment comes first, so that a new secret is masked if it is in a check too."""
     with locked(board):
         update_environment(board, actor=actor, **environment)
         update_board(board, actor=actor, title=title, standing_checks=standing_checks, isolate_goals=isolate_goals)
+        if (private, members) != (None, None):
+            set_privacy(board, actor=actor, private=private, members=members)
 
 
 def update_environment(

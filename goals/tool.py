@@ -51,7 +51,7 @@ def schema_for_agents(shape: type[ToolArguments]) -> dict[str, Any]:
 
 def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: bool = True) -> dict[str, Any]:
     action = arguments.action
-    authorise(actor, board.organisation_id, Right.READ if action in ("list", "collect") else Right.DRIVE)
+    authorise(actor, board, Right.READ if action in ("list", "collect") else Right.DRIVE)
     arguments.refuse_what_is_for_people(actor)
     if action == "list":
         return {"board": [goal_json(goal) for goal in listed(board.goals.all())[: limits.LISTED_GOALS]]}

@@ -72,7 +72,7 @@ def answer(approval: Approval, *, actor: Actor, allow: bool, for_goal: bool = Fa
     with changing(board, actor=actor, right=Right.DECIDE):
         approval.refresh_from_db()
         if allow and approval.needs_operator:
-            authorise(actor, board.organisation_id, Right.OPERATE)
+            authorise(actor, board, Right.OPERATE)
         if approval.outcome:
             raise Conflict(
                 _("This request has already ended: %(outcome)s (%(who)s).")

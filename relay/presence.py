@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from cybernetics.access import Right, roles_with
+from cybernetics.access import Right, people_with
 from cybernetics.models import Board, User
 from relay.models import Presence
 
@@ -34,10 +34,7 @@ def left(channel: str) -> None:
 def someone_can_answer(board: Board, *, needs_operator: bool) -> bool:
     may_answer = Q(user__is_superuser=True)
     if not needs_operator:
-        may_answer |= Q(
-            user__memberships__organisation_id=board.organisation_id,
-            user__memberships__role__in=roles_with(Right.DECIDE),
-        )
+        may_answer |= Q(user__in=people_with(Right.DECIDE, board))
     return Presence.objects.filter(may_answer, board=board, seen_at__gt=_stale_before()).exists()
 
 

@@ -4,7 +4,7 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from cybernetics import limits
-from cybernetics.access import Actor, Right, token_digest
+from cybernetics.access import Actor, Right, access_changed, token_digest
 from cybernetics.actions.invitations import revoke_invitation
 from cybernetics.audit import changing, record
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
@@ -71,6 +71,7 @@ def set_role(organisation: Organisation, user_id: int, role: Role, *, actor: Act
         membership.save(update_fields=["role"])
         who = {"user": membership.user.username, "userId": user_id}
         record(organisation, "member.role_changed", who | change, actor=actor)
+        access_changed.send(Membership, boards=organisation.boards.all(), actor=actor)
 
 
 def remove_member(organisation: Organisation, user_id: int, *, actor: Actor) -> None:
@@ -82,6 +83,7 @@ def remove_member(organisation: Organisation, user_id: int, *, actor: Actor) -> 
         before = {"user": membership.user.username, "role": membership.role, "tokens": tokens}
         membership.delete()
         record(organisation, "member.removed", {"userId": user_id, "before": before}, actor=actor)
+        access_changed.send(Membership, boards=organisation.boards.all(), actor=actor)
 
 
 def _step_down(membership: Membership, actor: Actor) -> None:

@@ -1,7 +1,7 @@
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from cybernetics.access import Actor
+from cybernetics.access import Actor, access_changed
 from cybernetics.actions.organisations import local_organisation
 from cybernetics.audit import record
 from cybernetics.errors import Conflict, Forbidden
@@ -23,3 +23,4 @@ def set_user_active(user: User, active: bool, *, actor: Actor) -> None:
             change = {"user": user.username, "before": {"active": not active}, "after": {"active": active}}
             for organisation in organisations:
                 record(organisation, "user.turned_on" if active else "user.turned_off", change, actor=actor)
+                access_changed.send(User, boards=organisation.boards.all(), actor=actor)

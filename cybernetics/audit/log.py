@@ -36,7 +36,7 @@ def locked(scope: Scope) -> Iterator[None]:
 def changing(scope: Scope, *, actor: Actor, right: Right) -> Iterator[None]:
     """How an action begins. A board is read again under the lock, and an archived one refuses."""
     with locked(scope):
-        authorise(actor, _organisation_id(scope), right)
+        authorise(actor, scope if isinstance(scope, Board) else scope.pk, right)
         if isinstance(scope, Board):
             scope.refresh_from_db()
             if scope.archived_at:

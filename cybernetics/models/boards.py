@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from cybernetics.models.people import Organisation
+from cybernetics.models.people import Membership, Organisation
 
 
 def new_board_id() -> str:
@@ -25,6 +25,9 @@ class Board(models.Model):
     control_override = models.BooleanField(_("control mode"), null=True, blank=True)
     standing_checks = models.JSONField(_("standing checks"), default=list, blank=True)
     isolate_goals = models.BooleanField(_("isolate goals"), default=False)
+    private = models.BooleanField(_("private"), default=False, db_default=False)
+    # By membership, so that whoever leaves the organisation is off its boards for good.
+    members = models.ManyToManyField(Membership, blank=True, related_name="listed_on")
     is_demo = models.BooleanField(_("demo"), default=False)
     created_at = models.DateTimeField(_("created"), auto_now_add=True)
     archived_at = models.DateTimeField(_("archived"), null=True, blank=True)

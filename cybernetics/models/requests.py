@@ -23,6 +23,7 @@ class KeyedRequest(CarriedOut):
     id = models.CharField(primary_key=True, max_length=64, help_text="A hash of the token and the key.")
     token = models.ForeignKey(Token, models.CASCADE, related_name="+")
     fingerprint = models.CharField(max_length=64)
+    board_id = models.CharField(max_length=32, blank=True, db_default="", default="", help_text="What its reply shows.")
 
 
 class SentForm(CarriedOut):

@@ -26,8 +26,9 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext as _
 
+from cybernetics.access import Actor, board_reached, get_board
 from cybernetics.errors import Conflict, Invalid
-from cybernetics.models import Event, KeyedRequest, SentForm, Token
+from cybernetics.models import Board, Event, KeyedRequest, SentForm, Token
 from cybernetics.web.middleware import Respond
 
 HEADER = "Idempotency-Key"
@@ -39,13 +40,16 @@ Keyed = TypeVar("Keyed", KeyedRequest, SentForm)
 _current: ContextVar[KeyedRequest | SentForm | None] = ContextVar("keyed_request", default=None)
 
 
-def once(request: HttpRequest, token: Token, respond: Callable[[], HttpResponse]) -> HttpResponse:
-    key = request.headers[HEADER]
+def once(request: HttpRequest, actor: Actor, respond: Callable[[], HttpResponse]) -> HttpResponse:
+    key, token = request.headers[HEADER], actor.token
+    assert token
     if not 0 < len(key) <= KEY_LENGTH:
         raise Invalid(_("Idempotency-Key must have 1 to %(limit)s characters.") % {"limit": KEY_LENGTH})
     keyed = KeyedRequest(id=_digest(token.digest, key), token=token, fingerprint=_fingerprint(request))
     with _in_flight(keyed, wait=False) as earlier:
         if earlier:
+            if earlier.board_id:
+                get_board(actor, earlier.board_id)  # they may have been taken off it since
             return _replay(earlier, keyed.fingerprint)
         response = _carry_out(keyed, respond)
         # The token may have been revoked while the request waited for a round.
@@ -91,9 +95,17 @@ def sweep() -> None:
 
 
 @receiver(post_save, sender=Event)
-def _store_key(**_signal: Any) -> None:
+def _store_key(instance: Event, **_signal: Any) -> None:
     if keyed := _current.get():
+        if instance.board:
+            _note_board(instance.board)
         keyed.save()
+
+
+@receiver(board_reached)
+def _note_board(board: Board, **_signal: Any) -> None:
+    if isinstance(keyed := _current.get(), KeyedRequest):
+        keyed.board_id = board.pk
 
 
 def _carry_out(keyed: Keyed, respond: Callable[[], HttpResponse]) -> HttpResponse:

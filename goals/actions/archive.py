@@ -21,7 +21,7 @@ def archive_board(board: Board, *, actor: Actor) -> None:
 
 def restore_board(board: Board, *, actor: Actor) -> None:
     with locked(board):
-        authorise(actor, board.organisation_id, Right.MANAGE)
+        authorise(actor, board, Right.MANAGE)
         board.refresh_from_db()
         if board.archived_at is None:
             raise Conflict(_("This board is not archived."))

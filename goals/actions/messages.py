@@ -28,7 +28,7 @@ OVERRIDES = {"on": True, "off": False, "inherit": None}
 
 
 def post_message(board: Board, text: str, *, actor: Actor, files: Sequence[UploadedFile[Any]] = ()) -> Message:
-    authorise(actor, board.organisation_id, Right.DECIDE)
+    authorise(actor, board, Right.DECIDE)
     text = limits.required("text", text.replace("\r\n", "\n"), limits.TEXT)
     text = Masker.of(board.organisation_id).clean(text)
     if text.split()[0] == COMMAND:

@@ -24,7 +24,7 @@ GRACE_SECONDS = 3600
 
 def prune_board(board: Board, before: datetime, *, actor: Actor, dry_run: bool = False) -> Counter[str]:
     """Returns how many `rounds`, `steps` and `snapshotObjects` went. A dry run cannot count the last."""
-    authorise(actor, board.organisation_id, Right.OPERATE)
+    authorise(actor, board, Right.OPERATE)
     removed = Counter[str]()
     old = _old_rounds(board, before)
     keys = list(old.values_list("pk", flat=True))

@@ -27,7 +27,7 @@ from goals.models import WorkspaceChange
 
 def upload(board: Board, files: Sequence[UploadedFile[Any]], *, actor: Actor, folder: str = "") -> list[str]:
     """Returns their paths in the workspace. A file that one replaces stays in the snapshot that the event names."""
-    authorise(actor, board.organisation_id, Right.DECIDE)
+    authorise(actor, board, Right.DECIDE)
     _require_managed(board)
     if not files:
         raise Invalid(_("Choose at least one file."))
@@ -53,7 +53,7 @@ def upload(board: Board, files: Sequence[UploadedFile[Any]], *, actor: Actor, fo
 
 def clone(board: Board, url: str, *, actor: Actor) -> None:
     """Into an empty managed workspace. Credentials in the URL are used once, and stored nowhere."""
-    authorise(actor, board.organisation_id, Right.MANAGE)
+    authorise(actor, board, Right.MANAGE)
     _require_managed(board)
     remote = Remote.at(limits.required("url", storable(url), limits.PATH), anywhere=actor.is_operator)
     with changing(board, actor=actor, right=Right.MANAGE):

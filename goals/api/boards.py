@@ -45,6 +45,8 @@ class BoardSettings(Body):
     isolate_goals: bool | None = None
     environment: EnvironmentChanges | None = None
     repository: RepositoryInput | None = None
+    private: bool | None = None
+    members: list[str] | None = Field(None, description="Who sees a private board, besides admins and reviewers.")
 
     def given(self, *, exclude: set[str] | None = None) -> dict[str, Any]:
         values = self.model_dump(by_alias=False, exclude={"repository", *(exclude or ())})
@@ -110,7 +112,8 @@ def _with_warnings(detail: BoardDetail, connection: Connection | None) -> BoardD
 def list_boards(request: Request, offset: Number = 0, limit: Limit = 100) -> Any:
     found = boards_of(request.auth)
     count = found.count()
-    return {"items": [board_json(board) for board in found[min(offset, count) :][:limit]], "count": count}
+    page = found.prefetch_related("members__user")[min(offset, count) :][:limit]
+    return {"items": [board_json(board) for board in page], "count": count}
 
 
 @router.get("/boards/{id}", response=replies(BoardDetail))
@@ -146,7 +149,11 @@ def read_suggestions(request: Request, id: str) -> Suggestions:
 
 @router.post("/boards/{id}/tool", response=replies(dict[str, Any]), description=tool.DESCRIPTION)
 def use_goal_tool(request: Request, id: str, body: tool.ToolArguments) -> dict[str, Any]:
-    return tool.use_tool(get_board(request.auth, id), body, actor=request.auth)
+    board = get_board(request.auth, id)
+    reply = tool.use_tool(board, body, actor=request.auth)
+    if board.private and body.patience:
+        get_board(request.auth, id)  # they may have been taken off it while they waited
+    return reply
 
 
 @router.get("/boards/{id}/events", response=replies(Page[EventJson]))

@@ -44,7 +44,7 @@ def honour_idempotency_key(run: Callable[..., HttpResponse]) -> Callable[..., Ht
         if request.method == "POST" and idempotency.HEADER in request.headers:
             try:
                 if actor := Token()(request):
-                    return idempotency.once(request, actor.token, lambda: run(request, **parameters))
+                    return idempotency.once(request, actor, lambda: run(request, **parameters))
             except (Refusal, SuspiciousOperation, MultiPartParserError) as raised:
                 return api.on_exception(request, raised)
         return run(request, **parameters)

@@ -30,7 +30,7 @@ WAS_QUEUED = {"reason": PauseReason.HUMAN_INPUT, "note": "Its round was still qu
 
 def export_board(board: Board, folder: Path, *, actor: Actor, patch: Path | None = None) -> list[Path]:
     """Returns the files that it wrote. Other boards' files in `folder` stay, as do their lines of the relay log."""
-    authorise(actor, board.organisation_id, Right.OPERATE)
+    authorise(actor, board, Right.OPERATE)
     if folder.is_file():
         raise Invalid(_("“%(path)s” is not a folder.") % {"path": folder})
     if patch and patch.exists():
@@ -61,7 +61,8 @@ def _files(board: Board, goals: list[Goal], revisions: list[Revision]) -> Iterat
         "sessionId": board.pk,
         "savedAt": timezone.now(),
         "goals": [_goal(goal) for goal in goals],
-        "cybernetics": {"title": board.title, "standingChecks": board.standing_checks},
+        "cybernetics": {"title": board.title, "standingChecks": board.standing_checks}
+        | ({"private": True} if board.private else {}),
     }
     yield f"board-{board.pk}.json", _text(snapshot, indent=2)
 

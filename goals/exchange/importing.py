@@ -16,6 +16,7 @@ from django.utils.translation import gettext as _
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.actions.boards import create_board, update_board
 from cybernetics.actions.config import update_settings
+from cybernetics.actions.privacy import set_privacy
 from cybernetics.audit import changing, record
 from cybernetics.config import settings_of
 from cybernetics.errors import Conflict, Invalid
@@ -87,6 +88,8 @@ def _board_for(
             )
             record(board, BOARD_IMPORTED, {"sessionId": session, "file": file.name, "imported": True}, actor=actor)
             update_board(board, actor=actor, standing_checks=extras.standing_checks if extras else None)
+            if extras and extras.private:
+                set_privacy(board, actor=actor, private=True)
             result.added["boards"] += 1
         elif workspace and workspace.resolve() != board.workspace:
             result.problems.note(file.name, _("This board is here already, and keeps its workspace."))

@@ -196,6 +196,7 @@ class GoalRecord(Record):
 class BoardExtras(Record):
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.TITLE)]
     standing_checks: list[str] = []
+    private: bool = False
 
 
 class BoardRecord(Record):

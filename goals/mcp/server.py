@@ -101,6 +101,7 @@ class Assistant:
             await context.session.report_progress(round(waited, 3), message=doing)
             seconds = min(PROGRESS_SECONDS, arguments.patience - waited)
             reply = await database_sync_to_async(tool.round_result)(*this_round, seconds)
+            await database_sync_to_async(get_board)(self.actor, arguments.board)  # they may have been taken off it
             if live.closing.is_set():
                 break
         return reply

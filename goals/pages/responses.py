@@ -88,7 +88,7 @@ def live_page(request: HttpRequest, template: str, regions: Sequence[str], conte
 def board_context(board: Board, actor: Actor) -> dict[str, Any]:
     """Call it before reading what the page shows: then a change made meanwhile leaves the page known to be behind."""
     lengths = chains.lengths_of(board.chain_id, board.organisation.chain_id)
-    rights = rights_of(actor, board.organisation_id)
+    rights = rights_of(actor, board)
     return {
         "board": board,
         "chains": json.dumps(lengths, sort_keys=True),

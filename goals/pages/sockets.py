@@ -18,6 +18,7 @@ from relay import presence
 
 NO_ACCESS = 4403
 PUSHED = ("event", "step", "draft")
+MAY_END_ACCESS = ("member.removed", "member.role_changed", "board.access_changed", "user.turned_off")
 
 
 class PageSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
@@ -56,7 +57,7 @@ class PageSocket(AsyncJsonWebsocketConsumer):  # type: ignore[misc]
         # Channels would visit the database's thread before each message, which these have no need of.
         if message["type"] not in PUSHED:
             await super().dispatch(message)
-        elif message.get("event") == "member.removed":
+        elif message.get("event") in MAY_END_ACCESS:
             heartbeat.hurry()
         elif self.watcher:
             await self.send_json(self._shortened(message) if message["type"] == "draft" else message)

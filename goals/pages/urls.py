@@ -1,7 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path
 from django.views.i18n import set_language
 
-from goals.pages.views import board, confirming, environment, files, goal, home, repositories, requests, runs
+from goals.pages.views import board, confirming, environment, files, goal, home, privacy, repositories, requests, runs
 
 of_a_board = [
     path("", board.board_page, name="board"),
@@ -12,6 +12,7 @@ of_a_board = [
     path("upload/", board.upload, name="upload"),
     path("clone/", board.clone, name="clone"),
     path("settings/", environment.board_settings, name="board_settings"),
+    path("access/", privacy.board_access, name="board_access"),
     path("repository/", repositories.change, name="board_repository"),
     path("sync/", repositories.sync, name="sync"),
     path("suggestions/", environment.take_suggestions, name="take_suggestions"),

@@ -18,7 +18,7 @@ class HiddenCheckJson(TypedDict):
 
 
 def hidden_checks_for(goal: Goal, actor: Actor) -> list[HiddenCheckJson]:
-    authorise(actor, goal.board.organisation_id, Right.READ_HIDDEN)
+    authorise(actor, goal.board, Right.READ_HIDDEN)
     return [
         {"command": check.command, "files": check.files, "baseline": _baseline(check), "result": check.result}
         for check in goal.hidden_checks.select_related("baseline")

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NotRequired
 
+from django.db.models import prefetch_related_objects
 from typing_extensions import TypedDict
 
 from cybernetics.access import Actor, Right, rights_of
@@ -25,6 +26,9 @@ class BoardJson(TypedDict):
     controlOverride: bool | None
     standingChecks: list[str]
     isolateGoals: bool
+    private: bool
+    members: list[str]
+    """Who sees it while it is private, besides admins and reviewers."""
     scripted: bool
     archived: bool
     createdAt: datetime
@@ -116,6 +120,7 @@ class EventJson(TypedDict):
 
 
 def board_json(board: Board) -> BoardJson:
+    prefetch_related_objects([board], "members__user")
     return {
         "id": board.pk,
         "organisation": board.organisation.slug,
@@ -125,6 +130,8 @@ def board_json(board: Board) -> BoardJson:
         "controlOverride": board.control_override,
         "standingChecks": board.standing_checks,
         "isolateGoals": board.isolate_goals,
+        "private": board.private,
+        "members": sorted(each.user.username for each in board.members.all()),
         "scripted": board.is_demo,
         "archived": board.archived_at is not None,
         "createdAt": board.created_at,
@@ -158,7 +165,7 @@ def environment_json(board: Board, reader: Actor) -> EnvironmentJson:
     environment, variables = environment_of(board), board.variables.all()
     # A value may have been made a secret after it was typed somewhere else.
     clean = Masker.of(board.organisation_id).clean
-    is_admin = Right.MANAGE in rights_of(reader, board.organisation_id)
+    is_admin = Right.MANAGE in rights_of(reader, board)
     return {
         "setup": clean(environment.setup_command),
         "setupNetwork": environment.setup_network,

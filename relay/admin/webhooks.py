@@ -37,6 +37,7 @@ class WebhookForm(ActionForm):
 
     class Meta:
         help_texts = {
+            "private_boards": _("Whoever reads the messages then sees those boards’ titles and goals."),
             "enabled": _("What happens while it is disabled is not sent afterwards."),
             "allow_private": _(
                 "Lets the URL lead to this server or its network. Only the operator can grant it, and it ends when "
@@ -64,9 +65,20 @@ class WebhookAdmin(ActionAdmin):
     def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         private = ["allow_private"] if obj or is_operator(request) else []
         if obj is None:
-            return ["organisation", "name", "url", *private, "format", "topics", "secret", "enabled"]
+            return ["organisation", "name", "url", *private, "format", "topics", "private_boards", "secret", "enabled"]
         address = ["host", "url", *private, "seen_host"]
-        return ["organisation", "name", *address, "format", "topics", "signing_secret", "secret", "enabled", "log"]
+        return [
+            "organisation",
+            "name",
+            *address,
+            "format",
+            "topics",
+            "private_boards",
+            "signing_secret",
+            "secret",
+            "enabled",
+            "log",
+        ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         stored = ["organisation", "host", "signing_secret", "log"] if obj else []

@@ -26,6 +26,7 @@ class Webhook(models.Model):
     name = models.CharField(_("name"), max_length=64)
     format = models.CharField(_("format"), max_length=10, choices=Format, default=Format.JSON)
     topics = models.JSONField(_("send when"), default=list)
+    private_boards = models.BooleanField(_("include private boards"), default=False, db_default=False)
     # Whoever knows a Slack URL can post with it, so only the host is ever shown.
     encrypted_url = models.TextField(editable=False)
     host = models.CharField(_("host"), max_length=300, editable=False)

@@ -38,7 +38,7 @@ def add_webhook(organisation: Organisation, *, actor: Actor, name: str, url: str
 
 
 def update_webhook(webhook: Webhook, *, actor: Actor, seen_host: str = "", **changes: Any) -> None:
-    """Any of `name`, `url`, `secret`, `format`, `topics`, `enabled` and `allow_private`.
+    """Any of `name`, `url`, `secret`, `format`, `topics`, `private_boards`, `enabled` and `allow_private`.
 
     `seen_host` is the host that the operator was looking at when they allowed a private address.
     """
@@ -106,6 +106,7 @@ def _apply(
     secret: str | None = None,
     format: str | None = None,
     topics: Sequence[str] | None = None,
+    private_boards: bool | None = None,
     enabled: bool | None = None,
     allow_private: bool | None = None,
 ) -> None:
@@ -124,6 +125,8 @@ def _apply(
         webhook.format = _chosen("format", [format], Webhook.Format.values)[0]
     if topics is not None:
         webhook.topics = _chosen("topics", topics, Topic.values)
+    if private_boards is not None:
+        webhook.private_boards = private_boards
     if enabled is not None:
         webhook.enabled = enabled
 
@@ -164,4 +167,4 @@ def _require_enabled(webhook: Webhook) -> None:
 
 def _described(webhook: Webhook) -> dict[str, Any]:
     fields = {name: getattr(webhook, name) for name in ("name", "host", "format", "topics", "enabled")}
-    return fields | {"allowPrivate": webhook.allow_private}
+    return fields | {"allowPrivate": webhook.allow_private, "privateBoards": webhook.private_boards}

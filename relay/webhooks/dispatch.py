@@ -75,6 +75,8 @@ def _read_on(webhook_id: int) -> None:
     for chain_id, read, length in _unread(webhook):
         last = min(length, read + EVENTS_AT_ONCE)
         events = Event.objects.filter(chain_id=chain_id, seq__gt=read, seq__lte=last, type__in=list(ANNOUNCED))
+        if not webhook.private_boards:
+            events = events.filter(board__private=False)
         Delivery.objects.bulk_create(
             Delivery(webhook=webhook, event=event, due_at=now) for event in events if topic_of(event) in webhook.topics
         )

@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 import httpx2
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -56,7 +57,8 @@ def _claim(webhook_id: int) -> Attempt | None:
     webhook = Webhook.objects.select_for_update().filter(pk=webhook_id).first()
     now = timezone.now()
     due = dispatch.due(now).filter(webhook_id=webhook_id)
-    due.filter(tries__gt=len(WAITS)).update(state=Delivery.State.FAILED, due_at=None)
+    made_private = Q(event__board__private=True, webhook__private_boards=False)
+    due.filter(Q(tries__gt=len(WAITS)) | made_private).update(state=Delivery.State.FAILED, due_at=None)
     delivery = due.select_related("event__board", "event__organisation").first()
     if webhook is None or delivery is None:
         return None

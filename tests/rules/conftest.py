@@ -1,8 +1,25 @@
 import pytest
 
+from cybernetics.access import TERMINAL, Actor
+from cybernetics.actions.members import add_member, create_token
+from cybernetics.actions.privacy import set_privacy
+from cybernetics.models import Role
 from tests.pages.scene import build_scene
+from tests.support.team import Person
 
 
 @pytest.fixture
 def scene(board, team, model, work):
     return build_scene(board, team, model, work)
+
+
+@pytest.fixture
+def unlisted(board, team):
+    """Makes the board private to the team's members, and gives one more, who is not on it."""
+    set_privacy(board, actor=team.admin.actor, private=True, members=["member", "colleague", "agent"])
+    membership = add_member(team.organisation, "unlisted", Role.MEMBER, actor=TERMINAL)
+    own, agents = (create_token(membership, kind, actor=TERMINAL) for kind in ("person", "agent"))
+    return {
+        "unlisted": Person(membership.user, Actor.person(membership.user), own),
+        "unlisted token": Person(membership.user, Actor.bearing(agents), agents),
+    }

@@ -18,12 +18,13 @@ from cybernetics.actions import (
     keys,
     members,
     organisations,
+    privacy,
     providers,
     redaction,
     users,
 )
 from cybernetics.errors import Forbidden, NotFound, Refusal
-from cybernetics.models import Event, Role, Token
+from cybernetics.models import Board, Event, Role, Token
 from gate import actions as environment
 from gate.acp import actions as agents
 from gate.mcp import policies, servers
@@ -111,6 +112,7 @@ def table(scene, team, model, folder):
         (boards.create_board, DECIDERS, organisation, "Another"),
         (boards.create_board, ADMINS, organisation, "Another", {"workspace": team.root}),
         (boards.update_board, ADMINS, board, {"title": "Renamed"}),
+        (privacy.set_privacy, ADMINS, board, {"private": False}),
         (boards.set_control_mode, DECIDERS, board, True),
         (archive.archive_board, ADMINS, board),
         (archive.restore_board, ADMINS, board),
@@ -190,7 +192,7 @@ def as_stored(argument):
     return type(argument).objects.get(pk=argument.pk) if hasattr(argument, "pk") else argument
 
 
-def test_who_may_take_each_action(scene, team, model, tmp_path):
+def test_who_may_take_each_action(scene, team, unlisted, model, tmp_path):
     actors = {name: getattr(team, name).actor for name in ("operator", "admin", "member", "reviewer", "outsider")} | {
         "token": team.agent.actor,
         "session agent": Actor("agent", "session agent"),
@@ -200,3 +202,5 @@ def test_who_may_take_each_action(scene, team, model, tmp_path):
     assert set(every_action()) - HOW_ACTIONS_ARE_MADE == {action for action, *_ in rows}
     for action, audience, *arguments in rows:
         assert {name for name in actors if is_let_through(action, arguments, actors[name])} == audience, action
+        if isinstance(arguments[0], Board) or hasattr(arguments[0], "board"):
+            assert not any(is_let_through(action, arguments, each.actor) for each in unlisted.values()), action

@@ -30,8 +30,10 @@ from tests.rules.walking import (
     OPERATORS,
     READERS,
     SIGNED_IN,
+    UNLISTED,
     rolled_back,
     status_for,
+    status_for_unlisted,
 )
 from tests.support.driving import ok
 from tests.support.team import Api
@@ -84,7 +86,7 @@ API = [
     ("post", "/approvals/{id}/revoke", None, DECIDERS, 409),
 ]
 TOOL = {"list": READERS, "collect": READERS, "round": DRIVERS, "start": DRIVERS, "revise": DRIVERS, "cancel": DRIVERS}
-SOCKETS = {"ws/": SIGNED_IN, "ws/boards/<slug:board_id>/": READERS}
+SOCKETS = {"ws/": SIGNED_IN | {"unlisted"}, "ws/boards/<slug:board_id>/": READERS}
 # These need nobody to be signed in, and have tests of their own.
 OPEN = {"healthz", "readyz", "metrics", "set_language", "invitation", "sign_in_link", "no_such_route"}
 OPEN |= {"repository_webhook"}
@@ -140,6 +142,8 @@ def pages(scene, team):
         ("board_archive", ADMINS, board, {}, 302),
         ("board_settings", ADMINS, board, None, 200),
         ("board_settings", ADMINS, board, {"title": "Renamed"}, 302),
+        ("board_access", ADMINS, board, None, 200),
+        ("board_access", ADMINS, board, {"private": "on"}, 302),
         ("take_suggestions", ADMINS, board, {"shown": "something else"}, 409),
         ("allow_host", ADMINS, board, {"host": "example.com"}, 302),
         ("say", DECIDERS, board, {"text": "Hello"}, 302),
@@ -170,10 +174,11 @@ def pages(scene, team):
 
 
 @pytest.fixture
-def tokens(team):
+def tokens(team, unlisted):
     """The operator's is of another organisation, and there it stays."""
     elsewhere = add_member(Organisation.objects.get(slug="other"), "operator", Role.ADMIN, actor=TERMINAL)
     people = {name: getattr(team, name).token for name in ("admin", "member", "reviewer", "outsider")}
+    people |= {name: person.token for name, person in unlisted.items()}
     return people | {"token": team.agent.token, "operator": create_token(elsewhere, "person", actor=TERMINAL)}
 
 
@@ -194,6 +199,10 @@ def test_the_api(scene, tokens):
                 else:
                     response = getattr(client, method)(path, *([body] if body else []))
             expected = status_for(name.replace("operator", "outsider"), audience, status) if name in tokens else 401
+            if name in UNLISTED:
+                on_the_board = route != "/boards" and not route.startswith("/orgs/")
+                expected = status_for_unlisted(name, audience, status, on_the_board=on_the_board)
+                assert on_the_board or scene.board.pk not in response.text, route
             assert response.status_code == expected, (route, name)
             assert response.status_code == 200 or response.json()["detail"]
 
@@ -212,12 +221,13 @@ def names_in(patterns):
             yield from names_in(pattern.url_patterns)
 
 
-def test_the_pages(scene, team):
+def test_the_pages(scene, team, unlisted):
     rows = pages(scene, team)
     assert set(names_in(get_resolver().url_patterns)) == OPEN | {name for name, *_ in rows}
 
     people = {name: getattr(team, name).web for name in ("operator", "admin", "member", "reviewer", "outsider")}
     strangers = [Client(), team.agent.api.client, team.admin.api.client]  # no token opens a page
+    off_the_board = unlisted["unlisted"].web
     without_csrf_token = Client(enforce_csrf_checks=True)
     without_csrf_token.force_login(team.admin.user)
     readable = {route for route, _audience, _arguments, data, _status in rows if data is None}
@@ -231,6 +241,12 @@ def test_the_pages(scene, team):
             not_theirs = route in ("account", "token_revoke") and name not in audience
             assert response.status_code == (404 if not_theirs else status_for(name, audience, status)), (route, name)
             assert name != "outsider" or scene.goal.title not in response.text, route
+        with rolled_back():
+            response = getattr(off_the_board, method)(address, data)
+        if not address.startswith(("/orgs/", "/account")) and arguments:
+            assert response.status_code == 404, route
+        assert scene.goal.title not in response.text, route
+        assert scene.board.pk in address or scene.board.pk not in response.text, route
         for client in strangers:
             assert getattr(client, method)(address, data).url.startswith(reverse("account_login")), route
         if data is not None:
@@ -259,7 +275,7 @@ def test_mcp(scene, tokens):
     finally:
         served.stop()
     for name, (sees, replies) in got.items():
-        assert sees == (name not in ("outsider", "operator")), name
+        assert sees == (name not in ("outsider", "operator", *UNLISTED)), name
         for action, reply in replies.items():
             assert ("no board" in reply) == (not sees), (action, name)
             assert ("change nothing" in reply) == (sees and name not in TOOL[action]), (action, name)
@@ -267,11 +283,12 @@ def test_mcp(scene, tokens):
 
 
 @on_a_loop
-async def test_the_sockets(board, team):
+async def test_the_sockets(board, team, unlisted):
     assert {str(route.pattern) for route in sockets.urlpatterns} == set(SOCKETS)
     for route, audience in SOCKETS.items():
-        for name in ("operator", "admin", "member", "reviewer", "outsider", "nobody"):
-            socket = await socket_of(getattr(team, name, None), f"/{route}".replace("<slug:board_id>", board.pk))
+        for name in ("operator", "admin", "member", "reviewer", "outsider", "unlisted", "nobody"):
+            person = unlisted.get(name) or getattr(team, name, None)
+            socket = await socket_of(person, f"/{route}".replace("<slug:board_id>", board.pk))
             await socket.connect(WAIT)
             first = await socket.receive_output(WAIT)
             assert "hello" in first["text"] if name in audience else first == REFUSED, (route, name)

@@ -11,6 +11,8 @@ DECIDERS = ADMINS | {"member"}
 DRIVERS = DECIDERS | {"token", "session agent", "prompted agent"}
 READERS = DRIVERS | {"reviewer"}
 SIGNED_IN = READERS | {"outsider"}
+UNLISTED = {"unlisted": "member", "unlisted token": "token"}
+"""A member who is not on the private board, and their agent's token. Away from it, each is like the other name."""
 
 
 @contextmanager
@@ -23,3 +25,7 @@ def rolled_back():
 def status_for(name, audience, status):
     """What is another organisation's does not exist."""
     return status if name in audience else 404 if name == "outsider" else 403
+
+
+def status_for_unlisted(name, audience, status, *, on_the_board):
+    return 404 if on_the_board else status_for(UNLISTED[name], audience, status)

@@ -9,6 +9,7 @@ from django.utils import timezone
 from cybernetics.access import TERMINAL
 from cybernetics.actions.boards import create_board
 from cybernetics.actions.organisations import create_organisation
+from cybernetics.actions.privacy import set_privacy
 from goals.exchange.importing import import_folder
 from relay.models import Delivery, Webhook
 from relay.webhooks import dispatch, sending
@@ -130,3 +131,15 @@ def test_the_log_forgets_old_deliveries(webhook, happen, deliver):
     Delivery.objects.filter(event=old).update(created_at=timezone.now() - timedelta(days=31))
     deliver()
     assert Delivery.objects.get().event == recent
+
+
+def test_a_private_board_is_left_out_until_an_admin_includes_it(team, board, webhook, happen, deliver, receiver):
+    happen("goal.failed")
+    dispatch.sweep()  # it waits to be sent, and then the board becomes private
+    set_privacy(board, actor=team.admin.actor, private=True)
+    happen("goal.met")
+    deliver()
+    update_webhook(webhook, private_boards=True, actor=team.admin.actor)
+    happen("goal.confirmed")
+    deliver(later=True)
+    assert receiver.types == ["goal.confirmed"]

@@ -13,7 +13,7 @@ from goals.actions.archive import archive_board, open_work, restore_board
 @signed_in
 def archive_or_restore(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
     board = get_board(actor, board_id)
-    authorise(actor, board.organisation_id, Right.MANAGE)
+    authorise(actor, board, Right.MANAGE)
     if request.method == "GET":
         context = {
             "board": board,

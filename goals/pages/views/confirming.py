@@ -21,7 +21,7 @@ from goals.pages.responses import in_place, seen_in, stay, view
 def drift(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     """Apart from the page, because it has to look at every file."""
     goal = get_goal(actor, goal_id)
-    authorise(actor, goal.board.organisation_id, Right.DECIDE)
+    authorise(actor, goal.board, Right.DECIDE)
     if goal.status != Status.MET or not (found := drift_of(goal)).warnings:
         return HttpResponse(status=204)
     return render(request, "pages/goal/confirm.html", {"goal": goal, "drift": found})

@@ -28,7 +28,7 @@ FOLDED = ("title", "isolate_goals", "read_paths", "network")
 @view("POST")
 def take_suggestions(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
     board = get_board(actor, board_id)
-    authorise(actor, board.organisation_id, Right.MANAGE)
+    authorise(actor, board, Right.MANAGE)
     suggested = still_to_suggest(board)
     if request.POST.get("shown") != suggested.digest:
         raise Conflict(_("The suggestions have changed meanwhile. Look at them again."))
@@ -48,7 +48,7 @@ def allow_host(request: HttpRequest, actor: Actor, board_id: str) -> HttpRespons
 @view("GET", "POST")
 def board_settings(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
     board = get_board(actor, board_id)
-    authorise(actor, board.organisation_id, Right.MANAGE)
+    authorise(actor, board, Right.MANAGE)
     form = SettingsForm(board, actor, request.POST if request.method == "POST" else None)
     if form.is_valid():
         try:

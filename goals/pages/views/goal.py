@@ -89,7 +89,7 @@ def start_deferred(request: HttpRequest, actor: Actor, goal_id: str, round_numbe
 @view("GET", "POST")
 def revise(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
     goal = get_goal(actor, goal_id)
-    authorise(actor, goal.board.organisation_id, Right.DECIDE)
+    authorise(actor, goal.board, Right.DECIDE)
     hidden = hidden_checks_for(goal, actor)
     if request.method == "POST":
         given = RevisionForm(goal, hidden, request.POST, request.FILES).given()

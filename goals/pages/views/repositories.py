@@ -98,7 +98,7 @@ def new_board(request: HttpRequest, actor: Actor) -> HttpResponse:
 @view("POST")
 def change(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
     board = get_board(actor, board_id)
-    authorise(actor, board.organisation_id, Right.MANAGE)
+    authorise(actor, board, Right.MANAGE)
     given = RepositoryForm(request.POST, repository_of(board)).given()
     connection = following.try_connection(board.organisation, given, actor=actor, board=board)
     if "test" in request.POST:
