@@ -20,6 +20,12 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def add_message(self, *args: Any, **kwargs: Any) -> None:
         """The navigation already shows who is signed in."""
 
+    def authenticate(self, request: HttpRequest, **credentials: str) -> User | None:
+        if known := User.named(credentials.get("username", "")):
+            credentials["username"] = known.username
+        user: User | None = super().authenticate(request, **credentials)
+        return user
+
     def post_login(self, request: HttpRequest, user: User, **kwargs: Any) -> HttpResponse:
         details = kwargs["signal_kwargs"] or {}
         method = "oidc" if "sociallogin" in details else details.get("method", "password")

@@ -32,8 +32,8 @@ def sign_in_path(user: User) -> str:
 
 def issue_link(username: str) -> str:
     """For the operator's terminal. A link lets its holder act as that user, so making one is recorded."""
-    user = User.objects.filter(username=storable(username), is_active=True).first()
-    if user is None:
+    user = User.named(storable(username))
+    if user is None or not user.is_active:
         raise NotFound(_("There is no active user “%(name)s”.") % {"name": storable(username)})
     record_for_account(user, "account.link_issued", {"user": user.username}, actor=TERMINAL)
     return sign_in_path(user)

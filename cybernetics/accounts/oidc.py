@@ -92,9 +92,7 @@ def _invitation_key(next_path: str) -> str:
 def _free_name(wanted: str) -> str:
     stem = re.sub(r"[^\w.+-]", "", User.normalize_username(wanted))[: limits.NAME] or "user"
     names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
-    return next(
-        name for name in names if not (is_reserved(name) or User.objects.filter(username__iexact=name).exists())
-    )
+    return next(name for name in names if not (is_reserved(name) or User.named(name)))
 
 
 def _turn_back(request: HttpRequest, cause: str) -> NoReturn:

@@ -46,11 +46,13 @@ def revoke_token(request: HttpRequest, actor: Actor, token_id: int) -> HttpRespo
     return redirect("account")
 
 
-@require_POST
+@require_http_methods(["GET", "POST"])
 @sensitive_post_parameters()
 @signed_in
 @rate_limit(action="change_password")  # type: ignore[untyped-decorator]
 def change_password(request: HttpRequest, actor: Actor) -> HttpResponse:
+    if request.method == "GET":  # the address that a refused password leaves in the browser
+        return redirect("account")
     form = _password_form(request, request.POST)
     if not form.is_valid():
         return _page(request, status=422, password_form=form)

@@ -19,11 +19,11 @@ def add_member(organisation: Organisation, username: str, role: Role, *, actor: 
             User._meta.get_field("username").clean(username, None)
         except ValidationError as error:
             raise Invalid(" ".join(error.messages)) from None
-        user = User.objects.filter(username=username).first() or User.objects.create_user(username)
+        user = User.named(username) or User.objects.create_user(username)
         if organisation.memberships.filter(user=user).exists():
-            raise Conflict(_("%(name)s is a member already.") % {"name": username})
+            raise Conflict(_("%(name)s is a member already.") % {"name": user.username})
         membership = Membership.objects.create(organisation=organisation, user=user, role=role)
-        record(organisation, "member.added", {"after": {"user": username, "role": role}}, actor=actor)
+        record(organisation, "member.added", {"after": {"user": user.username, "role": role}}, actor=actor)
     return membership
 
 

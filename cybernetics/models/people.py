@@ -8,6 +8,12 @@ from django.utils.translation import gettext_lazy as _
 class User(AbstractUser):
     """A superuser is an operator: they run the server, and may act as an admin of any organisation."""
 
+    @classmethod
+    def named(cls, name: str) -> "User | None":
+        """Whatever its case. Release 1.0.0 could make names that differ only by that, so an exact one wins."""
+        alike = cls.objects.filter(username__iexact=cls.normalize_username(name)).order_by("pk")
+        return min(alike, key=lambda user: user.username != name, default=None)
+
 
 class Organisation(models.Model):
     LOCAL_SLUG = "local"

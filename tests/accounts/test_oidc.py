@@ -1,5 +1,6 @@
 """Against a real OpenID Connect provider on loopback."""
 
+import runpy
 import socket
 
 import pytest
@@ -8,6 +9,7 @@ from django.test import Client
 from oidc_provider_mock import run_server_in_thread
 
 from cybernetics.models import Invitation, User
+from cybernetics.settings import web
 from tests.accounts.browsing import give_password, invitation_path, last_event, said, signed_in_as, url
 
 START = "/accounts/oidc/sso/login/"
@@ -128,3 +130,21 @@ def test_a_provider_that_is_down_is_named(database, settings):
 def test_without_a_provider_there_is_no_single_sign_on(database):
     assert "Continue with" not in Client().get(url("account_login")).text
     assert Client().post(START).status_code == 404
+
+
+def test_from_the_variables_and_an_admins_invitation_to_a_met_goal(
+    team, board, model, work, issuer, settings, monkeypatch
+):
+    for name, value in {"ISSUER": issuer, "NAME": "Acme", "CLIENT_ID": "id", "CLIENT_SECRET": "secret"}.items():
+        monkeypatch.setenv(f"CYBERNETICS_OIDC_{name}", value)
+    for name, value in runpy.run_path(web.__file__).items():
+        if name.startswith(("OIDC_", "SOCIALACCOUNT_")):
+            setattr(settings, name, value)
+    requests.put(f"{issuer}/users/new", json={"preferred_username": "newcomer"}).raise_for_status()
+
+    client, _response = sign_on("new", next=invitation_path(team))
+    started = client.post(url("new_goal", board.pk), {"title": "Write the notes"})
+    work()
+
+    assert board.goals.values_list("status", "created_by").get() == ("met", "newcomer")
+    assert ">Confirm<" in client.get(started.url).text

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.test import Client
 
@@ -55,3 +57,12 @@ def test_guesses_at_the_old_password_are_limited(team):
     guess = NEW | {"old_password": "wrong"}
 
     assert [team.member.web.post(url("account_password"), guess).status_code for _ in range(6)] == [422] * 5 + [429]
+
+
+@pytest.mark.parametrize("came_from", ["account", "account_password"])
+def test_the_language_changes_on_the_reply_to_a_refused_password(team, came_from):
+    web, here = team.member.web, url("account_password")
+    refused = web.post(here, {"new_password1": "short"}, headers={"Referer": url(came_from)})
+    given = {"language": "zh-hans", "next": re.search(r'name="next" value="(.*?)"', refused.text)[1]}
+    page = web.post(url("set_language"), given, headers={"Referer": here}, follow=True)
+    assert (page.status_code, page.request["PATH_INFO"], page["Content-Language"]) == (200, url("account"), "zh-hans")

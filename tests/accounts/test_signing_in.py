@@ -7,7 +7,9 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.test import Client
 
+from cybernetics.access import TERMINAL
 from cybernetics.accounts import links
+from cybernetics.actions.members import add_member
 from cybernetics.errors import NotFound
 from cybernetics.models import Event, Membership, Organisation, User
 from tests.accounts.browsing import PASSWORD, give_password, last_event, said, signed_in_as, try_password, url
@@ -153,3 +155,16 @@ def test_a_flood_of_attempts_gets_429(database):
     statuses = [Client().post(url("account_login")).status_code for _ in range(31)]
 
     assert statuses == [200] * 30 + [429]
+
+
+def test_a_name_is_the_same_in_any_case(team):
+    give_password(team.member)
+    assert signed_in_as(try_password("Member")[0]) == "member"
+    assert links.redeem(links.issue_link("MEMBER").split("/")[-2]) == team.member.user
+    assert add_member(team.organisation, "Outsider", "member", actor=TERMINAL).user == team.outsider.user
+
+
+def test_of_two_stored_names_that_differ_by_case_each_signs_in_as_itself(team):
+    give_password(team.member)
+    User.objects.create_user("Member", password=PASSWORD)
+    assert [signed_in_as(try_password(name)[0]) for name in ("Member", "member")] == ["Member", "member"]

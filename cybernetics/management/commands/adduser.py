@@ -4,7 +4,8 @@ from typing import Any
 from cybernetics.access import TERMINAL, get_organisation
 from cybernetics.actions.members import add_member, create_token
 from cybernetics.management.base import ProductCommand
-from cybernetics.models import Role, Token
+from cybernetics.masking import storable
+from cybernetics.models import Role, Token, User
 
 
 class Command(ProductCommand):
@@ -19,7 +20,9 @@ class Command(ProductCommand):
     def handle(self, *, name: str, org: str, role: str, token: str | None, **options: Any) -> None:
         organisation = get_organisation(TERMINAL, org)
         # Asked again with --token, it gives an existing member another token.
-        membership = organisation.memberships.filter(user__username=name, role=role).first() if token else None
+        membership = (
+            organisation.memberships.filter(user=User.named(storable(name)), role=role).first() if token else None
+        )
         if membership is None:
             membership = add_member(organisation, name, Role(role), actor=TERMINAL)
             self.stdout.write(f"Added {name} to {org} as {role}.")
