@@ -13,9 +13,11 @@ from pydantic.alias_generators import to_camel
 from cybernetics import network
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import changing, record
+from cybernetics.config import settings_of
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
 from cybernetics.llm import Kind
 from cybernetics.models import ModelPrice, Organisation, Provider
+from cybernetics.providers import Catalogue
 
 Row = TypeVar("Row", bound=Model)
 
@@ -59,9 +61,27 @@ def update_provider(provider: Provider, *, actor: Actor, meant_for: str = "", **
             record(provider.organisation, "provider.changed", change, actor=actor)
 
 
+def uses_of(provider: Provider) -> list[str]:
+    """The settings that name it, in words."""
+    settings = settings_of(provider.organisation_id)
+    models = {
+        _("Session model"): settings.session_model,
+        _("Task agent"): settings.task_agent_model,
+        _("Verifier"): settings.verify_agent_model,
+        _("Triage"): settings.triage_agent_model,
+    }
+    for name, role in settings.roles.items():
+        model = f"{role.provider}/{role.model}" if role.provider else role.model
+        models[_("The role “%(name)s”") % {"name": name}] = model
+    return [f"{user}: {model}" for user, model in models.items() if model.startswith(f"{provider.name}/")]
+
+
 def remove_provider(provider: Provider, *, actor: Actor) -> None:
+    """Not while a setting names it: `name/model` would then be read as a model of another provider."""
     with changing(provider.organisation, actor=actor, right=Right.MANAGE):
         provider = _current(provider)
+        if uses := uses_of(provider):
+            raise Conflict(_("It is in use. Choose other models first. %(uses)s") % {"uses": "; ".join(uses)})
         record(provider.organisation, "provider.removed", {"before": _described(provider)}, actor=actor)
         provider.delete()
 
@@ -70,6 +90,10 @@ def add_price(organisation: Organisation, model: str, *, actor: Actor, **rates: 
     with changing(organisation, actor=actor, right=Right.MANAGE):
         if not re.fullmatch(r"[\w-]+/[^\x00-\x1f]+", model):
             raise Invalid("model: " + _("Write it as provider/model."))
+        providers = sorted(Catalogue(organisation.pk, settings_of(organisation.pk)).endpoints)
+        if (name := model.partition("/")[0]) not in providers:
+            cause = _("There is no provider “%(name)s”. Add it first, or name one of these: %(providers)s.")
+            raise Invalid("model: " + cause % {"name": name, "providers": ", ".join(providers) or _("none")})
         if organisation.prices.filter(model=model).exists():
             raise Conflict("model: " + _("It has a price already."))
         price = ModelPrice(organisation=organisation, model=model)

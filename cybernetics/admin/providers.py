@@ -10,7 +10,7 @@ from django.utils.translation import ngettext
 
 from cybernetics import llm
 from cybernetics.access import Actor
-from cybernetics.actions.providers import add_provider, remove_provider, update_provider
+from cybernetics.actions.providers import add_provider, remove_provider, update_provider, uses_of
 from cybernetics.jobs.connections import release_connection
 from cybernetics.models import Provider
 from cybernetics.web.admin_base import ActionAdmin, ActionForm, SecretField, is_operator
@@ -88,6 +88,10 @@ class ProviderAdmin(ActionAdmin):
         self.message_user(request, _("Saved."), messages.SUCCESS)
         self.test_connection(request, [provider])
         return redirect("admin:cybernetics_provider_change", provider.pk)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[list[str], dict[str, int], set[str], Any]:
+        shown, counts, lacking, _protected = super().get_deleted_objects(objs, request)
+        return shown, counts, lacking, [use for provider in objs for use in uses_of(provider)]
 
     def create(self, values: dict[str, Any], *, actor: Actor) -> Provider:
         del values["forget_key"]

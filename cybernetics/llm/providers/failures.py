@@ -18,6 +18,7 @@ from cybernetics.network import PrivateAddress
 
 _LONGEST_DETAIL = 300
 _SHORTEST_SECRET = 4
+_WRONG_SHAPE = (AttributeError, LookupError, TypeError, json.JSONDecodeError)
 
 # Compatible servers say these in words only, each in its own.
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credit)|credit balance|exceeded_current_quota", re.I)
@@ -116,7 +117,10 @@ def explain(error: Exception, endpoint: Endpoint) -> Failure:
             return Failure(_unavailable("network", "timed out"))
         if isinstance(cause, httpx2.TransportError | httpx2.DecodingError):
             return Failure(_unavailable("network", _tidy(str(cause) or "the connection was closed", endpoint)))
-    detail = _tidy(str(getattr(error, "message", error)), endpoint)
+    if any(isinstance(cause, _WRONG_SHAPE) for cause in causes(error)):
+        detail = "it is a web page, or not what this kind of provider sends"  # their own words are about our code
+    else:
+        detail = _tidy(str(getattr(error, "message", error)), endpoint)
     return Failure(ModelError(f"The provider's answer could not be read; check its base URL ({detail})"))
 
 

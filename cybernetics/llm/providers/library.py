@@ -120,7 +120,7 @@ async def _check_answer(response: httpx2.Response) -> None:
         if isinstance(body, dict) and response.request.method == "POST":
             response._content = json.dumps(_filled(body)).encode()  # a hook has no other way to change an answer
         if not response.text.lstrip().startswith(("{", "data:", "event:", ":")):
-            raise ValueError("it is not JSON")
+            raise json.JSONDecodeError("it is not JSON", response.text, 0)
         streams = not response.text.lstrip().startswith("{")
     if streams != (response.request.headers.get("Accept") == _EVENTS):
         raise _OtherForm("it is not in the form that was asked for")
