@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from django.utils.translation import gettext as _
+
 Alive = Callable[[], bool]
 """Asked now and then during long work. Once it says false, the work stops with `Interrupted`."""
 
@@ -53,5 +55,16 @@ def naming(field: str) -> Iterator[None]:
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's errors as one line that names each field."""
-    causes = [(".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")) for error in errors]
+    causes = [(".".join(map(str, error["loc"])), _cause(error)) for error in errors]
     return "; ".join(f"{field}: {cause}" if field else cause for field, cause in causes)
+
+
+def _cause(error: Mapping[str, Any]) -> str:
+    match error["type"], error.get("ctx"):
+        case "string_pattern_mismatch", _pattern:
+            return _("It is empty or too long, or has a character that is not allowed in it.")
+        case "greater_than", {"gt": int() | float() as limit}:
+            return _("It must be greater than %(limit)s.") % {"limit": f"{limit:,.15g}"}
+        case "less_than_equal", {"le": int() | float() as limit}:
+            return _("It can be at most %(limit)s.") % {"limit": f"{limit:,.15g}"}
+    return str(error["msg"]).removeprefix("Value error, ")

@@ -1,10 +1,11 @@
 """What a caller can say about a goal, and the limits on it."""
 
+import re
 from pathlib import PurePosixPath
 from typing import Any, Literal, Self
 
 from django.utils.translation import gettext as _
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from cybernetics import limits
 from cybernetics.access import Actor, Right
@@ -24,6 +25,8 @@ TEXT_LIMITS = {
 }
 PEOPLE_ONLY = ("mayChange", "hiddenChecks")
 LONGEST_FILE_NAME = 255
+BRACKETED = re.compile(r"\{.*\}|\[[^][]*\]")
+SEVERAL_PATHS = re.compile(r"[,;]\s|(?:\*|/|\.\w+)[,;，]|\*\*\s")
 
 
 class Budget(CamelModel):
@@ -32,6 +35,13 @@ class Budget(CamelModel):
     tokens: Tokens | None = None
     usd: Amount | None = None
     minutes: Amount | None = None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def is_no_boolean(cls, amount: object) -> object:
+        if isinstance(amount, bool):
+            raise ValueError(_("Give a number, not true or false."))
+        return amount
 
 
 class HiddenCheckInput(CamelModel):
@@ -93,6 +103,9 @@ def _valid_globs(field: str, patterns: list[str]) -> list[str]:
     limits.within(field, patterns, limits.LIST_ITEMS)
     globs = list(dict.fromkeys(limits.required(field, pattern, limits.PATH) for pattern in patterns))
     for glob in globs:
+        if SEVERAL_PATHS.search(BRACKETED.sub("_", glob)):
+            advice = _("“%(path)s” would be read as one path. Give each on its own. For a comma in a name, write [,].")
+            raise Invalid(f"{field}: {advice % {'path': glob}}")
         try:
             validate_glob(glob)
         except ValueError as error:

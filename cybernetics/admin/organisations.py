@@ -11,7 +11,8 @@ from cybernetics.access import Actor
 from cybernetics.actions.organisations import create_organisation, rename_organisation, set_roots
 from cybernetics.errors import naming
 from cybernetics.models import Organisation
-from cybernetics.web.admin_base import ActionAdmin, ActionForm, LinesField, is_operator
+from cybernetics.web.admin_base import ActionAdmin, ActionForm, is_operator
+from cybernetics.web.forms import LinesField
 
 
 class OperatorForm(ActionForm):

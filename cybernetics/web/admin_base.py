@@ -18,7 +18,6 @@ class ThingAdmin(ActionAdmin):
         remove_thing(thing, actor=actor)
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -32,12 +31,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext as _
-from pydantic.alias_generators import to_snake
 
 from cybernetics.access import Actor
 from cybernetics.errors import Refusal
 from cybernetics.masking import storable
 from cybernetics.models import Board, Organisation, Role, User
+from cybernetics.web.forms import focus_first_error, placed
 
 
 def actor_of(request: HttpRequest) -> Actor:
@@ -81,22 +80,6 @@ class SecretField(forms.CharField):
         super().__init__(required=required, max_length=max_length, widget=widget, **options)
 
 
-class LinesField(forms.Field):
-    """A list of strings, one a line."""
-
-    def __init__(self, *, required: bool = False, **options: Any) -> None:
-        super().__init__(required=required, widget=forms.Textarea({"rows": 4, "class": "vLargeTextField"}), **options)
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def to_python(self, value: Any) -> list[str]:
-        return [line.strip() for line in storable(self.prepare_value(value) or "").split("\n") if line.strip()]
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        return self.to_python(initial) != self.to_python(data)
-
-
 class ActionForm(forms.ModelForm):  # type: ignore[type-arg]
     """Knows what this person changed, and shows an action's refusal beside the field that its first word names."""
 
@@ -108,20 +91,25 @@ class ActionForm(forms.ModelForm):  # type: ignore[type-arg]
         for name, field in self.fields.items():
             carried = not self.is_bound or self.add_initial_prefix(name) in self.data
             field.show_hidden_initial = carried and not isinstance(field, SecretField)
+            if isinstance(field.widget, forms.TextInput) and "\n" in str(self.initial.get(name)):
+                field.widget = forms.Textarea({"rows": 3})  # a browser takes the line ends out of a one-line input
             # A bound form is shown only after an error, and without the secret that was typed.
             if isinstance(field, SecretField) and self.data.get(self.add_prefix(name)):
                 field.widget.attrs |= {"placeholder": _("Not saved. Enter it again."), "data-again": True}
 
     @property
     def changes(self) -> dict[str, Any]:
-        return {name: self.cleaned_data[name] for name in self.changed_data if name in self.cleaned_data}
+        edits = {name: self.cleaned_data[name] for name in self.changed_data if name in self.cleaned_data}
+        return {name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in edits.items()}
 
     def clean(self) -> dict[str, Any]:
         if self.refusal:
-            message = str(self.refusal)
-            name = to_snake(re.split(r"\W", message)[0])
-            self.add_error(name if name in self.fields else None, message)
+            self.add_error(*placed(self.refusal, self.fields))
         return self.cleaned_data
+
+    def full_clean(self) -> None:
+        super().full_clean()
+        focus_first_error(self)
 
 
 class ScopedAdmin(admin.ModelAdmin):  # type: ignore[type-arg]

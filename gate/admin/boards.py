@@ -12,8 +12,9 @@ from django.utils.translation import gettext_lazy as _
 from cybernetics import limits
 from cybernetics.access import Actor
 from cybernetics.models import Board
-from cybernetics.web.admin_base import ActionAdmin, ActionForm, LinesField, SecretField
+from cybernetics.web.admin_base import ActionAdmin, ActionForm, SecretField
 from cybernetics.web.admin_rows import NamedRows, RowsInline
+from cybernetics.web.forms import LinesField
 from gate import actions
 from gate.models import Variable
 from gate.workspace import stored_environment, why_no_proxy

@@ -51,7 +51,9 @@ def add_server(organisation: Organisation, name: str, setup: Setup, *, actor: Ac
     right = Right.OPERATE if server.needs_operator else Right.MANAGE
     authorise(actor, organisation.pk, right)
     if not re.fullmatch(r"[a-z][a-z0-9-]{0,23}", name):
-        raise Invalid(_("A server's name has 1 to 24 lower-case letters, digits or hyphens, and starts with a letter."))
+        raise Invalid(
+            "name: " + _("A server's name has 1 to 24 lower-case letters, digits or hyphens, and starts with a letter.")
+        )
     _check(setup, key)
     _check_reach(setup)
     with changing(organisation, actor=actor, right=right):
@@ -75,7 +77,9 @@ def change_server(server: McpServer, setup: Setup, *, actor: Actor, key: str | N
         if rewired and (server.needs_operator or setup.command or setup.allow_private):
             authorise(actor, server.organisation_id, Right.OPERATE)
         if setup.url != old.url and key is None and server.encrypted_key:
-            raise Invalid(_("Enter the key again, or remove it: a stored key is never sent to a new address."))
+            raise Invalid(
+                "key: " + _("Enter the key again, or remove it: a stored key is never sent to a new address.")
+            )
         if setup.target != old.target:
             # What was allowed on one server says nothing about another.
             server.tools.all().delete()
@@ -122,30 +126,32 @@ def reload(server: McpServer) -> None:
 
 def _check(setup: Setup, key: str) -> None:
     if bool(setup.url) == bool(setup.command.strip()) or all(setup.target):
-        raise Invalid(_("Give either a URL or a command."))
+        raise Invalid("url: " + _("Give either a URL or a command."))
     if not 1 <= setup.timeout_seconds <= LONGEST_CALL_SECONDS:
-        raise Invalid(_("A call may take from 1 to %(most)s seconds.") % {"most": LONGEST_CALL_SECONDS})
+        raise Invalid(
+            "timeoutSeconds: " + _("A call may take from 1 to %(most)s seconds.") % {"most": LONGEST_CALL_SECONDS}
+        )
     limits.within("key", key, KEY_LENGTH)
     if not (key.isascii() and key.isprintable()):
-        raise Invalid(_("A key is one line of ASCII characters."))
+        raise Invalid("key: " + _("A key is one line of ASCII characters."))
     if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_-]*)?", setup.key_name):
-        raise Invalid(_("A key's name has only letters, digits, hyphens and underscores."))
+        raise Invalid("keyName: " + _("A key's name has only letters, digits, hyphens and underscores."))
     if setup.url:
         _check_url(setup.url)
         return
     if key and not setup.key_name:
-        raise Invalid(_("Name the environment variable that carries the key."))
+        raise Invalid("keyName: " + _("Name the environment variable that carries the key."))
     try:
         shlex.split(setup.command)
     except ValueError as error:
-        raise Invalid(_("The command cannot be read: %(cause)s.") % {"cause": error}) from None
+        raise Invalid("command: " + _("The command cannot be read: %(cause)s.") % {"cause": error}) from None
 
 
 def _check_url(url: str) -> None:
     if not network.is_http_url(url):
-        raise Invalid(_("The address must be an http:// or https:// URL with a host name."))
+        raise Invalid("url: " + _("The address must be an http:// or https:// URL with a host name."))
     if "@" in urlsplit(url).netloc:
-        raise Invalid(_("Put the password in the key, not in the URL."))
+        raise Invalid("url: " + _("Put the password in the key, not in the URL."))
 
 
 def _check_reach(setup: Setup) -> None:
@@ -155,7 +161,7 @@ def _check_reach(setup: Setup) -> None:
             network.require_public(setup.url)
         except network.PrivateAddress as error:
             message = _("%(cause)s Only the operator can allow an address that is not public.")
-            raise Invalid(message % {"cause": error}) from None
+            raise Invalid("url: " + message % {"cause": error}) from None
 
 
 def _audited(server: McpServer) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from cybernetics.config import settings_of
+from cybernetics.config import Settings, settings_of
 from cybernetics.errors import Alive
 from cybernetics.masking import Masker
 from gate.mcp.lazy import client, types
@@ -20,6 +20,12 @@ from gate.tools.base import Tool, ToolError, require_approval
 def usable(organisation_id: int) -> QuerySet[McpTool]:
     tools = McpTool.objects.filter(server__organisation_id=organisation_id, server__enabled=True)
     return tools.exclude(policy=McpTool.Policy.DENY).select_related("server")
+
+
+def closed_to_the_session_agent(organisation_id: int, settings: Settings) -> set[str]:
+    """The tools that ask a person first, and that no allowlist names. See `SessionTool`."""
+    asking = usable(organisation_id).filter(policy=McpTool.Policy.ASK).values_list("name", flat=True)
+    return set(asking) - {*settings.gate_allowlist, *settings.gate_allowlist_extra}
 
 
 class RemoteTool(Tool):

@@ -10,13 +10,13 @@ from cybernetics.access import CONTROLLER, Actor, Right
 from cybernetics.audit import record
 from cybernetics.config import Settings, settings_of
 from cybernetics.errors import Conflict, Forbidden, Invalid
-from cybernetics.models import Organisation
+from cybernetics.models import Board, Organisation
 from goals import spending
 from goals.actions.scheduling import advance
 from goals.actions.state import changing_goal, move, refuse_if_superseded
 from goals.inputs import Budget
 from goals.model_choice import unpriced_model
-from goals.models import Goal, Lineage, Round, Status
+from goals.models import Goal, Lineage, PauseReason, Round, Status
 
 
 def set_budget(goal: Goal, budget: Budget, *, actor: Actor) -> None:
@@ -28,8 +28,16 @@ def set_budget(goal: Goal, budget: Budget, *, actor: Actor) -> None:
         if not budget.model_dump(exclude_none=True):
             raise Invalid(_("Give at least one of tokens, usd and minutes."))
         settings = settings_of(goal.board.organisation_id)
+        if goal.pause_reason == PauseReason.BUDGET and _only_the_month_is_spent(goal, settings):
+            raise Conflict(
+                _("The organisation's monthly budget stops this goal, not its own. An admin can raise it in Settings.")
+            )
         change_budget(goal, budget, settings, actor=actor)
         _wake_if_affordable(goal, settings, actor=actor)
+
+
+def month_is_spent(board: Board) -> bool:
+    return bool(spending.shortfall(board, None, settings_of(board.organisation_id)))
 
 
 def wake_after_settings_change(organisation: Organisation, **_signal: Any) -> None:
@@ -60,6 +68,7 @@ def apply_budget(goal: Goal, budget: Budget | None, settings: Settings, *, actor
     if Right.DECIDE not in actor.ceiling and spending.raises(budget, spending.budget_of(lineage, settings)):
         raise Forbidden(_("Only a person can give a goal more than its budget, or than the organisation's default."))
     if given := {f"budget_{unit}": amount for unit, amount in budget or () if amount is not None}:
+        _refuse_what_is_spent(lineage, budget)
         Lineage.objects.filter(pk=lineage.pk).update(**given)
         lineage.refresh_from_db()
     counts_money = spending.budget_of(lineage, settings).usd or settings.monthly_budget_usd
@@ -79,6 +88,19 @@ def wake(goal: Goal, round: Round, settings: Settings, *, actor: Actor) -> None:
     Round.objects.filter(pk=round.pk).update(state=Round.State.BLOCKED, decision=None, in_terminal=False)
     move(goal, Status.PENDING, "round.resumed", actor=actor, round=round.number)
     advance(goal.board)
+
+
+def _refuse_what_is_spent(lineage: Lineage, budget: Budget | None) -> None:
+    used = spending.spent(spending.runs_of_lineage(lineage.pk))
+    for unit, amount in budget or ():
+        if amount is not None and amount <= getattr(used, unit):
+            cause = _("The goal has used %(used)s already. Give more than that, or cancel the goal to stop it.")
+            raise Invalid(f"budget.{unit}: " + cause % {"used": f"{round(getattr(used, unit), 4):,}"})
+
+
+def _only_the_month_is_spent(goal: Goal, settings: Settings) -> bool:
+    unlimited = settings.model_copy(update={f"monthly_budget_{unit}": None for unit in Budget.model_fields})
+    return month_is_spent(goal.board) and not spending.shortfall(goal.board, goal.lineage, unlimited)
 
 
 def _wake_if_affordable(goal: Goal, settings: Settings, *, actor: Actor) -> None:

@@ -12,13 +12,14 @@ from pydantic import BaseModel, ValidationError
 from cybernetics import limits
 from cybernetics.errors import Invalid, describe
 from cybernetics.models import OutsideAgent
+from cybernetics.web.forms import LinesField
 from goals.inputs import Budget, GoalInput
-from goals.models import Depth, Executor, Goal
+from goals.models import Goal
+from goals.pages.words import DEPTHS, EXECUTORS
 from goals.projections.hidden import HiddenCheckJson
 
 Input = TypeVar("Input", bound=BaseModel)
 DEFAULT = ("", _("Default"))
-LISTS = ("checks", "protect", "may_change")
 BUILT_IN = "-"  # in a form, where a blank is the default
 
 
@@ -44,7 +45,8 @@ class InputForm(forms.Form):
 
     def changes(self) -> dict[str, Any]:
         if not self.is_valid():
-            raise Invalid(" ".join(f"{self[name].label}: {errors[0]}" for name, errors in self.errors.items()))
+            name, errors = next(iter(self.errors.items()))
+            raise Invalid(f"{self.add_prefix(name)}: {errors[0]}" if name in self.fields else errors[0])
         return {name: self.cleaned_data[name] for name in self.changed_data}
 
 
@@ -87,12 +89,14 @@ class HiddenCheckForm(InputForm):
         values = self.cleaned_data
         added = {posixpath.join(values["folder"], upload.name or ""): _text_of(upload) for upload in self.uploads}
         if values["text"].strip() and not values["path"]:
-            raise Invalid(_("Give the file that you typed a path, such as tests/test_more.py."))
+            cause = _("Give the file that you typed a path, such as tests/test_more.py.")
+            raise Invalid(f"{self.add_prefix('path')}: {cause}")
         if values["path"]:
             added[values["path"]] = values["text"]
         if not values["command"]:
             if added:
-                raise Invalid(_("A hidden check needs a command that runs its files."))
+                cause = _("A hidden check needs a command that runs its files.")
+                raise Invalid(f"{self.add_prefix('command')}: {cause}")
             return None
         kept = {path: text for path, text in self.kept.items() if path not in values["remove"]}
         return {"command": values["command"], "files": kept | added}
@@ -103,15 +107,20 @@ class GoalForm(InputForm):
     objective = Text(
         label=_("Objective"), rows=3, help_text=_("What must be true in the end. This is what is verified.")
     )
-    checks = Text(label=_("Checks"), style="mono", help_text=_("Shell commands that must pass, one a line."))
-    protect = Text(label=_("Protected paths"), style="mono", help_text=_("Globs that must not change, one a line."))
+    checks = LinesField(
+        label=_("Checks"), rows=2, style="mono", help_text=_("Shell commands that must pass, one a line.")
+    )
+    protect = LinesField(
+        label=_("Protected paths"), rows=2, style="mono", help_text=_("Globs that must not change, one a line.")
+    )
     brief = Text(label=_("Brief"), help_text=_("What the task agent needs to know. It does not see the conversation."))
-    depth = forms.ChoiceField(label=_("Depth"), choices=[DEFAULT, *Depth.choices], required=False)
-    executor = forms.ChoiceField(label=_("Executor"), choices=[DEFAULT, *Executor.choices], required=False)
+    depth = forms.ChoiceField(label=_("Depth"), choices=[DEFAULT, *DEPTHS.items()], required=False)
+    executor = forms.ChoiceField(label=_("Executor"), choices=[DEFAULT, *EXECUTORS.items()], required=False)
     role = forms.CharField(label=_("Role"), max_length=limits.NAME, required=False)
     agent = forms.CharField(label=_("Coding agent"), required=False)
-    may_change = Text(
+    may_change = LinesField(
         label=_("Tests that may change"),
+        rows=2,
         style="mono",
         help_text=_("Globs, one a line. If the checks pass only because other tests changed, you are asked first."),
     )
@@ -138,8 +147,6 @@ class GoalForm(InputForm):
         values = self.changes()
         if any(form.is_changed for form in self.hidden_checks):
             values["hidden_checks"] = [check for form in self.hidden_checks if (check := form.given())]
-        for name in values.keys() & {*LISTS}:
-            values[name] = [line for line in values[name].split("\n") if line.strip()]
         budget = {unit: values.pop(unit) for unit in Budget.model_fields if unit in values}
         given = _parsed(GoalInput, {**values, "budget": budget or None})
         return given.model_copy(update={"agent": ""}) if given.agent == BUILT_IN else given
@@ -166,14 +173,14 @@ class RevisionForm(GoalForm):
     )
 
     def __init__(self, goal: Goal, hidden: Sequence[HiddenCheckJson], data: Any = None, files: Any = None) -> None:
-        initial = {name: getattr(goal, name) for name in ("title", "objective", "brief", "depth", "executor", "role")}
-        lists = {name: "\n".join(getattr(goal, name)) for name in LISTS}
+        shown = ("objective", "brief", "depth", "executor", "role", "checks", "protect", "may_change")
+        initial = {name: getattr(goal, name) for name in shown} | {"title": " ".join(goal.title.splitlines())}
         super().__init__(
-            data, files, hidden, initial={**initial, **lists, "agent": goal.agent or BUILT_IN, "abort_previous": ""}
+            data, files, hidden, initial={**initial, "agent": goal.agent or BUILT_IN, "abort_previous": ""}
         )
         self._offer_agents(goal.agent or BUILT_IN, _("%(agent)s (removed: choose another)") % {"agent": goal.agent})
-        for name, kinds in (("depth", Depth), ("executor", Executor)):  # a blank would inherit, and is no default
-            cast(forms.ChoiceField, self.fields[name]).choices = kinds.choices
+        for name, kinds in (("depth", DEPTHS), ("executor", EXECUTORS)):  # a blank would inherit, and is no default
+            cast(forms.ChoiceField, self.fields[name]).choices = list(kinds.items())
 
 
 def _text_of(upload: "UploadedFile[bytes]") -> str:

@@ -18,6 +18,7 @@ from cybernetics.access import Actor, Right, rights_of
 from cybernetics.accounts.pages import View, refused, signed_in
 from cybernetics.errors import Forbidden, Refusal
 from cybernetics.models import Board, User
+from cybernetics.web.forms import placed
 from goals.actions.state import Seen
 from goals.projections import chains, inbox
 
@@ -41,7 +42,9 @@ def view(*methods: str) -> Callable[[View], View]:
                     raise Forbidden(_("You are signed out. Sign in again in another tab."))
                 return function(request, Actor.person(request.user), **route)
             except Refusal as refusal:
-                return render(request, "pages/parts/refusal.html", {"refusal": refusal}, status=refusal.status)
+                field, message = placed(refusal, request.POST)
+                shown = {"refusal": message, "field": field}
+                return render(request, "pages/parts/refusal.html", shown, status=refusal.status)
 
         return respond
 

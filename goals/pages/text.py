@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 import nh3
+from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 from markdown_it import MarkdownIt
@@ -22,6 +23,11 @@ _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f\u061c\u200b\u200e\u200f\u202a-\u20
 @lru_cache(maxsize=256)
 def markdown(text: str) -> SafeString:
     return mark_safe(_CLEANER.clean(_PARSER.render(text)))
+
+
+def with_code(text: str) -> SafeString:
+    """Only backticks are read. Markdown would spoil the commands and output in such a text."""
+    return mark_safe(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
 
 
 def money(usd: float | None) -> str:

@@ -149,7 +149,7 @@ def _as_given(organisation: Organisation, given: RepositoryInput, known: Reposit
     chose_forge = "forge" in given.model_fields_set
     if url.startswith("/"):
         if given.forge:
-            raise Invalid(_("A folder has no forge. Leave forge out."))
+            raise Invalid("forge: " + _("A folder has no forge. Leave forge out."))
         wanted.url, wanted.forge, wanted.api_url = str(_allowed_folder(organisation, url)), "", ""
     elif (
         url != known.url
@@ -168,12 +168,14 @@ def _as_given(organisation: Organisation, given: RepositoryInput, known: Reposit
     if given.label is not None:
         wanted.label = limits.required("label", storable(given.label), limits.NAME)
         if "," in wanted.label or not wanted.label.isprintable():
-            raise Invalid(_("Give one label, on one line and without a comma."))
+            raise Invalid("label: " + _("Give one label, on one line and without a comma."))
     wanted.deliver_on = given.deliver_on or known.deliver_on
     if given.token not in (None, MASK):
         wanted.encrypted_key = encrypt(_valid_token(given.token or ""))
     elif known.token and (wanted.url != known.url or wanted.api_url not in ("", known.api_url)):
-        raise Invalid(_("The stored token is never sent to another address. Give the token again, or an empty one."))
+        raise Invalid(
+            "token: " + _("The stored token is never sent to another address. Give the token again, or an empty one.")
+        )
     else:
         wanted.encrypted_key, wanted.account = known.encrypted_key, known.account
     return wanted
@@ -183,16 +185,18 @@ def _valid_token(token: str) -> str:
     token = token.strip()
     limits.within("token", token, limits.PATH)
     if token and (len(token) < SHORTEST_DECLARED or not all("!" <= character <= "~" for character in token)):
-        raise Invalid(_("That does not look like a token. Paste it again."))
+        raise Invalid("token: " + _("That does not look like a token. Paste it again."))
     return token
 
 
 def _valid_branch(name: str) -> str:
     limits.within("branch", name, limits.TITLE)
     if storable(name) != name or not is_branch_name(name):
-        raise Invalid(_("“%(name)s” is not the name of a branch.") % {"name": storable(name)})
+        raise Invalid("branch: " + _("“%(name)s” is not the name of a branch.") % {"name": storable(name)})
     if f"{name}/".startswith(BRANCH_PREFIX):
-        raise Invalid(_("Branches under %(prefix)s are for deliveries. Follow another.") % {"prefix": BRANCH_PREFIX})
+        raise Invalid(
+            "branch: " + _("Branches under %(prefix)s are for deliveries. Follow another.") % {"prefix": BRANCH_PREFIX}
+        )
     return name
 
 

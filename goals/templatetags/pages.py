@@ -5,16 +5,24 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
-from django.utils.translation import gettext
+from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from goals.models import Goal, PauseReason, Status
-from goals.pages import text
+from goals.pages import text, words
 from goals.projections.goals import proof_json
 from goals.projections.shapes import Json
 
 register = template.Library()
-for function in (text.money, text.short_number, text.duration, text.plain, text.arguments, text.visible):
+for function in (
+    text.money,
+    text.short_number,
+    text.duration,
+    text.plain,
+    text.arguments,
+    text.visible,
+    words.in_my_language,
+):
     register.filter(function)
 
 TONES = {
@@ -75,14 +83,26 @@ def proof_label(level: str) -> str:
 
 @register.filter
 def agent_label(name: str) -> str:
-    """Any other name, such as a teammate's or a person's, stays as it is."""
-    return str(AGENTS.get(name, name))
+    """Without a teammate's serial name. Any other name, such as a person's, stays as it is."""
+    return str(AGENTS.get(name.partition(" teammate-")[0], name))
 
 
 @register.filter
-def in_my_language(note: str) -> str:
-    """The controller's fixed sentences, which the record keeps in English."""
-    return "\n".join(map(gettext, note.split("\n")))
+def manner_label(value: str) -> str:
+    """For a depth or an executor."""
+    return str((words.DEPTHS | words.EXECUTORS).get(value, value))
+
+
+@register.filter
+def note(stored: str | None) -> SafeString:
+    """What the controller wrote, perhaps around a model's words or a command's output."""
+    return text.with_code(words.in_my_language(stored))
+
+
+@register.filter
+def gist(stored: str | None, length: int) -> SafeString:
+    """The same, on one line."""
+    return text.with_code(Truncator(words.in_my_language(words.in_short(stored or ""))).chars(length))
 
 
 @register.filter

@@ -6,6 +6,7 @@ from django.contrib import admin, messages
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
@@ -88,7 +89,8 @@ class WebhookAdmin(ActionAdmin):
     def signing_secret(self, webhook: Webhook) -> str:
         if not webhook.secret:
             return str(_("Unreadable since the server's secret changed. Enter it again."))
-        return format_html("<details><summary>{}</summary><code>{}</code></details>", _("Show"), webhook.secret)
+        shown = _("Show"), webhook.secret, render_to_string("parts/copy.html")
+        return format_html("<details><summary>{}</summary><code>{}</code> {}</details>", *shown)
 
     @admin.display(description=_("delivery log"))
     def log(self, webhook: Webhook) -> str:
@@ -105,6 +107,17 @@ class WebhookAdmin(ActionAdmin):
     def test_saved(self, request: HttpRequest, webhook: Webhook) -> HttpResponse:
         self.send_a_test(request, [webhook])
         return redirect(_log_url(webhook))
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        granted = Webhook.objects.filter(pk=form.instance.pk, allow_private=True)
+        was_granted = granted.exists()
+        super().save_related(request, form, formsets, change)
+        if was_granted and not granted.exists() and not is_operator(request):
+            ended = _(
+                "With the new URL, this webhook may no longer reach a private address. If it needs to, nothing is "
+                "delivered until the server's operator allows that again."
+            )
+            self.message_user(request, ended, messages.WARNING)
 
     def create(self, values: dict[str, Any], *, actor: Actor) -> Webhook:
         del values["seen_host"]
@@ -129,7 +142,7 @@ class AttemptInline(admin.TabularInline):  # type: ignore[type-arg]
 class DeliveryAdmin(ReadOnlyAdmin):
     organisation_path = "webhook__organisation"
     fields = ["id", "webhook", "event_type", "goal", "state", "created_at", "due_at"]
-    list_display = ["id", "created_at", "webhook", "event_type", "state", "tries", "last_answer", "due_at"]
+    list_display = ["event_type", "state", "last_answer", "created_at", "webhook", "tries", "due_at", "id"]
     list_filter = ["state", ("webhook", admin.RelatedOnlyFieldListFilter)]
     list_select_related = ["webhook", "event"]
     inlines = [AttemptInline]

@@ -119,3 +119,11 @@ def test_the_actions_refuse_all_but_admins(team, board, who):
         actions.update_environment(board, network=True, actor=getattr(team, who).actor)
     with pytest.raises((Forbidden, NotFound)):
         actions.add_variable(board, "MODE", "test", actor=getattr(team, who).actor)
+
+
+def test_text_of_several_lines_stays_whole(team, board, page):
+    actions.configure_board(board, actor=team.admin.actor, standing_checks=["a\nb"], variables={"PEM": "x\ny"})
+    assert '<textarea name="variables-0-plain_value"' in page().html
+    page().save(standing_checks="c")
+    assert Board.objects.get().standing_checks == ["c", "a\nb"]
+    assert site(board).variables["PEM"] == "x\ny"

@@ -165,11 +165,10 @@ def test_two_admins_edit_roles_side_by_side(team, card):
     }
 
 
-@pytest.mark.parametrize("name", ["taken", "<b>"])
-def test_a_bad_role_name_is_refused(team, card, name):
+def test_a_role_name_that_was_taken_meanwhile_is_refused(team, card):
     slower = card()
     card().add_row("roles", name="taken", model="first").save()
-    assert "roles" in errors_of(slower.add_row("roles", name=name, model="second").send())["__all__"]
+    assert "roles" in errors_of(slower.add_row("roles", name="taken", model="second").send())["__all__"]
     assert roles_of(team) == {"taken": {"provider": "", "model": "first"}}
 
 
@@ -240,6 +239,7 @@ def test_a_session_model_needs_its_provider(team, card):
         ({"roles": {"verifier": {"model": "m"}}}, "Did you mean “verify”?"),
         ({"roles": {"Default": {"model": "m"}}}, "Did you mean “default”?"),
         ({"roles": {"review": {"provider": "opnai", "model": "m"}}}, "does not exist. Did you mean “openai”?"),
+        ({"taskAgentModel": "opnai/m"}, "no provider “opnai”, so the text for “opnai/m” goes to “openai”."),
     ],
 )
 def test_a_name_that_leads_nowhere_is_kept_and_warned_about(team, card, model, changes, warning):
@@ -266,3 +266,44 @@ def test_the_object_that_was_read_can_be_sent_back_and_changes_only_what_was_edi
 def test_choosing_the_output_limit_that_the_api_shows_is_a_change(team):
     update_settings(team.organisation, {"maxOutputTokens": 8192}, actor=team.admin.actor)
     assert events("config.changed")[-1].data["after"] == {"maxOutputTokens": 8192}
+
+
+def test_a_goal_tool_named_like_an_mcp_tool_is_warned_about(team, model):
+    team.organisation.mcp_servers.create(name="wiki").tools.create(name="wiki__search", schema={})
+    [warning] = team.admin.api.patch("/orgs/team/config", toolName="wiki__search").json()["warnings"]
+    assert "the session agent cannot call it" in warning
+
+
+@pytest.mark.parametrize(("allowed", "callable"), [([], False), (["wiki__edit"], True)])
+def test_the_preview_keeps_a_tool_that_asks_apart_until_it_is_allowed(team, card, configure, allowed, callable):
+    team.organisation.mcp_servers.create(name="wiki").tools.create(name="wiki__edit", schema={}, policy="ask")
+    configure(gateMode="denylist", gateAllowlistExtra=allowed)
+    kept, _end, rest = card().html.partition('<p class="kept">')[2].partition("</p>")
+    assert ("wiki__edit" in kept, "Not callable" in rest) == (callable, not callable)
+
+
+def test_a_refused_card_opens_at_its_first_fault(card):
+    page = card().send(goal_budget_usd="0", monthly_budget_usd="-1").text
+    assert re.findall(r'name="(\w+)"[^>]* autofocus', page) == ["goal_budget_usd"]
+
+
+@pytest.mark.parametrize(
+    ("row", "words"), [({"name": "<b>"}, "Begin with a letter"), ({"provider": "a b"}, "Use up to")]
+)
+def test_a_bad_role_is_refused_in_its_row_in_plain_words(card, row, words):
+    refused = card().add_row("roles", **{"name": "review", "model": "m"} | row).send()
+    [errors] = refused.context["inline_admin_formsets"][0].formset.errors
+    assert words in errors[next(iter(row))][0]
+
+
+def test_the_api_shows_no_regular_expression(team):
+    detail = team.admin.api.patch("/orgs/team/config", toolName="a b").json()["detail"]
+    assert detail == "toolName: It is empty or too long, or has a character that is not allowed in it."
+
+
+def test_an_axiom_of_several_lines_stays_whole(team, card, configure):
+    configure(axioms=["First line\nsecond line", "Be brief"])
+    card().save()
+    assert len(events("config.changed")) == 1
+    card().save(axioms="Be brief\r\nBe kind")
+    assert settings_of(team.organisation.pk).axioms == ["Be brief", "Be kind", "First line\nsecond line"]

@@ -2,13 +2,15 @@ from decimal import Decimal
 
 import pytest
 
-from cybernetics.actions.providers import add_price, update_provider
+from cybernetics.actions.providers import add_price, remove_provider, update_provider
 from cybernetics.config import settings_of
-from cybernetics.errors import Forbidden, NotFound
+from cybernetics.errors import Conflict, Forbidden, NotFound
 from cybernetics.models import Event, ModelPrice, Provider
 from cybernetics.providers import Catalogue
 from tests.admin.forms import Form, errors_of, events, list_url, url_of
-from tests.support.model_server import ModelServer, fail
+from tests.support.driving import Desk
+from tests.support.model_server import ModelServer, fail, raw_body
+from tests.support.scripts import ScriptedModel, writes
 
 KEY = "key-of-the-organisation"
 
@@ -153,7 +155,73 @@ def test_a_price_is_added_changed_and_removed(team, provider):
 
 
 @pytest.mark.parametrize(("field", "value"), [("model", "bare"), ("output", "-1"), ("cache_read", "-1"), ("input", "")])
-def test_a_bad_price_is_refused_at_its_field(team, field, value):
+def test_a_bad_price_is_refused_at_its_field(team, provider, field, value):
     values = {"model": "own/small", "input": "1", "output": "1", field: value}
     assert list(errors_of(Form(team.admin, list_url(ModelPrice, "add")).send(**values))) == [field]
     assert not ModelPrice.objects.exists()
+
+
+def test_a_price_needs_a_provider_that_exists(team, provider):
+    refused = Form(team.admin, list_url(ModelPrice, "add")).send(model="onw/small", input="1", output="1")
+    assert errors_of(refused) == {"model": "There is no provider “onw”. Add it first, or name one of these: own."}
+
+
+def test_an_error_beside_its_field_does_not_begin_with_the_apis_name_for_it(team):
+    assert errors_of(add(team.admin, team.organisation))["base_url"].startswith("A compatible server needs one")
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ({"sessionModel": "own/chat"}, "Session model: own/chat"),
+        ({"taskAgentModel": "own/task"}, "Task agent: own/task"),
+        ({"roles": {"review": {"model": "own/m"}}}, "The role “review”: own/m"),
+        ({"roles": {"review": {"provider": "own", "model": "m"}}}, "The role “review”: own/m"),
+    ],
+)
+def test_a_provider_in_use_is_not_removed(team, provider, configure, setting, named):
+    configure(**setting)
+    assert named in team.admin.web.get(url_of(provider, "delete")).text
+    team.admin.web.post(url_of(provider, "delete"), {"post": "yes"})
+    with pytest.raises(Conflict, match=named):
+        remove_provider(provider, actor=team.admin.actor)
+    assert Provider.objects.exists()
+
+
+def test_naming_a_provider_that_was_removed_is_warned_about(team, provider, model, configure):
+    remove_provider(provider, actor=team.admin.actor)
+    [warning] = configure(taskAgentModel="own/task")["warnings"]
+    assert "the text for “own/task” goes to “openai”" in warning
+
+
+def connect(team, kind, server):
+    """Fills in the form, and presses “Save and test connection”."""
+    url = server.url.removesuffix("/v1") if kind == "anthropic" else server.url
+    assert add(team.admin, team.organisation, kind=kind, base_url=url, _test="1").status_code == 302
+    return notices(team.admin)
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic", "openai-compatible"])
+def test_a_web_page_in_place_of_a_provider_is_said_plainly(team, own_server, loopback_is_public, kind):
+    own_server.models = raw_body("<html>Welcome</html>", "text/html")
+    assert "check its base URL (it is a web page, or not what" in connect(team, kind, own_server)
+
+
+@pytest.mark.parametrize(
+    ("kind", "path"),
+    [
+        ("openai", "/v1/responses"),
+        ("anthropic", "/v1/messages"),
+        ("deepseek", "/v1/chat/completions"),
+    ],
+)
+def test_each_kind_goes_from_the_form_to_a_met_goal(team, board, card, loopback_is_public, kind, path):
+    with ScriptedModel() as server:
+        server.task = writes("notes.txt")
+        assert "Connected. It lists 1 model." in connect(team, kind, server)
+        card().save(session_model="added/scripted")
+        goal = Desk(team, board).run(checks=["test -f notes.txt"])
+
+    assert (goal["status"], goal["proof"]["level"]) == ("met", "tested")
+    sent = {(each.path, each.model, each.headers["Authorization"]) for each in server.requests}
+    assert sent == {(path, "scripted", f"Bearer {KEY}")}

@@ -8,6 +8,7 @@ from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
 from gate.mcp.models import McpServer
 from gate.mcp.policies import refresh_tools, set_policy
 from gate.mcp.servers import Setup, add_server, change_server, remove_server
+from tests.admin.forms import Form, errors_of, list_url
 from tests.mcp.servers import listed
 
 SERVERS, TOOLS = "/admin/gate/mcpserver/", "/admin/gate/mcptool/"
@@ -133,3 +134,9 @@ def test_bad_input_is_refused_with_its_cause(team, wiki, own):
         with pytest.raises((Invalid, Conflict), match=cause):
             add_server(team.organisation, name, setup, actor=team.operator.actor, key=key)
     assert McpServer.objects.count() == 1
+
+
+@pytest.mark.parametrize(("field", "typed"), [("name", "Wiki!"), ("url", "ftp://127.0.0.1/"), ("key_name", "a b")])
+def test_a_refusal_stands_beside_its_field(team, field, typed):
+    given = {"name": "wiki", "url": "http://127.0.0.1/mcp", field: typed}
+    assert list(errors_of(Form(team.admin, list_url(McpServer, "add")).send(**given))) == [field]

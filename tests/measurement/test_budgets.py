@@ -51,7 +51,8 @@ def test_a_raised_budget_goes_on_from_the_last_step(desk, model, tokens, stage):
     model.task = does(write("a"), write("b"))
     goal = desk.run(budget={"tokens": tokens})
     assert goal["rounds"][0]["stage"] == stage
-    assert_out_of(desk.act(goal, "budget", tokens=tokens - 1), "tokens")
+    assert f"has used {tokens} already" in refused(desk.post(goal, "budget", tokens=tokens - 1), 422)
+    assert_out_of(desk.act(goal, "budget", minutes=500), "tokens")
     goal = desk.act(goal, "budget", tokens=1000)
     assert (goal["status"], goal["round"]) == ("met", 1)
     assert [request.step for request in model.asked("task")] == [0, 1, 2]

@@ -135,7 +135,7 @@ def test_raising_the_budget_wakes_the_round(ran, work):
     page = ran(budget={"tokens": 1})
     assert "Out of budget" in page.text
     refused = page.post("budget", tokens="many")
-    assert (refused.status_code, "Tokens:" in refused.text) == (422, True)
+    assert (refused.status_code, 'data-field="tokens">Enter a whole number.' in refused.text) == (422, True)
     page.post("budget", tokens="1000000", usd="", minutes="")
     work()
     assert page.goal.status == "met"
@@ -160,7 +160,8 @@ def test_a_grant_is_shown_until_it_is_taken_back(scene, team):
 
 def test_a_revision_passes_on_only_what_was_changed(board, team, model):
     old = start(board, team.member, objective="Two\nlines", brief="Old brief", checks=["a\nb", "c"], protect=["x"])
-    as_shown = {"title": old.title, "brief": "Old brief", "checks": "a\r\nb\r\nc", "depth": "full", "role": "default"}
+    as_shown = {"title": old.title, "brief": "Old brief", "depth": "full", "role": "default"}
+    as_shown |= {"checks": "c", "checks_whole_0": "a\r\nb"}
     page = GoalPage(team.member, old)
     assert "Proposed: let it finish" in page.web.get(f"{page.address}revise/").text
     assert page.post("revise", **as_shown, reason=" ").status_code == 422

@@ -146,7 +146,7 @@ def table(scene, team, model, folder):
         (revise.revise_goal, DRIVERS, goal, GoalInput(reason="r")),
         (revise.decide_proposal, DECIDERS, scene.proposal, {"accept": True}),
         (cancel.cancel_goal, DRIVERS, goal),
-        (budgets.set_budget, DECIDERS, goal, Budget(tokens=5)),
+        (budgets.set_budget, DECIDERS, goal, Budget(tokens=5_000_000)),
         (confirm.confirm_goal, DECIDERS, goal),
         (confirm.recheck_goal, DECIDERS, goal),
         (confirm.resolve_conflict, DECIDERS, goal),

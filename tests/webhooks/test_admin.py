@@ -1,4 +1,5 @@
 import pytest
+from django.contrib.admin.utils import quote
 from django.urls import reverse
 
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound, TooFast
@@ -37,8 +38,9 @@ def test_a_test_is_sent_logged_and_resent(team, webhook, deliver, receiver):
     assert edit(team.admin, webhook, _test="1").url == f"{LOG}?webhook__id__exact={webhook.pk}"
     deliver()
     delivery = Delivery.objects.get()
-    for url in (f"{LOG}?webhook__id__exact={webhook.pk}", f"{LOG}{delivery.pk}/change/"):
+    for url in (f"{LOG}?webhook__id__exact={webhook.pk}", f"{LOG}{quote(delivery.pk)}/change/"):
         assert "&lt;b&gt;broken" in team.admin.web.get(url).content.decode()
+    assert team.admin.web.get(LOG).context["cl"].list_display[1:4] == ["event_type", "state", "last_answer"]
     team.admin.web.post(LOG, {"action": "send_again", "_selected_action": delivery.pk})
     deliver()
     assert receiver.types == ["webhook.tested"] * 2
@@ -51,7 +53,9 @@ def test_an_admins_change_of_url_ends_the_private_address(team, webhook, receive
     assert (Webhook.objects.get().name, Webhook.objects.get().allow_private) == ("renamed", True)
     edit(team.operator, webhook, url=f"{receiver.url}/2", allow_private="on")
     assert Webhook.objects.get().allow_private
+    assert "may no longer reach a private address" not in team.admin.web.get(LIST).text
     edit(team.admin, webhook, url=f"{receiver.url}/3", allow_private="on")
+    assert "until the server&#x27;s operator allows that again" in team.admin.web.get(LIST).text
     assert (Webhook.objects.get().url, Webhook.objects.get().allow_private) == (f"{receiver.url}/3", False)
     with pytest.raises(Forbidden):
         actions.update_webhook(webhook, allow_private=True, actor=team.admin.actor)

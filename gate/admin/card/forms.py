@@ -9,16 +9,19 @@ from django.utils.safestring import SafeString
 from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
+from pydantic import TypeAdapter
 from pydantic.alias_generators import to_camel
 
-from cybernetics.config import Settings
+from cybernetics.config import RoleModel, RoleName, Settings
 from cybernetics.models import OutsideAgent
-from cybernetics.web.admin_base import ActionForm, LinesField
+from cybernetics.web.admin_base import ActionForm
+from cybernetics.web.forms import LinesField
 from gate.admin.card.layout import BLANKS, CHOICES, SECTIONS, TOOL_LISTS, Words
 from gate.admin.card.tools import ToolListField, known_tools
 
 DEFAULTS = Settings()
 SCHEMAS = Settings.model_json_schema()["properties"]
+PLAIN_NAME = _("Use up to 64 letters, digits, underscores and hyphens.")
 
 
 def model_input() -> forms.TextInput:
@@ -36,7 +39,7 @@ def _validators(name: str) -> list[Any]:
     kinds = {"minimum": MinValueValidator, "exclusiveMinimum": _Above, "maximum": MaxValueValidator}
     found: list[Any] = [kind(rules[rule]) for rule, kind in kinds.items() if rule in rules]
     if name == "tool_name":
-        found.append(RegexValidator(rules["pattern"], _("Use up to 64 letters, digits, underscores and hyphens.")))
+        found.append(RegexValidator(rules["pattern"], PLAIN_NAME))
     return found
 
 
@@ -62,7 +65,7 @@ def _field(name: str, words: Words) -> forms.Field:
     if isinstance(default, bool):
         return forms.BooleanField(**options)
     if isinstance(default, list):
-        return LinesField(**options)
+        return LinesField(label=words.label, help_text=help_text)
     if isinstance(default, str):
         return forms.CharField(widget=forms.TextInput({"placeholder": _shown_default(default)}), **options)
     # A number input would send what it cannot read as blank, and so restore the default without a word.
@@ -100,9 +103,22 @@ SettingsForm: Any = type(
 
 
 class RoleForm(ActionForm):
+    SPELLING = {
+        "name": RegexValidator(
+            TypeAdapter(RoleName).json_schema()["pattern"],
+            _("Begin with a letter or digit. After it, spaces, dots, underscores and hyphens are allowed too."),
+        ),
+        "provider": RegexValidator(RoleModel.model_json_schema()["properties"]["provider"]["pattern"], PLAIN_NAME),
+    }
+
     class Meta:
         widgets = {
             "name": forms.TextInput({"list": "role-names", "autocomplete": "off"}),
             "provider": forms.TextInput({"list": "provider-names", "autocomplete": "off", "data-provider": True}),
             "model": model_input(),
         }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name, validator in self.SPELLING.items():
+            self.fields[name].validators.append(validator)

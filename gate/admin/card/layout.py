@@ -149,7 +149,7 @@ CHOICES: dict[str, dict[str, StrOrPromise]] = {
     },
     "depth": {"full": _("Full: task, checks, verifier and triage"), "quick": _("Quick: only reads")},
     "task_agent": {},  # those that are registered
-    "executor": {"ephemeral": _("Ephemeral: a fresh agent each round"), "persistent": _("Persistent: one teammate")},
+    "executor": {"ephemeral": _("A fresh agent each round"), "persistent": _("One agent for all rounds")},
 }
 # What a blank field means, where the setting's default value does not say it.
 BLANKS: dict[str, StrOrPromise] = {

@@ -7,8 +7,10 @@ from django.template.loader import render_to_string
 from django.utils.translation import gettext as _
 
 from cybernetics.config import Settings
+from cybernetics.web.forms import HiddenList
 from gate import policy
 from gate.catalogue import tools_of
+from gate.mcp.tools import closed_to_the_session_agent
 
 DEFAULT = "*"  # no tool can have this name
 
@@ -21,10 +23,13 @@ def known_tools(organisation_id: int) -> dict[str, bool]:
 def preview(organisation_id: int, settings: Settings) -> str:
     tools = known_tools(organisation_id)
     changing = [name for name, changes in tools.items() if changes]
-    kept = [name for name in tools if policy.permits(settings, name)]
+    permitted = [name for name in tools if policy.permits(settings, name) and name != settings.tool_name]
+    asking = closed_to_the_session_agent(organisation_id, settings)
+    kept = [name for name in permitted if name not in asking]
     context = {
         "kept": [*kept, settings.tool_name],
-        "gated": [name for name in tools if name not in kept],
+        "gated": [name for name in tools if not policy.permits(settings, name)],
+        "asking": [name for name in permitted if name in asking],
         "changing": [name for name in kept if name in changing],
         "strength": policy.strength(settings, changing),
         "denylist": settings.hard_gate and settings.gate_mode == "denylist",
@@ -32,17 +37,11 @@ def preview(organisation_id: int, settings: Settings) -> str:
     return render_to_string("admin/cybernetics/config/preview.html", context)
 
 
-class _ShownTools(forms.MultipleHiddenInput):
-    def format_value(self, value: Any) -> list[str]:
-        """With one blank entry, so that the page also carries that it showed an empty list."""
-        return ["", *filter(None, value or [])]
-
-
 class ToolListField(forms.MultipleChoiceField):
     """Cleans to None for the default, which is not the same as ticking nothing."""
 
     widget = forms.CheckboxSelectMultiple
-    hidden_widget = _ShownTools
+    hidden_widget = HiddenList
 
     def __init__(self, default: list[str], **options: Any) -> None:
         super().__init__(**options)

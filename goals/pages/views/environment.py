@@ -8,13 +8,13 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
-from pydantic.alias_generators import to_snake
 
 from cybernetics import limits
 from cybernetics.access import Actor, Right, authorise, get_board
 from cybernetics.errors import Conflict, Refusal
 from cybernetics.masking import MASK, storable
 from cybernetics.models import Board
+from cybernetics.web.forms import LinesField, focus_first_error, placed
 from gate import actions
 from gate.workspace import why_no_proxy
 from goals.pages.forms import Text
@@ -54,10 +54,11 @@ def board_settings(request: HttpRequest, actor: Actor, board_id: str) -> HttpRes
         try:
             actions.configure_board(board, actor=actor, **form.changes())
         except Refusal as refusal:
-            form.show(refusal)
+            form.add_error(*placed(refusal, form.fields))
         else:
             messages.success(request, _("The board’s settings are saved."))
             return redirect("board", board_id)
+    focus_first_error(form)
     context = {"board": get_board(actor, board_id), "form": form, "hosts_problem": why_no_proxy(board)}
     return render(request, "pages/board/settings.html", context, status=422 if form.errors else 200)
 
@@ -83,7 +84,12 @@ class SettingsForm(forms.Form):
         label=_("Install dependencies with"), rows=4, help_text=_("A shell command that runs before each goal.")
     )
     setup_network = forms.BooleanField(label=_("That command may download from any public site"), required=False)
-    standing_checks = Box(label=_("Checks"), help_text=_("Shell commands, one a line. No goal is met while one fails."))
+    standing_checks = LinesField(
+        label=_("Checks"),
+        rows=2,
+        style="mono",
+        help_text=_("Shell commands, one a line. No goal is met while one fails."),
+    )
     hosts = Box(
         label=_("Sites it may reach"),
         help_text=_("One a line, such as example.com, *.example.com or example.com:8443."),
@@ -112,7 +118,7 @@ class SettingsForm(forms.Form):
         initial = {
             "setup": shown["setup"],
             "setup_network": shown["setupNetwork"] or not (shown["setup"] or why_no_proxy(board)),
-            "standing_checks": "\n".join(check for check in board.standing_checks if "\n" not in check),
+            "standing_checks": board.standing_checks,
             "hosts": "\n".join(shown["hosts"]),
             "variables": "\n".join(f"{name}={_on_a_line(value)}" for name, value in shown["variables"].items()),
             "title": board.title,
@@ -121,10 +127,6 @@ class SettingsForm(forms.Form):
             "network": shown["network"],
         }
         super().__init__(data, initial=initial, label_suffix="")
-        scripts = {f"script_{index}": check for index, check in enumerate(board.standing_checks) if "\n" in check}
-        self.initial.update(scripts)
-        self.scripts = [name for name in (scripts if data is None else data) if re.fullmatch(r"script_\d+", name)]
-        self._insert("hosts", {name: Box(label=_("A check of several lines"), rows=4) for name in self.scripts})
         label = _("Remove the secret %(name)s")
         removals = {f"remove_{name}": label % {"name": name} for name in shown["secrets"]}
         self._insert(
@@ -159,14 +161,13 @@ class SettingsForm(forms.Form):
 
     def changes(self) -> dict[str, Any]:
         values, changed = self.cleaned_data, set(self.changed_data)
-        changes = {name: values[name] for name in changed & {"title", "isolate_goals", "network", "setup_network"}}
+        changes = {
+            name: values[name]
+            for name in changed & {"title", "isolate_goals", "network", "setup_network", "standing_checks"}
+        }
         changes |= {name: _lines(values[name]) for name in changed & {"hosts", "read_paths"}}
         if "setup" in changed:
             changes |= {"setup_command": values["setup"], "setup_network": values["setup_network"]}
-        if changed & {"standing_checks", *self.scripts}:
-            changes["standing_checks"] = _lines(values["standing_checks"]) + [
-                values[name] for name in self.scripts if values[name]
-            ]
         before = _assignments(self.data.get(self.add_initial_prefix("variables"), self.initial["variables"]))
         now = values["variables"]
         changes["variables"] = {name: now.get(name) for name in before | now if now.get(name) != before.get(name)}
@@ -174,13 +175,6 @@ class SettingsForm(forms.Form):
         if values["secret_name"]:
             changes["secrets"][values["secret_name"]] = values["secrets"]
         return changes
-
-    def show(self, refusal: Refusal) -> None:
-        """Beside the field that its first word names."""
-        message = str(refusal)
-        word = re.split(r"\W", message)[0]
-        name = to_snake(word) if to_snake(word) in self.fields else None
-        self.add_error(name, message.removeprefix(f"{word}: ") if name else message)
 
 
 def _lines(text: str) -> list[str]:

@@ -16,7 +16,7 @@ from goals.control.aborting import abort_choice
 from goals.evidence import why_no_evidence
 from goals.inputs import GoalInput
 from goals.lookups import get_goal, get_round
-from goals.models import Revision
+from goals.models import PauseReason, Revision
 from goals.pages import charts
 from goals.pages.forms import BudgetForm, RevisionForm
 from goals.pages.responses import board_context, go, in_place, live_page, number, seen_in, stay, view
@@ -42,14 +42,18 @@ def goal_page(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
         "gap_chart": charts.gap_chart(shown.gaps),
         "cost_chart": charts.cost_chart(shown.costs),
         "budget_form": BudgetForm(),
+        "month_is_spent": goal.pause_reason == PauseReason.BUDGET and budgets.month_is_spent(goal.board),
     }
     return live_page(request, "pages/goal/page.html", ["pages/goal/body.html"], context)
 
 
 @view("POST")
 def answer(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
-    text = request.POST.get("text", "").replace("\r\n", "\n")
-    start.answer_goal(get_goal(actor, goal_id), text, actor=actor, seen=seen_in(request))
+    goal, text = get_goal(actor, goal_id), request.POST.get("text", "").replace("\r\n", "\n")
+    if "continue" in request.POST and not text.strip():
+        start.drive_goal(goal, GoalInput.model_validate({}), actor=actor, seen=seen_in(request))
+    else:
+        start.answer_goal(goal, text, actor=actor, seen=seen_in(request))
     return stay(request, "goal", goal_id)
 
 

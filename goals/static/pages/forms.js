@@ -1,4 +1,4 @@
-// Forms that are sent in place. A refusal appears beside its form, and what was typed stays.
+// Forms that are sent in place. A refusal appears beside its field or else its form, and what was typed stays.
 
 import { update } from "./regions.js";
 import { letCardsGo } from "./steady.js";
@@ -7,11 +7,19 @@ const SEARCH_MS = 200;
 const sentText = new WeakMap();
 
 function showRefusal(form, refusal) {
+  const field = [...form.elements].find(({ name }) => name && name === refusal.dataset.field);
+  if (form.isConnected && field?.matches("form :is(.field, .form) *")) pointAt(field, refusal);
   // A form that an update has taken away meanwhile has nothing to stand beside.
-  if (!form.isConnected || form.closest(".page-head, #board-head")) document.getElementById("toasts").append(refusal);
+  else if (!form.isConnected || form.closest(".page-head, #board-head")) document.getElementById("toasts").append(refusal);
   else (form.parentElement.matches(".actions") ? form.parentElement : form).after(refusal);
   htmx.process(refusal);
   refusal.scrollIntoView({ block: "nearest" });
+}
+
+function pointAt(field, refusal) {
+  field.after(refusal);
+  for (let fold = field.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  field.focus();
 }
 
 function refusalFrom(xhr) {

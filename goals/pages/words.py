@@ -1,0 +1,144 @@
+"""The record's words as a reader sees them.
+
+The controller writes English, since models and programs read it too, and a record is never rewritten. So a page
+recognises its sentences and shows each in the reader's language. Whatever it does not recognise stays as it is.
+"""
+
+import re
+from functools import cache
+
+from django.utils.translation import gettext, gettext_noop
+from django.utils.translation import gettext_lazy as _
+
+from goals.models import PauseReason, Status
+
+DEPTHS = {"full": _("Full: works, and is verified"), "quick": _("Quick: only reads")}
+EXECUTORS = {"ephemeral": _("A fresh agent each round"), "persistent": _("One agent for all rounds")}
+
+# A fixed sentence needs no entry if it is marked with gettext_noop where it is written. When the wording of a sentence
+# changes, keep its old entry for what is already stored.
+SENTENCES = (
+    # Notices and decisions
+    gettext_noop("“%(title)s” (%(goal)s) is %(state)s after round %(number)s."),
+    gettext_noop("Not met after %(number)s rounds in all (maxRounds)."),
+    gettext_noop("Not met after %(number)s rounds in a row (roundsPerSubgoal)."),
+    gettext_noop("Round %(number)s ended with the same files and the same failing checks as round %(other)s."),
+    gettext_noop("Round %(number)s ended with the same gaps as round %(other)s."),
+    gettext_noop("Round %(number)s undid round %(other)s."),
+    gettext_noop("The round was stopped before it finished. Its edits stay, and can be undone."),
+    gettext_noop("The %(role)s agent fell back from %(model)s to the session model (%(trigger)s):"),
+    gettext_noop("The goal's budget of %(amount)s tokens is spent (%(used)s used)."),
+    gettext_noop("The goal's budget of %(amount)s minutes is spent (%(used)s used)."),
+    gettext_noop("The goal's budget of $%(amount)s is spent ($%(used)s used)."),
+    gettext_noop("The organisation's monthly budget of %(amount)s tokens is spent (%(used)s used)."),
+    gettext_noop("The organisation's monthly budget of %(amount)s minutes is spent (%(used)s used)."),
+    gettext_noop("The organisation's monthly budget of $%(amount)s is spent ($%(used)s used)."),
+    gettext_noop("A money budget needs the price of %(model)s, which is not known."),
+    gettext_noop("An admin can enter it under Prices in the organisation's settings."),
+    # Subgoals and gaps
+    gettext_noop("Close these gaps:"),
+    gettext_noop("Do these next:"),
+    gettext_noop("A person sent the result back. Act on their note:"),
+    gettext_noop("Reconcile this goal's work with what has changed in the workspace, keeping the intent of both."),
+    gettext_noop("Not met:"),
+    gettext_noop("The check `%(command)s` failed with exit code %(code)s."),
+    gettext_noop("The check `%(command)s` timed out."),
+    gettext_noop("The check `%(command)s` does not count as passing."),
+    gettext_noop("The check `%(command)s` could not start, so it says nothing about the work."),
+    gettext_noop("Failing tests: %(names)s."),
+    gettext_noop("Its output ends:"),
+    gettext_noop("Protected paths were changed, and have been put back: %(names)s. Do the work without touching them."),
+    gettext_noop("Conflicts are not resolved: %(names)s. Remove the markers and the versions set aside."),
+    gettext_noop("The task agent reported that it is not done."),
+    gettext_noop("The checks pass only with changes to the tests or to how they run: %(names)s."),
+    gettext_noop("These tests are gone or skipped: %(names)s."),
+    gettext_noop("Tests that ran before any work are now gone or skipped: %(names)s."),
+    gettext_noop("A hidden check could not start. Its result, which only people see, has the cause."),
+    gettext_noop(
+        "A hidden check failed. You cannot see it, and it tests the objective with other cases than the visible checks."
+    ),
+    gettext_noop("Make the work right in general."),
+    # What a round waits for
+    gettext_noop("the last round of %(goal)s to finish"),
+    gettext_noop("a change to its files to finish (%(kind)s)"),
+    gettext_noop("its turn on the workspace, which “%(title)s” (%(goal)s) has"),
+    gettext_noop("one of the organisation's %(number)s places for rounds (maxConcurrentRounds)"),
+    gettext_noop("the model's provider, and will go on by itself."),
+    gettext_noop("the repository, and will go on by itself."),
+    # Failures
+    gettext_noop("The provider's quota or credit is used up"),
+    gettext_noop("The provider's rate limit was reached"),
+    gettext_noop("The provider refused the API key"),
+    gettext_noop("The provider refused the request"),
+    gettext_noop("The provider could not be reached"),
+    gettext_noop("The provider failed"),
+    gettext_noop("The provider has no such model, or its base URL is wrong"),
+    gettext_noop("The provider's answer could not be read; check its base URL"),
+    gettext_noop("An internal error:"),
+    gettext_noop("Triage could not finish."),
+    gettext_noop("The workspace %(path)s does not exist."),
+    gettext_noop("Its worker died or froze more than %(number)s times."),
+    gettext_noop("Something keeps changing the files while they are measured. Stop it, or isolate the goal."),
+    # Warnings
+    gettext_noop("The settings have no role “%(role)s”, so the task agent has the default model."),
+    gettext_noop("The round's changes could not be measured, nor protected paths put back."),
+    gettext_noop("The folder has uncommitted changes. They stay there, and this goal works without them."),
+    gettext_noop("The changes hold a secret. It is in the files, and shows as [masked] here and in downloads."),
+    gettext_noop("The workspace's .git changed during this round. This sandbox can only report that, not prevent it."),
+    gettext_noop("Files that this round had changed were edited while it was suspended or being measured."),
+    gettext_noop("Its diff and its undo cover only what it did afterwards."),
+    gettext_noop("This changes CI definitions, which run with the repository's secrets: %(names)s."),
+    gettext_noop("A person has to confirm it."),
+)
+_BETWEEN = re.compile(r"\s*(?:- )?")
+_LINE, _SENTENCE = re.compile(r".*"), re.compile(r".*?\.(?= )|.*")
+_OUTPUT = re.compile(r" Its output ends:\n.*?(?=\n- |\Z)", re.DOTALL)
+
+
+def in_my_language(stored: str | None) -> str:
+    text, shown, position = stored or "", [], 0
+    while position < len(text):
+        between = _at(_BETWEEN, text, position)
+        said, position = _next_sentence(text, position + len(between))
+        shown += [between, said]
+    return "".join(shown)
+
+
+def in_short(stored: str) -> str:
+    """On one line: without the output of checks, and with a list run together."""
+    return " ".join(_OUTPUT.sub("", stored).replace("\n- ", " ").split())
+
+
+def _next_sentence(text: str, position: int) -> tuple[str, int]:
+    """What to show for it, and where it ends."""
+    for sentence in SENTENCES:
+        if found := _pattern(sentence).match(text, position):
+            values = found.groupdict()
+            if "state" in values:
+                values["state"] = _state(values["state"])
+            return gettext(sentence) % values, found.end()
+    line, first = _at(_LINE, text, position), _at(_SENTENCE, text, position)
+    if line.endswith(".") and gettext(line) != line:
+        return gettext(line), position + len(line)
+    return gettext(first) if first.endswith(".") else first, position + len(first)
+
+
+def _at(pattern: re.Pattern[str], text: str, position: int) -> str:
+    return found[0] if (found := pattern.match(text, position)) else ""
+
+
+@cache
+def _pattern(sentence: str) -> re.Pattern[str]:
+    """Each value runs up to the words that follow it. The groups are atomic, so no text makes matching slow."""
+    opening, *rest = re.split(r"%\((\w+)\)s", sentence)
+    pattern, end = re.escape(opening), r"(?=\s|\Z)"
+    for name, words in zip(rest[::2], rest[1::2], strict=True):
+        value = r"[^`]+?" if name == "command" else ".+?"
+        pattern += f"(?>(?P<{name}>{value}){re.escape(words)}{end if name == rest[-2] else ''})"
+    return re.compile(pattern + end)
+
+
+def _state(stored: str) -> str:
+    """From `paused (round-cap)` to `paused (out of rounds)`."""
+    labels = dict(PauseReason.choices + Status.choices)
+    return re.sub(r"[\w-]+", lambda word: str(labels.get(word[0], word[0])).lower(), stored)

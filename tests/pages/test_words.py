@@ -1,0 +1,82 @@
+"""What the controller stores in English is shown in the reader's language, and in a newcomer's words."""
+
+import re
+from pathlib import Path
+
+import pytest
+from django.utils.html import strip_tags
+
+from goals.pages import words
+from goals.templatetags.pages import agent_label, gist, note
+from tests.pages.scene import start
+from tests.support.scripts import writes
+
+ROOT = Path(words.__file__).parents[2]
+GAPS = "Close these gaps:\n- The check `ls <a>` failed with exit code 2. Its output ends:\n__x__\n- Add a `test`."
+
+
+@pytest.fixture
+def marked(monkeypatch):
+    """Stands for a catalogue that has every sentence."""
+    known = {*words.SENTENCES, "It is flaky."}
+    monkeypatch.setattr(words, "gettext", lambda text: f"«{text}»" if text in known else text)
+
+
+@pytest.mark.parametrize(
+    ("stored", "shown"),
+    [
+        ("Round 3 undid round 2.", "«Round 3 undid round 2.»"),
+        ("The goal's budget of $1.5 is spent ($1.6 used).", "«The goal's budget of $1.5 is spent ($1.6 used).»"),
+        (
+            "The check `a\nb` does not count as passing. It is flaky. Failing tests: t.a, t.b. Its output ends:\n100%",
+            "«The check `a\nb` does not count as passing.» «It is flaky.» «Failing tests: t.a, t.b.» "
+            "«Its output ends:»\n100%",
+        ),
+        (
+            "“A (b)” (cyb-1) is paused (round-cap) after round 3. Which one?",
+            "«“A (b)” (cyb-1) is paused (out of rounds) after round 3.» Which one?",
+        ),
+        ("Close these gaps:\n- Not met: It is short.\n\n", "«Close these gaps:»\n- «Not met:» It is short.\n\n"),
+        ("A model's own words. %(name)s", "A model's own words. %(name)s"),
+    ],
+)
+def test_each_sentence_is_recognised_and_the_rest_is_kept(marked, stored, shown):
+    assert words.in_my_language(stored) == shown
+
+
+def test_every_sentence_is_one_that_the_code_writes():
+    """Fails when one is reworded where it is written, and so would no longer be translated."""
+    files = [path for app in ("goals", "cybernetics") for path in (ROOT / app).rglob("*.py") if path.name != "words.py"]
+    source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files))
+    in_pieces = r"%\(\w+\)s|(?<=^The goal's)|(?<=monthly)|(?<=` )"
+    pieces = {piece.strip() for sentence in words.SENTENCES for piece in re.split(in_pieces, sentence)}
+    assert [piece for piece in pieces if piece not in source] == []
+
+
+def test_backticks_are_code_and_a_list_on_one_line_has_no_marks():
+    assert note(GAPS) == (
+        "Close these gaps:\n- The check <code>ls &lt;a&gt;</code> failed with exit code 2. Its output ends:\n__x__\n"
+        "- Add a <code>test</code>."
+    )
+    assert gist(GAPS, 200) == (
+        "Close these gaps: The check <code>ls &lt;a&gt;</code> failed with exit code 2. Add a <code>test</code>."
+    )
+
+
+def test_the_pages_pass_notices_gaps_and_waits_through_it(board, team, member, model, marked):
+    model.task = writes("notes.txt")
+    failing = member.run(checks=["false"], executor="persistent")
+    waiting = [start(board, team.member, isolated=False) for _ in range(2)][1]
+    addresses = [f"/boards/{board.pk}/", f"/boards/{board.pk}/?tab=control", "/inbox/"]
+    addresses += [f"/goals/{failing['goalId']}/", f"/goals/{waiting.pk}/"]
+    pages = " ".join(team.member.web.get(address).text for address in addresses)
+    shown = strip_tags(re.sub(r"<pre>.*?</pre>", "", pages, flags=re.DOTALL))  # what an agent was told, to the letter
+
+    for sentence in ("“Write the notes” (", "Round 2 ended", "The check false failed", "Close these", "its turn on"):
+        assert shown.count(sentence) == shown.count(f"«{sentence}") + shown.count(f"which {sentence}") > 0, sentence
+    assert failing["memberName"].startswith("teammate-")
+    assert [word for word in ("teammate-", "Ephemeral", "Persistent", "`", "(stalled)") if word in shown] == []
+
+
+def test_a_teammate_that_asks_for_approval_is_the_task_agent():
+    assert agent_label("task agent teammate-8aa9c5-1") == "task agent"
