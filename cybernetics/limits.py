@@ -12,6 +12,7 @@ TITLE = 200
 NAME = 64
 TEXT = 100_000  # an objective, brief, subgoal, answer or message
 COMMAND = 10_000
+REASON = 10_000  # for a decision on an approval or a proposal
 PATH = 1_000
 LIST_ITEMS = 100  # checks, protected paths, axioms, attachments
 HIDDEN_CHECKS = 20

@@ -20,6 +20,7 @@ from goals.inputs import PEOPLE_ONLY, GoalInput
 from goals.lookups import focus_of
 from goals.models import Goal, Proposal, Round
 from goals.projections.goals import goal_json, listed, round_json, shown
+from goals.projections.records import declined_json
 
 DESCRIPTION = (
     "Hands work to agents and follows it. start: work round after round until the goal is met or needs a person. "
@@ -65,7 +66,7 @@ def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: 
         return {"goalId": goal.pk, "round": goal.round_number, "cancelled": True}
     if action == "collect":
         goal = _addressed(board, arguments, actor)
-        return round_result(goal.pk, goal.round_number, arguments.patience * may_wait)
+        return round_result(goal.pk, goal.round_number, arguments.patience * may_wait) | declined_json(goal)
     if arguments.title is not None and not arguments.goal_id:
         round = create_goal(board, arguments, actor=actor, single=action == "round")
     else:

@@ -3,6 +3,8 @@
 import logging
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db import transaction
@@ -11,10 +13,13 @@ from django.dispatch import Signal
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from cybernetics import limits
 from cybernetics.access import CONTROLLER, Actor, Right, authorise
 from cybernetics.audit import changing, locked, record
+from cybernetics.audit.calls import command_of
 from cybernetics.config import settings_of
 from cybernetics.errors import Conflict
+from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate.sandbox import Access
 from relay import presence
@@ -67,7 +72,7 @@ def request(board: Board, asked: Request, access: Access, *, in_terminal: bool) 
     return approval
 
 
-def answer(approval: Approval, *, actor: Actor, allow: bool, for_goal: bool = False) -> Approval:
+def answer(approval: Approval, *, actor: Actor, allow: bool, for_goal: bool = False, reason: str = "") -> Approval:
     board = approval.board
     with changing(board, actor=actor, right=Right.DECIDE):
         approval.refresh_from_db()
@@ -80,9 +85,16 @@ def answer(approval: Approval, *, actor: Actor, allow: bool, for_goal: bool = Fa
             )
         if approval.expires_at <= timezone.now():
             raise Conflict(_("This request has expired."))
+        approval.decision_reason = checked_reason(board, reason)
         allowed = Outcome.ALLOWED_FOR_GOAL if for_goal else Outcome.ALLOWED_ONCE
         _end(approval, allowed if allow else Outcome.REJECTED, actor=actor)
     return approval
+
+
+def checked_reason(board: Board, reason: str) -> str:
+    """Why a person decided as they did, fit to be stored and told to an agent."""
+    limits.within("reason", reason, limits.REASON)
+    return Masker.of(board.organisation_id).clean(reason.replace("\r\n", "\n").strip())
 
 
 def revoke(approval: Approval, *, actor: Actor) -> Approval:
@@ -105,11 +117,23 @@ def grants_of(goal_id: str) -> QuerySet[Approval]:
     return Approval.objects.filter(goal_id=goal_id, outcome=Outcome.ALLOWED_FOR_GOAL, revoked_at=None)
 
 
-def granted_access(goal_id: str) -> Access:
-    access = Access()
-    for grant in grants_of(goal_id):
-        access |= Access.from_json(grant.access)
-    return access
+def use_grants(board: Board, asked: Request, needed: Access) -> bool:
+    """Under the lock. Whether the goal's standing grants cover the call. If so, the history says whose did."""
+    grants = list(grants_of(asked.goal_id))
+    if not _cover(grants, needed):
+        return False
+    for grant in grants[::-1]:
+        if _cover(others := [each for each in grants if each != grant], needed):
+            grants = others
+    data = {
+        "approvalId": grants[0].pk,
+        "tool": asked.tool,
+        "command": command_of(asked.tool, asked.args),
+        "access": needed.describe(),
+        "grantedBy": sorted({grant.decided_by for grant in grants}),
+    }
+    record(board, "approval.used", data, actor=Actor("agent", asked.agent), goal_id=asked.goal_id)
+    return True
 
 
 def cancel_for_round(round_id: int) -> None:
@@ -139,10 +163,19 @@ def sweep() -> None:
                 _leave_a_card(approval)
 
 
+def _cover(grants: list[Approval], needed: Access) -> bool:
+    return reduce(or_, (Access.from_json(grant.access) for grant in grants), Access()).covers(needed)
+
+
+def _named(approval: Approval) -> dict[str, Any]:
+    access = Access.from_json(approval.access).describe()
+    return {"approvalId": approval.pk, "tool": approval.tool, "command": approval.command, "access": access}
+
+
 def _revoke(grant: Approval, actor: Actor) -> None:
     grant.revoked_at = timezone.now()
     grant.save(update_fields=["revoked_at"])
-    record(grant.board, "approval.revoked", {"approvalId": grant.pk}, actor=actor, goal_id=grant.goal_id)
+    record(grant.board, "approval.revoked", _named(grant), actor=actor, goal_id=grant.goal_id)
 
 
 def _leave_a_card(approval: Approval) -> None:
@@ -158,7 +191,8 @@ def _end(approval: Approval, outcome: Outcome, *, actor: Actor, note: str = "") 
     approval.decided_by, approval.decided_at = actor.name, timezone.now()
     approval.save()
     _log(approval, outcome)
-    change = {"approvalId": approval.pk, "note": note, "before": {"outcome": None}, "after": {"outcome": outcome}}
+    change = _named(approval) | {"note": note, "reason": approval.decision_reason}
+    change |= {"before": {"outcome": None}, "after": {"outcome": outcome}}
     record(approval.board, "approval.decided", change, actor=actor, goal_id=approval.goal_id)
     approval_decided.send(Approval, approval=approval)
 

@@ -14,6 +14,7 @@ from cybernetics.masking import Masker
 from goals import oversight, spending
 from goals.actions import budgets
 from goals.actions.cancel import stop_round
+from goals.actions.messages import tell_session_agent
 from goals.actions.scheduling import open_round
 from goals.actions.start import hidden_checks_of, isolate_if_deepened, refuse_quick, save_new_goal
 from goals.actions.state import ANY_STATE, Seen, changing_goal, move, open_rounds_of, refuse_if_superseded
@@ -21,6 +22,7 @@ from goals.control.aborting import abort_choice
 from goals.inputs import GoalInput
 from goals.model_choice import require_model
 from goals.models import Depth, Goal, Proposal, Revision, Round, Status
+from relay.approvals import checked_reason
 
 COMPARED = ("title", "objective", "brief", "subgoal", "checks", "protect", "role", "depth", "executor", "agent")
 MOST_WAITING_PROPOSALS = 10
@@ -70,7 +72,9 @@ def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_
         return revision
 
 
-def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool, seen: Seen = ANY_STATE) -> Revision | None:
+def decide_proposal(
+    proposal: Proposal, *, actor: Actor, accept: bool, reason: str = "", seen: Seen = ANY_STATE
+) -> Revision | None:
     with changing(proposal.board, actor=actor, right=Right.DECIDE):
         proposal.refresh_from_db()
         if proposal.state == Proposal.State.LAPSED:
@@ -81,11 +85,15 @@ def decide_proposal(proposal: Proposal, *, actor: Actor, accept: bool, seen: See
                 % {"state": proposal.state, "who": proposal.decided_by}
             )
         proposal.state = Proposal.State.ACCEPTED if accept else Proposal.State.DECLINED
-        proposal.decided_by = actor.name
+        proposal.decided_by, proposal.decision_reason = actor.name, checked_reason(proposal.board, reason)
         proposal.save()
-        change = {"proposalId": proposal.pk, "before": {"state": "waiting"}, "after": {"state": proposal.state}}
+        change: dict[str, Any] = {"proposalId": proposal.pk, "reason": proposal.decision_reason}
+        change |= {"before": {"state": "waiting"}, "after": {"state": proposal.state}}
         record(proposal.board, "proposal.decided", change, actor=actor, goal_id=proposal.goal_id)
         if not accept:
+            if proposal.decision_reason:
+                text = f"{actor.name} declined the revision proposed for “{proposal.goal.title}” ({proposal.goal_id})."
+                tell_session_agent(proposal.goal, f"{text} Their reason: {proposal.decision_reason}")
             return None
         revision = revise_goal(proposal.goal, GoalInput.model_validate(proposal.arguments), actor=actor, seen=seen)
         assert isinstance(revision, Revision), "a person's revision is never a proposal"

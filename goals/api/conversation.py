@@ -29,6 +29,7 @@ class NewMessage(Body):
 
 class ProposalDecision(Body, OnRound):
     decision: Literal["accept", "decline"]
+    reason: str | None = None
 
 
 class DecidedProposal(ProposalJson):
@@ -38,6 +39,7 @@ class DecidedProposal(ProposalJson):
 class ApprovalDecision(Body):
     decision: Literal["allow", "reject"]
     scope: Literal["once", "goal"] = "once"
+    reason: str | None = None
 
 
 @router.post("/boards/{id}/messages", response=replies(MessageJson))
@@ -67,9 +69,10 @@ def list_proposals(request: Request, id: str, after: Id = None, before: Id = Non
 
 @router.post("/proposals/{id}", response=replies(DecidedProposal))
 def decide_proposal(request: Request, id: Number, body: ProposalDecision) -> DecidedProposal:
-    """People only."""
+    """People only. The agent is told the `reason` for declining."""
     proposal = get_on_a_board(request.auth, Proposal.objects.all(), id)
-    revision = revise.decide_proposal(proposal, actor=request.auth, accept=body.decision == "accept", seen=body.seen)
+    accept, reason = body.decision == "accept", body.reason or ""
+    revision = revise.decide_proposal(proposal, actor=request.auth, accept=accept, reason=reason, seen=body.seen)
     return {**proposal_json(proposal), "successorId": revision.successor_id if revision else None}
 
 
@@ -84,10 +87,11 @@ def list_approvals(
 
 @router.post("/approvals/{id}", response=replies(ApprovalJson))
 def decide_approval(request: Request, id: Number, body: ApprovalDecision) -> ApprovalJson:
-    """People only. The first answer wins, and a second gets 409."""
+    """People only. The first answer wins, and a second gets 409. The agent is told the `reason` for rejecting."""
     approval = get_on_a_board(request.auth, Approval.objects.all(), id)
     allow, for_goal = body.decision == "allow", body.scope == "goal"
-    return approval_json(approvals.answer(approval, actor=request.auth, allow=allow, for_goal=for_goal))
+    approvals.answer(approval, actor=request.auth, allow=allow, for_goal=for_goal, reason=body.reason or "")
+    return approval_json(approval)
 
 
 @router.post("/approvals/{id}/revoke", response=replies(ApprovalJson))

@@ -48,6 +48,7 @@ class Proposal(models.Model):
     proposed_by = models.CharField(max_length=150)
     state = models.CharField(max_length=10, choices=State, default=State.WAITING)
     decided_by = models.CharField(max_length=150, blank=True)
+    decision_reason = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -138,6 +138,10 @@ class GoalView:
     def proposals(self) -> list[Proposal]:
         return list(self.goal.proposals.filter(state=Proposal.State.WAITING))
 
+    @cached_property
+    def declined_proposals(self) -> list[Proposal]:
+        return list(self.goal.proposals.filter(state=Proposal.State.DECLINED).order_by("-id")[:LATEST])
+
     @property
     def _first_charted(self) -> int:
         return self.goal.round_number - CHARTED_ROUNDS

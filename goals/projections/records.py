@@ -12,9 +12,11 @@ from cybernetics.models import Board, Event
 from gate.models import Repository
 from gate.sandbox import Access
 from gate.workspace import environment_of, repository_of, why_no_proxy
-from goals.models import Message, Proposal
+from goals.models import Goal, Message, Proposal
 from goals.projections.shapes import Json
 from relay.models import Approval
+
+DECLINED_SHOWN = 5
 
 
 class BoardJson(TypedDict):
@@ -92,6 +94,7 @@ class ApprovalJson(TypedDict):
     path: str
     outcome: str | None
     decidedBy: str | None
+    decisionReason: str | None
     revoked: bool
     at: datetime
     expiresAt: datetime
@@ -106,6 +109,7 @@ class ProposalJson(TypedDict):
     proposedBy: str
     state: str
     decidedBy: str | None
+    decisionReason: str | None
     at: datetime
 
 
@@ -204,6 +208,7 @@ def approval_json(approval: Approval) -> ApprovalJson:
         "path": approval.path,
         "outcome": approval.outcome or None,
         "decidedBy": approval.decided_by or None,
+        "decisionReason": approval.decision_reason or None,
         "revoked": approval.revoked_at is not None,
         "at": approval.created_at,
         "expiresAt": approval.expires_at,
@@ -220,8 +225,16 @@ def proposal_json(proposal: Proposal) -> ProposalJson:
         "proposedBy": proposal.proposed_by,
         "state": proposal.state,
         "decidedBy": proposal.decided_by or None,
+        "decisionReason": proposal.decision_reason or None,
         "at": proposal.created_at,
     }
+
+
+def declined_json(goal: Goal) -> Json:
+    """For an agent that has only the goal tool: the latest of its goal's proposals that people declined, and why."""
+    latest = goal.proposals.filter(state=Proposal.State.DECLINED).order_by("-id")[:DECLINED_SHOWN]
+    declined = [{"proposalId": each.pk, "by": each.decided_by, "reason": each.decision_reason} for each in latest]
+    return {"declined": declined} if declined else {}
 
 
 def event_json(event: Event) -> EventJson:

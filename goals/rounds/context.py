@@ -125,9 +125,9 @@ class RoundContext(Context):
                 raise Interrupted
             approval = Approval.objects.filter(round_id=self.round.pk, call=call).first()
             if approval is None:
-                if approvals.granted_access(self.goal.pk).covers(needed):
-                    return
                 request = approvals.Request(self.goal.pk, self.round.pk, call, agent, tool, args, reason)
+                if approvals.use_grants(self.board, request, needed):
+                    return
                 approval = approvals.request(self.board, request, needed, in_terminal=self.round.in_terminal)
             if not approval.outcome:
                 waits_for = f"a person to decide whether the {agent} may {needed.describe()}"[:300]
@@ -145,4 +145,5 @@ def _refusal(approval: Approval, needed: Access) -> str:
         return "" if Access.from_json(approval.access).covers(needed) else "What was approved has changed since."
     if approval.outcome == Outcome.UNAVAILABLE:
         return f"Outcome: unavailable. Nobody answered, which is not a refusal. {approval.note}"
-    return f"Outcome: {approval.outcome}. {approval.note or f'{approval.decided_by} rejected it.'}"
+    why = f" Their reason: {approval.decision_reason}" if approval.decision_reason else ""
+    return f"Outcome: {approval.outcome}. {approval.note or f'{approval.decided_by} rejected it.'}{why}"

@@ -10,6 +10,7 @@ from functools import partial
 from django.db import connection, transaction
 from rich.prompt import Confirm, Prompt
 
+from cybernetics import limits
 from cybernetics.access import TERMINAL
 from cybernetics.audit import live
 from cybernetics.errors import Conflict
@@ -25,6 +26,11 @@ from relay import approvals
 from relay.models import Approval
 
 REFRESH_SECONDS = 0.1
+
+
+class ChoiceWithReason(Prompt):
+    def check_choice(self, value: str) -> bool:
+        return super().check_choice(value) or (value.startswith("n ") and len(value) <= limits.REASON)
 
 
 def run_goal(start: Callable[[], Round], display: Display) -> Goal:
@@ -89,13 +95,14 @@ def _ask(approval: Approval, display: Display) -> None:
     try:
         if not sys.stdin.isatty():
             raise EOFError
-        question = "Allow it? y: once, g: for the whole goal, n: reject"
-        choice = Prompt.ask(question, choices=["y", "g", "n"], default="n", console=display.asking_console)
+        question = "Allow it? y: once, g: for the whole goal, n: reject, n REASON: and say why"
+        answer = ChoiceWithReason.ask(question, choices=["y", "g", "n"], default="n", console=display.asking_console)
     except EOFError:
         approvals.give_up(approval, "No person is at this terminal.")
         return
+    choice, _space, reason = answer.partition(" ")
     try:
-        approvals.answer(approval, actor=TERMINAL, allow=choice != "n", for_goal=choice == "g")
+        approvals.answer(approval, actor=TERMINAL, allow=choice != "n", for_goal=choice == "g", reason=reason)
     except Conflict as ended:
         display.say(str(ended))
         approvals.sweep()

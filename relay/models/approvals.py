@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from cybernetics.audit.calls import command_of
 from cybernetics.frozen import Frozen
 from cybernetics.models import Board, User
 
@@ -37,6 +38,7 @@ class Approval(models.Model):
     outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
     note = models.TextField(blank=True, help_text="Why it ended, if no person answered.")
     decided_by = models.CharField(max_length=150, blank=True)
+    decision_reason = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     decided_at = models.DateTimeField(null=True, blank=True)
@@ -49,6 +51,10 @@ class Approval(models.Model):
 
     def __str__(self) -> str:
         return f"{self.agent}: {self.tool}"
+
+    @property
+    def command(self) -> str:
+        return command_of(self.tool, self.args)
 
     @property
     def is_allowed(self) -> bool:

@@ -17,7 +17,8 @@ from relay.models import Approval
 def answer_approval(request: HttpRequest, actor: Actor, approval_id: int) -> HttpResponse:
     approval = get_on_a_board(actor, Approval.objects.all(), approval_id)
     decision = _decision(request, "once", "goal", "reject")
-    approvals.answer(approval, actor=actor, allow=decision != "reject", for_goal=decision == "goal")
+    reason = request.POST.get("reason", "")
+    approvals.answer(approval, actor=actor, allow=decision != "reject", for_goal=decision == "goal", reason=reason)
     return stay(request, "board", approval.board_id)
 
 
@@ -31,7 +32,7 @@ def revoke_grant(request: HttpRequest, actor: Actor, approval_id: int) -> HttpRe
 def answer_proposal(request: HttpRequest, actor: Actor, proposal_id: int) -> HttpResponse:
     proposal = get_on_a_board(actor, Proposal.objects.all(), proposal_id)
     accept = _decision(request, "accept", "decline") == "accept"
-    decide_proposal(proposal, actor=actor, accept=accept, seen=seen_in(request))
+    decide_proposal(proposal, actor=actor, accept=accept, reason=request.POST.get("reason", ""), seen=seen_in(request))
     return stay(request, "board", proposal.board_id)
 
 
