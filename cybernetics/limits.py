@@ -20,6 +20,8 @@ HIDDEN_FILES = 1_000  # of one hidden check
 HIDDEN_TEXT = 2_000_000  # in those files together
 UPLOAD_BYTES = 100 * 1024 * 1024
 PAGE_ITEMS = 500
+SEARCH = 1_000
+SEARCH_WORDS = 50
 LISTED_GOALS = 1_000  # by the goal tool; the goals route pages through the rest
 
 

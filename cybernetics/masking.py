@@ -23,6 +23,7 @@ SHORTEST_SECRET = 12
 SHORTEST_DECLARED = 6
 SECRET_FIELDS = ("encrypted_key", "encrypted_url")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 unstored_secrets: set[str] = set()
 """Those that a terminal run was given, which only its own process knows."""
@@ -30,6 +31,11 @@ unstored_secrets: set[str] = set()
 
 def storable(text: str) -> str:
     return UNSTORABLE.sub("\ufffd", text)
+
+
+def visible(text: str) -> str:
+    """Spells out characters that hide or reorder text, so that a command reads as what it does."""
+    return UNSEEN.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def server_secrets() -> set[str]:

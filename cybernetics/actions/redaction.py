@@ -12,11 +12,11 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.debug import sensitive_variables
 
 from cybernetics.access import Actor, Right
-from cybernetics.audit import changing, hashing, record
+from cybernetics.audit import changing, hashing, index, record
 from cybernetics.audit.leaks import Secret, path_to, text_columns
 from cybernetics.audit.verify import REDACTED, redacted_digests
 from cybernetics.errors import Conflict
-from cybernetics.models import Board, Chain, Event, Organisation, Redacting
+from cybernetics.models import Board, Chain, Event, Organisation, Redacting, SearchEntry
 
 OUT_OF_REACH = (
     gettext_lazy("Files: workspaces, isolated copies, attachments and artifacts."),
@@ -57,6 +57,8 @@ def redact(organisation: Organisation, text: str, *, actor: Actor, dry_run: bool
             if dry_run:
                 transaction.set_rollback(True)
             elif result.replaced:
+                entries = SearchEntry.objects.filter(event__organisation=organisation)
+                index.forget(entries.filter(text__contains=index.folded(secret.hint)))
                 _record(organisation, result, actor)
     except IntegrityError:
         raise Conflict(_("Replacing it would make two names the same. Rename one of them first.")) from None
@@ -66,7 +68,7 @@ def redact(organisation: Organisation, text: str, *, actor: Actor, dry_run: bool
 def _redact_column(
     rows: models.QuerySet[Any], column: "models.Field[Any, Any]", secret: Secret, result: Redaction
 ) -> None:
-    if rows.model is Event and column.name not in ("actor_name", "goal_id"):
+    if rows.model is SearchEntry or (rows.model is Event and column.name not in ("actor_name", "goal_id")):
         return
     place = f"{rows.model._meta.label_lower}.{column.name}"
     fixed = rows.model is Event or column.primary_key or isinstance(column, models.SlugField)

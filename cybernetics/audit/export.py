@@ -17,6 +17,7 @@ from cybernetics.models import Chain, Event
 Row = dict[str, Any]
 
 BATCH = 250
+BYTE_ORDER_MARK = "\ufeff"  # tells a spreadsheet that this is UTF-8
 COLUMNS = (
     *("record", "chain", "seq", "at", "type", "actorKind", "actorName", "actorToken", "goalId", "payload"),
     *("version", "salt", "digest", "previous", "hash"),
@@ -29,14 +30,18 @@ def batches(chains: list[Chain], events: QuerySet[Event], description: Row) -> I
     """Ends at the heads that `chains` hold, so events that arrive meanwhile are left for the next export."""
     yield [{"record": "export", "payload": json.dumps(description, ensure_ascii=False)}]
     before = Event.objects.filter(chain=OuterRef("chain"), seq=OuterRef("seq") - 1).values("hash")
-    linked = events.annotate(previous=Coalesce(Subquery(before), Value(""))).order_by("seq")
+    linked = events.annotate(previous=Coalesce(Subquery(before), Value("")))
     for chain in chains:
         yield [{"record": "chain", "chain": chain.pk, "seq": chain.length, "hash": chain.head}]
-        # By a range of numbers, so that each query is short whatever the filters are.
-        for start in range(0, chain.length, BATCH):
-            found = linked.filter(chain=chain, seq__gt=start, seq__lte=min(start + BATCH, chain.length))
+        for found in along(chain, linked):
             yield [_row(event, event.previous) for event in found]
     yield [{"record": "end"}]
+
+
+def along(chain: Chain, events: QuerySet[Event]) -> Iterator[list[Any]]:
+    """By ranges of numbers, so that each query is short whatever the filters are."""
+    for start in range(0, chain.length, BATCH):
+        yield list(events.filter(chain=chain, seq__gt=start, seq__lte=min(start + BATCH, chain.length)).order_by("seq"))
 
 
 def as_json_lines(rows: Iterable[list[Row]]) -> Iterator[str]:
@@ -46,10 +51,15 @@ def as_json_lines(rows: Iterable[list[Row]]) -> Iterator[str]:
 
 
 def as_csv(rows: Iterable[list[Row]]) -> Iterator[str]:
-    # The byte order mark tells a spreadsheet that this is UTF-8.
-    yield "\ufeff" + _csv([COLUMNS])
+    yield BYTE_ORDER_MARK + csv_lines([COLUMNS])
     for batch in rows:
-        yield _csv([_cell(row.get(column, "")) for column in COLUMNS] for row in batch)
+        yield csv_lines([row.get(column, "") for column in COLUMNS] for row in batch)
+
+
+def csv_lines(lines: Iterable[Iterable[object]]) -> str:
+    out = io.StringIO()
+    csv.writer(out, quoting=csv.QUOTE_ALL).writerows(map(_cell, line) for line in lines)
+    return out.getvalue()
 
 
 async def streamed(chunks: Iterator[str]) -> AsyncIterator[str]:
@@ -89,9 +99,3 @@ def _row(event: Event, previous: str) -> Row:
 def _cell(value: object) -> str:
     text = str(value)
     return f"'{text}" if text.startswith(ESCAPED) else text
-
-
-def _csv(lines: Iterable[Iterable[str]]) -> str:
-    out = io.StringIO()
-    csv.writer(out, quoting=csv.QUOTE_ALL).writerows(lines)
-    return out.getvalue()

@@ -1,5 +1,5 @@
 from cybernetics.models.agents import OutsideAgent
-from cybernetics.models.audit import Chain, Event, Redacting
+from cybernetics.models.audit import Chain, Event, Redacting, SearchEntry
 from cybernetics.models.boards import Board
 from cybernetics.models.config import Config, ModelPrice, ModelRole, Provider
 from cybernetics.models.leased import Leased
@@ -23,6 +23,7 @@ __all__ = [
     "Redacting",
     "Role",
     "Root",
+    "SearchEntry",
     "SentForm",
     "SigningKey",
     "Token",

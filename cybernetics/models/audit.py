@@ -14,6 +14,8 @@ class Chain(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     length = models.PositiveBigIntegerField(default=0)
     head = models.CharField(max_length=64, blank=True)
+    indexed = models.PositiveBigIntegerField(default=0, help_text="The last event that a search can find.")
+    broken = models.JSONField(null=True, blank=True, help_text="What the last verification found, if anything.")
 
     def __str__(self) -> str:
         return self.id
@@ -64,6 +66,17 @@ class Event(models.Model):
     def actor(self) -> dict[str, str]:
         token = {"token": self.actor_token} if self.actor_token else {}
         return {"kind": self.actor_kind, "name": self.actor_name, **token}
+
+
+class SearchEntry(models.Model):
+    """What a search knows of an event. Its migration adds the inverted index, which on SQLite hangs on triggers."""
+
+    event = models.OneToOneField(Event, models.DO_NOTHING, primary_key=True, related_name="entry", db_constraint=False)
+    text = models.TextField()
+    terms = models.TextField()
+
+    def __str__(self) -> str:
+        return f"search entry {self.pk}"
 
 
 class Redacting(models.Model):

@@ -65,6 +65,7 @@ SWEEPS = [
     "relay.approvals.sweep",
     "relay.webhooks.dispatch.sweep",
     "cybernetics.web.idempotency.sweep",
+    "cybernetics.audit.index.sweep",
 ]
 
 # Models

@@ -1,7 +1,6 @@
 """How text and numbers are written on a page."""
 
 import json
-import re
 from functools import lru_cache
 
 import nh3
@@ -10,6 +9,8 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 from markdown_it import MarkdownIt
 
+from cybernetics.masking import visible
+
 # An image would tell its host who is reading, and what a model put in its address, so it is left as a link.
 _PARSER = MarkdownIt("js-default", {"breaks": True}).disable("image")
 _CLEANER = nh3.Cleaner(
@@ -17,7 +18,6 @@ _CLEANER = nh3.Cleaner(
     url_schemes={"http", "https", "mailto"},
     link_rel="noopener noreferrer nofollow",
 )
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @lru_cache(maxsize=256)
@@ -63,8 +63,3 @@ def arguments(given: str | dict[str, object]) -> list[tuple[str, str]]:
         parsed = None
     pairs = parsed.items() if isinstance(parsed, dict) else [("", given)]
     return [(visible(name), visible(plain(value))) for name, value in pairs]
-
-
-def visible(text: str) -> str:
-    """Spells out characters that hide or reorder text, so that a command reads as what it does."""
-    return _UNSEEN.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -7,6 +7,7 @@ from django.db.models import prefetch_related_objects
 from typing_extensions import TypedDict
 
 from cybernetics.access import Actor, Right, rights_of
+from cybernetics.audit.context import data_of
 from cybernetics.masking import MASK, Masker
 from cybernetics.models import Board, Event
 from gate.models import Repository
@@ -244,6 +245,6 @@ def event_json(event: Event) -> EventJson:
         "type": event.type,
         "actor": event.actor,
         "goalId": event.goal_id or None,
-        "data": event.data,
+        "data": data_of(event),
         "hash": event.hash,
     }

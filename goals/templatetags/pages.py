@@ -8,6 +8,7 @@ from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
+from cybernetics.masking import visible
 from goals.models import Goal, PauseReason, Status
 from goals.pages import text, words
 from goals.projections.goals import proof_json
@@ -20,7 +21,7 @@ for function in (
     text.duration,
     text.plain,
     text.arguments,
-    text.visible,
+    visible,
     words.in_my_language,
 ):
     register.filter(function)

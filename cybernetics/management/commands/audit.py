@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import connection
 
-from cybernetics.audit.verify import first_break
+from cybernetics.audit.verify import verify
 from cybernetics.management.base import ProductCommand
 from cybernetics.models import Board, Chain, Organisation
 
@@ -22,8 +22,10 @@ class Command(ProductCommand):
             chain = Chain.objects.filter(pk=scope.chain_id).first()
             if chain is None:
                 self.stdout.write(f"{scope.chain_id} ({scope}): the whole chain is missing")
-            elif found := first_break(chain):
-                self.stdout.write(f"{scope.chain_id} ({scope}): event {found.seq} is {found.cause}")
+            elif found := verify(chain):
+                more = chain.broken["more"] if chain.broken else 0
+                for each in [*found, f"and {more} more"] if more else found:
+                    self.stdout.write(f"{scope.chain_id} ({scope}): {each}")
             else:
                 events += chain.length
                 continue

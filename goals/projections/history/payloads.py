@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from cybernetics.audit.context import data_of
 from cybernetics.models import Event
 
 SUMMARY_LENGTH = 160
@@ -30,16 +31,12 @@ class Reading:
             *(f"{name}: {value}" for name, value in self.facts if value not in EMPTY and name != "digests"),
             *(f"{change.name}: {' → '.join(filter(None, [change.before, change.after]))}" for change in moved),
         ]
-        text = " · ".join(_shortened(part, SUMMARY_LENGTH // 2) for part in parts)
-        return _shortened(text, SUMMARY_LENGTH)
+        text = " · ".join(shortened(part, SUMMARY_LENGTH // 2) for part in parts)
+        return shortened(text, SUMMARY_LENGTH)
 
 
 def read(event: Event) -> Reading:
-    try:
-        data = {**event.data}
-    except (ValueError, TypeError):
-        # Tampered with, which is when a reviewer most needs the page.
-        data = {"payload": event.payload}
+    data = data_of(event)
     before, after = (_by_name(data.pop(side, None)) for side in ("before", "after"))
     changes = [Change(name, before.get(name, ""), after.get(name, "")) for name in before | after]
     return Reading(event, [(name, _shown(value)) for name, value in data.items()], changes)
@@ -54,5 +51,5 @@ def _shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _shortened(text: str, length: int) -> str:
+def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"

@@ -1,0 +1,121 @@
+"""Fills the search index. It follows each chain by a cursor, so that recording an event costs nothing more.
+
+An entry's terms stand for each three characters of its text. The database's own inverted index, FTS5 or GIN, finds the
+entries that have all of a word's terms, and the text decides. So any piece of a command is found, in any language.
+"""
+
+import re
+import time
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+from zlib import crc32
+
+from django.db import connection, transaction
+from django.db.models import F, QuerySet, Sum
+
+from cybernetics.audit.context import in_context
+from cybernetics.audit.verify import REDACTED
+from cybernetics.masking import storable
+from cybernetics.models import Chain, Event, SearchEntry
+
+BATCH = 200
+SWEEP_SECONDS = 1
+BLOCK = 1024
+"""Events by id. Each entry has its block as a term, so that a search can ask for the newest alone."""
+UNSEARCHED = ("snapshot", "snapshots", "digests")
+# In these scripts one or two characters are a word.
+DENSE = re.compile("[\u2e80-\ud7ff\uf900-\ufaff\U00020000-\U0003ffff]+")
+
+
+def sweep() -> None:
+    catch_up(Chain.objects.all(), SWEEP_SECONDS)
+
+
+def catch_up(chains: QuerySet[Chain], seconds: float) -> int:
+    """Returns how many events are left when the time is up."""
+    deadline = time.monotonic() + seconds
+    behind = chains.filter(indexed__lt=F("length")).annotate(left=F("length") - F("indexed"))
+    for chain in behind.order_by("left"):
+        while chain.indexed < chain.length:
+            if time.monotonic() > deadline:
+                return int(behind.aggregate(all=Sum("left"))["all"] or 0)
+            if not _index_next(chain):
+                chain.refresh_from_db()
+    return 0
+
+
+def forget(entries: QuerySet[SearchEntry]) -> None:
+    """Under the locks of their chains, after a redaction: makes them again from what the events now say."""
+    ids = list(entries.values_list("pk", flat=True))
+    for start in range(0, len(ids), BATCH):
+        batch = ids[start : start + BATCH]
+        SearchEntry.objects.filter(pk__in=batch).delete()
+        SearchEntry.objects.bulk_create(_entries(list(Event.objects.filter(pk__in=batch))))
+    if ids and connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            # FTS5 only marks terms as deleted, until it merges.
+            cursor.execute("INSERT INTO cybernetics_search (cybernetics_search) VALUES ('optimize')")
+
+
+def folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", storable(text)).casefold().split())
+
+
+def terms_of(text: str) -> set[str]:
+    pieces = {text[start : start + 3] for start in range(len(text) - 2)}
+    for run in DENSE.findall(text):
+        pieces.update(run, (run[start : start + 2] for start in range(len(run) - 1)))
+    # Hashed, so that no database's idea of a word matters, and no entry has more than 65,536.
+    return {f"{crc32(piece.encode()) & 0xFFFF:04x}" for piece in pieces}
+
+
+def chain_term(chain_id: str) -> str:
+    return f"s{crc32(chain_id.encode()):x}"
+
+
+def organisation_term(organisation_id: int) -> str:
+    return f"o{organisation_id}"
+
+
+def block_term(block: int) -> str:
+    return f"p{block}"
+
+
+def _index_next(chain: Chain) -> bool:
+    """False if another process came first, or a redaction did. The chain is locked only at the very end."""
+    end = min(chain.indexed + BATCH, chain.length)
+    entries = _entries(list(chain.events.filter(seq__gt=chain.indexed, seq__lte=end).order_by("seq")))
+    with transaction.atomic():
+        SearchEntry.objects.bulk_create(entries, ignore_conflicts=True)
+        moved = Chain.objects.filter(pk=chain.pk, indexed=chain.indexed).update(indexed=end)
+        since = chain.events.filter(seq__gt=chain.length, seq__lte=Chain.objects.filter(pk=chain.pk).values("length"))
+        if not moved or since.filter(type=REDACTED).exists():
+            transaction.set_rollback(True)
+            return False
+    chain.indexed = end
+    return True
+
+
+def _entries(events: Sequence[Event]) -> list[SearchEntry]:
+    entries = []
+    for each in in_context(events):
+        event = each.event
+        searched = [value for name, value in each.data.items() if name not in UNSEARCHED]
+        parts = [event.actor_name, event.type, event.goal_id, each.goal_title, *each.call.values(), *_words(searched)]
+        text = "\n".join(dict.fromkeys(folded(part) for part in parts if part))
+        places = [organisation_term(event.organisation_id), chain_term(event.chain_id), block_term(event.pk // BLOCK)]
+        entries.append(SearchEntry(event=event, text=text, terms=" ".join([*places, *terms_of(text)])))
+    return entries
+
+
+def _words(value: Any) -> Iterator[str]:
+    """With the names of fields, by which a changed setting is found."""
+    if isinstance(value, dict):
+        yield from value
+        yield from _words(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _words(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

@@ -1,0 +1,68 @@
+from datetime import date
+
+from ninja import Query, Schema
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from cybernetics.audit.verify import State
+from goals.api.base import Limit, Number, Request, new_router, replies
+from goals.projections.history.filters import EventFilter, audited
+from goals.projections.history.rows import Row
+from goals.projections.records import EventJson, event_json
+
+router = new_router("history")
+
+
+class Filters(Schema):
+    q: str = Field("", description="Words that must all occur, in any case. Double quotes keep a phrase together.")
+    actor: str = Field("", description="A whole name, in any case.")
+    board: str = ""
+    goal: str = ""
+    type: str = ""
+    since: date | None = None
+    until: date | None = None
+
+
+class FoundEvent(EventJson):
+    id: int
+    sentence: str
+    boardId: str | None
+    boardTitle: str | None
+    goalTitle: str | None
+    command: str | None
+    requestSeq: int | None
+    """Of the event on the same board that asked for this decision."""
+    takenBackBy: str | None
+    state: State
+
+
+class FoundEvents(TypedDict):
+    items: list[FoundEvent]
+    unindexed: int
+    """Events that `q` could not be tried on yet, as just after an upgrade."""
+
+
+@router.get("/orgs/{slug}/events", response=replies(FoundEvents))
+def search_events(
+    request: Request, slug: str, filters: Query[Filters], before: Number | None = None, limit: Limit = 50
+) -> FoundEvents:
+    """The audit history, newest first, for reviewers and admins. Give the last `id` as `before` to go on."""
+    form = EventFilter(request.auth, audited(request.auth, slug), filters.model_dump())
+    form.require_valid()
+    events = form.newest(limit, before="" if before is None else str(before))
+    return {"items": [_found(row) for row in form.rows(events)], "unindexed": form.unindexed}
+
+
+def _found(row: Row) -> FoundEvent:
+    return {
+        **event_json(row.event),
+        "id": row.event.pk,
+        "sentence": row.sentence,
+        "boardId": row.event.board_id,
+        "boardTitle": row.board_title or None,
+        "goalTitle": row.told.goal_title or None,
+        "command": row.told.call.get("command"),
+        "requestSeq": row.told.request.seq if row.told.request else None,
+        "takenBackBy": row.taken_back.actor_name if row.taken_back else None,
+        "state": row.state,
+    }

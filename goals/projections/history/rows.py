@@ -1,0 +1,142 @@
+"""An event as a sentence, with its links."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from string import Formatter
+from typing import Any
+
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext
+
+from cybernetics.audit.context import InContext, data_of, in_context
+from cybernetics.audit.verify import State, states_of
+from cybernetics.masking import visible
+from cybernetics.models import Event, Organisation, Role
+from goals.projections.history.payloads import read, shortened
+from goals.projections.history.sentences import SENTENCES, UNKNOWN, UNKNOWN_OF_A_GOAL
+
+VALUE_LENGTH = 200
+SLUG = re.compile("[-a-zA-Z0-9_]+")
+# The first of these that an event has is quoted under its sentence.
+QUOTED = ("note", "text", "reason", "error", "problem")
+
+
+@dataclass(frozen=True)
+class Row:
+    told: InContext
+    slug: str
+    board_title: str
+    state: State
+    taken_back: Event | None
+    """For a standing grant: the event that ended it."""
+
+    @property
+    def event(self) -> Event:
+        return self.told.event
+
+    @property
+    def sentence(self) -> str:
+        return self._wording.format_map(self._values)
+
+    @property
+    def linked_sentence(self) -> SafeString:
+        marked = {name: format_html("<bdi>{}</bdi>", value) for name, value in self._values.items()}
+        for name, tag in (("who", "<strong>{}</strong>"), ("command", "<code>{}</code>"), ("type", "<code>{}</code>")):
+            if name in marked:
+                marked[name] = format_html(tag, self._values[name])
+        for name, url in (("goal", self.goal_url), ("board", self.board_url)):
+            if name in marked and url:
+                marked[name] = format_html('<a href="{}">{}</a>', url, self._values[name])
+        return format_html(self._wording, **marked)
+
+    @property
+    def outcome(self) -> str:
+        after = self._side("after")
+        return str(after.get("outcome") or after.get("state") or after.get("status") or "")
+
+    @property
+    def words(self) -> str:
+        """What somebody wrote with it."""
+        return next((each for name in QUOTED if isinstance(each := self.told.data.get(name), str) and each), "")
+
+    @property
+    def detail(self) -> str:
+        """What the sentence leaves out, in a line."""
+        if self.words or self._wording in (UNKNOWN, UNKNOWN_OF_A_GOAL) or self.event.type.endswith("changed"):
+            return visible(shortened(self.words, 2 * VALUE_LENGTH) or read(self.event).summary)
+        return ""
+
+    @property
+    def url(self) -> str:
+        return self._url_of(self.event)
+
+    @property
+    def request_url(self) -> str:
+        return self._url_of(self.told.request)
+
+    @property
+    def taken_back_url(self) -> str:
+        return self._url_of(self.taken_back)
+
+    @property
+    def goal_url(self) -> str:
+        # Only someone who tampers can store an id that is no slug.
+        return reverse("goal", args=[slug]) if (slug := self.event.goal_id) and SLUG.fullmatch(slug) else ""
+
+    @property
+    def board_url(self) -> str:
+        return reverse("board", args=[self.event.board_id]) if self.event.board_id else ""
+
+    @cached_property
+    def _wording(self) -> str:
+        known = SENTENCES.get(f"{self.event.type}/{self.outcome}") or SENTENCES.get(self.event.type)
+        return str(known or (UNKNOWN_OF_A_GOAL if self.event.goal_id else UNKNOWN))
+
+    @cached_property
+    def _values(self) -> dict[str, str]:
+        event = self.event
+        known = self._side("before") | self._side("after") | self.told.data | self.told.call
+        known |= {"who": _name_of(event), "type": event.type, "board": self.board_title}
+        known |= {"goal": gettext("“%(title)s”") % {"title": self.told.goal_title or event.goal_id}}
+        if known.get("role") in Role.values:
+            known["role"] = Role(known["role"]).label
+        names = [name for _text, name, _format, _conversion in Formatter().parse(self._wording) if name]
+        return {name: visible(shortened(_text(known.get(name, "?")), VALUE_LENGTH)) for name in names}
+
+    def _side(self, name: str) -> dict[str, Any]:
+        return side if isinstance(side := self.told.data.get(name), dict) else {}
+
+    def _url_of(self, event: Event | None) -> str:
+        return reverse("audit_event", args=[self.slug, event.chain_id, event.seq]) if event else ""
+
+
+def rows_of(events: Sequence[Event], organisation: Organisation, board_titles: Mapping[str, str]) -> list[Row]:
+    deciding = {event.goal_id for event in events if event.type == "approval.decided"}
+    ends = {_grant(each): each for each in Event.objects.filter(goal_id__in=deciding, type="approval.revoked")}
+    return [
+        Row(
+            told,
+            organisation.slug,
+            board_titles.get(told.event.board_id or "", ""),
+            state,
+            ends.get(_grant(told.event)) if told.event.type == "approval.decided" else None,
+        )
+        for told, state in zip(in_context(events), states_of(events), strict=True)
+    ]
+
+
+def _grant(event: Event) -> tuple[str, str]:
+    return event.chain_id, str(data_of(event).get("approvalId"))
+
+
+def _name_of(event: Event) -> str:
+    """The record keeps the names of our own agents in English."""
+    return gettext(event.actor_name) if event.actor_kind in ("agent", "controller") else event.actor_name
+
+
+def _text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

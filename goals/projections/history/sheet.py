@@ -1,0 +1,48 @@
+"""The history as a CSV for people: one line an event, and a column for each thing that one sorts by."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from django.utils import timezone, translation
+from django.utils.translation import gettext as _
+
+from cybernetics.audit import export
+from cybernetics.models import Event
+from goals.projections.history.filters import EventFilter
+from goals.projections.history.payloads import shortened
+from goals.projections.history.rows import Row
+
+CELL_LENGTH = 16_000
+"""Excel holds 32,767 UTF-16 units in a cell, and a character may take two."""
+
+
+def as_sheet(form: EventFilter, batches: Iterable[list[Event]], site: str, language: str | None) -> Iterator[str]:
+    """It is streamed after the request has ended, so it is told the request's language."""
+    with translation.override(language):
+        columns = _columns(site)
+    yield export.BYTE_ORDER_MARK + export.csv_lines([columns])
+    for events in batches:
+        with translation.override(language):
+            lines = [[shortened(cell(row), CELL_LENGTH) for cell in columns.values()] for row in form.rows(events)]
+        yield export.csv_lines(lines)
+
+
+def _columns(site: str) -> dict[str, Callable[[Row], str]]:
+    zone = timezone.get_default_timezone()
+    states = {"altered": _("Altered"), "redacted": _("Redacted"), "after a gap": _("Follows a missing event")}
+    return {
+        f"{_('When')} ({zone})": lambda row: f"{row.event.at.astimezone(zone):%Y-%m-%d %H:%M:%S}",
+        _("Who"): lambda row: row.event.actor_name,
+        _("What happened"): lambda row: row.sentence,
+        _("Board"): lambda row: row.board_title,
+        _("Goal"): lambda row: row.told.goal_title,
+        _("Command"): lambda row: row.told.call.get("command", ""),
+        _("Access"): lambda row: row.told.call.get("access", ""),
+        _("Outcome"): lambda row: row.outcome,
+        _("Taken back by"): lambda row: row.taken_back.actor_name if row.taken_back else "",
+        _("Details"): lambda row: row.words or row.detail,
+        _("Type"): lambda row: row.event.type,
+        _("Kind of actor"): lambda row: row.event.actor_kind,
+        _("Goal id"): lambda row: row.event.goal_id,
+        _("Warning"): lambda row: states.get(row.state, ""),
+        _("Link"): lambda row: site + row.url,
+    }
