@@ -10,7 +10,7 @@ from asgiref.sync import async_to_sync
 from django.urls import reverse
 
 from cybernetics import frozen
-from cybernetics.access import CONTROLLER
+from cybernetics.access import CONTROLLER, Actor
 from cybernetics.audit import locked, record
 from goals.models import Goal, Lineage, Round
 
@@ -20,6 +20,18 @@ MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
 def note(scope, type="goal.noted", data=None, actor=CONTROLLER, goal_id=""):
     with locked(scope):
         return record(scope, type, data or {}, actor=actor, goal_id=goal_id)
+
+
+def asked_as_in_the_first_release(board, command, by="member", title="Ship the wheel"):
+    """The events of a request and of its answer, which names no command."""
+    goal_id = stored_goal(board, title=title).pk
+    note(board, "goal.created", {"after": {"title": title}}, goal_id=goal_id)
+    request = {"approvalId": 1, "tool": "bash", "args": {"command": command}, "reason": "", "access": "use the network"}
+    answer = {"approvalId": 1, "note": "", "before": {"outcome": None}, "after": {"outcome": "allowed-once"}}
+    return (
+        note(board, "approval.requested", request, Actor("agent", "task agent"), goal_id),
+        note(board, "approval.decided", answer, Actor("person", by), goal_id),
+    )
 
 
 def stored_goal(board, **fields):

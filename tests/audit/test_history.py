@@ -18,7 +18,7 @@ from tests.audit.records import body_of, exported, note, page_of, stored_goal, t
 
 
 def listed(team, **filters):
-    return [reading.event for reading, _title in team.reviewer.web.get(page_of(team, "audit"), filters).context["rows"]]
+    return [row.event for row in team.reviewer.web.get(page_of(team, "audit"), filters).context["rows"]]
 
 
 def test_nothing_crosses_between_organisations(team):

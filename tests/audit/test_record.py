@@ -3,7 +3,7 @@ from django.apps import apps
 from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection
 
-from cybernetics.audit.verify import Break, first_break
+from cybernetics.audit.verify import Break, first_break, verify
 from cybernetics.models import Chain, Event
 from goals.models import Goal, Revision, Round
 from relay.models import RelayDecision
@@ -97,3 +97,48 @@ def test_the_pages_show_a_broken_chain(team, board, events):
     assert "is altered" not in web.get(chains).text, "loading the page reads no whole chain"
     assert "Event 3 is altered" in web.post(chains, {"chain": board.pk}).text
     assert "Does not match its hash" in web.get(page_of(team, "audit_event", board.pk, 3)).text
+
+
+def marks(team, board):
+    rows = team.reviewer.web.get(page_of(team, "audit"), {"board": board.pk}).context["rows"]
+    return {row.event.seq: row.state for row in rows if row.state != "whole"}
+
+
+@pytest.mark.parametrize("column", ["payload", "actor_name", "hash"])
+@pytest.mark.parametrize("altered", [[2, 4], [6]])
+def test_each_altered_event_is_marked_and_no_other(team, board, events, column, altered):
+    with tampering():
+        events.filter(seq__in=altered).update(**{column: "forged"})
+
+    assert verify(Chain.objects.get(pk=board.pk)) == [Break(seq, "altered") for seq in altered]
+    assert marks(team, board) == dict.fromkeys(altered, "altered")
+
+
+def test_the_event_after_a_deleted_one_is_not_called_altered(team, board, events):
+    with tampering():
+        events.filter(seq__in=[2, 3]).delete()
+        events.filter(seq__in=[5, 6]).update(actor_name="forged")
+
+    found = [str(each) for each in verify(Chain.objects.get(pk=board.pk))]
+
+    assert found == ["events 2 to 3 are missing", "event 5 is altered", "event 6 is altered"]
+    assert marks(team, board) == {4: "after a gap", 5: "altered", 6: "altered"}
+    assert "Does not match" not in team.reviewer.web.get(page_of(team, "audit_event", board.pk, 4)).text
+
+
+def test_a_break_stays_in_sight_until_the_chain_verifies_again(team, board, events):
+    web, chains = team.reviewer.web, page_of(team, "audit_chains")
+    with tampering():
+        events.filter(seq=3).update(actor_name="forged")
+    with pytest.raises(CommandError):
+        call_command("audit", "verify")
+    note(board)
+
+    history = web.get(page_of(team, "audit"), {"q": "something else"}).text
+    assert ("Event 3 is altered" in history, "Head matches" in history) == (True, False)
+    assert "Event 3 is altered" in web.get(chains).text
+
+    with tampering():
+        events.filter(seq=3).update(actor_name="controller")
+    assert "is altered" in web.get(chains).text
+    assert "is altered" not in web.post(chains).text + web.get(page_of(team, "audit")).text

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.looking import button
+from tests.support.driving import does, write
 from tests.support.scripts import runs, steps, verdict
 
 pytestmark = pytest.mark.browser
@@ -110,3 +111,19 @@ def test_a_double_click_on_joining_and_a_reload_after_a_link_act_once(site):
     )
     expect(page.get_by_role("banner")).to_contain_text("newcomer")
     expect(page).to_have_url(f"{site.url}/")
+
+
+def test_a_long_request_keeps_to_its_card_and_enter_in_the_reason_rejects(site):
+    content = "".join(f"line {number}\n" for number in range(4000))
+    site.model.task = does(write(str(site.root / "long.txt"), content))
+    board = site.new_board()
+    page = site.open("member", board)
+    asking(site, board, "Write a lot")
+    card = page.locator("[data-card]")
+
+    expect(card).to_contain_text("4,000 lines")
+    assert (card.bounding_box()["height"] < 700, card.locator("pre[tabindex]").text_content()) == (True, content)
+    card.get_by_role("textbox").fill("Too long")
+    page.keyboard.press("Enter")
+    expect(card.get_by_role("status")).to_have_text("RejectedmemberToo long")
+    expect(card.get_by_role("textbox")).to_have_count(0)

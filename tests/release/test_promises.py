@@ -76,6 +76,9 @@ def test_what_it_stored_opens_whole_and_its_open_round_goes_on(release, tmp_path
             now = {path: as_far_as(reply, api.get(path).json()) for path, reply in kept["replies"].items()}
             assert now == kept["replies"]
 
+            found = api.get("/orgs/team/events", params={"q": "more >> notes"}).json()["items"]
+            assert [each["type"] for each in found] == ["approval.moved", "approval.requested"]
+
             api.post(f"/approvals/{approvals[0]['id']}", json={"decision": "allow"}).raise_for_status()
             eventually(lambda: not api.get(f"/goals/{kept['waiting']}").json()["running"])
             assert api.get(f"/goals/{kept['waiting']}").json()["status"] == "met"

@@ -51,7 +51,7 @@ class Row:
         for name, url in (("goal", self.goal_url), ("board", self.board_url)):
             if name in marked and url:
                 marked[name] = format_html('<a href="{}">{}</a>', url, self._values[name])
-        return format_html(self._wording, **marked)
+        return SafeString(self._wording.format_map(marked))
 
     @property
     def outcome(self) -> str:
@@ -135,7 +135,9 @@ def _grant(event: Event) -> tuple[str, str]:
 
 def _name_of(event: Event) -> str:
     """The record keeps the names of our own agents in English."""
-    return gettext(event.actor_name) if event.actor_kind in ("agent", "controller") else event.actor_name
+    if event.actor_name == "controller" and event.actor_kind in ("agent", "controller"):
+        return gettext("The controller")
+    return gettext(event.actor_name) if event.actor_kind == "agent" else event.actor_name
 
 
 def _text(value: Any) -> str:

@@ -1,0 +1,104 @@
+import ast
+import csv
+import io
+import re
+from pathlib import Path
+
+import pytest
+
+from cybernetics.access import Actor
+from goals.models import Delivery, Message
+from goals.projections.history.sentences import SENTENCES
+from relay.models import Outcome
+from tests.audit.records import asked_as_in_the_first_release, exported, note, page_of
+from tests.support.driving import ok
+
+ROOT = Path(__file__).parents[2]
+TYPES = {key.partition("/")[0] for key in SENTENCES}
+# Types that are put together as they are recorded.
+COMPOSED = {"delivery": Delivery.State.values, "message": Message.Kind.values}
+NOT_EVENTS = {"config.worktree", "user.delegate"}
+FILES_AND_TASKS = re.compile(r".*\.(py|md|json|jsonl|toml|lock|flock|txt|html)|goals\..*|relay\.send_webhook")
+
+
+def types_in_the_code():
+    """Each dotted name in a module that records events, and any of a known family elsewhere."""
+    families = {type.partition(".")[0] for type in TYPES}
+    for path in (path for app in ("cybernetics", "gate", "goals", "relay") for path in (ROOT / app).rglob("*.py")):
+        source = path.read_text()
+        records = re.search(r"\b(record|record_for_account|move)\(", source)
+        if path.name == "sentences.py" or "migrations" in path.parts:
+            continue
+        for family in re.findall(r'\bf"([a-z_]+)\.\{\w+\}"', source) if records else ():
+            yield from (f"{family}.{kind}" for kind in COMPOSED[family])
+        for node in ast.walk(ast.parse(source)):
+            name = isinstance(node, ast.Constant) and re.fullmatch(r"([a-z_]+)\.[a-z_]+", str(node.value))
+            if name and (records or name[1] in families) and not FILES_AND_TASKS.fullmatch(name[0]):
+                yield name[0]
+
+
+def latest(team, **query):
+    return ok(team.reviewer.api.get("/orgs/team/events", **query))["items"][0]
+
+
+def test_every_type_of_event_has_a_sentence():
+    assert set(types_in_the_code()) - NOT_EVENTS == TYPES
+    assert {f"approval.decided/{outcome}" for outcome in Outcome.values} <= SENTENCES.keys()
+
+
+def test_a_real_history_leaves_no_blank_in_a_sentence(team, member):
+    member.act(member.run(), "confirm")
+
+    sentences = [each["sentence"] for each in ok(team.reviewer.api.get("/orgs/team/events", limit=500))["items"]]
+
+    assert [each for each in sentences if "?" in each or "did this" in each] == []
+    assert {"member confirmed “Write the notes”.", "operator added reviewer, with the role Reviewer."} <= {*sentences}
+
+
+def test_an_unknown_type_still_reads(team, board):
+    note(board, "kettle.boiled", {"litres": 2}, actor=Actor("person", "carol"))
+
+    assert latest(team)["sentence"] == "carol did this: kettle.boiled."
+    assert "litres: 2" in team.reviewer.web.get(page_of(team, "audit")).text
+
+
+def test_a_row_links_to_its_goal_and_request_and_shows_text_as_text(team, board):
+    asked, _decided = asked_as_in_the_first_release(board, "echo <b>{who}\u202e", by="<i>carol", title="<u>Ship")
+
+    row = team.reviewer.web.get(page_of(team, "audit")).text.split('class="audit-row"')[1]
+
+    assert "<strong>&lt;i&gt;carol</strong> allowed <code>echo &lt;b&gt;{who}\\u202e</code> once" in row
+    assert f'<a href="/goals/{asked.goal_id}/">“&lt;u&gt;Ship”</a>' in row
+    assert f'<a href="{page_of(team, "audit_event", board.pk, asked.seq)}">The request</a>' in row
+
+
+@pytest.mark.parametrize("language", ["en", "zh-CN"])
+def test_every_sentence_can_be_shown_whatever_its_event_holds(team, board, language):
+    for key in SENTENCES:
+        type, _slash, outcome = key.partition("/")
+        note(board, type, {"role": [], "args": 1, "digests": {}, "after": {"outcome": outcome}}, goal_id="no slug")
+
+    shown = team.reviewer.api.client.get("/api/v1/orgs/team/events?limit=500", headers={"Accept-Language": language})
+
+    assert len({each["sentence"] for each in ok(shown)["items"][: len(SENTENCES)]}) == len(SENTENCES)
+    assert team.reviewer.web.get(page_of(team, "audit"), headers={"Accept-Language": language}).status_code == 200
+
+
+def test_the_spreadsheet_has_columns_that_a_person_can_sort(team, board):
+    asked_as_in_the_first_release(board, "=cmd " + "😀" * 40_000, by="carol")
+
+    text = exported(team, "csv", columns="readable", board=board.pk)
+    table = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))
+
+    assert [row["Type"] for row in table] == ["board.created", "goal.created", "approval.requested", "approval.decided"]
+    wanted = {"Who": "carol", "Board": "Board", "Goal": "Ship the wheel", "Outcome": "allowed-once"}
+    assert table[-1].items() >= wanted.items()
+    assert table[-1]["Command"].startswith("'=cmd 😀")
+    assert table[-1]["Link"] == f"http://testserver{page_of(team, 'audit_event', board.pk, 4)}"
+    assert max(len(cell.encode("utf-16-le")) // 2 for row in table for cell in row.values()) <= 32_767
+
+
+def test_an_export_takes_the_filters_as_they_are_typed(team):
+    form = team.reviewer.web.get(page_of(team, "audit")).text.split('<form method="get"')[1].split("</form>")[0]
+
+    assert f'formaction="{page_of(team, "audit_export", "csv")}" name="columns" value="readable"' in form
