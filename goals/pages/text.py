@@ -1,6 +1,7 @@
 """How text and numbers are written on a page."""
 
 import json
+import re
 from functools import lru_cache
 
 import nh3

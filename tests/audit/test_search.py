@@ -11,7 +11,7 @@ from cybernetics.actions.members import create_token
 from cybernetics.actions.organisations import create_organisation
 from cybernetics.actions.redaction import redact
 from cybernetics.audit import index, search
-from cybernetics.models import Chain, SearchEntry
+from cybernetics.models import Board, Chain, SearchEntry
 from gate.actions import configure_board
 from goals.projections.history import filters
 from tests.audit.records import asked_as_in_the_first_release, exported, note, page_of
@@ -158,6 +158,17 @@ def test_nothing_is_found_in_another_organisation(team, board):
     index.sweep()
 
     assert found(team.admin, "needle") == found(team.admin, "Theirs") == []
+
+
+def test_nothing_is_shown_of_a_board_that_the_reader_cannot_see(team, board, monkeypatch):
+    monkeypatch.setattr("cybernetics.access.SEE_PRIVATE_BOARDS", ["admin"])
+    Board.objects.update(private=True)
+    event, web = note(board, data={"text": "needle"}), team.reviewer.web
+    assert seqs(team.admin, "needle") == [event.seq]
+
+    assert found(team.reviewer, "needle") == found(team.reviewer, type=event.type) == []
+    assert "needle" not in exported(team) + exported(team, "csv", columns="readable")
+    assert web.get(page_of(team, "audit_event", board.pk, event.seq)).status_code == 404
 
 
 def test_a_token_finds_nothing_of_a_hidden_check(team, member):

@@ -134,10 +134,10 @@ def _grant(event: Event) -> tuple[str, str]:
 
 
 def _name_of(event: Event) -> str:
-    """The record keeps the names of our own agents in English."""
+    """The record keeps the names of our own agents in English, and a teammate's with its serial name."""
     if event.actor_name == "controller" and event.actor_kind in ("agent", "controller"):
         return gettext("The controller")
-    return gettext(event.actor_name) if event.actor_kind == "agent" else event.actor_name
+    return gettext(event.actor_name.partition(" teammate-")[0]) if event.actor_kind == "agent" else event.actor_name
 
 
 def _text(value: Any) -> str:

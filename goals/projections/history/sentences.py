@@ -27,6 +27,7 @@ SENTENCES = {
     "approval.revoked": _("{who} took back the standing grant that was given with {command}, for {goal}."),
     "approval.used": _("{who} ran {command} for {goal}, under a standing grant from {grantedBy}."),
     "audit.redacted": _("{who} redacted a secret."),
+    "board.access_changed": _("{who} changed who can see {board}."),
     "board.archived": _("{who} archived the board {board}."),
     "board.changed": _("{who} changed the settings of {board}."),
     "board.control_mode_changed": _("{who} changed the control mode of {board}."),
