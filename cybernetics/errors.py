@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from django.utils.translation import gettext as _
-
 Alive = Callable[[], bool]
 """Asked now and then during long work. Once it says false, the work stops with `Interrupted`."""
 
@@ -60,6 +58,8 @@ def describe(errors: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _cause(error: Mapping[str, Any]) -> str:
+    from django.utils.translation import gettext as _  # Here, so that `llm` imports without Django.
+
     match error["type"], error.get("ctx"):
         case "string_pattern_mismatch", _pattern:
             return _("It is empty or too long, or has a character that is not allowed in it.")
