@@ -3,7 +3,7 @@
 from collections.abc import Sized
 
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
+from django.core.exceptions import RequestDataTooBig, SuspiciousOperation, TooManyFieldsSent, TooManyFilesSent
 from django.utils.translation import gettext as _
 
 from cybernetics.errors import Invalid, Refusal, TooLarge
@@ -19,10 +19,22 @@ HIDDEN_CHECKS = 20
 HIDDEN_FILES = 1_000  # of one hidden check
 HIDDEN_TEXT = 2_000_000  # in those files together
 UPLOAD_BYTES = 100 * 1024 * 1024
+UNPACKED_BYTES = 500 * 1024 * 1024  # of one upload
+UNPACKED_ITEMS = 20_000  # files, folders and links
+FILE_NAME_BYTES = 255
 PAGE_ITEMS = 500
 SEARCH = 1_000
 SEARCH_WORDS = 50
 LISTED_GOALS = 1_000  # by the goal tool; the goals route pages through the rest
+
+
+class NameTooLong(SuspiciousOperation):
+    """Raised while a request is read, with the name of one of its files."""
+
+
+def long_name(name: str) -> Invalid:
+    message = _("The name “%(name)s…” is too long: it has %(length)s bytes, and the limit is %(limit)s.")
+    return Invalid(message % {"name": name[:40], "length": len(name.encode()), "limit": FILE_NAME_BYTES})
 
 
 def within(field: str, value: Sized, limit: int) -> None:
@@ -41,6 +53,8 @@ def refusal_of(error: BaseException) -> Refusal | None:
     if isinstance(error, TooManyFilesSent):
         message = _("That is more than the limit of %(limit)s files at once. Send them in parts, or as an archive.")
         return Invalid(message % {"limit": settings.DATA_UPLOAD_MAX_NUMBER_FILES})
+    if isinstance(error, NameTooLong):
+        return long_name(str(error))
     if isinstance(error, TooManyFieldsSent):
         message = _("The request has more than the limit of %(limit)s fields.")
         return Invalid(message % {"limit": f"{settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,}"})

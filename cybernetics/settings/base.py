@@ -34,3 +34,8 @@ SANDBOX_PROCESSES = whole_number("CYBERNETICS_SANDBOX_PROCESSES", 4096)
 SANDBOX_DISK_MB = whole_number("CYBERNETICS_SANDBOX_DISK_MB", 32_768)
 # Room for a goal with every text at its limit, in any script.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20
+FILE_UPLOAD_HANDLERS = [
+    "cybernetics.web.files.WholeNames",
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "django.core.files.uploadhandler.TemporaryFileUploadHandler",
+]

@@ -1,54 +1,111 @@
-"""Files that people put into a managed workspace: uploads, and a clone of a git repository."""
+"""What people do to a managed workspace's files: upload, delete, put back, and clone a git repository."""
 
 import os
 import secrets
-from collections.abc import Sequence
-from contextlib import suppress
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from cybernetics import limits
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import changing, record
-from cybernetics.errors import Conflict, Invalid
+from cybernetics.errors import Conflict, Invalid, NotFound
 from cybernetics.masking import storable
 from cybernetics.models import Board
 from gate import incoming
+from gate.files import browsing
+from gate.files.archives import Member
+from gate.files.parcels import Parcel
 from gate.git.remotes import Remote
 from gate.removal import remove_tree
-from gate.snapshots import WorkspaceTooLarge
+from gate.snapshots import Snapshot, SnapshotError, WorkspaceTooLarge, disk
 from gate.workspace import store_of
 from goals.actions import changes
 from goals.models import WorkspaceChange
 
+Kind = WorkspaceChange.Kind
 
-def upload(board: Board, files: Sequence[UploadedFile[Any]], *, actor: Actor, folder: str = "") -> list[str]:
-    """Returns their paths in the workspace. A file that one replaces stays in the snapshot that the event names."""
+
+class WouldReplace(Conflict):
+    def __init__(self, paths: list[str]) -> None:
+        message = ngettext(
+            "Nothing has changed yet, because this would replace %(count)s file: %(paths)s",
+            "Nothing has changed yet, because this would replace %(count)s files: %(paths)s",
+            len(paths),
+        )
+        super().__init__(message % {"count": len(paths), "paths": changes.named(paths)})
+
+
+def upload(
+    board: Board,
+    files: Sequence[UploadedFile[Any]],
+    *,
+    actor: Actor,
+    archives: Sequence[UploadedFile[Any]] = (),
+    folder: str = "",
+    keep_top: bool = False,
+    replace: bool = True,
+) -> Parcel:
+    """All of it arrives, or none. `archives` are unpacked, without their one top folder unless `keep_top`."""
     authorise(actor, board, Right.DECIDE)
     _require_managed(board)
-    if not files:
+    if not files and not archives:
         raise Invalid(_("Choose at least one file."))
-    inside, staging = incoming.relative_path(folder), _staging(board)
-    with incoming.staged(files, staging) as names:
-        paths = [str(inside / name) for name in names]
-        with changing(board, actor=actor, right=Right.DECIDE):
-            turn = changes.take_turn(board, WorkspaceChange.Kind.UPLOAD, actor=actor)
-        with changes.holding(turn):
-            for path in paths:
-                _require_free(board.workspace, path)
-            before = _snapshot(board, paths)
-            (board.workspace / inside).mkdir(parents=True, exist_ok=True)
-            for name, path in zip(names, paths, strict=True):
-                (staging / name).replace(board.workspace / path)
-            data = {"paths": paths, "before": {"snapshot": before}, "after": {"snapshot": _snapshot(board, paths)}}
-            with turn.writing():
-                record(board, "workspace.uploaded", data, actor=actor)
-                changes.end(turn)
-    remove_tree(staging)
-    return paths
+    names, inside = incoming.names_of([*files, *archives]), incoming.relative_path(folder)
+    with _parcel(board) as parcel:
+        for name, file in zip(names, files, strict=False):
+            parcel.add(inside / name, Member(name, stat.S_IFREG, file.chunks()))
+        # A file that is sent by itself is stored even if ignored. A project's ignore rules hold for the project.
+        chosen = parcel.paths
+        for archive in archives:
+            parcel.unpack(archive, inside, keep_top=keep_top)
+        _deliver(board, parcel, Kind.UPLOAD, "workspace.uploaded", actor, replace=replace, include=chosen)
+    return parcel
+
+
+def delete_file(board: Board, path: str, *, actor: Actor) -> None:
+    """It can be put back for as long as snapshots are kept."""
+    with changing(board, actor=actor, right=Right.DECIDE):
+        _require_managed(board)
+        turn = changes.take_turn(board, Kind.DELETE, actor=actor)
+    with changes.holding(turn):
+        entry = browsing.entry_at(board, path)
+        if entry.is_folder:
+            raise Invalid(_("“%(path)s” is a folder. Delete its files one by one.") % {"path": entry.path})
+        before = str(store_of(board).snapshot(board.workspace, include=[entry.path]))
+        turn.save(current=before, lost=[entry.path])
+        with disk.parent_of(board.workspace, entry.path) as (parent, name):
+            os.unlink(name, dir_fd=parent)
+        disk.remove_empty_parents(board.workspace, entry.path)
+        with turn.writing():
+            record(board, "workspace.deleted", {"paths": [entry.path], "before": {"snapshot": before}}, actor=actor)
+            changes.end(turn)
+
+
+def put_back(board: Board, change_id: int, *, actor: Actor, replace: bool = False) -> Parcel:
+    """The files that a change deleted or replaced, as they were before it."""
+    authorise(actor, board, Right.DECIDE)
+    change = board.changes.filter(pk=change_id, lost__isnull=False).first()
+    if change is None or change.lost is None:
+        raise NotFound(_("Not found."))
+    with _parcel(board) as parcel:
+        try:
+            stored = store_of(board).files(Snapshot.parse(change.current))
+            for path in change.lost:
+                if (version := stored.get(path)) and version.read:
+                    parcel.add_back(Member(path, version.mode, [version.read()]))
+        except SnapshotError:
+            parcel.items.clear()
+        if not parcel.items:
+            raise NotFound(_("Those files are no longer kept."))
+        _deliver(board, parcel, Kind.RESTORE, "workspace.restored", actor, replace=replace, include=parcel.paths)
+    return parcel
 
 
 def clone(board: Board, url: str, *, actor: Actor) -> None:
@@ -57,7 +114,7 @@ def clone(board: Board, url: str, *, actor: Actor) -> None:
     _require_managed(board)
     remote = Remote.at(limits.required("url", storable(url), limits.PATH), anywhere=actor.is_operator)
     with changing(board, actor=actor, right=Right.MANAGE):
-        turn = changes.take_turn(board, WorkspaceChange.Kind.CLONE, actor=actor)
+        turn = changes.take_turn(board, Kind.CLONE, actor=actor)
     staging = _staging(board)
     with changes.holding(turn):
         if any(board.workspace.iterdir()):
@@ -84,12 +141,41 @@ def _staging(board: Board) -> Path:
     return board.data_folder / "incoming" / secrets.token_hex(8)
 
 
-def _require_free(workspace: Path, path: str) -> None:
-    """Nothing else writes while we hold the turn, so what is found here stays true."""
-    target = workspace / path
-    above = [parent for parent in target.parents if parent.is_relative_to(workspace) and os.path.lexists(parent)]
-    if target.is_dir() or any(parent.is_symlink() or not parent.is_dir() for parent in above):
-        raise Conflict(_("A folder, file or link is in the way of “%(path)s”.") % {"path": path})
+@contextmanager
+def _parcel(board: Board) -> Iterator[Parcel]:
+    staging = _staging(board)
+    staging.mkdir(parents=True)
+    try:
+        yield Parcel(staging)
+    except OSError as error:
+        raise Conflict(_("The files could not be written: %(cause)s") % {"cause": error.strerror}) from error
+    finally:
+        remove_tree(staging)
+
+
+def _deliver(
+    board: Board, parcel: Parcel, kind: Kind, event: str, actor: Actor, *, replace: bool, include: list[str]
+) -> None:
+    with changing(board, actor=actor, right=Right.DECIDE):
+        turn = changes.take_turn(board, kind, actor=actor)
+    with changes.holding(turn):
+        parcel.compare_with(board.workspace)
+        if parcel.replaced and not replace:
+            raise WouldReplace(parcel.replaced)
+        before = _snapshot(board, parcel.replaced)
+        if before and parcel.replaced:
+            turn.save(current=before, lost=parcel.replaced)
+        with parcel.placed_in(board.workspace):
+            data = {
+                "paths": parcel.paths[: limits.LIST_ITEMS],
+                "count": len(parcel.paths),
+                "replaced": parcel.replaced[: limits.LIST_ITEMS],
+                "before": {"snapshot": before},
+                "after": {"snapshot": _snapshot(board, include)},
+            }
+            with turn.writing():
+                record(board, event, data, actor=actor)
+                changes.end(turn)
 
 
 def _snapshot(board: Board, paths: list[str]) -> str:

@@ -1,15 +1,16 @@
-from typing import Any
+from typing import Any, NotRequired
 
 from django.conf import settings as server
 from django.utils.translation import gettext as _
 from ninja import File, Form, UploadedFile
 from pydantic import Field, RootModel
+from typing_extensions import TypedDict
 
 from cybernetics.access import boards_of, get_board, get_organisation, organisations_of
 from cybernetics.actions import boards
 from cybernetics.actions.config import update_settings
 from cybernetics.audit import locked
-from cybernetics.config import Settings, settings_of
+from cybernetics.config import CamelModel, Settings, settings_of
 from cybernetics.errors import Invalid, NotFound, naming
 from cybernetics.models import Board, Event, Organisation
 from gate.actions import configure_board
@@ -168,10 +169,47 @@ def read_usage(request: Request, id: str) -> Usage:
     return summed_usage(get_board(request.auth, id).runs.all())
 
 
-@router.post("/boards/{id}/files", response=replies(Page[str]))
-def upload_files(request: Request, id: str, files: File[list[UploadedFile]], folder: Form[str] = "") -> Any:
-    """Into a managed workspace. The items are the files' paths in it."""
-    return {"items": uploads.upload(get_board(request.auth, id), files, actor=request.auth, folder=folder)}
+class Upload(CamelModel):
+    folder: str = ""
+    keep_top: bool = Field(False, description="Keeps the one folder that holds all of an archive.")
+    replace: bool | None = Field(
+        None, description="If false, replacing is a 409 that names the files. Default: true, but false with `archives`."
+    )
+
+
+class Uploaded(TypedDict):
+    items: list[str]
+    replaced: NotRequired[list[str]]
+    madeExecutable: NotRequired[list[str]]
+    leftOut: NotRequired[list[str]]
+    topFolders: NotRequired[list[str]]
+
+
+@router.post("/boards/{id}/files", response=replies(Uploaded), exclude_unset=True)
+def upload_files(
+    request: Request,
+    id: str,
+    options: Form[Upload],
+    files: File[list[UploadedFile]] = (),  # type: ignore[assignment]
+    archives: File[list[UploadedFile]] = (),  # type: ignore[assignment]
+) -> Any:
+    """Into a managed workspace, all or none. `archives` (zip, tar, tar.gz) are unpacked. The items are the paths."""
+    parcel = uploads.upload(
+        get_board(request.auth, id),
+        files,
+        actor=request.auth,
+        archives=archives,
+        folder=options.folder,
+        keep_top=options.keep_top,
+        replace=not archives if options.replace is None else options.replace,
+    )
+    notes = {
+        "replaced": parcel.replaced,
+        "madeExecutable": parcel.made_executable,
+        "leftOut": parcel.left_out,
+        "topFolders": parcel.top_folders,
+    }
+    return {"items": parcel.paths} | {name: paths for name, paths in notes.items() if paths}
 
 
 @router.post("/boards/{id}/clone", response=replies(BoardJson))

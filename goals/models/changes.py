@@ -15,6 +15,8 @@ class WorkspaceChange(Leased):
         MERGE = "merge"
         UNDO = "undo"
         UPLOAD = "upload"
+        DELETE = "delete"
+        RESTORE = "restore"
         CLONE = "clone"
         SESSION = "session", "session agent's tool call"
 
@@ -31,6 +33,7 @@ class WorkspaceChange(Leased):
     copy = models.CharField(max_length=64, blank=True, help_text="The isolated copy that it writes to, if any.")
     current = models.CharField(max_length=140, blank=True)
     target = models.CharField(max_length=140, blank=True)
+    lost = models.JSONField(null=True, blank=True, help_text="The files of `current` that it deleted or replaced.")
     warnings = models.JSONField(default=list, blank=True)
     made_by = models.JSONField(help_text="The actor's kind and name, for the event that a sweep may have to write.")
     created_at = models.DateTimeField(default=timezone.now)

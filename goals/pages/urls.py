@@ -1,7 +1,19 @@
 from django.urls import URLPattern, URLResolver, include, path
 from django.views.i18n import set_language
 
-from goals.pages.views import board, confirming, environment, files, goal, home, privacy, repositories, requests, runs
+from goals.pages.views import (
+    board,
+    confirming,
+    environment,
+    files,
+    goal,
+    home,
+    privacy,
+    repositories,
+    requests,
+    runs,
+    workspace,
+)
 
 of_a_board = [
     path("", board.board_page, name="board"),
@@ -9,8 +21,12 @@ of_a_board = [
     path("say/", board.say, name="say"),
     path("control-mode/", board.control_mode, name="control_mode"),
     path("goals/", board.new_goal, name="new_goal"),
-    path("upload/", board.upload, name="upload"),
-    path("clone/", board.clone, name="clone"),
+    path("files/", workspace.browse, name="files"),
+    path("files/download/", workspace.download_file, name="download_file"),
+    path("files/delete/", workspace.delete, name="delete_file"),
+    path("files/put-back/<int:change_id>/", workspace.put_back, name="put_back"),
+    path("upload/", workspace.upload, name="upload"),
+    path("clone/", workspace.clone, name="clone"),
     path("settings/", environment.board_settings, name="board_settings"),
     path("access/", privacy.board_access, name="board_access"),
     path("repository/", repositories.change, name="board_repository"),

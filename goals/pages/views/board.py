@@ -1,11 +1,9 @@
 """The board page, and what can be done from it."""
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.functional import SimpleLazyObject
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
 
 from cybernetics import limits
 from cybernetics.access import Actor, get_board
@@ -13,7 +11,6 @@ from cybernetics.actions.boards import set_control_mode
 from cybernetics.errors import Invalid
 from cybernetics.masking import storable
 from cybernetics.providers import Catalogue
-from goals.actions import uploads
 from goals.actions.messages import OVERRIDES, post_message, send_again
 from goals.actions.start import create_goal
 from goals.lookups import get_on_a_board
@@ -81,22 +78,6 @@ def new_goal(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
     posted["checks"] = "\n".join([*posted.getlist("suggested_check"), posted.get("checks", "")])
     round = create_goal(get_board(actor, board_id), NewGoalForm(posted, request.FILES).given(), actor=actor)
     return go(request, "goal", round.goal_id)
-
-
-@view("POST")
-def upload(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
-    files = request.FILES.getlist("files")
-    uploads.upload(get_board(actor, board_id), files, actor=actor, folder=request.POST.get("folder", "").strip())
-    done = ngettext("Uploaded %(count)s file.", "Uploaded %(count)s files.", len(files))
-    messages.success(request, done % {"count": len(files)})
-    return stay(request, "board", board_id)
-
-
-@view("POST")
-def clone(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
-    uploads.clone(get_board(actor, board_id), request.POST.get("url", "").strip(), actor=actor)
-    messages.success(request, _("The repository is in the workspace."))
-    return stay(request, "board", board_id)
 
 
 def _choice(request: HttpRequest) -> Choice:

@@ -1,0 +1,1 @@
+"""A workspace's files as people read them and bring them in. Nothing here follows a link."""

@@ -1,0 +1,105 @@
+"""Reads a workspace for people. A repository's own data and the server's are not there to be read."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+
+from django.utils.translation import gettext as _
+
+from cybernetics import limits
+from cybernetics.errors import NotFound, TooLarge
+from cybernetics.masking import Masker, storable
+from cybernetics.models import Board
+from gate.incoming import is_in_git
+from gate.snapshots import disk
+from gate.workspace import excluded_from
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    status: os.stat_result
+
+    @property
+    def name(self) -> str:
+        return disk.split(self.path)[1]
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.status.st_mode)
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.status.st_mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.status.st_mode)
+
+    @property
+    def is_executable(self) -> bool:
+        return self.is_file and bool(self.status.st_mode & stat.S_IXUSR)
+
+    @property
+    def changed_at(self) -> datetime:
+        """A program can set the other time to a year that no calendar has."""
+        return datetime.fromtimestamp(self.status.st_ctime, UTC)
+
+
+def entry_at(board: Board, given: str) -> Entry:
+    limits.within("path", given, limits.PATH)
+    path = "/".join(name for name in given.split("/") if name not in ("", "."))
+    with _reading(given):
+        if given != storable(given) or ".." in path.split("/") or _is_closed(path, _closed(board)):
+            raise FileNotFoundError
+        with disk.parent_of(board.workspace, path) as (parent, name):
+            return Entry(path, os.lstat(name or ".", dir_fd=parent))
+
+
+def entries_in(board: Board, folder: Entry) -> list[Entry]:
+    """Folders first."""
+    with _reading(folder.path), disk.closing(disk.open_folder(board.workspace, folder.path)) as opened:
+        found = [Entry(disk.join(folder.path, name), status) for name, status in disk.list_folder(opened).items()]
+    closed = _closed(board)
+    shown = (entry for entry in found if not _is_closed(entry.path, closed))
+    return sorted(shown, key=lambda entry: (not entry.is_folder, entry.name.casefold(), entry.name))
+
+
+def content_of(board: Board, file: Entry) -> bytes:
+    """Whole, with known secrets masked."""
+    with (
+        _reading(file.path),
+        disk.parent_of(board.workspace, file.path) as (parent, name),
+        disk.open_file(parent, name) as opened,
+    ):
+        content = opened.read(min(file.status.st_size, limits.UPLOAD_BYTES) + disk.CHUNK)
+    if len(content) > limits.UPLOAD_BYTES:
+        message = _("The file is over the limit of %(size)s MiB for a download.")
+        raise TooLarge(message % {"size": limits.UPLOAD_BYTES >> 20})
+    return Masker.of(board.organisation_id).clean(content)
+
+
+def target_of(board: Board, link: Entry) -> str:
+    with _reading(link.path), disk.parent_of(board.workspace, link.path) as (parent, name):
+        return Masker.of(board.organisation_id).clean(os.readlink(name, dir_fd=parent))
+
+
+def _closed(board: Board) -> set[str]:
+    return {str(path.relative_to(board.workspace)).casefold() for path in excluded_from(board)}
+
+
+def _is_closed(path: str, closed: set[str]) -> bool:
+    folded = path.casefold()
+    return is_in_git(PurePosixPath(path)) or not closed.isdisjoint([".", folded, *disk.parents(folded)])
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        raise NotFound(_("The workspace has nothing to read at “%(path)s”.") % {"path": storable(path)}) from None

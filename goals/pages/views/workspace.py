@@ -1,0 +1,137 @@
+"""The workspace's files: reading them, bringing them in, deleting one and putting it back."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from cybernetics import limits
+from cybernetics.access import Actor, get_board
+from cybernetics.masking import Masker
+from cybernetics.models import Board
+from cybernetics.web.files import download
+from gate.files import browsing
+from gate.files.parcels import Parcel
+from gate.snapshots import disk
+from gate.workspace import repository_of
+from goals.actions import uploads
+from goals.actions.changes import named
+from goals.models import WorkspaceChange
+from goals.pages import previews
+from goals.pages.responses import board_context, go, in_place, live_page, number, stay, view
+from goals.projections.paging import Page
+
+ENTRIES = 200
+LOSSES = 10
+
+
+@view("GET")
+def browse(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board = get_board(actor, board_id)
+    context = board_context(board, actor)
+    entry = browsing.entry_at(board, request.GET.get("path", ""))
+    context |= {
+        "entry": entry,
+        "above": [(path, disk.split(path)[1]) for path in disk.parents(entry.path)][::-1],
+        "repository": (repository := repository_of(board)),
+        "can_change": context["can_decide"] and board.is_managed and not board.is_demo and not repository,
+    }
+    if entry.is_folder:
+        context |= _folder(board, entry, max(number(request.GET.get("page")), 1))
+        return live_page(request, "pages/files/folder.html", ["pages/files/entries.html"], context)
+    if entry.is_link:
+        context["target"] = browsing.target_of(board, entry)
+    elif entry.is_file and entry.status.st_size <= previews.MOST_BYTES:
+        context["preview"] = previews.preview_of(entry.path, browsing.content_of(board, entry))
+    return render(request, "pages/files/file.html", context)
+
+
+@view("GET")
+def download_file(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board = get_board(actor, board_id)
+    entry = browsing.entry_at(board, request.GET.get("path", ""))
+    return download(entry.name, browsing.content_of(board, entry))
+
+
+@view("POST")
+def upload(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    folder = request.POST.get("folder", "").strip()
+    try:
+        parcel = uploads.upload(
+            get_board(actor, board_id),
+            request.FILES.getlist("files"),
+            actor=actor,
+            archives=request.FILES.getlist("archives"),
+            folder=folder,
+            keep_top="keep_top" in request.POST,
+            replace="replace" in request.POST,
+        )
+    except uploads.WouldReplace as refusal:
+        return _ask_first(request, refusal, "upload")
+    count = len(parcel.paths)
+    done = ngettext("Uploaded %(count)s file.", "Uploaded %(count)s files.", count) % {"count": count}
+    messages.add_message(request, messages.INFO if _notes(parcel) else messages.SUCCESS, f"{done} {_notes(parcel)}")
+    return stay(request, _address(board_id, folder))
+
+
+@view("POST")
+def delete(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    board, path = get_board(actor, board_id), request.POST.get("path", "")
+    uploads.delete_file(board, path, actor=actor)
+    messages.success(request, _("Deleted %(path)s. It can be put back below.") % {"path": path})
+    left = (folder for folder in disk.parents(path.strip("/")) if disk.lstat(board.workspace, folder))
+    return go(request, _address(board_id, next(left, "")))
+
+
+@view("POST")
+def put_back(request: HttpRequest, actor: Actor, board_id: str, change_id: int) -> HttpResponse:
+    try:
+        parcel = uploads.put_back(get_board(actor, board_id), change_id, actor=actor, replace="replace" in request.POST)
+    except uploads.WouldReplace as refusal:
+        return _ask_first(request, refusal, f"put-back-{change_id}")
+    messages.success(request, _("Put back: %(paths)s") % {"paths": named(parcel.paths)})
+    return stay(request, "files", board_id)
+
+
+@view("POST")
+def clone(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
+    uploads.clone(get_board(actor, board_id), request.POST.get("url", "").strip(), actor=actor)
+    messages.success(request, _("The repository is in the workspace."))
+    return stay(request, "files", board_id)
+
+
+def _folder(board: Board, folder: browsing.Entry, page: int) -> dict[str, Any]:
+    entries, masker = browsing.entries_in(board, folder), Masker.of(board.organisation_id)
+    listed = [(entry, masker.clean(entry.name)) for entry in entries[(page - 1) * ENTRIES : page * ENTRIES]]
+    losses = board.changes.filter(lost__isnull=False, state=WorkspaceChange.State.DONE).order_by("-id")
+    return {
+        "entries": Page[Any](listed, page, has_next=len(entries) > page * ENTRIES),
+        "losses": [(change, named(change.lost or [])) for change in losses[:LOSSES]],
+        "limits": limits,
+        "most_mib": limits.UPLOAD_BYTES >> 20,
+        "unpacked_mib": limits.UNPACKED_BYTES >> 20,
+    }
+
+
+def _notes(parcel: Parcel) -> str:
+    notes = [
+        (_("They came out of their folder: %(paths)s."), parcel.top_folders),
+        (_("Made executable: %(paths)s."), parcel.made_executable),
+        (_("Left out: %(paths)s."), parcel.left_out),
+    ]
+    return " ".join(note % {"paths": named(paths)} for note, paths in notes if paths)
+
+
+def _ask_first(request: HttpRequest, refusal: uploads.WouldReplace, form: str) -> HttpResponse:
+    if not in_place(request):
+        raise refusal
+    return render(request, "pages/files/replacing.html", {"refusal": refusal, "form": form}, status=refusal.status)
+
+
+def _address(board_id: str, path: str) -> str:
+    return reverse("files", args=[board_id]) + (f"?{urlencode({'path': path})}" if path else "")
