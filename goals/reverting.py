@@ -1,10 +1,16 @@
-"""Taking one round's changes out of a snapshot, and naming what that leaves as it is."""
+"""Which rounds a goal's work is made of, taking one out of a snapshot, and naming what that leaves as it is."""
 
+from collections.abc import Iterable
+from typing import Any, cast
+
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
 from gate.snapshots import Diff, Snapshot, Store
 from gate.snapshots.values import MAX_DIFF_IGNORED
-from goals.models import Round
+from goals.models import Goal, Round, WorkspaceChange
+
+UNDONE = Exists(WorkspaceChange.objects.filter(round=OuterRef("pk"), state=WorkspaceChange.State.DONE))
 
 
 def without(round: Round, files: Snapshot, store: Store, *, outcome: Snapshot | None = None) -> Snapshot:
@@ -12,6 +18,45 @@ def without(round: Round, files: Snapshot, store: Store, *, outcome: Snapshot | 
     before, after, base = map(Snapshot.parse, (round.before, round.after, round.base))
     conflicts = round.conflicts or ()
     return store.revert(files, before=before, after=after, conflicts=conflicts, workspace=base, outcome=outcome)
+
+
+def last_measured(goal: Goal) -> Round | None:
+    """The round whose files are the goal's work. Until it has one, that is the work that it took over."""
+    if own := goal.rounds.exclude(after="").last():
+        return own
+    earlier = Round.objects.filter(goal__lineage_id=goal.lineage_id, goal__created_at__lt=goal.created_at)
+    last = earlier.exclude(after="").last() if goal.parent_id else None
+    return last if last and _since_confirmed(earlier, goal).filter(pk=last.pk).exists() else None
+
+
+def rounds_of_work(goal: Goal, last: Round) -> QuerySet[Round]:
+    """All that are in the diff which ends with `last`, oldest first."""
+    rounds = Round.objects.filter(goal__lineage_id=goal.lineage_id, pk__lte=last.pk, copy=last.copy)
+    return _since_confirmed(rounds, goal).exclude(after="").defer("patch", "goal_diff").annotate(undone=UNDONE)
+
+
+def left_to_undo(rounds: Iterable[Round]) -> list[Round]:
+    """Of `rounds_of_work`, newest first."""
+    return [round for round in rounds if has_changes(round) and not cast(Any, round).undone][::-1]
+
+
+def _since_confirmed(rounds: QuerySet[Round], goal: Goal) -> QuerySet[Round]:
+    """A confirmed predecessor's work, and what that took over, is no longer the lineage's to show or undo."""
+    confirmed = Goal.objects.filter(
+        lineage_id=goal.lineage_id,
+        confirmed_at__isnull=False,
+        created_at__gte=OuterRef("goal__created_at"),
+        created_at__lt=goal.created_at,
+    )
+    return rounds.filter(~Exists(confirmed))
+
+
+def copy_holding(round: Round) -> str | None:
+    """Where its changes are. Empty for the workspace, as once the copy has been merged. None if it was discarded."""
+    if round.copy in ("", round.goal.lineage.copy):
+        return round.copy
+    confirmed = round.board.rounds.filter(goal__confirmed_at__isnull=False, number=F("goal__round_number"))
+    return "" if confirmed.filter(copy=round.copy).exists() else None
 
 
 def has_changes(round: Round) -> bool:

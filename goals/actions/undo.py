@@ -1,12 +1,18 @@
-from django.db.models import F
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from cybernetics.access import Actor, Right
 from cybernetics.errors import Conflict
+from cybernetics.jobs.connections import release_connection
+from gate.snapshots import MergeConflict, SnapshotError
+from gate.workspace import store_of
 from goals.actions import changes
-from goals.actions.state import changing_goal
-from goals.models import Round, WorkspaceChange
-from goals.reverting import has_changes, not_undone, without
+from goals.actions.state import ANY_STATE, Seen, changing_goal, open_rounds_of, refuse_if_superseded
+from goals.models import Goal, Round, WorkspaceChange
+from goals.models.goals import folder_of
+from goals.reverting import copy_holding, has_changes, last_measured, left_to_undo, not_undone, rounds_of_work, without
+
+CONFLICT = gettext_lazy("The undo conflicts with later edits in: %(paths)s. Nothing changed.")
 
 
 def undo_round(round: Round, *, actor: Actor) -> list[str]:
@@ -26,16 +32,34 @@ def undo_round(round: Round, *, actor: Actor) -> list[str]:
         turn = changes.take_turn(
             goal.board, WorkspaceChange.Kind.UNDO, actor=actor, copy=copy, goal=goal, round=round, warnings=warnings
         )
-    conflict = _("The undo conflicts with later edits in: %(paths)s. Nothing changed.")
-    changes.apply(turn, lambda store, files: without(round, files, store), conflict, actor=actor)
+    changes.apply(turn, lambda store, files: without(round, files, store), str(CONFLICT), actor=actor)
     return warnings
 
 
+def undo_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> list[str]:
+    """Undoes every round of the goal's diff, its lineage's too, newest first. If one would conflict, none."""
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+        refuse_if_superseded(goal)
+        if open_rounds_of(goal.lineage_id).exists():
+            raise Conflict(_("This round is still open. Cancel the goal first."))
+        last = last_measured(goal)
+        if not (rounds := left_to_undo(rounds_of_work(goal, last)) if last else []):
+            raise Conflict(_("This goal has no changes left to undo."))
+        folder = folder_of(goal.board, _copy_with_its_changes(rounds[0]))
+    release_connection()
+    try:
+        store = store_of(goal.board)
+        files = store.snapshot(folder)
+        for round in rounds:
+            files = without(round, files, store)
+    except MergeConflict as error:
+        raise changes.FilesConflict(CONFLICT % {"paths": changes.named(error.paths)}) from None
+    except SnapshotError as error:
+        raise Conflict(str(error)) from error
+    return list(dict.fromkeys(warning for round in rounds for warning in undo_round(round, actor=actor)))
+
+
 def _copy_with_its_changes(round: Round) -> str:
-    """Nothing if they are in the workspace, as they are once the copy has been merged."""
-    if round.copy in ("", round.goal.lineage.copy):
-        return round.copy
-    confirmed = round.board.rounds.filter(goal__confirmed_at__isnull=False, number=F("goal__round_number"))
-    if not confirmed.filter(copy=round.copy).exists():
+    if (copy := copy_holding(round)) is None:
         raise Conflict(_("This round's copy was discarded, so its changes never reached the workspace."))
-    return ""
+    return copy

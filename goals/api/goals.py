@@ -91,6 +91,13 @@ def discard_copy(request: Request, goalId: str, body: OnRound = NO_BODY) -> Goal
     return goal_detail(goalId)
 
 
+@router.post("/goals/{goalId}/undo", response=replies(UndoneGoal))
+def undo_goal(request: Request, goalId: str, body: OnRound = NO_BODY) -> UndoneGoal:
+    """People only. Undoes all of the goal's patch, its lineage's rounds too. On a conflict, nothing changes."""
+    warnings = undo.undo_goal(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen)
+    return {**goal_detail(goalId), "warnings": warnings}
+
+
 @router.post("/goals/{goalId}/rounds/{round}/undo", response=replies(UndoneGoal))
 def undo_round(request: Request, goalId: str, round: Number) -> UndoneGoal:
     """People only. On a conflict with later edits the reply is 409, and nothing changes."""

@@ -51,10 +51,8 @@ def coloured(path: str, lines: Sequence[str], until: float) -> list[SafeString]:
         tokens.append((_class_of(kind), piece))
     read = "".join(piece for _class, piece in tokens)
     tokens = [*tokens, ("", text[len(read) :])] if text.startswith(read) else [("", text)]
-    html = "".join(
-        _marked(style, "".join(piece for _class, piece in same))
-        for style, same in groupby(tokens, lambda each: each[0])
-    )
+    runs = groupby(tokens, key=lambda token: token[0])
+    html = "".join(_marked(style, "".join(piece for _class, piece in run)) for style, run in runs)
     return [mark_safe(line) for line in html.split("\n")[:-1]]
 
 

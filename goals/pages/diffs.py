@@ -1,10 +1,15 @@
 """A stored diff, cut into files and into what a page can hold."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from functools import lru_cache
+from html import escape
+from itertools import count, groupby, pairwise
 
+from django.utils.safestring import SafeString, mark_safe
+
+from goals.pages import colours
 from goals.pages.text import visible
 from goals.projections.shapes import Json
 
@@ -15,6 +20,10 @@ LINE_CLASSES = {"+": "good", "-": "bad", "@": "info"}
 SAID_BY_THE_HEADING = ("diff --git ", "index ", "--- ", "+++ ", "new file mode 100644", "deleted file mode")
 
 
+Line = tuple[str, str, SafeString]
+"""Its class, its number in the new file if it is there, and its coloured text."""
+
+
 @dataclass
 class File:
     change: Json
@@ -23,6 +32,7 @@ class File:
     """Each with its class."""
     cut: bool = False
     unfolded: bool = False
+    shown: Sequence[Line] = ()
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,39 @@ def by_file(diff: Json | None, only: Sequence[Json] | None = None) -> Files:
         del file.lines[LINES - used :]
         used += len(file.lines)
         file.unfolded = used <= UNFOLDED_LINES
+    patches = tuple((file.change["path"], tuple(file.lines)) for file in files)
+    for file, shown in zip(files, _coloured(patches), strict=True):
+        file.shown = shown
     return Files(files, total)
+
+
+@lru_cache(maxsize=8)
+def _coloured(patches: tuple[tuple[str, tuple[tuple[str, str], ...]], ...]) -> list[list[Line]]:
+    """Kept, since an open page asks again at every event."""
+    until = colours.deadline()
+    return [[line for hunk in _hunks(lines) for line in _coloured_hunk(path, hunk, until)] for path, lines in patches]
+
+
+def _hunks(lines: Sequence[tuple[str, str]]) -> list[Sequence[tuple[str, str]]]:
+    starts = [index for index, (kind, _text) in enumerate(lines) if kind == "info" or not index]
+    return [lines[start:end] for start, end in pairwise([*starts, len(lines)])]
+
+
+def _coloured_hunk(path: str, hunk: Sequence[tuple[str, str]], until: float) -> Iterator[Line]:
+    """Each side is read as code by itself, since the two together are not code."""
+    old, new = (
+        iter(colours.coloured(path, [text[1:] for _kind, text in hunk if text[:1] in (" ", sign)], until))
+        for sign in "-+"
+    )
+    heading = re.match(r"@@ \S+ \+(\d+)", hunk[0][1])
+    numbers = count(int(heading[1]) if heading else 1)
+    for kind, text in hunk:
+        sign = text[:1]
+        before = next(old) if sign in (" ", "-") else ""
+        if sign in (" ", "+"):
+            yield kind, str(next(numbers)), mark_safe(sign + next(new))
+        else:
+            yield kind, "", mark_safe(sign + before if sign == "-" else escape(text))
 
 
 def _stored_files(diff: Json) -> dict[str, File]:

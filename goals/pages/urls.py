@@ -54,6 +54,8 @@ of_a_goal: list[URLPattern | URLResolver] = [
     path("recheck/", confirming.recheck, name="recheck"),
     path("resolve/", confirming.resolve, name="resolve"),
     path("discard/", confirming.discard, name="discard"),
+    path("undo/", goal.undo_all, name="undo_all"),
+    path("diff/", files.whole_diff, name="whole_diff"),
     path("patch/", files.patch, name="patch"),
     path("evidence/", files.evidence, name="evidence"),
     path("rounds/<int:round_number>/", include(of_a_round)),

@@ -12,7 +12,7 @@ from cybernetics.masking import Masker
 from gate.snapshots import Diff, Snapshot, SnapshotError
 from gate.workspace import store_of
 from goals.models import Goal, Round, WorkspaceChange
-from goals.reverting import without
+from goals.reverting import last_measured, without
 
 
 def artifact_bytes(round: Round, index: int) -> tuple[str, bytes]:
@@ -25,20 +25,20 @@ def artifact_bytes(round: Round, index: int) -> tuple[str, bytes]:
     )
 
 
-def goal_diff(goal: Goal) -> Diff | None:
-    """All of the goal's work that has not been undone, with that of the unconfirmed goals that it revises."""
-    round = _last_measured(goal)
-    if round is None or round.diff is None:
+def goal_diff(round: Round) -> Diff | None:
+    """All the work up to a goal's `last_measured` round that has not been undone, that of its lineage included."""
+    if round.diff is None:
         return None
     if undos := _undos_since(round):
         with suppress(SnapshotError):  # past the retention period, only the stored diff is left
-            return _remaining_diff(round, undos, (goal.board_id, round.base, round.after))
+            remaining = _remaining_diff(round, undos, (round.board_id, round.base, round.after))
+            return Diff.from_json(Masker.of(round.board.organisation_id).clean(remaining.to_json()))
     return Diff.from_json(round.goal_diff or {**round.diff, "patch": round.patch})
 
 
 def patch_bytes(goal: Goal, round: Round | None = None) -> bytes:
     """One round's patch or the goal's, whole and as `git apply` takes it."""
-    last = round or _last_measured(goal)
+    last = round or last_measured(goal)
     if last is None or not last.after:
         raise NotFound(_("There is no patch: no change to the files was recorded."))
     start, undos = (last.before, ()) if round else (last.base, _undos_since(last))
@@ -47,10 +47,6 @@ def patch_bytes(goal: Goal, round: Round | None = None) -> bytes:
     except SnapshotError:
         raise NotFound(_("The snapshots for this patch are no longer kept.")) from None
     return Masker.of(goal.board.organisation_id).clean(patch)
-
-
-def _last_measured(goal: Goal) -> Round | None:
-    return goal.rounds.exclude(after="").last()
 
 
 def _undos_since(last: Round) -> tuple[WorkspaceChange, ...]:

@@ -10,11 +10,11 @@ from cybernetics.config import settings_of
 from goals import spending
 from goals.models import AgentRun, Amendment, Goal, Proposal, Revision, Round, Status, WorkspaceChange
 from goals.projections import inbox
-from goals.projections.downloads import goal_diff
 from goals.projections.goals import deferred_items, round_json, shown
 from goals.projections.paging import Page, page_of
 from goals.projections.shapes import Json, RoundJson, Usage
 from goals.projections.usage import summed_usage
+from goals.projections.work import Work
 from relay.approvals import grants_of
 from relay.models import Approval
 
@@ -59,9 +59,12 @@ class GoalView:
         return self.goal.rounds.defer("patch", "goal_diff", "progress").filter(number=self.goal.round_number).first()
 
     @cached_property
+    def work(self) -> Work:
+        return Work(self.goal)
+
+    @property
     def diff(self) -> Json | None:
-        diff = goal_diff(self.goal)
-        return diff.to_json() if diff else None
+        return self.work.diff
 
     @property
     def is_open_to_work(self) -> bool:
@@ -128,7 +131,9 @@ class GoalView:
     @cached_property
     def undo_count(self) -> int:
         """Each undo makes the page look again at what has changed since the goal was verified."""
-        return self.goal.changes.filter(state=WorkspaceChange.State.DONE).count()
+        return WorkspaceChange.objects.filter(
+            goal__lineage=self.goal.lineage_id, state=WorkspaceChange.State.DONE
+        ).count()
 
     @cached_property
     def grants(self) -> list[Approval]:

@@ -8,11 +8,10 @@ from cybernetics.config import settings_of
 from goals import spending
 from goals.actions.start import deferred_origin
 from goals.control.proof import unrecorded
-from goals.models import Delivery, Goal, Revision, Round, Status, WorkspaceChange
+from goals.models import Delivery, Goal, Revision, Round, Status
 from goals.projections.shapes import GoalDetail, GoalJson, Json, RoundJson
 from goals.projections.usage import usage_of
-
-UNDONE = Exists(WorkspaceChange.objects.filter(round=OuterRef("pk"), state=WorkspaceChange.State.DONE))
+from goals.reverting import UNDONE
 
 
 def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:

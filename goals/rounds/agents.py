@@ -25,7 +25,7 @@ from goals.agents.transcript import THINKING, Transcript
 from goals.control.results import Report, Triage, Verdict
 from goals.executors import executor_for
 from goals.models import AgentRun, Amendment, Goal, Step
-from goals.projections.goals import UNDONE
+from goals.reverting import UNDONE
 from goals.rounds import conventions
 from goals.rounds.context import RoundContext
 

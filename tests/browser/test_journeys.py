@@ -96,8 +96,8 @@ def test_a_goal_from_the_form_is_revised_warned_about_and_confirmed(site):
     assert_equals_a_fresh_load(inbox)
 
     inbox.goto(site.url + board)
-    connected(inbox).get_by_text("Workspace", exact=True).click()
-    inbox.get_by_label("Files to upload").set_input_files(
+    connected(inbox).get_by_role("link", name="Files", exact=True).click()
+    connected(inbox).get_by_label("Choose files").set_input_files(
         {"name": "late.txt", "mimeType": "text/plain", "buffer": b"x"}
     )
     button(inbox, "Upload").click()

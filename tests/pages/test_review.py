@@ -38,6 +38,7 @@ def ran(desk, model):
 
 def part(page, name, end="</dd>"):
     found = page.text.partition(f'id="{name}"')[2].partition(end)[0]
+    found = re.sub(r'<i class="\w+">|</i>', "", found)  # colours, which part no words
     return " ".join(Markup(found.replace("<", " <")).text.split())
 
 

@@ -151,8 +151,11 @@ def table(scene, team, model, folder):
         (confirm.recheck_goal, DECIDERS, goal),
         (confirm.resolve_conflict, DECIDERS, goal),
         (confirm.discard_copy, DECIDERS, goal),
+        (undo.undo_goal, DECIDERS, goal, {"seen": state.Seen(7)}),
         (undo.undo_round, DECIDERS, round),
         (uploads.upload, DECIDERS, board, [SimpleUploadedFile("data.csv", b"1")]),
+        (uploads.delete_file, DECIDERS, board, ""),
+        (uploads.put_back, DECIDERS, board, 0),
         (uploads.clone, ADMINS, board, "not a URL"),
     ]
 

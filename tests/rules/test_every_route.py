@@ -81,6 +81,7 @@ API = [
     ("post", "/goals/{goalId}/resolve", None, DECIDERS, 409),
     ("post", "/goals/{goalId}/discard", None, DECIDERS, 409),
     ("post", "/goals/{goalId}/rounds/{round}/undo", None, DECIDERS, 200),
+    ("post", "/goals/{goalId}/undo", {"round": 7}, DECIDERS, 409),
     ("post", "/goals/{goalId}/rounds/{round}/deferred/{index}", None, DECIDERS, 200),
     ("post", "/proposals/{id}", {"decision": "accept"}, DECIDERS, 200),
     ("post", "/approvals/{id}", {"decision": "allow"}, DECIDERS, 200),
@@ -122,9 +123,12 @@ def pages(scene, team):
         ("redact", OPERATORS, slug, None, 200),
         ("redact", OPERATORS, slug, {"secret": "x"}, 422),
         ("board", READERS, board, None, 200),
+        ("files", READERS, board, None, 200),
+        ("download_file", READERS, board, None, 404),  # it names no file
         ("earlier_messages", READERS, board, None, 200),
         ("goal", READERS, goal, None, 200),
         ("diff", READERS, [*goal, 1], None, 200),
+        ("whole_diff", READERS, goal, None, 200),
         ("patch", READERS, goal, None, 200),
         ("evidence", READERS, goal, None, 200),
         ("public_key", READERS, slug, None, 200),
@@ -168,8 +172,11 @@ def pages(scene, team):
         ("revise", DECIDERS, goal, {"title": "Changed", "reason": "It was wrong"}, 302),
         ("start_deferred", DECIDERS, [*goal, 1, 0], {}, 302),
         # Last, since files are not rolled back.
+        ("undo_all", DECIDERS, goal, {"round": 7}, 409),
         ("undo", DECIDERS, [*goal, 1], {}, 302),
         ("upload", DECIDERS, board, {"files": SimpleUploadedFile("data.csv", b"")}, 302),
+        ("delete_file", DECIDERS, board, {"path": "absent"}, 404),
+        ("put_back", DECIDERS, [*board, 0], {}, 404),
         ("clone", ADMINS, board, {"url": ""}, 422),
     ]
 

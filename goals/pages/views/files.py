@@ -16,6 +16,7 @@ from goals.models import Message
 from goals.pages.diffs import by_file
 from goals.pages.responses import view
 from goals.projections.downloads import artifact_bytes, patch_bytes
+from goals.projections.work import Work
 
 
 @view("GET")
@@ -23,6 +24,11 @@ def diff(request: HttpRequest, actor: Actor, goal_id: str, round_number: int) ->
     round = get_round(get_goal(actor, goal_id), round_number)
     files = by_file(round.diff and round.diff | {"patch": round.patch})
     return render(request, "pages/goal/diff.html", {"files": files, "unfolded": True})
+
+
+@view("GET")
+def whole_diff(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    return render(request, "pages/goal/diff.html", {"files": by_file(Work(get_goal(actor, goal_id)).diff)})
 
 
 @view("GET")

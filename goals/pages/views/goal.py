@@ -11,7 +11,7 @@ from goals.actions import budgets, start
 from goals.actions.cancel import cancel_goal
 from goals.actions.revise import revise_goal
 from goals.actions.state import Late, open_rounds_of, refuse_if_superseded
-from goals.actions.undo import undo_round
+from goals.actions.undo import undo_goal, undo_round
 from goals.control.aborting import abort_choice
 from goals.evidence import why_no_evidence
 from goals.inputs import GoalInput
@@ -79,6 +79,15 @@ def budget(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
 def undo(request: HttpRequest, actor: Actor, goal_id: str, round_number: int) -> HttpResponse:
     warnings = undo_round(get_round(get_goal(actor, goal_id), round_number), actor=actor)
     messages.success(request, _("The changes of round %(number)s are undone.") % {"number": round_number})
+    for warning in warnings:
+        messages.warning(request, warning)
+    return stay(request, "goal", goal_id)
+
+
+@view("POST")
+def undo_all(request: HttpRequest, actor: Actor, goal_id: str) -> HttpResponse:
+    warnings = undo_goal(get_goal(actor, goal_id), actor=actor, seen=seen_in(request))
+    messages.success(request, _("All of the changes are undone."))
     for warning in warnings:
         messages.warning(request, warning)
     return stay(request, "goal", goal_id)
