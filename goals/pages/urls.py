@@ -66,6 +66,7 @@ urlpatterns = [
     path("demo/", home.demo, name="demo"),
     path("language/", set_language, name="set_language"),
     path("orgs/<slug:slug>/key/", files.public_key, name="public_key"),
+    path("orgs/<slug:slug>/model/", home.connect_model, name="connect_model"),
     path("boards/", home.new_board, name="new_board"),
     path("repositories/", repositories.new_board, name="new_repository_board"),
     path("repositories/<slug:board_id>/webhook/", repositories.webhook, name="repository_webhook"),

@@ -11,8 +11,9 @@ from cybernetics.models import Board, User
 from gate.suggestions import Suggestions
 from gate.workspace import environment_of, suggestions_for, why_no_proxy
 from goals.lookups import focus_of
-from goals.models import AgentRun, Conversation, Goal, Message, Proposal, Round, Status
-from goals.projections import inbox
+from goals.models import AgentRun, Conversation, Goal, Message, Proposal, Round
+from goals.projections import inbox, standing
+from goals.projections.first_steps import lacks_files
 from goals.projections.goals import listed
 from goals.projections.paging import Feed, Page, feed_of, page_of
 from relay.models import Approval
@@ -71,7 +72,21 @@ class BoardView:
 
     @cached_property
     def running(self) -> int:
-        return self.board.goals.filter(status__in=[Status.PENDING, Status.RUNNING]).count()
+        return self.board.goals.filter(standing.RUNNING).count()
+
+    @cached_property
+    def glance(self) -> dict[str, str]:
+        """Counting stops where the label does, so that a long history costs nothing."""
+        needing, done = (
+            self.board.goals.filter(group).order_by()[: inbox.MOST_COUNTED + 1].count()
+            for group in (standing.NEEDS_A_PERSON, standing.DONE)
+        )
+        counts = {"needing": needing, "running": self.running, "done": done}
+        return {name: inbox.count_label(count) for name, count in counts.items()}
+
+    @property
+    def lacks_files(self) -> bool:
+        return lacks_files(self.board)
 
     @cached_property
     def runs_in_terminal(self) -> bool:
@@ -124,6 +139,8 @@ class BoardView:
         goals, choice = self.board.goals.all(), self.choice
         if choice.status == "unfinished":
             goals = goals.filter(finished=False)
+        elif choice.status in standing.FILTERS:
+            goals = goals.filter(standing.FILTERS[choice.status]).order_by("-updated_at", "id")
         elif choice.status:
             goals = goals.filter(status=choice.status).order_by("-updated_at", "id")  # the same order, from an index
         if choice.depth:

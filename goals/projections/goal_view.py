@@ -67,6 +67,10 @@ class GoalView:
         return self.work.diff
 
     @property
+    def awaits_approval(self) -> bool:
+        return bool(self.latest and self.latest.state == Round.State.WAITING and not self.latest.resume_at)
+
+    @property
     def is_open_to_work(self) -> bool:
         return self.goal.status not in (Status.CONFIRMED, Status.SUPERSEDED)
 

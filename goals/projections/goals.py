@@ -1,7 +1,7 @@
 from dataclasses import asdict
 from typing import Any, cast
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from cybernetics import limits
 from cybernetics.config import settings_of
@@ -10,6 +10,7 @@ from goals.actions.start import deferred_origin
 from goals.control.proof import unrecorded
 from goals.models import Delivery, Goal, Revision, Round, Status
 from goals.projections.shapes import GoalDetail, GoalJson, Json, RoundJson
+from goals.projections.standing import AWAITS_APPROVAL
 from goals.projections.usage import usage_of
 from goals.reverting import UNDONE
 
@@ -20,7 +21,7 @@ def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
     return goals.select_related("board", "lineage__delivery", "successor").annotate(
         waits_for=Subquery(latest.values("waits_for")),
         proof=Subquery(latest.values("proof")),
-        awaits_approval=Exists(latest.filter(state=Round.State.WAITING, resume_at=None)),
+        awaits_approval=AWAITS_APPROVAL,
     )
 
 

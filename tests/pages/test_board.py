@@ -103,4 +103,4 @@ def test_an_archived_board_can_be_read_and_waits_for_nobody(board, team):
 def test_the_control_tab_leads_to_every_run(scene, team):
     text = team.reviewer.web.get(f"/boards/{scene.board.pk}/?tab=control").text
     assert {int(pk) for pk in re.findall(r'id="run-(\d+)"', text)} == {run.pk for run in scene.board.runs.all()}
-    assert "1 running" in text
+    assert ("0 running" in text, "Needs approval" in text) == (True, True)

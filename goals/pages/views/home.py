@@ -3,20 +3,26 @@
 import json
 from typing import Any
 
-from django.db.models import Count, OuterRef, Subquery
+from django.db.models import Count, OuterRef, Q, Subquery
 from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
 
-from cybernetics.access import Actor, Right, boards_of, get_organisation, organisations_of, rights_of
+from cybernetics import limits
+from cybernetics.access import Actor, Right, authorise, boards_of, get_organisation, organisations_of, rights_of
 from cybernetics.actions.boards import create_board
+from cybernetics.actions.config import update_settings
+from cybernetics.actions.providers import add_provider
 from cybernetics.config import settings_of
-from cybernetics.models import Organisation
+from cybernetics.errors import Invalid
+from cybernetics.models import Organisation, Provider
 from cybernetics.providers import Catalogue
 from gate.sandbox import SandboxUnavailable, detect_backend
 from gate.workspace import shell_refusal
 from goals.demo.board import start_demo
 from goals.models import Goal, Status
 from goals.pages.responses import go, live_page, number, view
-from goals.projections import chains
+from goals.projections import chains, standing
+from goals.projections.first_steps import FirstSteps
 from goals.projections.inbox import boards_deciding, inbox_of
 from goals.projections.paging import page_of
 
@@ -30,21 +36,28 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
         rights = rights_of(actor, organisation.pk)
         seen = boards_of(actor).filter(organisation=organisation)
         boards = seen.filter(archived_at__isnull="archived" not in request.GET).annotate(
-            running=_goals_that_are(Status.PENDING, Status.RUNNING),
-            paused=_goals_that_are(Status.PAUSED, Status.FAILED),
-            met=_goals_that_are(Status.MET),
+            running=_goals_that_are(standing.RUNNING),
+            asking=_goals_that_are(standing.ASKING),
+            paused=_goals_that_are(Q(status__in=[Status.PAUSED, Status.FAILED])),
+            met=_goals_that_are(Q(status=Status.MET)),
         )
+        catalogue = Catalogue(organisation.pk, settings_of(organisation.pk))
         context |= {
             "organisation": organisation,
             "boards": page_of(boards.select_related("repository"), number(request.GET.get("page")), BOARDS),
             "has_archived": seen.exclude(archived_at=None).exists(),
-            "catalogue": Catalogue(organisation.pk, settings_of(organisation.pk)),
+            "catalogue": catalogue,
+            "steps": FirstSteps(organisation, catalogue, seen),
+            "provider_kinds": Provider.KINDS,
+            "is_operator": actor.is_operator,
             "sandbox": _sandbox,
             "can_decide": Right.DECIDE in rights,
             "can_manage": Right.MANAGE in rights,
             "can_audit": Right.AUDIT in rights,
         }
-    return live_page(request, "pages/home/page.html", ["pages/home/boards.html"], context)
+    return live_page(
+        request, "pages/home/page.html", ["pages/home/first_steps.html", "pages/home/boards.html"], context
+    )
 
 
 @view("GET")
@@ -54,6 +67,22 @@ def inbox(request: HttpRequest, actor: Actor) -> HttpResponse:
     waiting = inbox_of(boards_deciding(actor.user), number(request.GET.get("page")))
     context |= {"inbox": waiting, "can_decide": True, "with_board": True}
     return live_page(request, "pages/inbox/page.html", ["pages/inbox/items.html"], context)
+
+
+@view("POST")
+def connect_model(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
+    """Adds a provider, unless one that exists is chosen, and makes a model of it the one that all agents use."""
+    organisation, given = get_organisation(actor, slug), request.POST
+    authorise(actor, organisation.pk, Right.MANAGE)
+    model = limits.required(_("Model"), given.get("model"), limits.TITLE)
+    if not (provider := given.get("provider")):
+        provider = given.get("kind", "").removeprefix("openai-")
+        values = {name: given.get(name, "").strip() for name in ("kind", "base_url", "api_key")}
+        if not values["api_key"] and not values["base_url"]:
+            raise Invalid(_("Enter the API key, or the address of a server that needs none."))
+        add_provider(organisation, provider, actor=actor, allow_private="allow_private" in given, **values)
+    update_settings(organisation, {"sessionModel": f"{provider}/{model.removeprefix(f'{provider}/')}"}, actor=actor)
+    return go(request, "home")
 
 
 @view("POST")
@@ -86,8 +115,8 @@ def _chosen_organisation(request: HttpRequest, actor: Actor) -> Organisation | N
     return min(organisations_of(actor), key=lambda each: (each.slug != last, each.is_local), default=None)
 
 
-def _goals_that_are(*statuses: Status) -> Subquery:
-    goals = Goal.objects.filter(board=OuterRef("pk"), status__in=statuses).order_by()
+def _goals_that_are(group: Q) -> Subquery:
+    goals = Goal.objects.filter(group, board=OuterRef("pk")).order_by()
     return Subquery(goals.values("board").annotate(count=Count("*")).values("count"))
 
 
