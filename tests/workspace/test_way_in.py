@@ -63,6 +63,10 @@ def test_with_a_provider_only_the_model_is_asked_for(team, model, settings):
     assert "api_key" not in home
     connect(team.admin, provider=provider, model=f"{provider}/org/small")
     assert settings_of(team.organisation.pk).session_model == f"{provider}/org/small"
+    assert "did not answer" not in team.admin.web.get("/").text
+
+    connect(team.operator, kind="openai-compatible", base_url=f"{model.url}/wrong", model="any", allow_private="on")
+    assert "did not answer a test" in team.operator.web.get("/").text
 
 
 def test_the_board_at_a_glance_and_an_approval_is_not_running(desk, model):

@@ -3,17 +3,20 @@
 import json
 from typing import Any
 
+from django.contrib import messages
 from django.db.models import Count, OuterRef, Q, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
-from cybernetics import limits
+from cybernetics import limits, llm
 from cybernetics.access import Actor, Right, authorise, boards_of, get_organisation, organisations_of, rights_of
 from cybernetics.actions.boards import create_board
 from cybernetics.actions.config import update_settings
 from cybernetics.actions.providers import add_provider
 from cybernetics.config import settings_of
 from cybernetics.errors import Invalid
+from cybernetics.jobs.connections import release_connection
+from cybernetics.masking import Masker
 from cybernetics.models import Organisation, Provider
 from cybernetics.providers import Catalogue
 from gate.sandbox import SandboxUnavailable, detect_backend
@@ -82,6 +85,8 @@ def connect_model(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse
             raise Invalid(_("Enter the API key, or the address of a server that needs none."))
         add_provider(organisation, provider, actor=actor, allow_private="allow_private" in given, **values)
     update_settings(organisation, {"sessionModel": f"{provider}/{model.removeprefix(f'{provider}/')}"}, actor=actor)
+    if doubt := _doubt_about(organisation, provider):
+        messages.warning(request, doubt)
     return go(request, "home")
 
 
@@ -97,6 +102,19 @@ def new_board(request: HttpRequest, actor: Actor) -> HttpResponse:
 def demo(request: HttpRequest, actor: Actor) -> HttpResponse:
     round = start_demo(get_organisation(actor, request.POST.get("organisation", "")), actor=actor)
     return go(request, "goal", round.goal_id)
+
+
+def _doubt_about(organisation: Organisation, provider: str) -> str:
+    """Only a doubt, since a server that lists no models may still answer prompts."""
+    endpoint = Catalogue(organisation.pk, settings_of(organisation.pk)).endpoints.get(provider)
+    release_connection()
+    try:
+        if endpoint:
+            llm.list_models(endpoint)
+    except llm.ModelError as error:
+        doubt = _("Saved, but the provider did not answer a test: %(cause)s Check its key and address under Settings.")
+        return doubt % {"cause": Masker.of(organisation.pk).clean(str(error))}
+    return ""
 
 
 def _across_boards(actor: Actor) -> dict[str, Any]:
