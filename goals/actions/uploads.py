@@ -103,7 +103,7 @@ def put_back(board: Board, change_id: int, *, actor: Actor, replace: bool = Fals
         except SnapshotError:
             parcel.items.clear()
         if not parcel.items:
-            raise NotFound(_("Those files are no longer kept."))
+            raise Conflict(_("Those files are no longer kept."))
         _deliver(board, parcel, Kind.RESTORE, "workspace.restored", actor, replace=replace, include=parcel.paths)
     return parcel
 

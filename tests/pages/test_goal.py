@@ -124,7 +124,9 @@ def test_a_cancelled_goals_copy_can_be_discarded(ran):
 
 def test_the_diff_the_patch_and_undo(board, ran):
     page = ran(writes("notes.txt", "++ looks like a header\n"))
-    assert '<span class="good">+++ looks like a header' in page.web.get(f"{page.address}rounds/1/diff/").text
+    assert (
+        '<span class="good" data-line="1">+++ looks like a header' in page.web.get(f"{page.address}rounds/1/diff/").text
+    )
     assert "+++ b/notes.txt" in page.web.get(f"{page.address}patch/").text
     page.post("rounds/1/undo")
     assert not (board.workspace / "notes.txt").exists()

@@ -72,6 +72,7 @@ def table(scene, team, model, folder):
     delivery = webhooks.send_test(webhook, actor=TERMINAL)
     environment.add_variable(board, "COLOUR", "red", actor=TERMINAL)
     colleague, mine = team.colleague.user, members.get_membership(organisation, team.member.user.pk)
+    deletion = board.changes.create(kind="delete", state="done", current=round.before, lost=["absent"], made_by={})
     loan = {"setup_command": "", "hosts": [], "variables": {}, "secrets": {}}
     return [
         (organisations.create_organisation, OPERATORS, "another"),
@@ -155,7 +156,7 @@ def table(scene, team, model, folder):
         (undo.undo_round, DECIDERS, round),
         (uploads.upload, DECIDERS, board, [SimpleUploadedFile("data.csv", b"1")]),
         (uploads.delete_file, DECIDERS, board, ""),
-        (uploads.put_back, DECIDERS, board, 0),
+        (uploads.put_back, DECIDERS, board, deletion.pk),
         (uploads.clone, ADMINS, board, "not a URL"),
     ]
 
