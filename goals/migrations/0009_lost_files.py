@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("goals", "0007_moved_branches"),
+        ("goals", "0008_decision_reasons"),
     ]
 
     operations = [
