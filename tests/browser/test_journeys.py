@@ -26,10 +26,10 @@ def test_the_demo_runs_live_through_to_confirm(site):
     assert_equals_a_fresh_load(page)
 
     page.locator("#round-2").get_by_text("Show the diff").click()
-    expect(page.locator("#round-2 .diff")).to_contain_text("divmod")
+    expect(page.locator("#round-2 .diff").first).to_contain_text("divmod")
     button(page, "Confirm").click()
     expect(page.locator("#state")).to_contain_text("Confirmed by member")
-    expect(page.locator("#round-2 .diff")).to_be_visible()
+    expect(page.locator("#round-2 .diff").first).to_be_visible()
     expect(page.locator("#waiting")).to_have_text(str(waiting or ""))
 
 
