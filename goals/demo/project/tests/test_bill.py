@@ -11,5 +11,5 @@ class SplitTest(unittest.TestCase):
         assert split(1000, 3) == [334, 333, 333], split(1000, 3)
 
     def test_nobody_to_pay(self):
-        with self.assertRaises(ValueError):  # noqa: PT027
+        with self.assertRaises(ValueError):
             split(1000, 0)
