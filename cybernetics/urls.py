@@ -13,5 +13,6 @@ urlpatterns = [
     path("api/v1/", include("goals.api.urls")),
     path("", include("cybernetics.accounts.urls")),
     path("", include("goals.pages.audit.urls")),
+    path("", include("goals.pages.routine_urls")),
     path("", include("goals.pages.urls")),
 ]

@@ -10,7 +10,7 @@ from cybernetics.access import Actor, boards_of
 from cybernetics.errors import NotFound
 from cybernetics.masking import storable
 from cybernetics.models import Board, User
-from goals.models import Focus, Goal, Round, Status
+from goals.models import Focus, Goal, Round, Routine, Status
 from goals.models.goals import FINISHED
 
 Row = TypeVar("Row", bound=Model)
@@ -28,6 +28,10 @@ def get_on_a_board(actor: Actor, rows: QuerySet[Row], key: int | str) -> Row:
 
 def get_goal(actor: Actor, goal_id: str) -> Goal:
     return get_on_a_board(actor, Goal.objects.select_related("lineage", "successor"), goal_id)
+
+
+def get_routine(actor: Actor, routine_id: str) -> Routine:
+    return get_on_a_board(actor, Routine.objects.select_related("owner"), routine_id)
 
 
 def get_round(goal: Goal, number: int) -> Round:

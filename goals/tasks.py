@@ -1,4 +1,4 @@
-"""What workers do for goals: rounds, conversation turns and looks at repositories, each in a lane of its own."""
+"""What workers do for goals: rounds, conversation turns, looks at repositories and watches, each in its own lane."""
 
 from cybernetics.jobs.fairness import FairLine
 from cybernetics.jobs.lanes import Lane
@@ -10,9 +10,12 @@ from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round
 from goals.repositories import looking
 from goals.rounds.runner import ready_rounds, work_on_round
+from goals.routines import watching
+from goals.routines.firing import WATCH_TASK
 
 TURNS_AT_ONCE = 64
 LOOKS_AT_ONCE = 16
+WATCHES_AT_ONCE = 16
 
 
 def round_lane() -> Lane:
@@ -33,6 +36,14 @@ def repository_lane() -> Lane:
     return Lane(looking.look_at_repository, waiting, places=LOOKS_AT_ONCE)
 
 
+def watch_lane() -> Lane:
+    def waiting(most: int) -> list[int]:
+        return list(watching.ready().values_list("pk", flat=True)[:most])
+
+    return Lane(watching.watch, waiting, places=WATCHES_AT_ONCE)
+
+
 task(LOOK_TASK, repository_lane())
 task(ROUND_TASK, round_lane())
 task(TURN_TASK, turn_lane())
+task(WATCH_TASK, watch_lane())

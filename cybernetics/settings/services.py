@@ -62,6 +62,7 @@ CHANNEL_LAYERS = {
 # What every worker does every few seconds to mend what a crash or a lost message left behind.
 SWEEPS = [
     "goals.sweep.sweep",
+    "goals.routines.firing.sweep",
     "relay.approvals.sweep",
     "relay.webhooks.dispatch.sweep",
     "cybernetics.web.idempotency.sweep",

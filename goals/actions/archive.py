@@ -5,7 +5,7 @@ from datetime import datetime
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from cybernetics.access import Actor, Right, authorise
+from cybernetics.access import Actor, Right, access_changed, authorise
 from cybernetics.audit import changing, locked, record
 from cybernetics.errors import Conflict
 from cybernetics.models import Board
@@ -17,6 +17,7 @@ def archive_board(board: Board, *, actor: Actor) -> None:
         if work := open_work(board):
             raise Conflict(" ".join([_("This board cannot be archived while work is open."), *work]))
         _set(board, timezone.now(), "board.archived", actor)
+        access_changed.send(Board, boards=Board.objects.filter(pk=board.pk), actor=actor)
 
 
 def restore_board(board: Board, *, actor: Actor) -> None:

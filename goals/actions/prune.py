@@ -12,8 +12,9 @@ from cybernetics.jobs.connections import release_connection
 from cybernetics.models import Board
 from gate.removal import remove_tree
 from gate.workspace import store_of
-from goals.models import AgentRun, Goal, Lineage, Round, Status, Step, WorkspaceChange
+from goals.models import AgentRun, Goal, Lineage, Round, RoutineRun, Status, Step, WorkspaceChange
 from goals.models.rounds import Progress
+from goals.models.routines import watches_folder
 
 CLOSED = (Status.CONFIRMED, Status.CANCELLED, Status.SUPERSEDED)
 # The board is locked for one batch at a time.
@@ -37,8 +38,27 @@ def prune_board(board: Board, before: datetime, *, actor: Actor, dry_run: bool =
             forgotten.delete()
             record(board, "retention.conversation_pruned", {"steps": steps}, actor=actor)
     if not dry_run:
+        _prune_routine_runs(board, before, actor)
+        remove_dead_watches(board)
         removed["snapshotObjects"] = _prune_snapshots(board, before, actor)
     return removed
+
+
+def remove_dead_watches(board: Board) -> None:
+    """The folders that killed workers left. They are listed first, so that one made meanwhile is not among them."""
+    folders = list(watches_folder(board).glob("*"))
+    checking = RoutineRun.objects.filter(routine__board=board, outcome=RoutineRun.Outcome.CHECKING)
+    in_use = {run.folder_name for run in checking}
+    for folder in folders:
+        if folder.name not in in_use:
+            remove_tree(folder)
+
+
+def _prune_routine_runs(board: Board, before: datetime, actor: Actor) -> None:
+    old = RoutineRun.objects.filter(routine__board=board, at__lt=before).exclude(outcome=RoutineRun.Outcome.CHECKING)
+    with locked(board):
+        if runs := old.delete()[0]:
+            record(board, "retention.routine_runs_pruned", {"runs": runs}, actor=actor)
 
 
 def _live_lineages(board: Board, before: datetime) -> QuerySet[Lineage]:

@@ -18,7 +18,7 @@ from cybernetics.errors import Refusal, describe
 from cybernetics.web import idempotency
 from cybernetics.web.middleware import DETAILS
 from cybernetics.web.rates import OverRate
-from goals.api import boards, conversation, evidence, goals, history
+from goals.api import boards, conversation, evidence, goals, history, routines
 from goals.api.base import Token
 
 KEY_PARAMETER = {
@@ -60,7 +60,7 @@ api = Api(
     urls_namespace="api",
 )
 api.add_decorator(honour_idempotency_key, mode="view")
-for module in (boards, goals, evidence, conversation, history):
+for module in (boards, goals, evidence, conversation, history, routines):
     api.add_router("", module.router)
 
 

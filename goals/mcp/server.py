@@ -20,6 +20,8 @@ from cybernetics.errors import Refusal
 from cybernetics.masking import storable
 from gate.tools import ToolError, parsed_as
 from goals import tool
+from goals.agents.schemas import schema_of
+from goals.mcp import routines
 from goals.models import AgentRun, Round
 
 logger = logging.getLogger(__name__)
@@ -49,6 +51,10 @@ class Assistant:
     def boards_tool_name(self) -> str:
         return f"{self.tool_name[:56]}_boards"
 
+    @property
+    def routines_tool_name(self) -> str:
+        return f"{self.tool_name[:55]}_routines"
+
     def server(self) -> Server[Any]:
         return Server(
             "cybernetics",
@@ -67,16 +73,25 @@ class Assistant:
         )
         schema = tool.schema_for_agents(BoardArguments)
         goals = types.Tool(name=self.tool_name, description=tool.DESCRIPTION, input_schema=schema)
-        return types.ListToolsResult(tools=[goals, boards])
+        tools = [goals, boards]
+        if await database_sync_to_async(routines.has_any)(self.actor):
+            schema = schema_of(routines.Arguments)
+            tools.append(
+                types.Tool(name=self.routines_tool_name, description=routines.DESCRIPTION, input_schema=schema)
+            )
+        return types.ListToolsResult(tools=tools)
 
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        if params.name not in (self.tool_name, self.boards_tool_name):
+        if params.name not in (self.tool_name, self.boards_tool_name, self.routines_tool_name):
             raise MCPError(types.INVALID_PARAMS, f"The tools are {self.tool_name} and {self.boards_tool_name}.")
         try:
             if params.name == self.tool_name:
                 reply = await self._drive(parsed_as(BoardArguments, params.arguments or {}), context)
+            elif params.name == self.routines_tool_name:
+                arguments = parsed_as(routines.Arguments, params.arguments or {})
+                reply = await database_sync_to_async(routines.use)(arguments, self.actor)
             else:
                 reply = await database_sync_to_async(self._boards)()
         except (Refusal, ToolError) as refusal:

@@ -5,6 +5,7 @@ from goals.models.deliveries import Delivery
 from goals.models.goals import Amendment, Depth, Executor, Focus, Goal, Lineage, PauseReason, Status
 from goals.models.revisions import Proposal, Revision
 from goals.models.rounds import Round
+from goals.models.routines import Routine, RoutineRun
 from goals.models.runs import AgentRun, Step
 
 __all__ = [
@@ -24,6 +25,8 @@ __all__ = [
     "Proposal",
     "Revision",
     "Round",
+    "Routine",
+    "RoutineRun",
     "Status",
     "Step",
     "WorkspaceChange",

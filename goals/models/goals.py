@@ -53,6 +53,7 @@ class Lineage(models.Model):
     copy = models.CharField(max_length=64, blank=True, help_text="The name of its unmerged copy, once there is one.")
     copy_base = models.CharField(max_length=140, blank=True, help_text="The snapshot that the copy started from.")
     rounds_counted = models.PositiveIntegerField(default=0, help_text="Toward maxRounds, since a person last answered.")
+    material = models.TextField(blank=True, default="", db_default="", help_text="A quotation for task agents alone.")
     # Empty means the organisation's default.
     budget_tokens = models.PositiveBigIntegerField(null=True, blank=True)
     budget_usd = models.FloatField(null=True, blank=True)

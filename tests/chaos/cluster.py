@@ -14,6 +14,8 @@ MODEL_TIMEOUT_SECONDS = 6
 BUSY = """
     SELECT 'round ' || id || ' is ' || state FROM goals_round WHERE state <> 'settled'
     UNION ALL SELECT 'the conversation of ' || board_id || ' is ' || state FROM goals_conversation WHERE state <> 'idle'
+    UNION ALL SELECT 'the routine ' || id || ' is due' FROM goals_routine WHERE next_at < now() + interval '1 minute'
+    UNION ALL SELECT 'the routine ' || routine_id || ' is checking' FROM goals_routinerun WHERE outcome = 'checking'
 """
 
 

@@ -8,6 +8,7 @@ from subprocess import TimeoutExpired
 from tests.chaos.agents import FAULTS, UNKNOWN
 from tests.chaos.cluster import BUSY
 from tests.chaos.people import CAP
+from tests.chaos.routines import each_routine_fires_once_and_not_early
 
 TAKEOVER_SECONDS = 30
 MARK = re.compile(r"mark-\w+")
@@ -101,6 +102,7 @@ INVARIANTS = (
     nothing_is_stuck,
     every_round_is_settled_once,
     no_tool_call_ran_twice,
+    each_routine_fires_once_and_not_early,
     the_audit_chains_verify,
     a_killed_workers_rounds_go_on_in_time,
     the_cap_on_rounds_holds,

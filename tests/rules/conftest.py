@@ -4,13 +4,16 @@ from cybernetics.access import TERMINAL, Actor
 from cybernetics.actions.members import add_member, create_token
 from cybernetics.actions.privacy import set_privacy
 from cybernetics.models import Role
+from goals.routines.actions import RoutineInput, create_routine
 from tests.pages.scene import build_scene
 from tests.support.team import Person
 
 
 @pytest.fixture
 def scene(board, team, model, work):
-    return build_scene(board, team, model, work)
+    scene = build_scene(board, team, model, work)
+    scene.routine = create_routine(board, RoutineInput(title="Tidy up", cron="@daily"), actor=team.member.actor)
+    return scene
 
 
 @pytest.fixture

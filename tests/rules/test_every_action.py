@@ -49,6 +49,7 @@ from goals.exchange.exporting import export_board
 from goals.exchange.importing import import_folder
 from goals.inputs import Budget, GoalInput
 from goals.repositories import following, looking
+from goals.routines import actions as routines
 from relay import approvals
 from relay.webhooks import actions as webhooks
 from tests.rules.walking import ADMINS, DECIDERS, DRIVERS, OPERATORS, READERS, rolled_back
@@ -131,6 +132,10 @@ def table(scene, team, model, folder):
         (export_board, OPERATORS, board, folder),
         (import_folder, OPERATORS, organisation, folder / "absent"),
         (start_demo, DECIDERS, organisation),
+        (routines.create_routine, DECIDERS, board, routines.RoutineInput(title="Another")),
+        (routines.update_routine, DECIDERS, scene.routine, routines.RoutineInput(enabled=False)),
+        (routines.remove_routine, DECIDERS, scene.routine),
+        (routines.run_routine, DRIVERS - {"session agent"}, scene.routine),
         (messages.post_message, DECIDERS, board, "Hello"),
         (messages.send_again, DECIDERS, scene.message),
         (approvals.answer, DECIDERS, scene.approval, {"allow": True}),

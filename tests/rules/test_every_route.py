@@ -64,6 +64,12 @@ API = [
     ("post", "/boards/{id}/clone", {"url": "not a URL"}, ADMINS, 422),
     ("post", "/boards/{id}/sync", None, DECIDERS, 409),
     ("post", "/boards", {"title": "Another", "repository": {"url": "/outside/the/roots"}}, ADMINS | {"outsider"}, 422),
+    ("get", "/boards/{id}/routines", None, READERS, 200),
+    ("post", "/boards/{id}/routines", {"title": "Another"}, DECIDERS, 200),
+    ("get", "/routines/{id}", None, READERS, 200),
+    ("patch", "/routines/{id}", {"enabled": False}, DECIDERS, 200),
+    ("delete", "/routines/{id}", None, DECIDERS, 200),
+    ("post", "/routines/{id}/run", None, DRIVERS, 200),
     ("get", "/orgs/{slug}/config", None, READERS, 200),
     ("patch", "/orgs/{slug}/config", {"maxRounds": 5}, ADMINS, 200),
     ("get", "/goals/{goalId}", None, READERS, 200),
@@ -156,6 +162,11 @@ def pages(scene, team):
         ("say_again", DECIDERS, [scene.message.pk], {}, 302),
         ("control_mode", DECIDERS, board, {"mode": "on"}, 302),
         ("new_goal", DECIDERS, board, {"title": "Another"}, 302),
+        ("new_routine", DECIDERS, board, None, 200),
+        ("new_routine", DECIDERS, board, {"title": "Another", "timezone": "UTC"}, 302),
+        ("edit_routine", DECIDERS, [scene.routine.pk], None, 200),
+        ("edit_routine", DECIDERS, [scene.routine.pk], {"title": "Changed", "timezone": "UTC"}, 302),
+        *((f"{verb}_routine", DECIDERS, [scene.routine.pk], {}, 302) for verb in ("run", "switch", "delete")),
         ("answer_approval", DECIDERS, [scene.approval.pk], {"decision": "goal"}, 302),
         ("revoke_grant", DECIDERS, [scene.approval.pk], {}, 409),  # it is not granted
         ("answer_proposal", DECIDERS, [scene.proposal.pk], {"decision": "decline"}, 302),
@@ -197,6 +208,7 @@ def test_the_api(scene, tokens):
     assert routes == {(method.replace("upload", "post"), path) for method, path, *_ in API}
 
     ids = {"boards": scene.board.pk, "proposals": scene.proposal.pk, "approvals": scene.approval.pk}
+    ids["routines"] = scene.routine.pk
     clients = {name: Api(token) for name, token in (tokens | {"nobody": "", "forger": "cyb_wrong"}).items()}
     for method, route, body, audience, status in API:
         path = route.format(id=ids.get(route.split("/")[1]), slug="team", goalId=scene.goal.pk, round=1, index=0)
@@ -271,8 +283,9 @@ def test_mcp(scene, tokens):
 
     async def try_all(assistant):
         async with assistant.connected() as client:
-            assert {each.name for each in (await client.list_tools()).tools} == {"cybernetics", "cybernetics_boards"}
+            offered = {each.name for each in (await client.list_tools()).tools}
             sees = bool((await client.call_tool("cybernetics_boards", {})).structured_content["boards"])
+            assert offered == {"cybernetics", "cybernetics_boards", *["cybernetics_routines"] * sees}
             calls = {action: arguments | {"action": action, "waitSeconds": 0} for action in TOOL}
             return sees, {
                 action: (await client.call_tool("cybernetics", calls[action])).content[0].text for action in TOOL

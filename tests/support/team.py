@@ -27,6 +27,9 @@ class Api:
     def patch(self, path, body=None, **fields):
         return self.client.patch(f"/api/v1{path}", body or fields, content_type="application/json")
 
+    def delete(self, path):
+        return self.client.delete(f"/api/v1{path}")
+
     def tool(self, board, action, **arguments):
         return self.post(f"/boards/{board.pk}/tool", action=action, **arguments)
 

@@ -4,6 +4,7 @@ from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round
 from goals.repositories import looking
 from goals.rounds.runner import work_on_round
+from goals.routines import watching
 
 
 def work_until_quiet():
@@ -15,6 +16,8 @@ def work_until_quiet():
             take_turn(conversation.pk)
         elif repository := looking.due().first():
             looking.look_at_repository(repository.pk)
+        elif run := watching.ready().first():
+            watching.watch(run.pk)
         else:
             return
     raise AssertionError("The work never ended.")

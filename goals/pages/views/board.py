@@ -33,7 +33,7 @@ def board_page(request: HttpRequest, actor: Actor, board_id: str) -> HttpRespons
     context |= {
         "shown": shown,
         "feed": messages_of(board, after=feed_position(request, board)),
-        "tab": "control" if request.GET.get("tab") == "control" else "goals",
+        "tab": tab if (tab := request.GET.get("tab")) in ("control", "routines") else "goals",
         "model_problem": "" if board.is_demo else Catalogue(board.organisation_id, shown.settings).problem(),
         "form": SimpleLazyObject(lambda: NewGoalForm(task_agent=shown.settings.task_agent)),
         "statuses": Status.choices,

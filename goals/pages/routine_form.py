@@ -1,0 +1,73 @@
+"""A routine's form: a goal's, and a schedule that needs no cron for the usual cases."""
+
+from datetime import time
+from typing import Any
+
+from django import forms
+from django.utils.translation import gettext_lazy as _
+
+from goals.inputs import Budget
+from goals.models import Routine
+from goals.pages.forms import BUILT_IN, BudgetForm, GoalForm
+from goals.routines.actions import RoutineInput
+from goals.routines.schedule import zones
+
+REPEATS = {
+    "daily": (_("Every day"), "{minute} {hour} * * *"),
+    "weekdays": (_("Monday to Friday"), "{minute} {hour} * * 1-5"),
+    "weekly": (_("Every Monday"), "{minute} {hour} * * 1"),
+    "monthly": (_("On the 1st of the month"), "{minute} {hour} 1 * *"),
+    "hourly": (_("Every hour"), "{minute} * * * *"),
+    "": (_("Only when it is called"), ""),
+}
+MORNING = time(9)
+WHEN = ("repeat", "at", "cron", "timezone", "watch")
+
+
+class RoutineForm(GoalForm, BudgetForm):
+    repeat = forms.ChoiceField(
+        label=_("Repeat"), choices=[(name, label) for name, (label, _cron) in REPEATS.items()], required=False
+    )
+    at = forms.TimeField(label=_("At"), required=False, widget=forms.TimeInput({"type": "time"}, format="%H:%M"))
+    cron = forms.CharField(
+        label=_("Cron expression"),
+        required=False,
+        help_text=_("Used instead of the choice above. For example, */15 9-17 * * 1-5."),
+    )
+    timezone = forms.ChoiceField(label=_("Time zone"), choices=lambda: [(name, name) for name in zones()])
+    watch = forms.BooleanField(label=_("Run the checks first, and start the goal only if one fails"), required=False)
+
+    def __init__(self, routine: Routine | None, data: Any = None, files: Any = None) -> None:
+        given = routine.arguments if routine else {}
+        initial = given | given.get("budget", {}) | {"repeat": "daily", "at": MORNING, "timezone": "UTC"}
+        if routine:
+            initial |= {**_as_chosen(routine.cron), "timezone": routine.zone, "watch": routine.watch}
+        if given.get("agent") == "":
+            initial["agent"] = BUILT_IN
+        super().__init__(data, files, routine.hidden_checks if routine else (), initial=initial)
+        self._offer_agents("", _("Default"))
+        if routine is None:
+            self.fields["timezone"].widget.attrs["data-own-zone"] = True
+
+    def changes(self) -> dict[str, Any]:
+        return {name: value for name, value in super().changes().items() if name not in WHEN}
+
+    def given(self) -> RoutineInput:
+        """Of the goal, only what was changed: that decides who owns the routine."""
+        goal, changed, values = super().given(), set(self.changes()), self.cleaned_data
+        fields = {name: value for name, value in goal if name in changed or value is not None}
+        if changed & Budget.model_fields.keys():
+            fields["budget"] = Budget(**{unit: values[unit] for unit in Budget.model_fields})
+        cron = values["cron"] or _cron(values["repeat"], values["at"] or MORNING)
+        return RoutineInput(**fields, cron=cron, timezone=values["timezone"], watch=values["watch"])
+
+
+def _cron(repeat: str, at: time) -> str:
+    return REPEATS[repeat][1].format(minute=at.minute, hour=at.hour)
+
+
+def _as_chosen(cron: str) -> dict[str, Any]:
+    minute, hour = (int(field) if field.isdigit() else 0 for field in (cron or "0 9").split()[:2])
+    at = time(hour, minute)
+    repeat = next((name for name in REPEATS if _cron(name, at) == cron), None)
+    return {"repeat": "", "cron": cron} if repeat is None else {"repeat": repeat, "at": at}

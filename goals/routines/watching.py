@@ -1,0 +1,143 @@
+"""A watch in the hands of a worker: its checks run in the sandbox, with no model. After a crash they run afresh."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils.translation import gettext_noop
+
+from cybernetics.audit import locked
+from cybernetics.config import settings_of
+from cybernetics.errors import Interrupted, Refusal
+from cybernetics.jobs.connections import release_connection
+from cybernetics.jobs.leases import Lease, LeaseLost, draining, expired
+from cybernetics.masking import Masker
+from cybernetics.models import Board
+from gate.git.running import GitError
+from gate.removal import remove_tree
+from gate.sandbox import Access, Backend, Mode, SandboxUnavailable, Site, run_command
+from gate.snapshots import SnapshotError, copy_workspace
+from gate.workspace import environment_of, excluded_from, mirror_of, repository_of, site_of
+from goals.actions.prune import remove_dead_watches
+from goals.actions.scheduling import turn_holder
+from goals.checks.running import run_check
+from goals.models import Lineage, RoutineRun
+from goals.models.routines import watches_folder
+from goals.repositories import following
+from goals.rounds.baseline import SETUP_SECONDS
+from goals.routines import firing
+from goals.routines.firing import Outcome
+
+logger = logging.getLogger(__name__)
+
+MOST_CLAIMS = 10
+OUTPUT_KEPT = 2000
+NO_SANDBOX = gettext_noop("This server has no sandbox, and a watch has nobody to allow each command.")
+SETUP_FAILED = gettext_noop("The set-up command did not succeed.")
+NOT_STARTED = gettext_noop("A check could not start.")
+KEPT_DYING = gettext_noop("Its worker stopped too many times.")
+
+
+class CannotCheck(Exception):
+    """Says nothing about the project, so no goal is started."""
+
+
+def ready() -> QuerySet[RoutineRun]:
+    """A watch waits while a goal writes to the workspace, since work that is half done would fail it."""
+    being_written = Lineage.objects.filter(board=OuterRef("routine__board"), holds_turn=True)
+    unheld = Q(lease_until=None) | expired()
+    return RoutineRun.objects.filter(unheld, ~Exists(being_written), outcome=Outcome.CHECKING).order_by("pk")
+
+
+def watch(run_id: int) -> None:
+    if lease := _claim(run_id):
+        private = watches_folder(lease.board) / lease.row.folder_name
+        try:
+            with lease:
+                _watch(lease, private)
+        except LeaseLost:
+            logger.info("%s was ended, or went to another worker", lease.row)
+        finally:
+            remove_tree(private)
+
+
+def _claim(run_id: int) -> Lease[RoutineRun] | None:
+    waiting = ready().filter(pk=run_id).select_related("routine__board__organisation")
+    if (found := waiting.first()) is None or draining.is_set():
+        return None
+    with locked(found.routine.board):
+        run = waiting.first()
+        return Lease(run, run.routine.board) if run else None
+
+
+def _watch(lease: Lease[RoutineRun], private: Path) -> None:
+    run, failure, trouble = lease.row, "", ""
+    remove_dead_watches(lease.board)
+    try:
+        if lease.number > MOST_CLAIMS:
+            raise CannotCheck(KEPT_DYING)
+        failure = _first_failure(lease, _prepared_site(lease, private))
+    except Interrupted:
+        return lease.save(lease_until=None)  # this worker is shutting down, so another takes it
+    except (CannotCheck, Refusal, GitError, SandboxUnavailable, SnapshotError, OSError) as error:
+        trouble = str(error)
+    with lease.writing():
+        if failure and turn_holder(lease.board):
+            return lease.set(lease_until=None)  # a goal began to write meanwhile
+        run.refresh_from_db(from_queryset=RoutineRun.objects.select_related("routine__owner", "routine__board"))
+        detail = Masker.of(lease.board.organisation_id).clean(trouble or failure)
+        if failure:
+            return firing.start_goal(run, detail)
+        return firing.end(run, Outcome.FAILED if trouble else Outcome.PASSED, detail)
+
+
+def _prepared_site(lease: Lease[RoutineRun], private: Path) -> Site:
+    """On the workspace itself, or on a copy where that needs the fresh head or the board's set-up."""
+    board, copy = lease.board, private / "files"
+    site = site_of(board, folder=board.workspace, private=private / "checks", mode=Mode.THROWAWAY)
+    if site.backend is Backend.NONE:
+        raise CannotCheck(NO_SANDBOX)
+    environment = environment_of(board)
+    if not _check_out_head(board, copy):
+        if not board.workspace.is_dir():
+            raise CannotCheck(f"The workspace {board.workspace} does not exist.")
+        if not environment.setup_command:
+            return site
+        release_connection()
+        copy_workspace(board.workspace, copy, exclude=excluded_from(board))
+    site = replace(site, folder=copy)
+    if command := environment.setup_command:
+        writable = replace(site, private=private / "setup", mode=Mode.WRITE, public_hosts=environment.setup_network)
+        release_connection()
+        result = run_command(writable, command, timeout=SETUP_SECONDS, alive=lease.alive, access=Access())
+        if result.exit_code != 0:
+            said = result.output[-OUTPUT_KEPT:] or result.start_error
+            raise CannotCheck(f"{SETUP_FAILED}\n{said}".strip())
+    return site
+
+
+def _check_out_head(board: Board, folder: Path) -> bool:
+    if not (repository := repository_of(board)):
+        return False
+    head, mirror = following.fetch(repository), mirror_of(board)
+    release_connection()
+    with mirror.locked():
+        folder.mkdir(parents=True)
+        mirror.check_out(head, folder, repository.branch)
+    return True
+
+
+def _first_failure(lease: Lease[RoutineRun], site: Site) -> str:
+    """With its output, or nothing. The rest still run: a goal whose checks cannot all start could never be met."""
+    seconds, failure = settings_of(lease.board.organisation_id).check_timeout_seconds, ""
+    for command in lease.row.routine.arguments["checks"]:
+        lease.before_step()
+        release_connection()
+        run = run_check(site, command, timeout=seconds, alive=lease.alive, access=Access(), replacing={})
+        if run.start_error:
+            raise CannotCheck(f"{NOT_STARTED}\n$ {command}\n{run.start_error}")
+        if not (failure or run.passes()):
+            ending = "[timed out]" if run.timed_out else run.fault()
+            failure = f"$ {command}\n{run.output[-OUTPUT_KEPT:]}{ending}".strip()
+    return failure
