@@ -42,6 +42,7 @@ BY_KIND = {
     "prompted agent": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT},
     "forge": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT},
     "routine": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DECIDE},
+    "standing": {Right.READ, Right.DECIDE},
 }
 BY_ROLE = {
     Role.REVIEWER: {Right.READ, Right.READ_HIDDEN, Right.AUDIT},
@@ -58,10 +59,11 @@ board_reached = Signal()
 
 @dataclass(frozen=True)
 class Actor:
-    kind: Literal["person", "token", "agent", "controller", "forge", "routine"]
+    kind: Literal["person", "token", "agent", "controller", "forge", "routine", "standing"]
     """`token` is an outside agent with an agent's token, `agent` one of ours, `forge` a repository's writer.
 
     `routine` starts the goal that the person of this name set up, with what only a person may give a goal.
+    `standing` confirms a goal, by the standing decision of the admin of this name.
     """
     name: str
     user: User | None = None
@@ -109,7 +111,7 @@ def token_digest(secret: str) -> str:
 
 def rights_of(actor: Actor, where: Board | int) -> set[Right]:
     """On a board, or in the organisation with that id."""
-    if actor.is_operator or actor.kind in ("controller", "agent", "forge", "routine"):
+    if actor.is_operator or actor.kind in ("controller", "agent", "forge", "routine", "standing"):
         return {*actor.ceiling}
     organisation_id = where.organisation_id if isinstance(where, Board) else where
     if not actor.user or (actor.token and actor.token.membership.organisation_id != organisation_id):

@@ -15,6 +15,7 @@ COMMAND = 10_000
 REASON = 10_000  # for a decision on an approval or a proposal
 PATH = 1_000
 LIST_ITEMS = 100  # checks, protected paths, axioms, attachments
+PLANNED_GOALS = 50
 HIDDEN_CHECKS = 20
 HIDDEN_FILES = 1_000  # of one hidden check
 HIDDEN_TEXT = 2_000_000  # in those files together

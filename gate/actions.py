@@ -11,6 +11,7 @@ from cybernetics import folders, limits, masking
 from cybernetics.access import Actor, Right
 from cybernetics.actions.boards import update_board
 from cybernetics.actions.privacy import set_privacy
+from cybernetics.actions.standing import set_auto_confirm
 from cybernetics.audit import changing, locked, record
 from cybernetics.encryption import encrypt
 from cybernetics.errors import Conflict, Invalid, NotFound, naming
@@ -33,6 +34,7 @@ def configure_board(
     isolate_goals: bool | None = None,
     private: bool | None = None,
     members: list[str] | None = None,
+    auto_confirm: str | None = None,
     **environment: Any,
 ) -> None:
     """All of it or none. The environment comes first, so that a new secret is masked if it is in a check too."""
@@ -41,6 +43,8 @@ def configure_board(
         update_board(board, actor=actor, title=title, standing_checks=standing_checks, isolate_goals=isolate_goals)
         if (private, members) != (None, None):
             set_privacy(board, actor=actor, private=private, members=members)
+        if auto_confirm is not None:
+            set_auto_confirm(board, auto_confirm, actor=actor)
 
 
 def update_environment(

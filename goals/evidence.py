@@ -160,7 +160,8 @@ def _confirmation(goal: Goal) -> Json | None:
     if not goal.confirmed_at:
         return None
     accepted = Snapshot.parse(goal.confirmed_snapshot).tree if goal.confirmed_snapshot else None
-    return {"by": goal.confirmed_by, "at": goal.confirmed_at, "gitTree": accepted}
+    standing = {"standingDecision": True} if goal.auto_confirmed else {}
+    return {"by": goal.confirmed_by, "at": goal.confirmed_at, "gitTree": accepted, **standing}
 
 
 def _workspace(board: Board, measured: Snapshot) -> Json:

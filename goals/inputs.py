@@ -71,6 +71,7 @@ class GoalInput(CamelModel):
     protect: list[str] | None = Field(None, description="Globs of paths that must not change, such as the tests.")
     may_change: list[str] | None = Field(None, description="People only. Globs of tests and the like that may change.")
     hidden_checks: list[HiddenCheckInput] | None = Field(None, description="People only. Checks that no agent sees.")
+    after: list[str] | None = Field(None, description="Ids of this board's goals. It starts once they are confirmed.")
     budget: Budget | None = None
     isolated: bool | None = Field(None, description="Work in a copy of the workspace, merged on confirming.")
     reason: str | None = Field(None, description="For revise: why.")
@@ -93,10 +94,36 @@ class GoalInput(CamelModel):
             tidy["protect"] = _valid_globs("protect", masker.clean(self.protect))
         if self.may_change is not None:
             tidy["may_change"] = _valid_globs("mayChange", masker.clean(self.may_change))
+        if self.after is not None:
+            limits.within("after", self.after, limits.LIST_ITEMS)
+            names = (limits.required("after", each, limits.NAME) for each in masker.clean(self.after))
+            tidy["after"] = list(dict.fromkeys(names))
         if self.hidden_checks is not None:
             limits.within("hiddenChecks", self.hidden_checks, limits.HIDDEN_CHECKS)
             tidy["hidden_checks"] = [_valid_hidden_check(check, masker) for check in self.hidden_checks]
         return self.model_copy(update=tidy)
+
+
+class PlannedGoal(CamelModel):
+    model_config = ConfigDict(extra="forbid")
+
+    key: str = Field(description="A short name for it, unique in the plan.")
+    title: str
+    objective: str | None = Field(None, description="What must be true once this goal is done.")
+    brief: str | None = Field(None, description="All that its task agent needs; it does not see the rest of the plan.")
+    checks: list[str] = Field(default=[], description="Shell commands that fail before this goal, and pass after it.")
+    protect: list[str] = Field(default=[], description="Globs of paths that must not change.")
+    may_change: list[str] = Field(default=[], description="People only. Globs of tests that may change.")
+    after: list[str] = Field(default=[], description="The keys of the goals whose result it needs.")
+
+    def as_input(self) -> GoalInput:
+        return GoalInput(**{name: value or None for name, value in self if name != "key"})
+
+    def checked(self, masker: Masker) -> "PlannedGoal":
+        given = self.as_input().checked(masker)
+        limits.required("title", given.title, limits.TITLE)
+        tidy = {name: value for name, value in given if value and name in PlannedGoal.model_fields}
+        return PlannedGoal(key=limits.required("key", masker.clean(self.key), limits.NAME), **tidy)
 
 
 def _valid_globs(field: str, patterns: list[str]) -> list[str]:

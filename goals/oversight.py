@@ -24,6 +24,7 @@ def why_revising_needs_a_person(goal: Goal, successor: Goal, actor: Actor, *, ra
         (Right.INITIATE, True, gettext_noop("No person asked for it.")),
         (Right.DIRECT, successor.objective != goal.objective, gettext_noop("It changes the objective.")),
         (Right.DIRECT, successor.first_brief != goal.first_brief, gettext_noop("It gives the verifier a brief.")),
+        (Right.DIRECT, _drops_a_wait(goal, successor), gettext_noop("It drops a goal that this one waits for.")),
         (Right.DIRECT, goal.confirmed_at, gettext_noop("It reopens a goal that a person confirmed.")),
         (Right.DIRECT, goal.waits_for_a_person, gettext_noop("It resumes a goal that waits for a person.")),
     ]
@@ -42,6 +43,10 @@ def why_resuming_needs_a_person(goal: Goal, depth: str | None, actor: Actor) -> 
 def verifiers_brief(inherited: str, given: str | None, actor: Actor) -> str:
     """A successor's. An outside agent's new brief directs the work, and leaves the verifier the one that it has."""
     return inherited if inherited and Right.DIRECT not in actor.ceiling else given or inherited
+
+
+def _drops_a_wait(goal: Goal, successor: Goal) -> bool:
+    return bool(set(goal.awaited or ()) - set(successor.after))
 
 
 def _drops_verifier(goal: Goal, depth: str | None) -> bool:

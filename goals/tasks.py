@@ -1,9 +1,11 @@
-"""What workers do for goals: rounds, conversation turns, looks at repositories and watches, each in its own lane."""
+"""What workers do for goals: rounds, turns, looks at repositories, watches and confirming, each in its own lane."""
 
 from cybernetics.jobs.fairness import FairLine
 from cybernetics.jobs.lanes import Lane
 from cybernetics.jobs.queue import task
+from goals import auto_confirm
 from goals.actions.deliver import LOOK_TASK
+from goals.actions.end_round import AUTO_CONFIRM_TASK
 from goals.actions.messages import TURN_TASK
 from goals.actions.scheduling import ROUND_TASK
 from goals.conversation.turns import take_turn
@@ -16,6 +18,7 @@ from goals.routines.firing import WATCH_TASK
 TURNS_AT_ONCE = 64
 LOOKS_AT_ONCE = 16
 WATCHES_AT_ONCE = 16
+CONFIRMATIONS_AT_ONCE = 8
 
 
 def round_lane() -> Lane:
@@ -43,6 +46,7 @@ def watch_lane() -> Lane:
     return Lane(watching.watch, waiting, places=WATCHES_AT_ONCE)
 
 
+task(AUTO_CONFIRM_TASK, Lane(auto_confirm.confirm_next, auto_confirm.boards_due, places=CONFIRMATIONS_AT_ONCE))
 task(LOOK_TASK, repository_lane())
 task(ROUND_TASK, round_lane())
 task(TURN_TASK, turn_lane())

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from django.utils.translation import gettext as _
 from pydantic import Field
+from pydantic.alias_generators import to_camel
 
 from cybernetics import limits
 from cybernetics.access import Actor, Right, authorise
@@ -12,11 +13,12 @@ from cybernetics.errors import Conflict, Invalid, NotFound
 from cybernetics.masking import storable
 from cybernetics.models import Board
 from goals.actions.cancel import cancel_goal, wait_until_stopped
+from goals.actions.plans import propose_plan
 from goals.actions.revise import revise_goal
 from goals.actions.start import create_goal, drive_goal
 from goals.actions.state import Seen
 from goals.agents.schemas import schema_of
-from goals.inputs import PEOPLE_ONLY, GoalInput
+from goals.inputs import PEOPLE_ONLY, GoalInput, PlannedGoal
 from goals.lookups import focus_of
 from goals.models import Goal, Proposal, Round
 from goals.projections.goals import goal_json, listed, round_json, shown
@@ -25,6 +27,7 @@ from goals.projections.records import declined_json
 DESCRIPTION = (
     "Hands work to agents and follows it. start: work round after round until the goal is met or needs a person. "
     "round: exactly one round. collect: the latest result. revise: replace a goal, with a reason. cancel: stop one. "
+    "plan: propose goals with their checks and order, for a person to edit and accept; it starts nothing. "
     "list: the board's goals. A title without goalId creates a goal; with neither, the call addresses the goal that "
     "you drove last. Only a person can confirm a met goal, or allow changes to its tests."
 )
@@ -32,7 +35,8 @@ ROUND_WAIT_SECONDS = 300
 
 
 class ToolArguments(GoalInput):
-    action: Literal["start", "round", "collect", "revise", "cancel", "list"] = "round"
+    action: Literal["start", "round", "collect", "revise", "cancel", "list", "plan"] = "round"
+    goals: list[PlannedGoal] | None = Field(None, description=f"For plan: up to {limits.PLANNED_GOALS} goals.")
     goal_id: str | None = None
     wait_seconds: float | None = Field(None, ge=0, le=3600, description="How long round or collect may wait.")
     seen_round: int | None = Field(None, ge=0, description="Refuse to drive or revise if a later round has begun.")
@@ -46,14 +50,23 @@ class ToolArguments(GoalInput):
 
 
 def schema_for_agents(shape: type[ToolArguments]) -> dict[str, Any]:
-    whole = schema_of(shape)
-    return whole | {"properties": {name: each for name, each in whole["properties"].items() if name not in PEOPLE_ONLY}}
+    def for_agents(node: dict[str, Any]) -> dict[str, Any]:
+        return node | {"properties": {key: each for key, each in node["properties"].items() if key not in PEOPLE_ONLY}}
+
+    schema = for_agents(schema_of(shape))
+    goals = schema["properties"]["goals"]
+    schema["properties"]["goals"] = goals | {"items": for_agents(goals["items"])}
+    return schema
 
 
 def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: bool = True) -> dict[str, Any]:
     action = arguments.action
     authorise(actor, board, Right.READ if action in ("list", "collect") else Right.DRIVE)
     arguments.refuse_what_is_for_people(actor)
+    if action == "plan":
+        return _plan(board, arguments, actor)
+    if arguments.goals:
+        raise Invalid(_("goals: only the action plan takes them."))
     if action == "list":
         return {"board": [goal_json(goal) for goal in listed(board.goals.all())[: limits.LISTED_GOALS]]}
     if action == "revise":
@@ -89,6 +102,16 @@ def _addressed(board: Board, arguments: ToolArguments, actor: Actor) -> Goal:
     if goal := focus_of(board, actor.user):
         return goal
     raise Conflict(_("You have no goal in focus. Give a goalId, or a title to create a goal."))
+
+
+def _plan(board: Board, arguments: ToolArguments, actor: Actor) -> dict[str, Any]:
+    for name in GoalInput.model_fields:
+        if getattr(arguments, name) and name not in ("title", "reason", "objective"):
+            refusal = _("%(field)s: a plan takes only a title, a reason and its goals.")
+            raise Invalid(refusal % {"field": to_camel(name)})
+    reason = arguments.reason or arguments.objective or ""
+    plan = propose_plan(board, arguments.goals or [], actor=actor, title=arguments.title or "", reason=reason)
+    return {"proposalId": plan.pk}
 
 
 def _revise(goal: Goal, arguments: ToolArguments, actor: Actor) -> dict[str, Any]:

@@ -15,6 +15,10 @@ def new_board_id() -> str:
 class Board(models.Model):
     """One shared conversation, its goals and one workspace."""
 
+    class AutoConfirm(models.TextChoices):
+        TESTED = "tested"
+        HELD_OUT = "held-out"
+
     id = models.CharField(primary_key=True, max_length=32, default=new_board_id, editable=False)
     organisation = models.ForeignKey(
         Organisation, models.PROTECT, related_name="boards", verbose_name=_("organisation")
@@ -28,6 +32,11 @@ class Board(models.Model):
     private = models.BooleanField(_("private"), default=False, db_default=False)
     # By membership, so that whoever leaves the organisation is off its boards for good.
     members = models.ManyToManyField(Membership, blank=True, related_name="listed_on")
+    auto_confirm = models.CharField(max_length=10, choices=AutoConfirm, blank=True, default="", db_default="")
+    auto_confirm_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, blank=True, related_name="+"
+    )
+    auto_confirm_since = models.DateTimeField(null=True, blank=True, db_index=True)
     is_demo = models.BooleanField(_("demo"), default=False)
     created_at = models.DateTimeField(_("created"), auto_now_add=True)
     archived_at = models.DateTimeField(_("archived"), null=True, blank=True)

@@ -2,7 +2,7 @@
 
 from cybernetics.access import Actor, Right
 from cybernetics.audit import live
-from goals.actions.end_round import settle_stopped
+from goals.actions.end_round import follow_order, settle_stopped
 from goals.actions.scheduling import queue
 from goals.actions.state import changing_goal, move, open_rounds_of, require_status
 from goals.models import Goal, Round, Status
@@ -20,6 +20,7 @@ def cancel_goal(goal: Goal, *, actor: Actor) -> None:
         # A predecessor's round that was left to finish could not be stopped in any other way.
         for round in open_rounds_of(goal.lineage_id).order_by("-id"):
             stop_round(round)
+        follow_order(goal.board)
 
 
 def wait_until_stopped(goal: Goal) -> None:

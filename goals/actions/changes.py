@@ -18,7 +18,7 @@ from gate.removal import remove_tree
 from gate.snapshots import MergeConflict, Snapshot, SnapshotError, Store
 from gate.workspace import repository_of, store_of
 from goals.actions.scheduling import advance, turn_holder
-from goals.actions.state import move
+from goals.actions.state import Busy, move
 from goals.models import Goal, Lineage, Round, Status, WorkspaceChange
 from goals.models.goals import folder_of
 
@@ -45,12 +45,12 @@ def take_turn(board: Board, kind: WorkspaceChange.Kind, *, actor: Actor, copy: s
     else:
         holder = turn_holder(board)
     if holder:
-        raise Conflict(
+        raise Busy(
             _("The workspace is busy: “%(title)s” (%(goal)s) is working in it. Try again when that goal pauses.")
             % {"title": holder.title, "goal": holder.pk}
         )
     if other := board.changes.filter(copy=copy, state=WorkspaceChange.State.PENDING).first():
-        raise Conflict(_("The workspace is busy with another change (%(kind)s). Try again.") % {"kind": other.kind})
+        raise Busy(_("The workspace is busy with another change (%(kind)s). Try again.") % {"kind": other.kind})
     made_by = {"kind": actor.kind, "name": actor.name}
     return Lease(WorkspaceChange.objects.create(board=board, kind=kind, copy=copy, made_by=made_by, **fields), board)
 
@@ -125,9 +125,11 @@ def carry_out(turn: Turn, *, actor: Actor) -> None:
 def mark_confirmed(goal: Goal, snapshot: str, warnings: list[str], *, actor: Actor) -> None:
     """Under the lock."""
     goal.confirmed_by, goal.confirmed_at, goal.confirmed_snapshot = actor.name, timezone.now(), snapshot
+    goal.auto_confirmed = actor.kind == "standing"
     goal.member_name = goal.pause_reason = goal.pause_note = ""
     Lineage.objects.filter(pk=goal.lineage_id).update(copy="", copy_base="")
-    move(goal, Status.CONFIRMED, "goal.confirmed", actor=actor, snapshot=snapshot, warnings=warnings)
+    standing = {"standingDecision": True} if goal.auto_confirmed else {}
+    move(goal, Status.CONFIRMED, "goal.confirmed", actor=actor, snapshot=snapshot, warnings=warnings, **standing)
 
 
 def unmerged_ignored_paths(goal: Goal, work: Snapshot) -> list[str]:

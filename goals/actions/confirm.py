@@ -1,6 +1,7 @@
 """A person accepts a met goal, and its work is delivered. Or they have it measured again, reconciled or dropped."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
@@ -10,14 +11,17 @@ from cybernetics.audit import record
 from cybernetics.config import settings_of
 from cybernetics.errors import Conflict
 from cybernetics.jobs.connections import release_connection
-from gate.snapshots import Snapshot, SnapshotError
+from gate.snapshots import Snapshot, SnapshotError, Store
 from gate.workspace import repository_of, store_of
 from goals.actions import changes
 from goals.actions.deliver import deliver, deliverable
+from goals.actions.end_round import follow_order
 from goals.actions.start import resume
-from goals.actions.state import ANY_STATE, Seen, changing_goal, open_rounds_of, require_status
+from goals.actions.state import ANY_STATE, Busy, Seen, changing_goal, open_rounds_of, require_status
 from goals.models import Depth, Goal, Lineage, Round, Status, WorkspaceChange
 from goals.models.goals import folder_of
+
+RECONCILE = "Reconcile this goal's work with what has changed in the workspace, keeping the intent of both."
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,18 @@ class Unwarned(Conflict):
         self.drift = drift
 
 
-def confirm_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, warned: str | None = None) -> list[str]:
-    """Returns warnings that the person has not seen. `warned` is the digest of the drift that a page showed."""
+def confirm_goal(
+    goal: Goal,
+    *,
+    actor: Actor,
+    seen: Seen = ANY_STATE,
+    warned: str | None = None,
+    last_word: Callable[[list[str]], None] = lambda warnings: None,
+) -> list[str]:
+    """Returns warnings that the person has not seen. `warned` is the digest of the drift that a page showed.
+
+    `last_word` gets all the warnings under the lock, and can still refuse.
+    """
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.MET)
         seen, copy, undone = Seen(goal.round_number, goal.status), goal.lineage.copy, _changes_made(goal)
@@ -60,6 +74,7 @@ def confirm_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, warned: st
     # Accept. Work that is already in the workspace needs no delivery.
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         _changes_made(goal, at_most=undone)
+        last_word(warnings)
         merge = None
         if repository_of(goal.board):
             changes.mark_confirmed(goal, _verified(goal) or str(drift.files or ""), warnings, actor=actor)
@@ -68,10 +83,12 @@ def confirm_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, warned: st
             merge = changes.take_turn(goal.board, WorkspaceChange.Kind.MERGE, actor=actor, goal=goal, warnings=warnings)
         else:
             changes.mark_confirmed(goal, str(drift.files or ""), warnings, actor=actor)
+        follow_order(goal.board)
 
     # Deliver. A worker pushes to a repository. With a merge, the goal is confirmed once that has succeeded.
     if merge and drift.files:
-        _merge(merge, Snapshot.parse(goal.lineage.copy_base), drift.files, actor)
+        unwarned = warned is not None and not drift.copy_is_behind
+        _merge(merge, Snapshot.parse(goal.lineage.copy_base), drift.files, actor, only_onto_base=unwarned)
     if not left_behind:
         changes.remove_copy(goal.board, copy)
     goal.refresh_from_db()
@@ -126,7 +143,7 @@ def resolve_conflict(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> Rou
         _require_copy(goal)
         if repository_of(goal.board):
             raise Conflict(_("This board follows a repository. Revise the goal, which brings in the moved branch."))
-        goal.subgoal = "Reconcile this goal's work with what has changed in the workspace, keeping the intent of both."
+        goal.subgoal = RECONCILE
         goal.depth = Depth.FULL
         return resume(goal, settings_of(goal.board.organisation_id), actor=actor, kind=Round.Kind.RESOLVE)
 
@@ -178,9 +195,14 @@ def _left_behind(goal: Goal, work: Snapshot | None) -> list[str]:
     return [warning % {"paths": changes.named(paths), "folder": folder_of(goal.board, goal.lineage.copy)}]
 
 
-def _merge(turn: changes.Turn, base: Snapshot, work: Snapshot, actor: Actor) -> None:
+def _merge(turn: changes.Turn, base: Snapshot, work: Snapshot, actor: Actor, *, only_onto_base: bool) -> None:
+    def plan(store: Store, files: Snapshot) -> Snapshot:
+        if only_onto_base and store.diff(base, files).files:
+            raise Busy(_("The workspace changed just now, so nothing was merged. Look at the goal again."))
+        return store.plan(base=base, ours=files, theirs=work)
+
     conflict = _("The merge conflicts with the workspace in: %(paths)s. Nothing changed. A round can resolve it.")
-    changes.apply(turn, lambda store, files: store.plan(base=base, ours=files, theirs=work), conflict, actor=actor)
+    changes.apply(turn, plan, conflict, actor=actor)
 
 
 def _require_copy(goal: Goal) -> str:

@@ -5,12 +5,16 @@ from typing import Any
 from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
+from django.utils.translation import gettext_noop
 
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import record
+from cybernetics.jobs.queue import enqueue
+from cybernetics.models import Board
 from gate.removal import remove_tree
 from goals.actions.deliver import deliver_if_unasked
 from goals.actions.messages import give_notice
+from goals.actions.order import Predecessor
 from goals.actions.scheduling import advance, open_round
 from goals.actions.state import move
 from goals.control.decision import Decision
@@ -18,6 +22,10 @@ from goals.models import AgentRun, Goal, Lineage, PauseReason, Round, Status
 
 PAUSED_AS = {"met": (Status.MET, "goal.met"), "failed": (Status.FAILED, "goal.failed")}
 STOPPED = Decision("cancelled", "The round was stopped before it finished. Its edits stay, and can be undone.")
+AUTO_CONFIRM_TASK = "goals.auto_confirm"
+WITHOUT_THEM = gettext_noop(
+    "Answer or continue, and it goes on without that work. To keep the order, first continue or revise that goal."
+)
 
 
 def settle(round: Round, decision: Decision) -> None:
@@ -36,6 +44,18 @@ def settle(round: Round, decision: Decision) -> None:
 
 def settle_stopped(round: Round) -> None:
     advance(_close(round, STOPPED).board)
+
+
+def follow_order(board: Board) -> None:
+    """Call when a goal has ended, or begun to wait. Those that wait in vain pause, and those that need not, start."""
+    waiting = list(board.rounds.filter(state=Round.State.BLOCKED, goal__awaited__isnull=False).select_related("goal"))
+    predecessors = Predecessor.by_id(board, {each for round in waiting for each in round.goal.awaited or ()})
+    for round in waiting:
+        if lost := [predecessors[each] for each in round.goal.awaited or () if predecessors[each].is_given_up]:
+            lines = [f"It comes after {each}, {each.fate}." for each in lost]
+            settle(round, Decision("human-input", "\n".join([*lines, WITHOUT_THEM]), round.subgoal))
+    if waiting:
+        advance(board)
 
 
 def suspend(round: Round, decision: Decision) -> None:
@@ -85,5 +105,7 @@ def _pause(goal: Goal, reason: PauseReason, note: str, proof: dict[str, Any] | N
     move(goal, status, event, actor=CONTROLLER, round=goal.round_number, reason=reason, note=note, **level)
     if status == Status.MET and goal.lineage.copy:
         deliver_if_unasked(goal)
+    if status == Status.MET and goal.board.auto_confirm:
+        enqueue(AUTO_CONFIRM_TASK, goal.board_id)
     give_notice(goal)
     advance(goal.board)

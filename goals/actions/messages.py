@@ -50,15 +50,15 @@ def give_notice(goal: Goal) -> None:
     """Under the lock."""
     state = goal.status if goal.status == goal.pause_reason else f"{goal.status} ({goal.pause_reason})"
     text = f"“{goal.title}” ({goal.pk}) is {state} after round {goal.round_number}. {goal.pause_note}"
-    tell_session_agent(goal, text)
+    tell_session_agent(goal.board, text, goal)
 
 
-def tell_session_agent(goal: Goal, text: str) -> None:
+def tell_session_agent(board: Board, text: str, goal: Goal | None = None) -> None:
     """Under the lock. On a board where nobody has ever written there is no conversation, and no agent to wake."""
-    conversation = Conversation.objects.filter(board_id=goal.board_id).first()
-    add_message(goal.board, Message.Kind.NOTICE, text, actor=CONTROLLER, goal=goal, waiting=bool(conversation))
+    conversation = Conversation.objects.filter(board=board).first()
+    add_message(board, Message.Kind.NOTICE, text, actor=CONTROLLER, goal=goal, waiting=bool(conversation))
     if conversation and conversation.state == Conversation.State.IDLE:
-        queue_turn(goal.board)
+        queue_turn(board)
 
 
 def add_message(board: Board, kind: Message.Kind, text: str, *, actor: Actor, **fields: Any) -> Message:

@@ -11,12 +11,12 @@ from cybernetics.audit import changing, record
 from cybernetics.config import settings_of
 from cybernetics.errors import Conflict, Invalid, TooFast
 from cybernetics.masking import Masker
+from gate.workspace import repository_of
 from goals import oversight, spending
-from goals.actions import budgets
+from goals.actions import budgets, order, plans
 from goals.actions.cancel import stop_round
 from goals.actions.messages import tell_session_agent
-from goals.actions.scheduling import open_round
-from goals.actions.start import hidden_checks_of, isolate_if_deepened, refuse_quick, save_new_goal
+from goals.actions.start import begin, hidden_checks_of, isolate_if_deepened, refuse_quick, save_new_goal
 from goals.actions.state import ANY_STATE, Seen, changing_goal, move, open_rounds_of, refuse_if_superseded
 from goals.control.aborting import abort_choice
 from goals.inputs import GoalInput
@@ -36,6 +36,7 @@ def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_
         refuse_if_superseded(goal)
         settings = settings_of(goal.board.organisation_id)
         successor = _successor(goal, given, actor)
+        order.put_after(successor, goal.after if given.after is None else given.after, goal)
         hidden = hidden_checks_of(goal) if given.hidden_checks is None else given.hidden_checks
         if given.isolated not in (None, goal.lineage.isolated):
             raise Invalid(_("isolated never changes along a lineage. Start a new goal instead."))
@@ -50,7 +51,7 @@ def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_
         abort = abort_choice(
             given=given.abort_previous,
             control_mode=settings.control_mode(goal.board),
-            round_open=open_rounds_of(goal.lineage_id).exists(),
+            round_open=open_rounds_of(goal.lineage_id).filter(goal__awaited__isnull=True).exists(),
             redirected=(goal.objective, goal.depth) != (successor.objective, successor.depth),
         )
         budgets.apply_budget(successor, given.budget, settings, actor=actor)
@@ -65,16 +66,21 @@ def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_
         goal.proposals.filter(state=Proposal.State.WAITING).update(state=Proposal.State.LAPSED)
         for round in open_rounds_of(goal.lineage_id):
             # Nobody can raise the budget of a superseded goal, so its suspended round could never finish.
-            if abort.abort or round.state == Round.State.SUSPENDED:
+            # One that still waits for other goals has nothing to finish.
+            if abort.abort or round.state == Round.State.SUSPENDED or (goal.awaited and round.goal_id == goal.pk):
                 stop_round(round)
         isolate_if_deepened(goal, given)
-        open_round(successor, actor=actor)
+        # A copy that it has from earlier work will lack the result of those that it waits for.
+        is_behind = successor.awaited and goal.lineage.copy and successor.depth == Depth.FULL
+        kind = Round.Kind.RESOLVE if is_behind and not repository_of(goal.board) else Round.Kind.WORK
+        begin(successor, actor=actor, kind=kind)
         return revision
 
 
 def decide_proposal(
-    proposal: Proposal, *, actor: Actor, accept: bool, reason: str = "", seen: Seen = ANY_STATE
+    proposal: Proposal, *, actor: Actor, accept: bool, reason: str = "", seen: Seen = ANY_STATE, version: str = ""
 ) -> Revision | None:
+    """`version` is that of the plan that the person was shown."""
     with changing(proposal.board, actor=actor, right=Right.DECIDE):
         proposal.refresh_from_db()
         if proposal.state == Proposal.State.LAPSED:
@@ -84,25 +90,46 @@ def decide_proposal(
                 _("This proposal was already %(state)s by %(who)s.")
                 % {"state": proposal.state, "who": proposal.decided_by}
             )
+        if accept and version not in ("", plans.version_of(proposal)):
+            raise Conflict(_("Someone has edited this plan meanwhile. Look at it again."))
         proposal.state = Proposal.State.ACCEPTED if accept else Proposal.State.DECLINED
         proposal.decided_by, proposal.decision_reason = actor.name, checked_reason(proposal.board, reason)
         proposal.save()
         change: dict[str, Any] = {"proposalId": proposal.pk, "reason": proposal.decision_reason}
         change |= {"before": {"state": "waiting"}, "after": {"state": proposal.state}}
-        record(proposal.board, "proposal.decided", change, actor=actor, goal_id=proposal.goal_id)
+        if proposal.goal_id:
+            record(proposal.board, "proposal.decided", change, actor=actor, goal_id=proposal.goal_id)
+        else:
+            record(proposal.board, "plan.decided", change | {"title": proposal.arguments["title"]}, actor=actor)
         if not accept:
             if proposal.decision_reason:
-                text = f"{actor.name} declined the revision proposed for “{proposal.goal.title}” ({proposal.goal_id})."
-                tell_session_agent(proposal.goal, f"{text} Their reason: {proposal.decision_reason}")
+                _tell_why_declined(proposal)
             return None
-        revision = revise_goal(proposal.goal, GoalInput.model_validate(proposal.arguments), actor=actor, seen=seen)
+        if proposal.goal is None:
+            plans.start_plan(proposal, actor=actor)
+            return None
+        given = GoalInput.model_validate(proposal.arguments)
+        if "checks" not in proposal.changes:
+            given.checks = None  # the person was not shown them, so has not accepted them
+        revision = revise_goal(proposal.goal, given, actor=actor, seen=seen)
         assert isinstance(revision, Revision), "a person's revision is never a proposal"
         return revision
+
+
+def _tell_why_declined(proposal: Proposal) -> None:
+    if goal := proposal.goal:
+        what = f"the revision proposed for “{goal.title}” ({goal.pk})"
+    else:
+        what = f"the plan “{proposal.arguments['title']}”"
+    text = f"{proposal.decided_by} declined {what}. Their reason: {proposal.decision_reason}"
+    tell_session_agent(proposal.board, text, goal)
 
 
 def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
     objective = given.objective or goal.objective
     same_aim = objective == goal.objective
+    checks = goal.checks if given.checks is None else given.checks
+    by_people = checks if Right.DECIDE in actor.ceiling and given.checks is not None else goal.checks_by_people
     return Goal(
         board=goal.board,
         lineage=goal.lineage,
@@ -110,7 +137,8 @@ def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
         title=given.title or goal.title,
         objective=objective,
         first_brief=oversight.verifiers_brief(goal.first_brief if same_aim else "", given.brief, actor),
-        checks=goal.checks if given.checks is None else given.checks,
+        checks=checks,
+        checks_by_people=[each for each in checks if each in by_people],
         protect=goal.protect if given.protect is None else given.protect,
         may_change=goal.may_change if given.may_change is None else given.may_change,
         subgoal=given.subgoal or (goal.subgoal if same_aim and not goal.finished else objective),
@@ -128,6 +156,7 @@ def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
 def _changes(goal: Goal, successor: Goal, given: GoalInput) -> dict[str, Any]:
     pairs = {name: (getattr(goal, name), getattr(successor, name)) for name in COMPARED}
     pairs["mayChange"] = (goal.may_change, successor.may_change)
+    pairs["after"] = (goal.after, successor.after)
     if not given.subgoal:
         del pairs["subgoal"]
     if given.budget:

@@ -3,10 +3,12 @@
 from django.db.models import Exists, Min, OuterRef, QuerySet
 from django.utils import timezone
 
-from cybernetics.access import Actor
+from cybernetics.access import CONTROLLER, Actor
+from cybernetics.audit import record
 from cybernetics.jobs.prepared import prepared
 from cybernetics.jobs.queue import enqueue
 from cybernetics.models import Board
+from goals.actions.order import Predecessor, waits_for
 from goals.actions.state import move
 from goals.models import Depth, Executor, Goal, Lineage, Round, Status, WorkspaceChange
 
@@ -37,7 +39,7 @@ def open_round(
 
 
 def advance(board: Board) -> None:
-    """Call after anything that may have freed the workspace: queues, in order, the rounds that can now run."""
+    """Call after anything that may have freed the workspace or ended a wait: queues the rounds that can now run."""
     if done := _done_with_their_turn(board.pk):
         Lineage.objects.filter(pk__in=done).update(holds_turn=False)
     if not (blocked := _blocked_rounds(board.pk)):
@@ -45,8 +47,14 @@ def advance(board: Board) -> None:
     holder = turn_holder(board)
     changes = {change.copy: change for change in _pending_changes(board.pk)}
     first_open = dict(_first_open_rounds(board.pk))
+    predecessors = Predecessor.by_id(board, {each for round in blocked for each in round.goal.awaited or ()})
     for round in blocked:
         round.board, lineage = board, round.goal.lineage
+        if round.goal.awaited is not None:
+            if owed := waits_for(predecessors[each] for each in round.goal.awaited):
+                _keep_waiting(round, owed)
+                continue
+            _release(round, is_busy=bool(holder))
         needs_turn = not (round.is_quick or lineage.isolated)
         change = changes.get(lineage.copy) if needs_turn or lineage.copy else None
         if first_open[lineage.pk] != round.pk:
@@ -77,6 +85,17 @@ def queue(round: Round) -> None:
         enqueue(ROUND_TASK, round.pk)
 
 
+def _release(round: Round, *, is_busy: bool) -> None:
+    """For good: whatever becomes of the goals before it, it does not wait for them again."""
+    goal, lineage = round.goal, round.goal.lineage
+    Goal.objects.filter(pk=goal.pk).update(awaited=None)
+    if lineage.isolates_if_busy:
+        lineage.isolated, lineage.isolates_if_busy = lineage.isolated or is_busy, False
+        lineage.save(update_fields=["isolated", "isolates_if_busy"])
+    data = {"round": round.number, "waitedFor": goal.awaited, "isolated": lineage.isolated}
+    record(round.board, "goal.released", data, actor=CONTROLLER, goal_id=goal.pk)
+
+
 def _keep_waiting(round: Round, reason: str) -> None:
     if round.waits_for != reason:
         Round.objects.filter(pk=round.pk).update(waits_for=reason)
@@ -85,6 +104,7 @@ def _keep_waiting(round: Round, reason: str) -> None:
 @prepared
 def _done_with_their_turn(board_id: str) -> QuerySet[Lineage, int]:
     writing = Round.objects.filter(goal__lineage=OuterRef("pk"), state__in=Round.ACTIVE, depth=Depth.FULL)
+    writing = writing.filter(goal__awaited__isnull=True)  # what it waits for may need the turn
     return Lineage.objects.filter(~Exists(writing), board=board_id, holds_turn=True).values_list("pk", flat=True)
 
 

@@ -1,6 +1,7 @@
 """Starting a goal, and setting a resting one going again."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.db.models import F
 from django.utils.translation import gettext as _
@@ -15,7 +16,8 @@ from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate.workspace import repository_of
 from goals import oversight
-from goals.actions import budgets
+from goals.actions import budgets, order
+from goals.actions.end_round import follow_order
 from goals.actions.scheduling import open_round, turn_holder
 from goals.actions.state import ANY_STATE, Seen, changing_goal, focus_on, refuse_if_superseded, require_status
 from goals.inputs import GoalInput, HiddenCheckInput
@@ -41,11 +43,12 @@ def create_goal(
         depth = given.depth or settings.depth
         goal = Goal(
             board=board,
-            lineage=Lineage.objects.create(board=board, isolated=depth == "full" and _isolates(board, given)),
+            lineage=_new_lineage(board, given) if depth == "full" else Lineage.objects.create(board=board),
             title=title,
             objective=objective,
             first_brief=given.brief or "",
             checks=given.checks or [],
+            checks_by_people=(given.checks or []) if Right.DECIDE in actor.ceiling else [],
             protect=given.protect or [],
             may_change=given.may_change or [],
             subgoal=given.subgoal or objective,
@@ -57,13 +60,14 @@ def create_goal(
             origin=origin,
             created_by=actor.name,
         )
+        order.put_after(goal, given.after or [])
         if goal.depth == Depth.QUICK:
             refuse_quick(goal, given.hidden_checks or [])
         require_model(goal, settings)
         budgets.apply_budget(goal, given.budget, settings, actor=actor)
         _count_unprompted_start(board, settings, actor)
         save_new_goal(goal, given.hidden_checks or [], actor=actor)
-        return open_round(goal, actor=actor, single=single, in_terminal=in_terminal)
+        return begin(goal, actor=actor, single=single, in_terminal=in_terminal)
 
 
 def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False, seen: Seen = ANY_STATE) -> Round:
@@ -151,7 +155,17 @@ def resume(
     if goal.rounds.filter(state__in=Round.OPEN).exists():
         raise Conflict(_("The goal's last round is still stopping. Try again in a moment."))
     goal.driven_at_round = goal.round_number + (2 if kind == Round.Kind.RECHECK else 1)  # a recheck does not count
-    return open_round(goal, actor=actor, single=single, in_terminal=in_terminal, kind=kind)
+    if goal.awaited and goal.pause_reason == PauseReason.HUMAN_INPUT:
+        order.go_without_the_given_up(goal)
+    return begin(goal, actor=actor, single=single, in_terminal=in_terminal, kind=kind)
+
+
+def begin(goal: Goal, *, actor: Actor, **how: Any) -> Round:
+    """Under the lock: opens its next round. If it comes after a goal that is already given up, it pauses at once."""
+    round = open_round(goal, actor=actor, **how)
+    if goal.awaited:
+        follow_order(goal.board)
+    return round
 
 
 def save_new_goal(goal: Goal, hidden: Sequence[HiddenCheckInput], *, actor: Actor) -> None:
@@ -165,6 +179,7 @@ def save_new_goal(goal: Goal, hidden: Sequence[HiddenCheckInput], *, actor: Acto
         "isolated": goal.lineage.isolated,
         "budget": budgets.own_budget(goal.lineage),
     }
+    after |= {"after": goal.after} if goal.after else {}
     record(goal.board, "goal.created", {"after": after}, actor=actor, goal_id=goal.pk)
 
 
@@ -194,6 +209,12 @@ def _count_unprompted_start(board: Board, settings: Settings, actor: Actor) -> N
             raise Forbidden("You have started all that you may until a person writes again. Tell the board, and wait.")
 
 
+def _new_lineage(board: Board, given: GoalInput) -> Lineage:
+    if given.after and given.isolated is None and not (board.isolate_goals or repository_of(board)):
+        return Lineage.objects.create(board=board, isolates_if_busy=True)
+    return Lineage.objects.create(board=board, isolated=_isolates(board, given))
+
+
 def _isolates(board: Board, given: GoalInput) -> bool:
     if repository_of(board):
         if given.isolated is False:
@@ -216,6 +237,7 @@ def _refuse_fixed_changes(goal: Goal, given: GoalInput) -> None:
     current = {name: getattr(goal, name) for name in FIXED} | {
         "isolated": goal.lineage.isolated,
         "may_change": goal.may_change,
+        "after": goal.after,
         "hidden_checks": given.hidden_checks is not None and hidden_checks_of(goal),
     }
     for name, value in current.items():

@@ -35,6 +35,10 @@ class Late(Conflict):
     """The goal is no longer as the person saw it."""
 
 
+class Busy(Conflict):
+    """Something else has the files just now. The same request can succeed later."""
+
+
 @contextmanager
 def changing_goal(goal: Goal, *, actor: Actor, right: Right, seen: Seen = ANY_STATE) -> Iterator[None]:
     """How an action on a goal begins. The goal is read again under the lock."""
@@ -43,7 +47,7 @@ def changing_goal(goal: Goal, *, actor: Actor, right: Right, seen: Seen = ANY_ST
         goal.refresh_from_db(from_queryset=Goal.objects.select_related("lineage"))
         goal.board = board
         if goal.changes.filter(kind=WorkspaceChange.Kind.MERGE, state=WorkspaceChange.State.PENDING).exists():
-            raise Conflict(_("This goal is being merged."))
+            raise Busy(_("This goal is being merged."))
         _refuse_if_late(goal, seen)
         yield
 
@@ -70,6 +74,7 @@ def _refuse_if_late(goal: Goal, seen: Seen) -> None:
 def move(goal: Goal, status: Status, event: str, *, actor: Actor, **data: Any) -> None:
     """Saves the goal with a new status, and records that."""
     before, goal.status, goal.updated_at = goal.status, status, timezone.now()
+    goal.left_to_people = ""
     if goal.is_running:
         goal.pause_reason = goal.pause_note = ""
     goal.save()

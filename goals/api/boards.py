@@ -1,4 +1,4 @@
-from typing import Any, NotRequired
+from typing import Any, Literal, NotRequired
 
 from django.conf import settings as server
 from django.utils.translation import gettext as _
@@ -44,6 +44,7 @@ class EnvironmentChanges(Body):
 class BoardSettings(Body):
     standing_checks: list[str] | None = None
     isolate_goals: bool | None = None
+    auto_confirm: Literal["tested", "held-out"] | None = None
     environment: EnvironmentChanges | None = None
     repository: RepositoryInput | None = None
     private: bool | None = None
@@ -53,6 +54,8 @@ class BoardSettings(Body):
         values = self.model_dump(by_alias=False, exclude={"repository", *(exclude or ())})
         values |= values.pop("environment") or {}
         values["setup_command"] = values.pop("setup", None)
+        if "auto_confirm" in self.model_fields_set:
+            values["auto_confirm"] = self.auto_confirm or ""  # here null is a value: it turns it off
         return {name: value for name, value in values.items() if value is not None}
 
 

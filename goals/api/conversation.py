@@ -1,10 +1,13 @@
 from typing import Any, Literal
 
 from ninja import File, Form, UploadedFile
+from pydantic import Field
 
 from cybernetics.access import get_board
-from goals.actions import messages, revise
+from cybernetics.audit import locked
+from goals.actions import messages, plans, revise
 from goals.api.base import Body, Limit, Number, OnRound, Page, Request, new_router, replies, window
+from goals.inputs import PlannedGoal
 from goals.lookups import get_on_a_board
 from goals.models import Proposal
 from goals.projections.records import (
@@ -30,6 +33,7 @@ class NewMessage(Body):
 class ProposalDecision(Body, OnRound):
     decision: Literal["accept", "decline"]
     reason: str | None = None
+    goals: list[PlannedGoal] | None = Field(None, description="To accept a plan with these in place of its own.")
 
 
 class DecidedProposal(ProposalJson):
@@ -72,7 +76,10 @@ def decide_proposal(request: Request, id: Number, body: ProposalDecision) -> Dec
     """People only. The agent is told the `reason` for declining."""
     proposal = get_on_a_board(request.auth, Proposal.objects.all(), id)
     accept, reason = body.decision == "accept", body.reason or ""
-    revision = revise.decide_proposal(proposal, actor=request.auth, accept=accept, reason=reason, seen=body.seen)
+    with locked(proposal.board):
+        if body.goals is not None:
+            plans.replace_planned_goals(proposal, body.goals, actor=request.auth)
+        revision = revise.decide_proposal(proposal, actor=request.auth, accept=accept, reason=reason, seen=body.seen)
     return {**proposal_json(proposal), "successorId": revision.successor_id if revision else None}
 
 

@@ -69,6 +69,7 @@ def _instructions(context: Context, settings: Settings) -> str:
         workspace=context.board.workspace,
         tool=settings.tool_name,
         outside_agents=OutsideAgent.names(),
+        auto_confirm=context.board.auto_confirm,
         routes=settings.implicit_trigger,
         control_mode=settings.control_mode(context.board),
         gate=policy.strength(settings, changing),

@@ -21,7 +21,7 @@ from goals.models import AgentRun, Message, WorkspaceChange
 
 SESSION_AGENT = Actor("agent", "session agent")
 LISTED_GOALS = 50
-LISTED_FIELDS = ("goalId", "title", "status", "round", "depth", "paused", "waitsFor", "supersededBy")
+LISTED_FIELDS = ("goalId", "title", "status", "round", "depth", "paused", "after", "waitsFor", "supersededBy")
 RESULT_FIELDS = ("proof", "report", "verdict", "harness", "triage", "warnings", "failed")
 LONGEST_RESULT = 30_000
 

@@ -91,7 +91,7 @@ def _goal(goal: Goal) -> Json:
         "cybernetics": {
             "firstBrief": goal.first_brief,
             "changedFiles": goal.changed_files,
-            **_present({"mayChange": goal.may_change}),
+            **_present({"mayChange": goal.may_change, "after": goal.after, "awaited": goal.awaited}),
             "budget": own_budget(goal.lineage),
             "amendments": [
                 {"author": each.author, "question": each.question, "text": each.text, "at": each.created_at}

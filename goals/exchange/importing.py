@@ -22,6 +22,7 @@ from cybernetics.config import settings_of
 from cybernetics.errors import Conflict, Invalid
 from cybernetics.masking import Masker
 from cybernetics.models import Board, Organisation
+from goals.actions.order import require_possible
 from goals.actions.start import title_from
 from goals.exchange import rows
 from goals.exchange.files import Problems
@@ -107,7 +108,26 @@ class BoardImport:
             with changing(self.board, actor=self.actor, right=Right.OPERATE):
                 self._add_lineage(lineage)
         with changing(self.board, actor=self.actor, right=Right.OPERATE):
+            self._add_order(file)
             self._add_relay_log(file)
+
+    def _add_order(self, file: BoardFile) -> None:
+        """Last, since a goal may come after one further down. Only for those that nobody has driven here."""
+        for entry in (lineage[-1] for lineage in file.lineages):
+            extras = entry.goal.cybernetics
+            if not (extras and extras.after and (goal := self._known(entry.goal.goal_id))):
+                continue
+            if goal.after or not goal.imported or goal.round_number >= goal.driven_at_round:
+                continue
+            here = {each: known.pk if (known := self._known(each)) else each for each in extras.after}
+            try:
+                require_possible(goal, list(here.values()))
+            except Invalid as refusal:
+                self.problems.note(entry.where, str(refusal))
+                continue
+            goal.after = list(here.values())
+            goal.awaited = [key for each, key in here.items() if each in extras.awaited] or None
+            goal.save(update_fields=["after", "awaited"])
 
     def _add_lineage(self, entries: list[Entry]) -> None:
         goal = None

@@ -131,7 +131,7 @@ class PauseDecision(Pause):
 class RoundExtras(Record):
     """What the plugin has no place for."""
 
-    kind: Literal["work", "recheck", "resolve"] = "work"
+    kind: Literal["work", "recheck", "resolve", "catch-up"] = "work"
     subgoal: str = ""
     brief: Text = ""
     role: RoleName
@@ -165,6 +165,8 @@ class GoalExtras(Record):
     first_brief: Text = ""
     changed_files: bool = False
     may_change: list[str] = []
+    after: list[GoalId] = Field([], max_length=limits.LIST_ITEMS)
+    awaited: list[GoalId] = []
     budget: Budget = Budget()
     amendments: list[AmendmentRecord] = []
     created_by: Username

@@ -48,8 +48,12 @@ class Lineage(models.Model):
     """What a goal and its successors share."""
 
     board = models.ForeignKey(Board, models.PROTECT, related_name="lineages")
+    plan = models.ForeignKey("goals.Proposal", models.PROTECT, null=True, blank=True, related_name="lineages")
     holds_turn = models.BooleanField(default=False)
     isolated = models.BooleanField(default=False)
+    isolates_if_busy = models.BooleanField(
+        default=False, db_default=False, help_text="Nobody chose, so it is settled once its goal has stopped waiting."
+    )
     copy = models.CharField(max_length=64, blank=True, help_text="The name of its unmerged copy, once there is one.")
     copy_base = models.CharField(max_length=140, blank=True, help_text="The snapshot that the copy started from.")
     rounds_counted = models.PositiveIntegerField(default=0, help_text="Toward maxRounds, since a person last answered.")
@@ -106,6 +110,11 @@ class Goal(models.Model):
     checks = models.JSONField(_("checks"), default=list, blank=True)
     protect = models.JSONField(_("protected paths"), default=list, blank=True)
     may_change = models.JSONField(_("tests that may change"), default=list, blank=True)
+    checks_by_people = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="Those of its checks that a person set or accepted."
+    )
+    after = models.JSONField(_("comes after"), default=list, db_default=[], blank=True)
+    awaited = models.JSONField(null=True, blank=True, help_text="Those of `after` that hold it back, until none does.")
 
     # How the next round is directed.
     subgoal = models.TextField(_("subgoal"))
@@ -151,6 +160,10 @@ class Goal(models.Model):
     confirmed_by = models.CharField(_("confirmed by"), max_length=150, blank=True)
     confirmed_at = models.DateTimeField(null=True, blank=True)
     confirmed_snapshot = models.CharField(max_length=140, blank=True)
+    auto_confirmed = models.BooleanField(default=False, db_default=False, help_text="By an admin's standing decision.")
+    left_to_people = models.TextField(
+        blank=True, default="", db_default="", help_text="Why the board's standing decision does not confirm it."
+    )
 
     class Meta:
         ordering = ["finished", "-updated_at", "id"]

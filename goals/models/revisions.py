@@ -32,7 +32,7 @@ class Revision(models.Model):
 
 
 class Proposal(models.Model):
-    """A revision that an agent may not make by itself."""
+    """A revision that an agent may not make by itself; or, with no goal, a plan."""
 
     class State(models.TextChoices):
         WAITING = "waiting", _("Waiting")
@@ -41,7 +41,7 @@ class Proposal(models.Model):
         LAPSED = "lapsed", _("Lapsed")
 
     board = models.ForeignKey(Board, models.PROTECT, related_name="proposals")
-    goal = models.ForeignKey(Goal, models.PROTECT, related_name="proposals")
+    goal = models.ForeignKey(Goal, models.PROTECT, null=True, blank=True, related_name="proposals")
     arguments = models.JSONField(help_text="The goal tool's arguments, with the reason.")
     changes = models.JSONField(help_text="By field: its value before and after.")
     cause = models.CharField(max_length=200, help_text="Why it needs a person.")
@@ -55,4 +55,8 @@ class Proposal(models.Model):
         ordering = ["id"]
 
     def __str__(self) -> str:
-        return f"proposal {self.pk} for {self.goal_id}"
+        return f"proposal {self.pk} for {self.goal_id or 'a plan'}"
+
+    @property
+    def is_plan(self) -> bool:
+        return self.goal_id is None

@@ -54,6 +54,7 @@ class Round(Leased):
         WORK = "work", _("Work")
         RECHECK = "recheck", _("Measures again")
         RESOLVE = "resolve", _("Resolves a conflict")
+        CATCH_UP = "catch-up", _("Takes in others’ work")
 
     class Stage(models.TextChoices):
         PREPARE = "prepare", _("Preparing")

@@ -8,6 +8,7 @@ from goals.pages.views import (
     files,
     goal,
     home,
+    plans,
     privacy,
     repositories,
     requests,
@@ -77,6 +78,8 @@ urlpatterns = [
     path("approvals/<int:approval_id>/", requests.answer_approval, name="answer_approval"),
     path("approvals/<int:approval_id>/revoke/", requests.revoke_grant, name="revoke_grant"),
     path("proposals/<int:proposal_id>/", requests.answer_proposal, name="answer_proposal"),
+    path("plans/<int:plan_id>/", plans.plan_page, name="plan"),
+    path("plans/<int:plan_id>/edit/", plans.edit_goal, name="edit_plan"),
     path("runs/<int:run_id>/", runs.run_page, name="run"),
     path("runs/<int:run_id>/steps/", runs.earlier_steps, name="earlier_steps"),
 ]

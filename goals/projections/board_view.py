@@ -12,7 +12,7 @@ from gate.suggestions import Suggestions
 from gate.workspace import environment_of, suggestions_for, why_no_proxy
 from goals.lookups import focus_of
 from goals.models import AgentRun, Conversation, Goal, Message, Proposal, Round
-from goals.projections import inbox, standing
+from goals.projections import inbox, plans, standing
 from goals.projections.first_steps import lacks_files
 from goals.projections.goals import listed
 from goals.projections.paging import Feed, Page, feed_of, page_of
@@ -120,6 +120,10 @@ class BoardView:
     @cached_property
     def proposals(self) -> Page[Proposal]:
         return page_of(inbox.waiting_proposals([self.board]).select_related("goal"), 1, REQUESTS)
+
+    @cached_property
+    def plans(self) -> list[Proposal]:
+        return list(plans.under_way(self.board)[:REQUESTS])
 
     @cached_property
     def question(self) -> Message | None:

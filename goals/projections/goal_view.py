@@ -8,6 +8,7 @@ from django.db.models import F, Sum
 
 from cybernetics.config import settings_of
 from goals import spending
+from goals.actions.order import newest_of
 from goals.models import AgentRun, Amendment, Goal, Proposal, Revision, Round, Status, WorkspaceChange
 from goals.projections import inbox
 from goals.projections.goals import deferred_items, round_json, shown
@@ -150,6 +151,11 @@ class GoalView:
     @cached_property
     def declined_proposals(self) -> list[Proposal]:
         return list(self.goal.proposals.filter(state=Proposal.State.DECLINED).order_by("-id")[:LATEST])
+
+    @cached_property
+    def predecessors(self) -> list[Goal]:
+        newest = newest_of(self.goal.board, self.goal.after)
+        return list(dict.fromkeys(newest[each] for each in self.goal.after))
 
     @property
     def _first_charted(self) -> int:

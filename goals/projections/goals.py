@@ -48,11 +48,13 @@ def goal_json(goal: Goal) -> GoalJson:
         "role": goal.role,
         "checks": goal.checks,
         "protect": goal.protect,
+        "after": goal.after,
         "isolated": goal.lineage.isolated,
         "createdAt": goal.created_at,
         "updatedAt": goal.updated_at,
     }
     confirmed = {"by": goal.confirmed_by, "at": goal.confirmed_at, "snapshot": goal.confirmed_snapshot}
+    confirmed |= {"standingDecision": True} if goal.auto_confirmed else {}
     where_they_apply = {
         "paused": goal.is_paused and {"reason": goal.pause_reason, "note": goal.pause_note},
         "waitsFor": cast(Any, goal).waits_for,
@@ -63,6 +65,7 @@ def goal_json(goal: Goal) -> GoalJson:
         "parentGoalId": goal.parent_id,
         "supersededBy": goal.superseded_by,
         "confirmed": goal.confirmed_at and confirmed,
+        "leftToPeople": goal.left_to_people,
         "scripted": goal.board.is_demo,
         "imported": goal.imported,
     }

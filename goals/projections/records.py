@@ -13,6 +13,7 @@ from cybernetics.models import Board, Event
 from gate.models import Repository
 from gate.sandbox import Access
 from gate.workspace import environment_of, repository_of, why_no_proxy
+from goals.actions.plans import planned_goals
 from goals.models import Goal, Message, Proposal
 from goals.projections.shapes import Json
 from relay.models import Approval
@@ -32,6 +33,7 @@ class BoardJson(TypedDict):
     private: bool
     members: list[str]
     """Who sees it while it is private, besides admins and reviewers."""
+    autoConfirm: str | None
     scripted: bool
     archived: bool
     createdAt: datetime
@@ -104,6 +106,10 @@ class ApprovalJson(TypedDict):
 class ProposalJson(TypedDict):
     id: int
     goalId: str
+    """Empty for a plan."""
+    title: NotRequired[str]
+    goals: NotRequired[list[Json]]
+    """A plan's. Once it is accepted, each has its `goalId`."""
     reason: str
     cause: str
     changes: Json
@@ -137,6 +143,7 @@ def board_json(board: Board) -> BoardJson:
         "isolateGoals": board.isolate_goals,
         "private": board.private,
         "members": sorted(each.user.username for each in board.members.all()),
+        "autoConfirm": board.auto_confirm or None,
         "scripted": board.is_demo,
         "archived": board.archived_at is not None,
         "createdAt": board.created_at,
@@ -217,9 +224,9 @@ def approval_json(approval: Approval) -> ApprovalJson:
 
 
 def proposal_json(proposal: Proposal) -> ProposalJson:
-    return {
+    shape: ProposalJson = {
         "id": proposal.pk,
-        "goalId": proposal.goal_id,
+        "goalId": proposal.goal_id or "",
         "reason": proposal.arguments["reason"],
         "cause": proposal.cause,
         "changes": proposal.changes,
@@ -229,6 +236,12 @@ def proposal_json(proposal: Proposal) -> ProposalJson:
         "decisionReason": proposal.decision_reason or None,
         "at": proposal.created_at,
     }
+    if proposal.is_plan:
+        shape["title"] = proposal.arguments["title"]
+        shape["goals"] = [each.model_dump() for each in planned_goals(proposal)]
+        for goal, goal_id in zip(shape["goals"], proposal.arguments.get("started", ()), strict=False):
+            goal["goalId"] = goal_id
+    return shape
 
 
 def declined_json(goal: Goal) -> Json:

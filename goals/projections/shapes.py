@@ -96,6 +96,7 @@ class GoalJson(TypedDict):
     role: str
     checks: list[str]
     protect: list[str]
+    after: list[str]
     isolated: bool
     createdAt: datetime
     updatedAt: datetime
@@ -108,6 +109,8 @@ class GoalJson(TypedDict):
     parentGoalId: NotRequired[str]
     supersededBy: NotRequired[str]
     confirmed: NotRequired[Json]
+    leftToPeople: NotRequired[str]
+    """Why the board's `autoConfirm` does not confirm it."""
     scripted: NotRequired[bool]
     imported: NotRequired[bool]
 

@@ -18,6 +18,7 @@ from gate.snapshots.objects import EMPTY_TREE
 from gate.workspace import store_of
 from goals.actions import changes
 from goals.actions.deliver import awaits_confirmation, deliver_if_unasked, set_state
+from goals.actions.end_round import follow_order
 from goals.actions.revise import revise_goal
 from goals.inputs import GoalInput
 from goals.models import Amendment, Delivery, Goal, Lineage, Status
@@ -82,6 +83,7 @@ def _closed(look: Look, delivery: Delivery) -> None:
     with look.changing(delivery) as current:
         if current and (delivery.state == State.OPEN or not (delivery.round and delivery.round.goal.confirmed_at)):
             set_state(delivery, State.CLOSED)
+            follow_order(look.board)
 
 
 def _reopened(look: Look, delivery: Delivery) -> None:
@@ -109,6 +111,7 @@ def _watch_branch(look: Look, delivery: Delivery) -> None:
         with look.changing(delivery) as current:
             if current:
                 set_state(delivery, State.CLOSED, error=DELETED)
+                follow_order(look.board)
     else:
         _note_foreign(look, delivery, look.mirror.remote_tip(delivery.branch))
 
@@ -129,10 +132,12 @@ def _merged(look: Look, delivery: Delivery, head: str, *, actor: Actor) -> None:
         set_state(delivery, State.MERGED, actor=actor, head=head)
         goal, round = look.newest_goal(delivery), delivery.round
         is_delivered = round and (round.goal_id, round.number, Status.MET) == (goal.pk, goal.round_number, goal.status)
-        if not (round and is_delivered and actor.kind == "forge"):
-            return
-        changes.mark_confirmed(goal, round.after, [NOT_OURS] * (head != delivery.commit), actor=actor)
-    changes.remove_merged_copy(goal)
+        confirms = is_delivered and actor.kind == "forge"
+        if round and confirms:
+            changes.mark_confirmed(goal, round.after, [NOT_OURS] * (head != delivery.commit), actor=actor)
+        follow_order(look.board)
+    if confirms:
+        changes.remove_merged_copy(goal)
 
 
 def _read(look: Look, forge: Forge, delivery: Delivery, pull: PullRequest) -> None:

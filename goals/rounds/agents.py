@@ -18,18 +18,20 @@ from gate.sandbox import Mode, describe_shell
 from gate.sandbox.programs import describe_confinement
 from gate.snapshots import Snapshot
 from gate.tools import BUILTIN_TOOLS, Tool
+from goals.actions.order import Predecessor
 from goals.agents.agent import Agent, GoingInCircles, ResultTool
 from goals.agents.loop import run_agent
 from goals.agents.prompts import prompt
 from goals.agents.transcript import THINKING, Transcript
 from goals.control.results import Report, Triage, Verdict
 from goals.executors import executor_for
-from goals.models import AgentRun, Amendment, Goal, Step
+from goals.models import AgentRun, Amendment, Goal, Round, Step
 from goals.reverting import UNDONE
 from goals.rounds import conventions
 from goals.rounds.context import RoundContext
 
 EARLIER_ROUNDS = 6
+SUMMARIES_OF_PREDECESSORS = 16_000
 PATCH_FOR_VERIFIER = 24_000
 REPORT_FOR_VERIFIER = 12_000
 
@@ -155,8 +157,20 @@ def _task_assignment(context: RoundContext) -> str:
         checks=context.check_commands,
         earlier=list(worked.annotate(undone=UNDONE).order_by("-id")[:EARLIER_ROUNDS])[::-1],
         imported="\n".join(_imported_summaries(context.goal.lineage_id)),
+        predecessors=_predecessors(context),
         conflicts=context.round.conflicts,
     )
+
+
+def _predecessors(context: RoundContext) -> list[tuple[Goal, str]]:
+    """Those of the goals before it whose work it has, each with what its task agents reported."""
+    found = Predecessor.by_id(context.board, context.goal.after).values()
+    if not (done := sorted({each.goal for each in found if each.is_done}, key=lambda goal: goal.created_at)):
+        return []
+    worked = Round.objects.filter(goal__lineage__in=[goal.lineage_id for goal in done], kind=Round.Kind.WORK)
+    reports = list(worked.filter(~UNDONE, report__isnull=False).values_list("goal__lineage", "report"))
+    told = ("\n".join(report["summary"] for key, report in reports if key == goal.lineage_id) for goal in done)
+    return [(goal, text[-(SUMMARIES_OF_PREDECESSORS // len(done)) :]) for goal, text in zip(done, told, strict=True)]
 
 
 def _missed_amendments(context: RoundContext, transcript: Transcript) -> list[Amendment]:

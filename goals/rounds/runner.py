@@ -202,15 +202,17 @@ def _prepare(context: RoundContext) -> None:
     round = context.round
     branches.prepare(context)
     snapshots.choose_folder(context)
-    if round.kind == Round.Kind.RECHECK:
+    if round.kind in (Round.Kind.RESOLVE, Round.Kind.CATCH_UP):
+        snapshots.absorb_workspace(context)
+    if round.kind == Round.Kind.RECHECK or (round.kind == Round.Kind.CATCH_UP and not round.conflicts):
         last = context.earlier_rounds().filter(report__isnull=False).last()
         report = last.report if last and last.report else Report(summary="", done=False).model_dump()
         skipped = gettext_noop("A person asked to measure again, so no work was done.")
+        if round.kind == Round.Kind.CATCH_UP:
+            skipped = gettext_noop("Others’ work was merged in without a conflict, so it is only measured again.")
         files = snapshots.as_they_are(context, last.artifacts if last else [])
         context.save(stage=Stage.CHECKS, report=report | {"skipped": skipped, "nextStepThoughts": []}, **files)
         return
-    if round.kind == Round.Kind.RESOLVE:
-        snapshots.absorb_workspace(context)
     if round.role != "default" and round.role not in settings_of(context.board.organisation_id).roles:
         context.warn(f"The settings have no role “{round.role}”, so the task agent has the default model.")
     if not round.is_quick:

@@ -24,6 +24,7 @@ TEXT_CHARACTERS = 2000
 ANNOUNCED = {
     "approval.requested": (Topic.NEEDS_PERSON, _("An agent asks for approval"), ("access", "reason")),
     "proposal.made": (Topic.NEEDS_PERSON, _("An agent proposes a revision"), ("cause", "reason")),
+    "plan.proposed": (Topic.NEEDS_PERSON, _("A plan waits to be accepted"), ("title", "reason")),
     "message.question": (Topic.NEEDS_PERSON, _("The agent has a question"), ("text",)),
     "goal.paused": (Topic.NEEDS_PERSON, _("A goal waits for a person"), ("note",)),
     "goal.met": (Topic.MET, _("A goal is met, and waits for confirmation"), ("note",)),
@@ -80,7 +81,7 @@ def _data(event: Event, masker: Masker) -> dict[str, Any]:
         "boardId": event.board_id,
         "boardTitle": masker.clean(event.board.title) if event.board else None,
         "goalId": event.goal_id or None,
-        "goalTitle": stored.get("title") or masker.clean(_goal_title(event)),
+        "goalTitle": (stored.get("title") or masker.clean(_goal_title(event))) if event.goal_id else None,
         "seq": event.seq,
         "actor": {"kind": event.actor_kind, "name": event.actor_name},
         **{

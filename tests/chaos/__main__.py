@@ -16,6 +16,7 @@ from tests.chaos.agents import UnreliableModel
 from tests.chaos.cluster import Cluster
 from tests.chaos.faults import Faults
 from tests.chaos.people import People
+from tests.chaos.plans import Planner
 from tests.chaos.routines import Routines
 from tests.support.installation import Installation
 from tests.support.services import Postgres, Redis
@@ -46,10 +47,12 @@ def run(size, seed, folder):
                 talking = threads.submit(people.talk, size.messages)
                 people.routines = Routines(cluster, people)
                 scheduling = threads.submit(people.routines.set_up, size.goals // 4)
+                planning = threads.submit(Planner(people).run, size.waves * 2)
                 faults.inflict(size.waves)
                 starting.result()
                 talking.result()
                 scheduling.result()
+                planning.result()
                 cluster.wait_until_quiet(QUIET_SECONDS)
                 cluster.announce("the wait for quiet is over")
             finally:

@@ -16,6 +16,8 @@ BUSY = """
     UNION ALL SELECT 'the conversation of ' || board_id || ' is ' || state FROM goals_conversation WHERE state <> 'idle'
     UNION ALL SELECT 'the routine ' || id || ' is due' FROM goals_routine WHERE next_at < now() + interval '1 minute'
     UNION ALL SELECT 'the routine ' || routine_id || ' is checking' FROM goals_routinerun WHERE outcome = 'checking'
+    UNION ALL SELECT goal.id || ' is to be confirmed' FROM goals_goal goal JOIN cybernetics_board board
+        ON board.id = board_id WHERE auto_confirm <> '' AND status = 'met' AND left_to_people = ''
 """
 
 

@@ -8,6 +8,7 @@ from subprocess import TimeoutExpired
 from tests.chaos.agents import FAULTS, UNKNOWN
 from tests.chaos.cluster import BUSY
 from tests.chaos.people import CAP
+from tests.chaos.plans import PLANNED, no_planned_goal_starts_twice_early_or_never
 from tests.chaos.routines import each_routine_fires_once_and_not_early
 
 TAKEOVER_SECONDS = 30
@@ -19,8 +20,9 @@ RESULTS = "SELECT data->>'content' FROM goals_step WHERE kind = 'result'"
 def no_goal_is_lost(cluster, people, faults):
     goals = {goal: rest for goal, *rest in cluster.rows("SELECT id, status, pause_note FROM goals_goal")}
     yield from (f"{goal} is gone" for goal in people.goals.difference(goals))
+    planned = cluster.values(PLANNED)
     for goal, (status, note) in goals.items():
-        if status != ("cancelled" if goal in people.cancelled else "met"):
+        if status != ("cancelled" if goal in people.cancelled else "confirmed" if goal in planned else "met"):
             yield f"{goal} is {status}. {note}"
 
 
@@ -103,6 +105,7 @@ INVARIANTS = (
     every_round_is_settled_once,
     no_tool_call_ran_twice,
     each_routine_fires_once_and_not_early,
+    no_planned_goal_starts_twice_early_or_never,
     the_audit_chains_verify,
     a_killed_workers_rounds_go_on_in_time,
     the_cap_on_rounds_holds,

@@ -21,6 +21,7 @@ from cybernetics.actions import (
     privacy,
     providers,
     redaction,
+    standing,
     users,
 )
 from cybernetics.errors import Forbidden, NotFound, Refusal
@@ -37,6 +38,7 @@ from goals.actions import (
     cancel,
     confirm,
     messages,
+    plans,
     prune,
     revise,
     start,
@@ -47,7 +49,7 @@ from goals.actions import (
 from goals.demo.board import start_demo
 from goals.exchange.exporting import export_board
 from goals.exchange.importing import import_folder
-from goals.inputs import Budget, GoalInput
+from goals.inputs import Budget, GoalInput, PlannedGoal
 from goals.repositories import following, looking
 from goals.routines import actions as routines
 from relay import approvals
@@ -74,6 +76,8 @@ def table(scene, team, model, folder):
     environment.add_variable(board, "COLOUR", "red", actor=TERMINAL)
     colleague, mine = team.colleague.user, members.get_membership(organisation, team.member.user.pk)
     deletion = board.changes.create(kind="delete", state="done", current=round.before, lost=["absent"], made_by={})
+    planned = [PlannedGoal(key=key, title=key) for key in "ab"]
+    plan = plans.propose_plan(board, planned, actor=team.agent.actor)
     loan = {"setup_command": "", "hosts": [], "variables": {}, "secrets": {}}
     return [
         (organisations.create_organisation, OPERATORS, "another"),
@@ -151,6 +155,14 @@ def table(scene, team, model, folder):
         (start.start_deferred, DECIDERS, round, 0),
         (revise.revise_goal, DRIVERS, goal, GoalInput(reason="r")),
         (revise.decide_proposal, DECIDERS, scene.proposal, {"accept": True}),
+        (plans.propose_plan, DRIVERS, board, planned),
+        (plans.propose_plan, DECIDERS, board, [PlannedGoal(key="a", title="a", may_change=["tests/**"])]),
+        (plans.replace_planned_goals, DECIDERS, plan, planned[:1]),
+        (plans.add_planned_goal, DECIDERS, plan, {"fields": {"title": "c"}}),
+        (plans.change_planned_goal, DECIDERS, plan, "a", {"changes": {"checks": ["true"]}}),
+        (plans.remove_planned_goal, DECIDERS, plan, "a"),
+        (revise.decide_proposal, DECIDERS, plan, {"accept": True}),
+        (standing.set_auto_confirm, ADMINS, board, "tested"),
         (cancel.cancel_goal, DRIVERS, goal),
         (budgets.set_budget, DECIDERS, goal, Budget(tokens=5_000_000)),
         (confirm.confirm_goal, DECIDERS, goal),

@@ -45,6 +45,8 @@ API = [
     ("post", "/boards", {"title": "Another", "workspace": "/outside/the/roots"}, ADMINS | {"outsider"}, 422),
     ("get", "/boards/{id}", None, READERS, 200),
     ("patch", "/boards/{id}", {"title": "New"}, ADMINS, 200),
+    ("patch", "/boards/{id}", {"autoConfirm": "tested"}, ADMINS, 200),
+    ("post", "/boards/{id}/tool", {"action": "plan", "goals": [{"key": "a", "title": "A"}]}, DRIVERS, 200),
     ("post", "/boards/{id}/tool", {"action": "list"}, READERS, 200),
     ("post", "/boards/{id}/tool", {"action": "start", "title": "More"}, DRIVERS, 200),
     (
@@ -94,6 +96,7 @@ API = [
     ("post", "/approvals/{id}/revoke", None, DECIDERS, 409),
 ]
 TOOL = {"list": READERS, "collect": READERS, "round": DRIVERS, "start": DRIVERS, "revise": DRIVERS, "cancel": DRIVERS}
+TOOL |= {"plan": DRIVERS}
 SOCKETS = {"ws/": SIGNED_IN | {"unlisted"}, "ws/boards/<slug:board_id>/": READERS}
 # These need nobody to be signed in, and have tests of their own.
 OPEN = {"healthz", "readyz", "metrics", "set_language", "invitation", "sign_in_link", "no_such_route"}
@@ -106,6 +109,7 @@ def pages(scene, team):
     board, goal, run, slug = [scene.board.pk], [scene.goal.pk], [scene.run.pk], ["team"]
     organisation, colleague = {"organisation": "team"}, ["team", team.colleague.user.pk]
     invite(team.organisation, Role.MEMBER, actor=TERMINAL)
+    plan = [ok(team.agent.api.tool(scene.board, "plan", goals=[{"key": "a", "title": "A"}]))["proposalId"]]
     return [
         ("home", SIGNED_IN, [], None, 200),
         ("inbox", SIGNED_IN, [], None, 200),
@@ -170,6 +174,10 @@ def pages(scene, team):
         ("answer_approval", DECIDERS, [scene.approval.pk], {"decision": "goal"}, 302),
         ("revoke_grant", DECIDERS, [scene.approval.pk], {}, 409),  # it is not granted
         ("answer_proposal", DECIDERS, [scene.proposal.pk], {"decision": "decline"}, 302),
+        ("plan", READERS, plan, None, 200),
+        ("edit_plan", DECIDERS, plan, None, 200),
+        ("edit_plan", DECIDERS, plan, {"title": "Another"}, 302),
+        ("answer_proposal", DECIDERS, plan, {"decision": "accept"}, 302),
         ("drift", DECIDERS, goal, None, 204),
         ("confirm", DECIDERS, goal, {"round": 1}, 302),
         ("resolve", DECIDERS, goal, {}, 409),  # it is not isolated

@@ -1,5 +1,6 @@
 """The short way to run queued work."""
 
+from goals import auto_confirm
 from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round
 from goals.repositories import looking
@@ -14,6 +15,8 @@ def work_until_quiet():
             work_on_round(round.pk)
         elif conversation := Conversation.objects.filter(state="queued").first():
             take_turn(conversation.pk)
+        elif boards := auto_confirm.boards_due(1):
+            auto_confirm.confirm_next(boards[0])
         elif repository := looking.due().first():
             looking.look_at_repository(repository.pk)
         elif run := watching.ready().first():

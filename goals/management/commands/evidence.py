@@ -39,6 +39,8 @@ class Command(BaseCommand):
             raise CommandError(f"{printable(str(file))} is not verified. {error}") from None
         title = "".join(filter(str.isprintable, goal["title"]))
         confirmed = f"confirmed by {goal['confirmed']['by']}" if goal["confirmed"] else "not confirmed"
+        if goal["confirmed"] and goal["confirmed"].get("standingDecision"):
+            confirmed += "'s standing decision"
         lines = [
             f"Verified: “{title}” ({goal['goalId']}) was met, and {confirmed}.",
             f"Proof: {goal['proof']['level']}. {' '.join(goal['proof']['reasons'])}",

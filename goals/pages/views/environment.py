@@ -90,6 +90,19 @@ class SettingsForm(forms.Form):
         style="mono",
         help_text=_("Shell commands, one a line. No goal is met while one fails."),
     )
+    auto_confirm = forms.ChoiceField(
+        label=_("Confirm goals without a person"),
+        required=False,
+        choices=[
+            ("", _("Never")),
+            ("tested", _("When your checks prove them")),
+            ("held-out", _("When hidden checks prove them")),
+        ],
+        help_text=_(
+            "In your name, for as long as you are an admin. Only checks that a person set or accepted count, "
+            "and a goal with a warning waits. On a repository it delivers the branch, and never merges it."
+        ),
+    )
     hosts = Box(
         label=_("Sites it may reach"),
         help_text=_("One a line, such as example.com, *.example.com or example.com:8443."),
@@ -119,6 +132,7 @@ class SettingsForm(forms.Form):
             "setup": shown["setup"],
             "setup_network": shown["setupNetwork"] or not (shown["setup"] or why_no_proxy(board)),
             "standing_checks": board.standing_checks,
+            "auto_confirm": board.auto_confirm,
             "hosts": "\n".join(shown["hosts"]),
             "variables": "\n".join(f"{name}={_on_a_line(value)}" for name, value in shown["variables"].items()),
             "title": board.title,
@@ -163,7 +177,8 @@ class SettingsForm(forms.Form):
         values, changed = self.cleaned_data, set(self.changed_data)
         changes = {
             name: values[name]
-            for name in changed & {"title", "isolate_goals", "network", "setup_network", "standing_checks"}
+            for name in changed
+            & {"title", "isolate_goals", "network", "setup_network", "standing_checks", "auto_confirm"}
         }
         changes |= {name: _lines(values[name]) for name in changed & {"hosts", "read_paths"}}
         if "setup" in changed:

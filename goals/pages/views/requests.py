@@ -32,7 +32,10 @@ def revoke_grant(request: HttpRequest, actor: Actor, approval_id: int) -> HttpRe
 def answer_proposal(request: HttpRequest, actor: Actor, proposal_id: int) -> HttpResponse:
     proposal = get_on_a_board(actor, Proposal.objects.all(), proposal_id)
     accept = _decision(request, "accept", "decline") == "accept"
-    decide_proposal(proposal, actor=actor, accept=accept, reason=request.POST.get("reason", ""), seen=seen_in(request))
+    reason, version = request.POST.get("reason", ""), request.POST.get("version", "")
+    decide_proposal(proposal, actor=actor, accept=accept, reason=reason, seen=seen_in(request), version=version)
+    if proposal.is_plan:
+        return stay(request, "plan", proposal.pk)
     return stay(request, "board", proposal.board_id)
 
 

@@ -101,7 +101,7 @@ class Row:
         event = self.event
         known = self._side("before") | self._side("after") | self.told.data | self.told.call
         known |= {"who": _name_of(event), "type": event.type, "board": self.board_title}
-        known |= {"goal": gettext("“%(title)s”") % {"title": self.told.goal_title or event.goal_id}}
+        known |= {"goal": gettext("“%(title)s”") % {"title": self.told.goal_title or event.goal_id or self.board_title}}
         if known.get("role") in Role.values:
             known["role"] = Role(known["role"]).label
         names = [name for _text, name, _format, _conversion in Formatter().parse(self._wording) if name]
@@ -134,6 +134,8 @@ def _grant(event: Event) -> tuple[str, str]:
 
 
 def _name_of(event: Event) -> str:
+    if event.actor_kind == "standing":
+        return gettext("%(admin)s’s standing decision") % {"admin": event.actor_name}
     """The record keeps the names of our own agents in English, and a teammate's with its serial name."""
     if event.actor_name == "controller" and event.actor_kind in ("agent", "controller"):
         return gettext("The controller")

@@ -1,0 +1,49 @@
+"""An admin's standing decision that a board confirms goals by itself. `goals.auto_confirm` carries it out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from cybernetics.access import CONTROLLER, Actor, Right, rights_of
+from cybernetics.audit import changing, locked, record
+from cybernetics.errors import Invalid
+from cybernetics.models import Board, User
+
+
+def set_auto_confirm(board: Board, level: str, *, actor: Actor) -> None:
+    """It applies to goals that are met from now on. An empty level ends it."""
+    with changing(board, actor=actor, right=Right.MANAGE):
+        if level not in ("", *Board.AutoConfirm.values):
+            raise Invalid(_("autoConfirm: give tested, held-out or null."))
+        if level != board.auto_confirm:
+            _set(board, level, actor.user if level else None, "board.auto_confirm_changed", actor)
+
+
+def stands(board: Board) -> bool:
+    """A decision lasts only while whoever made it could make it again."""
+    admin = board.auto_confirm_by
+    return bool(admin and admin.is_active and Right.MANAGE in rights_of(Actor.person(admin), board))
+
+
+def end_lapsed(boards: Iterable[Board], **_signal: Any) -> None:
+    for board in boards:
+        if board.auto_confirm:
+            with locked(board):
+                board.refresh_from_db()
+                if board.auto_confirm and not stands(board):
+                    _set(board, "", None, "board.auto_confirm_lapsed", CONTROLLER)
+
+
+def _set(board: Board, level: str, admin: User | None, event: str, actor: Actor) -> None:
+    before = _described(board)
+    board.auto_confirm, board.auto_confirm_by = level, admin
+    board.auto_confirm_since = timezone.now() if level else None
+    board.save(update_fields=["auto_confirm", "auto_confirm_by", "auto_confirm_since"])
+    record(board, event, {"before": before, "after": _described(board)}, actor=actor)
+
+
+def _described(board: Board) -> dict[str, str | None]:
+    admin = board.auto_confirm_by
+    return {"autoConfirm": board.auto_confirm or None, "decidedBy": admin.username if admin else None}

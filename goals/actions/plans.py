@@ -1,0 +1,141 @@
+"""A plan: goals with their checks and order. Anyone proposes one, and a person edits it and accepts it once."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
+
+from cybernetics import limits
+from cybernetics.access import Actor, Right
+from cybernetics.audit import changing, record
+from cybernetics.errors import Conflict, Invalid, NotFound, TooFast, naming
+from cybernetics.masking import Masker
+from cybernetics.models import Board
+from goals.actions.order import in_order
+from goals.actions.start import create_goal, title_from
+from goals.inputs import GoalInput, PlannedGoal
+from goals.models import Lineage, Proposal
+
+MOST_WAITING_PLANS = 10
+CAUSE = gettext_noop("It is a plan.")
+
+
+def propose_plan(
+    board: Board, goals: list[PlannedGoal], *, actor: Actor, title: str = "", reason: str = ""
+) -> Proposal:
+    with changing(board, actor=actor, right=Right.DRIVE):
+        about = GoalInput(title=title, reason=reason).checked(Masker.of(board.organisation_id))
+        stored = _valid(board, goals, actor)
+        if board.proposals.filter(goal=None, state=Proposal.State.WAITING).count() >= MOST_WAITING_PLANS:
+            raise TooFast(_("%(count)s plans already wait for a person on this board.") % {"count": MOST_WAITING_PLANS})
+        arguments = {
+            "title": about.title or title_from(", ".join(each["title"] for each in stored)),
+            "reason": about.reason or "",
+            "goals": stored,
+        }
+        plan = Proposal.objects.create(
+            board=board, arguments=arguments, changes={}, cause=CAUSE, proposed_by=actor.name
+        )
+        record(board, "plan.proposed", {"proposalId": plan.pk, **arguments}, actor=actor)
+        return plan
+
+
+def replace_planned_goals(plan: Proposal, goals: list[PlannedGoal], *, actor: Actor) -> None:
+    with _editing(plan, actor) as planned:
+        planned[:] = goals
+
+
+def add_planned_goal(plan: Proposal, fields: dict[str, Any], *, actor: Actor) -> None:
+    with _editing(plan, actor) as planned:
+        keys = (f"goal-{number}" for number in range(len(planned) + 1, 2 * len(planned) + 2))
+        unused = next(key for key in keys if all(key != each.key for each in planned))
+        planned.append(PlannedGoal(key=unused, **fields))
+
+
+def change_planned_goal(plan: Proposal, key: str, changes: dict[str, Any], *, actor: Actor) -> None:
+    """Only these fields, so that it does not undo a colleague's edit."""
+    with _editing(plan, actor) as planned:
+        goal = planned_goal(plan, key)
+        planned[planned.index(goal)] = goal.model_copy(update=changes)
+
+
+def remove_planned_goal(plan: Proposal, key: str, *, actor: Actor) -> None:
+    """What came after it now comes after what it came after, so the rest keep their order."""
+    with _editing(plan, actor) as planned:
+        planned.remove(gone := planned_goal(plan, key))
+        for each in planned:
+            if key in each.after:
+                each.after = [earlier for earlier in (*each.after, *gone.after) if earlier != key]
+
+
+def start_plan(plan: Proposal, *, actor: Actor) -> None:
+    """Under the lock. Each goal gets a copy of its own, so that none builds on work that is not yet confirmed."""
+    planned, made = {each.key: each for each in planned_goals(plan)}, dict[str, str]()
+    for key in in_order({key: each.after for key, each in planned.items()}):
+        after = [made[earlier] for earlier in planned[key].after]
+        given = planned[key].as_input().model_copy(update={"after": after, "depth": "full", "isolated": True})
+        made[key] = create_goal(plan.board, given, actor=actor).goal_id
+    Lineage.objects.filter(goals__in=made.values()).update(plan=plan)
+    plan.arguments["started"] = [made[key] for key in planned]
+    plan.save(update_fields=["arguments"])
+
+
+def planned_goals(plan: Proposal) -> list[PlannedGoal]:
+    return [PlannedGoal(**each) for each in plan.arguments["goals"]]
+
+
+def planned_goal(plan: Proposal, key: str) -> PlannedGoal:
+    if goal := next((each for each in planned_goals(plan) if each.key == key), None):
+        return goal
+    raise NotFound(_("This plan has no such goal. Someone may have removed it."))
+
+
+def version_of(plan: Proposal) -> str:
+    """A page sends it along, so that nobody accepts checks that they were not shown."""
+    return hashlib.sha256(json.dumps(plan.arguments.get("goals"), sort_keys=True).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def _editing(plan: Proposal, actor: Actor) -> Iterator[list[PlannedGoal]]:
+    with changing(plan.board, actor=actor, right=Right.DECIDE):
+        plan.refresh_from_db()
+        if not plan.is_plan:
+            raise Invalid(_("goals: this proposal is a revision, not a plan."))
+        if plan.state != Proposal.State.WAITING:
+            raise Conflict(
+                _("This proposal was already %(state)s by %(who)s.") % {"state": plan.state, "who": plan.decided_by}
+            )
+        before, planned = plan.arguments["goals"], planned_goals(plan)
+        yield planned
+        if (after := _valid(plan.board, planned, actor)) != before:
+            plan.arguments["goals"] = after
+            plan.save(update_fields=["arguments"])
+            change = {
+                "title": plan.arguments["title"],
+                "before": {"goals": [each for each in before if each not in after]},
+                "after": {"goals": [each for each in after if each not in before]},
+            }
+            record(plan.board, "plan.edited", {"proposalId": plan.pk, **change}, actor=actor)
+
+
+def _valid(board: Board, goals: list[PlannedGoal], actor: Actor) -> list[dict[str, Any]]:
+    """As it is stored."""
+    if not 1 <= len(goals) <= limits.PLANNED_GOALS:
+        refusal = _("goals: a plan has from 1 to %(limit)s goals, and this has %(count)s.")
+        raise Invalid(refusal % {"limit": limits.PLANNED_GOALS, "count": len(goals)})
+    masker, by_key = Masker.of(board.organisation_id), dict[str, PlannedGoal]()
+    for place, given in enumerate(goals):
+        with naming(f"goals[{place}]"):
+            given.as_input().refuse_what_is_for_people(actor)
+            goal = given.checked(masker)
+            if by_key.setdefault(goal.key, goal) is not goal:
+                raise Invalid(_("Two goals have the key “%(key)s”.") % {"key": goal.key})
+    for goal in by_key.values():
+        if unknown := [each for each in goal.after if each not in by_key]:
+            raise Invalid(_("after: this plan has no goal with the key “%(key)s”.") % {"key": unknown[0]})
+    in_order({key: goal.after for key, goal in by_key.items()})
+    return [goal.model_dump(by_alias=False) for goal in by_key.values()]

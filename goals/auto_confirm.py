@@ -1,0 +1,156 @@
+"""Carries out a board's standing decision: confirms each met goal that it covers, and leaves the rest to people.
+
+A goal is due for as long as it is met and has not been left to people, so a crash loses nothing.
+
+Goals that ran side by side are merged one at a time. A merge that nobody verified is a warning, so a goal whose copy
+has fallen behind first catches up: it takes in the workspace and is measured again, while the others wait.
+"""
+
+import re
+from contextlib import suppress
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils import translation
+from django.utils.translation import gettext_noop
+
+from cybernetics.access import CONTROLLER, Actor, Right
+from cybernetics.actions.standing import end_lapsed, stands
+from cybernetics.audit import record
+from cybernetics.config import settings_of
+from cybernetics.errors import Conflict, Refusal
+from cybernetics.masking import Masker
+from cybernetics.models import Board
+from goals.actions.confirm import RECONCILE, Unwarned, confirm_goal
+from goals.actions.start import resume
+from goals.actions.state import Busy, Seen, changing_goal
+from goals.control.results import Check
+from goals.models import Goal, Lineage, Round, Status, WorkspaceChange
+from goals.projections.review import Review
+
+MOST_CATCH_UPS = 5
+RUNS_A_SCRIPT = re.compile(
+    r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*(?:(?:\S*/)?(?:(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|uv run|env)\s+"
+    r"(?:-\S+\s+)*)*[\"']?(?:\./)?([^\s;&|)\"']+)"
+)
+
+TOO_WEAK = gettext_noop("Its proof is weaker than this board asks for.")
+AGENTS_CHECKS = gettext_noop("Its proof rests on checks that no person set or accepted.")
+OWN_SCRIPT = gettext_noop("The work changed the script that its check runs.")
+CHANGED_TESTS = gettext_noop("The work changed tests, or how they run, and nobody allowed that.")
+MISSING_FILES = gettext_noop("The agent reported files that are not there.")
+IGNORED_FILES = gettext_noop("The work changed files that the diff does not show.")
+WARNED = gettext_noop("It has a warning.")
+KEEPS_MOVING = gettext_noop("The workspace keeps changing before this goal can be merged.")
+
+
+class NeedsAPerson(Refusal):
+    """The message is the reason, which the record keeps in English."""
+
+
+def due() -> QuerySet[Goal]:
+    """In the order in which they are owed. Work in the workspace is first, since any merge would disturb it."""
+    boards = Board.objects.filter(auto_confirm_since__isnull=False, archived_at=None)
+    latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
+    met = Goal.objects.filter(board__in=boards, status=Status.MET, left_to_people="")
+    met = met.filter(Exists(latest.filter(in_terminal=False)), updated_at__gte=F("board__auto_confirm_since"))
+
+    of_the_board = Q(board=OuterRef("board"))
+    at_work = (Round.State.QUEUED, Round.State.RUNNING)
+    catching_up = Exists(Round.objects.filter(of_the_board, kind=Round.Kind.CATCH_UP, state__in=at_work))
+    turn_is_held = Exists(Lineage.objects.filter(of_the_board, holds_turn=True))
+    changing = Exists(WorkspaceChange.objects.filter(of_the_board, state=WorkspaceChange.State.PENDING))
+    ready = met.filter(~changing, Q(lineage__copy="") | (~turn_is_held & ~catching_up))
+    firsts = Q(lineage__copy=""), Exists(latest.filter(kind=Round.Kind.CATCH_UP))
+    return ready.alias(in_place=firsts[0], caught_up=firsts[1]).order_by("-in_place", "-caught_up", "updated_at")
+
+
+def boards_due(most: int) -> list[str]:
+    return list(due().order_by().values_list("board", flat=True).distinct()[:most])
+
+
+def confirm_next(board_id: str) -> None:
+    """Any number of workers may do this at once: each step is an action that checks the goal under the lock."""
+    if not (goal := due().filter(board=board_id).select_related("board__auto_confirm_by", "lineage").first()):
+        return
+    end_lapsed([goal.board])
+    if admin := goal.board.auto_confirm_by:
+        seen = Seen(goal.round_number, Status.MET)
+        with translation.override(None):  # what is stored is for everyone
+            try:
+                _confirm(goal, Actor("standing", admin.username), seen)
+            except Busy:
+                pass  # it is still due
+            except Refusal as refusal:
+                _leave_to_people(goal, str(refusal), seen)
+
+
+def _confirm(goal: Goal, actor: Actor, seen: Seen) -> None:
+    since = goal.board.auto_confirm_since
+
+    def last_word(warnings: list[str]) -> None:
+        if goal.board.auto_confirm_since != since or not stands(goal.board):
+            raise Busy
+        if warnings:
+            raise NeedsAPerson("\n".join([WARNED, *warnings]))
+
+    if reason := why_it_needs_a_person(goal):
+        raise NeedsAPerson(reason)
+    try:
+        confirm_goal(goal, actor=actor, seen=seen, warned="", last_word=last_word)
+    except Unwarned as unwarned:
+        drift = unwarned.drift
+        with changing_goal(goal, actor=CONTROLLER, right=Right.DECIDE, seen=seen):
+            last_word([] if drift.copy_is_behind and len(drift.warnings) == 1 else drift.warnings)
+            _catch_up(goal)
+
+
+def why_it_needs_a_person(goal: Goal) -> str:
+    """From what its rounds stored. The files as they now are have their say on confirming."""
+    round = goal.rounds.defer("patch").get(number=goal.round_number)
+    review, diff = Review(goal, round), round.goal_diff or round.diff or {}
+    level = round.proof and round.proof["level"]
+    if level != Board.AutoConfirm.HELD_OUT:  # only people set hidden checks
+        if level != goal.board.auto_confirm:
+            return TOO_WEAK
+        theirs = {*goal.checks_by_people, *goal.board.standing_checks}
+        proving = [each for each in round.results if each.failed_before and each.rests_on == "original"]
+        if not (proving := [each for each in proving if each.command in theirs]):
+            return AGENTS_CHECKS
+        if all(_runs_its_own_work(each, [file["path"] for file in diff.get("files", [])]) for each in proving):
+            return OWN_SCRIPT
+    if any(change["path"] in review.changed_harness for change in review.unallowed):
+        return CHANGED_TESTS
+    if review.missing_artifacts:
+        return MISSING_FILES
+    if diff.get("repositories") or (diff.get("ignored") and not diff.get("onlyInstalled")):
+        return IGNORED_FILES
+    # Of every round behind the work, or one more round would wash a warning away.
+    behind_it = Round.objects.filter(goal__lineage=goal.lineage_id)
+    if confirmed := goal.lineage.goals.exclude(confirmed_at=None).order_by("confirmed_at").last():
+        behind_it = behind_it.filter(goal__created_at__gt=confirmed.created_at)
+    warnings = [warning for each in behind_it.values_list("warnings", flat=True) for warning in each]
+    return "\n".join([WARNED, *dict.fromkeys(warnings)]) if warnings else ""
+
+
+def _runs_its_own_work(check: Check, changed: list[str]) -> bool:
+    """Such a script decides for itself whether it passes. One that a check only imports or reads does not."""
+    run = RUNS_A_SCRIPT.findall(check.command) if check.runs_changed_file else []
+    return any(path in run or path.removesuffix(".py").replace("/", ".") in run for path in changed)
+
+
+def _catch_up(goal: Goal) -> None:
+    """Under the lock."""
+    if not due().filter(pk=goal.pk).exists():
+        raise Busy
+    if goal.rounds.filter(kind=Round.Kind.CATCH_UP).count() >= MOST_CATCH_UPS:
+        raise NeedsAPerson(KEEPS_MOVING)
+    goal.subgoal = RECONCILE
+    resume(goal, settings_of(goal.board.organisation_id), actor=CONTROLLER, kind=Round.Kind.CATCH_UP)
+
+
+def _leave_to_people(goal: Goal, reason: str, seen: Seen) -> None:
+    with suppress(Conflict), changing_goal(goal, actor=CONTROLLER, right=Right.DECIDE, seen=seen):
+        reason = Masker.of(goal.board.organisation_id).clean(reason)
+        if Goal.objects.filter(pk=goal.pk, status=Status.MET, left_to_people="").update(left_to_people=reason):
+            data = {"round": goal.round_number, "reason": reason}
+            record(goal.board, "goal.left_to_people", data, actor=CONTROLLER, goal_id=goal.pk)

@@ -1,0 +1,190 @@
+import base64
+import json
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from cybernetics.access import TERMINAL
+from cybernetics.actions import members, users
+from cybernetics.models import Role, User
+from goals import auto_confirm
+from goals.actions import changes, confirm
+from goals.models import Round, WorkspaceChange
+from goals.rounds.runner import work_on_round
+from goals.sweep import sweep
+from tests.plans.making import accept, making, planned, propose
+from tests.support.driving import Driver, by_round, does, ok, refused, write
+from tests.support.scripts import runs
+
+
+@pytest.fixture
+def night(desk):
+    desk.change_board(autoConfirm="tested")
+    return desk
+
+
+def level_of(desk):
+    return ok(desk.api.get(f"/boards/{desk.board.pk}"))["autoConfirm"]
+
+
+def met(desk, **arguments):
+    """Its round is done, and nothing has yet looked at confirming it."""
+    goal = desk.start(**arguments)
+    work_on_round(Round.objects.get(goal=goal).pk)
+    return goal
+
+
+def test_it_is_off_until_an_admin_decides_and_applies_from_then_on(desk, team):
+    path, earlier = f"/boards/{desk.board.pk}", desk.run(**making("a"))
+    assert (level_of(desk), earlier["status"]) == (None, "met")
+    refused(team.admin.api.patch(path, autoConfirm="weak"), 422)
+    assert team.admin.web.post(f"{path}/settings/", {"title": "Board", "auto_confirm": "tested"}).status_code == 302
+    desk.change_board(title="Renamed")
+    goal = desk.run(**making("b"))
+    assert (goal["status"], desk.goal(earlier)["status"], level_of(desk)) == ("confirmed", "met", "tested")
+
+    assert (goal["confirmed"]["by"], goal["confirmed"]["standingDecision"]) == ("admin", True)
+    assert desk.events("goal.confirmed")[0]["actor"] == {"kind": "standing", "name": "admin"}
+    statement = json.loads(base64.b64decode(json.loads(desk.download(goal, "evidence"))["payload"]))
+    assert statement["predicate"]["confirmed"]["standingDecision"] is True
+    assert "Confirmed by admin’s standing decision" in team.member.web.get(f"/goals/{goal['goalId']}/").text
+
+    due = met(desk, **making("c"))
+    desk.change_board(autoConfirm=None)
+    assert (desk.settled(due)["status"], level_of(desk)) == ("met", None)
+    assert [each["data"]["after"]["decidedBy"] for each in desk.events("board.auto_confirm_changed")] == ["admin", None]
+
+
+def test_a_plan_runs_through_and_no_merge_is_unverified(night, model):
+    ids = accept(night, propose(night, planned(a="", b="a", c="a", d="a", e="bcd")))
+    goals = [night.settled(goal) for goal in ids.values()]
+    assert [goal["status"] for goal in goals] == ["confirmed"] * 5
+    assert (all(map(night.has, "abcde")), night.copies()) == (True, [])
+    assert [[round["kind"] for round in goal["rounds"]][1:] for goal in goals] == [[], [], *[["catch-up"]] * 2, []]
+    assert len(model.asked("task")) == 5 * 2  # catching up took no task agent
+    for event in night.events("goal.confirmed"):
+        measured = Round.objects.filter(goal=event["goalId"]).last().after
+        assert (event["data"]["warnings"], event["data"]["snapshot"].split(":")[0]) == ([], measured.split(":")[0])
+
+
+@pytest.mark.parametrize("clash", ["in a file", "in a check"])
+def test_work_that_clashes_is_mended_before_it_is_merged(night, model, clash):
+    shared = [write("shared", text) for text in "ABC"] if clash == "in a file" else [write("other")] * 3
+    night.change_board(standingChecks=["test ! -f a -o ! -f b -o -f both"] * (clash == "in a check"))
+    model.task = by_round(does(write("a"), shared[0]), does(write("b"), shared[1]), does(write("both"), shared[2]))
+    ids = accept(night, propose(night, planned(a="", b="")))
+    assert [night.settled(goal)["status"] for goal in ids.values()] == ["confirmed"] * 2
+    assert night.has("both")
+    assert clash != "in a file" or night.text("shared") == "C"
+
+
+def test_only_checks_that_a_person_set_or_accepted_count(night, team):
+    token = Driver(team.agent, night.board)
+
+    def accepted(goal, **changes):
+        proposal = ok(token.tool("revise", goalId=goal["goalId"], reason="r", **changes))["proposalId"]
+        return night.settled(ok(night.api.post(f"/proposals/{proposal}", decision="accept"))["successorId"])
+
+    own = token.run(**making("a"))
+    assert (own["proof"]["level"], own["leftToPeople"]) == ("tested", auto_confirm.AGENTS_CHECKS)
+    assert auto_confirm.AGENTS_CHECKS in team.member.web.get("/inbox/").text
+    # Neither a person's revision of something else, nor a proposal that only repeats them, makes them a person's.
+    own = night.drive("revise", own, reason="r", title="Renamed")
+    own = accepted(own, checks=own["checks"])
+    assert own["leftToPeople"] == auto_confirm.AGENTS_CHECKS
+    assert accepted(own, checks=["test -s a"])["status"] == "confirmed"
+
+    # A person's check that proves nothing does not vouch for the one that a token adds.
+    weak = night.start(**making("b", checks=["true"]))
+    added = token.drive("revise", weak, reason="r", checks=["true", "test -f b"], abortPrevious=True)
+    assert added["leftToPeople"] == auto_confirm.AGENTS_CHECKS
+
+    night.change_board(standingChecks=["test -f c"])
+    assert token.run(**making("c", checks=[]))["status"] == "confirmed"
+
+
+def test_a_weaker_proof_waits(night):
+    assert night.run(**making("a", checks=["true"]))["leftToPeople"] == auto_confirm.TOO_WEAK
+    night.change_board(autoConfirm="held-out")
+    waiting = night.run(**making("b"))
+    assert (waiting["status"], waiting["leftToPeople"]) == ("met", auto_confirm.TOO_WEAK)
+    confirmed = night.act(waiting, "confirm")
+    assert ("leftToPeople" in confirmed, "standingDecision" in confirmed["confirmed"]) == (False, False)
+    assert night.run(**making("c", checks=[], hiddenChecks=[{"command": "test -f c"}]))["status"] == "confirmed"
+
+
+@pytest.mark.parametrize(
+    ("work", "arguments", "reason"),
+    [
+        ("touch a", {"role": "unknown"}, auto_confirm.WARNED),
+        ("touch a; echo > tests/test_old.py", {}, auto_confirm.CHANGED_TESTS),
+        ("touch a; echo > tests/test_old.py", {"mayChange": ["tests/**"]}, None),
+        ("touch a secret.env", {"isolated": True}, auto_confirm.IGNORED_FILES),
+        ("echo true > judge.sh", {"checks": ["sh judge.sh"]}, auto_confirm.OWN_SCRIPT),
+        ("echo true > judge.sh", {"checks": ["grep -q true judge.sh"]}, None),
+    ],
+)
+def test_what_a_person_should_look_at_waits(night, model, work, arguments, reason):
+    night.put({"tests/test_old.py": "assert True\n", ".gitignore": "*.env\n", "judge.sh": "false\n"})
+    model.task = runs(work)
+    goal = night.run(**making("a", **arguments))
+    assert goal["proof"]["level"] == "tested"
+    assert goal.get("leftToPeople", "").partition("\n")[0] == (reason or "")
+    assert goal["status"] == ("met" if reason else "confirmed")
+
+
+def test_files_that_changed_since_they_were_verified_wait(night):
+    goal = met(night, **making("a"))
+    night.put({"late": "Nobody measured this."})
+    assert "changed since this goal was verified: late" in night.settled(goal)["leftToPeople"]
+    assert night.act(goal, "recheck")["status"] == "confirmed"
+
+
+def test_a_change_just_before_the_merge_is_measured_first(night, monkeypatch):
+    goal, left_behind = met(night, **making("a", isolated=True)), confirm._left_behind
+    monkeypatch.setattr(confirm, "_left_behind", lambda *given: night.put({"late": "x"}) or left_behind(*given))
+    assert [round["kind"] for round in night.settled(goal)["rounds"]] == ["work", "catch-up"]
+    assert night.goal(goal)["status"] == "confirmed"
+
+
+def test_a_workspace_that_keeps_moving_ends_with_a_person(night, monkeypatch):
+    goal, drift_of = met(night, **making("a", isolated=True)), confirm.drift_of
+    monkeypatch.setattr(auto_confirm, "MOST_CATCH_UPS", 1)
+    monkeypatch.setattr(confirm, "drift_of", lambda goal: night.put({"log": str(timezone.now())}) or drift_of(goal))
+    assert night.settled(goal)["leftToPeople"] == auto_confirm.KEEPS_MOVING
+
+
+def test_a_merge_waits_for_the_turn_and_is_finished_after_a_crash(night, monkeypatch):
+    goal = met(night, **making("a", isolated=True))
+    holder = night.start(**making("b"))
+    assert auto_confirm.boards_due(1) == []
+    ok(night.tool("cancel", goalId=holder))
+    later = night.start(**making("c", after=[goal]))
+
+    def die(turn, actor):
+        raise SystemExit
+
+    with monkeypatch.context() as patched:
+        patched.setattr(changes, "carry_out", die)
+        with pytest.raises(SystemExit):
+            auto_confirm.confirm_next(night.board.pk)
+    assert (night.settled(goal)["status"], night.goal(later)["status"]) == ("met", "pending")
+    WorkspaceChange.objects.update(lease_until=timezone.now() - timedelta(seconds=1))
+    sweep()
+    assert (night.goal(goal)["confirmed"]["standingDecision"], night.settled(later)["status"]) == (True, "confirmed")
+
+
+@pytest.mark.parametrize("loss", ["demoted", "removed", "deactivated", "unannounced"])
+def test_the_decision_ends_when_its_admin_is_no_longer_one(night, team, loss):
+    admin, goal = team.admin.user, met(night, **making("a"))
+    members.set_role(team.organisation, team.colleague.user.pk, Role.ADMIN, actor=TERMINAL)
+    {
+        "demoted": lambda: members.set_role(team.organisation, admin.pk, Role.MEMBER, actor=TERMINAL),
+        "removed": lambda: members.remove_member(team.organisation, admin.pk, actor=TERMINAL),
+        "deactivated": lambda: users.set_user_active(admin, False, actor=TERMINAL),
+        "unannounced": lambda: User.objects.filter(pk=admin.pk).update(is_active=False),
+    }[loss]()
+    assert level_of(night) == ("tested" if loss == "unannounced" else None)
+    assert (night.settled(goal)["status"], level_of(night)) == ("met", None)
+    assert len(night.events("board.auto_confirm_lapsed")) == 1
