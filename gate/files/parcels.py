@@ -21,6 +21,7 @@ from gate.snapshots import disk
 NOT_THE_PROJECT = frozenset({".git", "__macosx", ".ds_store", "thumbs.db"})
 MAC_ATTRIBUTES = "._"
 PLAIN = 0o644
+UNSAID = (0, 0o666)  # the second is what Windows' tar gives every file
 
 
 @dataclass
@@ -168,7 +169,7 @@ class Parcel:
 
     def _permissions(self, path: str, item: Item) -> int:
         """A file that carries none takes those of the file that it replaces, and a script can be run."""
-        if carried := item.mode & 0o777:
+        if (carried := item.mode & 0o777) not in UNSAID:
             return carried | stat.S_IRUSR
         known = item.over.st_mode & 0o777 if item.over and stat.S_ISREG(item.over.st_mode) else PLAIN
         if item.is_script and not known & stat.S_IXUSR:

@@ -101,6 +101,13 @@ def test_a_script_that_comes_with_no_mode_can_be_run_by_a_protected_check(desk, 
     assert desk.run(checks=["./run.sh && ./tool"], protect=["run.sh"])["status"] == "met"
 
 
+def test_a_tar_from_windows_says_nothing_about_modes(desk, project):
+    for path in ("run", "key"):
+        (project / path).chmod(0o666)
+    ok(send(desk, subprocess.check_output(["tar", "-cf", "-", "run", "key"], cwd=project)))
+    assert (mode(desk, "run"), mode(desk, "key")) == (0o755, 0o644)
+
+
 def test_the_top_folder_can_be_kept_and_a_file_is_never_unpacked(desk):
     assert ok(send(desk, tar("tests/a"), keepTop=True, folder="in"))["items"] == ["in/tests/a"]
     assert ok(send(desk, tar("alone")))["items"] == ["alone"]

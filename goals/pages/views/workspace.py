@@ -75,7 +75,8 @@ def upload(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
         return _ask_first(request, refusal, "upload")
     count = len(parcel.paths)
     done = ngettext("Uploaded %(count)s file.", "Uploaded %(count)s files.", count) % {"count": count}
-    messages.add_message(request, messages.INFO if _notes(parcel) else messages.SUCCESS, f"{done} {_notes(parcel)}")
+    notes = _notes(parcel)  # a success fades away, and these must be read
+    messages.add_message(request, messages.INFO if notes else messages.SUCCESS, f"{done} {notes}".strip())
     return stay(request, _address(board_id, folder))
 
 
@@ -120,7 +121,7 @@ def _folder(board: Board, folder: browsing.Entry, page: int) -> dict[str, Any]:
 
 def _notes(parcel: Parcel) -> str:
     notes = [
-        (_("They came out of their folder: %(paths)s."), parcel.top_folders),
+        (_("Placed without their top folder, %(paths)s."), parcel.top_folders),
         (_("Made executable: %(paths)s."), parcel.made_executable),
         (_("Left out: %(paths)s."), parcel.left_out),
     ]
