@@ -9,8 +9,8 @@ from itertools import count, groupby, pairwise
 
 from django.utils.safestring import SafeString, mark_safe
 
+from cybernetics.masking import visible
 from goals.pages import colours
-from goals.pages.text import visible
 from goals.projections.shapes import Json
 
 FILES = 100

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from django.utils.safestring import SafeString
 
+from cybernetics.masking import visible
 from goals.pages import colours
-from goals.pages.text import visible
 
 MOST_BYTES = 5 * 2**20
 LINES = 5_000

@@ -151,5 +151,7 @@ SENTENCES = {
     "webhook.tested": _("{who} tested a webhook."),
     "workspace.change_failed": _("{who} could not change the workspace."),
     "workspace.cloned": _("{who} cloned {url} into the workspace."),
+    "workspace.deleted": _("{who} deleted {paths} from the workspace."),
+    "workspace.restored": _("{who} put {paths} back in the workspace."),
     "workspace.uploaded": _("{who} uploaded files to the workspace."),
 }
