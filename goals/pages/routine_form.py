@@ -1,7 +1,7 @@
 """A routine's form: a goal's, and a schedule that needs no cron for the usual cases."""
 
 from datetime import time
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.utils.translation import gettext_lazy as _
@@ -20,14 +20,14 @@ REPEATS = {
     "hourly": (_("Every hour"), "{minute} * * * *"),
     "": (_("Only when it is called"), ""),
 }
+CHOICES = [(name, label) for name, (label, _cron) in REPEATS.items()]
+BY_CRON = "cron"
 MORNING = time(9)
 WHEN = ("repeat", "at", "cron", "timezone", "watch")
 
 
 class RoutineForm(GoalForm, BudgetForm):
-    repeat = forms.ChoiceField(
-        label=_("Repeat"), choices=[(name, label) for name, (label, _cron) in REPEATS.items()], required=False
-    )
+    repeat = forms.ChoiceField(label=_("Repeat"), choices=CHOICES, required=False)
     at = forms.TimeField(label=_("At"), required=False, widget=forms.TimeInput({"type": "time"}, format="%H:%M"))
     cron = forms.CharField(
         label=_("Cron expression"),
@@ -45,6 +45,8 @@ class RoutineForm(GoalForm, BudgetForm):
         if given.get("agent") == "":
             initial["agent"] = BUILT_IN
         super().__init__(data, files, routine.hidden_checks if routine else (), initial=initial)
+        if initial.get("cron"):
+            cast(forms.ChoiceField, self.fields["repeat"]).choices = [(BY_CRON, _("By the cron expression")), *CHOICES]
         self._offer_agents("", _("Default"))
         if routine is None:
             self.fields["timezone"].widget.attrs["data-own-zone"] = True
@@ -58,7 +60,9 @@ class RoutineForm(GoalForm, BudgetForm):
         fields = {name: value for name, value in goal if name in changed or value is not None}
         if changed & Budget.model_fields.keys():
             fields["budget"] = Budget(**{unit: values[unit] for unit in Budget.model_fields})
-        cron = values["cron"] or _cron(values["repeat"], values["at"] or MORNING)
+        cron = values["cron"]
+        if values["repeat"] != BY_CRON and not (cron and "cron" in self.changed_data):
+            cron = _cron(values["repeat"], values["at"] or MORNING)
         return RoutineInput(**fields, cron=cron, timezone=values["timezone"], watch=values["watch"])
 
 
@@ -70,4 +74,4 @@ def _as_chosen(cron: str) -> dict[str, Any]:
     minute, hour = (int(field) if field.isdigit() else 0 for field in (cron or "0 9").split()[:2])
     at = time(hour, minute)
     repeat = next((name for name in REPEATS if _cron(name, at) == cron), None)
-    return {"repeat": "", "cron": cron} if repeat is None else {"repeat": repeat, "at": at}
+    return {"repeat": BY_CRON, "cron": cron} if repeat is None else {"repeat": repeat, "at": at}

@@ -70,8 +70,11 @@ def test_nothing_is_lost_on_the_way(embedded):
     waiting = api.post(f"{board}/tool", json={"action": "start", "title": "Open", "objective": TEXT}).json()["goalId"]
     (approval,) = eventually(lambda: api.get(f"{board}/approvals").json()["items"])
 
+    api.patch(board, json={"private": True, "members": ["admin"]}).raise_for_status()
+    api.post(f"{board}/routines", json={"title": "Leap", "cron": "0 0 29 2 *"}).raise_for_status()
+
     def state():
-        paths = (f"{board}/events", f"{board}/approvals", f"/goals/{met}", f"/goals/{waiting}")
+        paths = (f"{board}/routines", f"{board}/events", f"{board}/approvals", f"/goals/{met}", f"/goals/{waiting}")
         paths += (f"/goals/{met}/evidence", "/orgs/team/key")  # an equal signature shows that it is the same key
         return [api.get(path).json() for path in paths], api.get(f"/goals/{met}/patch").content
 
@@ -96,6 +99,7 @@ def test_nothing_is_lost_on_the_way(embedded):
 
         embedded.serve()
         assert state() == before
+        assert api.get(board).json()["members"] == ["admin"]
         assert api.post(f"/approvals/{approval['id']}", json={"decision": "allow"}).status_code == 200
         eventually(lambda: api.get(f"/goals/{waiting}").json()["status"] == "met")
         embedded.kill()

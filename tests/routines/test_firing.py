@@ -20,6 +20,7 @@ from goals.routines import actions, firing
 from tests.mcp.assistant import Assistant
 from tests.mcp.servers import Served
 from tests.support.driving import ok, refused
+from tests.support.scripts import writes
 
 
 def test_a_time_fires_once_however_many_sweep_and_however_many_were_missed(routine, desk):
@@ -69,6 +70,14 @@ def test_a_tokens_note_is_quoted_to_the_task_agent_alone(routine, team, desk, mo
     for path in (made.path, f"/boards/{desk.board.pk}/routines", f"/boards/{desk.board.pk}/events"):
         assert "unseen" not in str(ok(team.agent.api.get(path)))
     refused(team.agent.api.post(f"{made.path}/run", note="x" * (actions.LONGEST_NOTE + 1)), 413)
+
+
+def test_its_checks_count_as_its_owners_whoever_calls_it(routine, team, desk, model):
+    desk.change_board(autoConfirm="tested")
+    model.task = writes("up")
+    made = routine(checks=["test -f up"])
+    assert desk.settled(ok(team.agent.api.post(f"{made.path}/run")))["status"] == "confirmed"
+    assert made.call()["outcome"] == "started"
 
 
 def test_a_goal_that_cannot_start_is_a_failed_run(routine, settings):
@@ -121,7 +130,7 @@ def test_a_change_keeps_what_it_leaves_out(routine, team, desk):
         {"title": None},
         {"watch": True, "checks": []},
         {"agent": "absent"},
-        {"reason": "None"},
+        {"after": ["cyb-1"]},
         {"chekcs": []},
     ):
         assert next(reversed(bad)) in refused(api.patch(made.path, bad), 422)

@@ -41,9 +41,11 @@ def test_the_form_changes_only_what_was_touched(routine, team):
         return made.read()
 
     assert save() == made.made
-    hourly = save(cron="", repeat="hourly", at="00:10")
+    hourly = save(repeat="hourly", at="00:10")
     assert (hourly["cron"], hourly["owner"]) == ("10 * * * *", "member")
     assert save() == hourly
+    assert save(cron="0 9 * * 2")["cron"] == "0 9 * * 2"
+    assert save(repeat="hourly", at="00:10") == hourly
     assert save(brief="", tokens="", minutes="5") == hourly | {
         "brief": None,
         "budget": {"minutes": 5},
