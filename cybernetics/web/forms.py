@@ -44,7 +44,7 @@ class _Boxes(forms.Textarea):
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         box, entries = super().render, value or []
         lines = box(name, "\n".join(entry for entry in entries if "\n" not in entry), attrs, renderer)
-        label = _("An entry of several lines, which stays whole")
+        label = _("And this, as one entry of several lines:")
         whole = [
             (label, box(f"{name}_whole_{index}", entry, {"rows": 4, "aria-label": label}, renderer))
             for index, entry in enumerate(entry for entry in entries if "\n" in entry)
