@@ -195,7 +195,7 @@ def test_what_a_board_with_a_repository_refuses(team, board, origin, client):
 
     assert "no branch “absent”" in making(url=str(origin.folder), branch="absent")
     assert "are for deliveries" in making(url=str(origin.folder), branch="cybernetics/one")
-    assert "repository: Give one label" in making(url=str(origin.folder), label="a,b\nc")
+    assert "repository: label: Give one label" in making(url=str(origin.folder), label="a,b\nc")
     assert "not a git repository" in making(url=str(team.root))
     put(board.workspace, {"mine.txt": "Uploaded.\n"})
     following = team.admin.api.patch(f"/boards/{board.pk}", repository={"url": str(origin.folder)})

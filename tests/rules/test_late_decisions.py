@@ -53,14 +53,14 @@ def test_confirm_needs_no_body(member, body):
     assert ok(member.api.client.generic("POST", address, body, "application/json"))["status"] == "confirmed"
 
 
-@pytest.mark.parametrize("action", ["answer", "continue"])
-def test_a_late_answer_does_not_send_a_met_goal_back(member, colleague, team, model, action):
+@pytest.mark.parametrize("sent", [{"text": "Second"}, {"text": "", "continue": "1"}])
+def test_a_late_answer_does_not_send_a_met_goal_back(member, colleague, team, model, sent):
     model.verify = steps(verdict(False, goalItselfQuestionable=True))
     goal = member.run()
-    send = goal_form(team.member, goal, action)
+    send = goal_form(team.member, goal, "answer")
     model.reset()
     colleague.act(goal, "answer", text="First")
-    late = send(text="Second")
+    late = send(**sent)
     assert (late.status_code, "colleague came first" in late.text) == (409, True)
     assert (member.goal(goal)["status"], Amendment.objects.count()) == ("met", 1)
 
@@ -68,9 +68,9 @@ def test_a_late_answer_does_not_send_a_met_goal_back(member, colleague, team, mo
 def test_a_late_continue_does_not_undo_a_cancel(member, colleague, team, model):
     model.verify = steps(verdict(False, goalItselfQuestionable=True))
     goal = member.run()
-    send = goal_form(team.member, goal, "continue")
+    send = goal_form(team.member, goal, "answer")
     ok(colleague.tool("cancel", goalId=goal["goalId"]))
-    assert "colleague came first" in send().text
+    assert "colleague came first" in send(**{"continue": "1"}).text
     assert member.goal(goal)["status"] == "cancelled"
 
 
