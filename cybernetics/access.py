@@ -78,8 +78,7 @@ class Actor:
 
     @classmethod
     def bearing(cls, secret: str) -> Self | None:
-        tokens = Token.objects.select_related("membership__user").filter(membership__user__is_active=True)
-        token = tokens.filter(digest=token_digest(secret)).first()
+        token = next(iter(_live_token(token_digest(secret))), None)
         if token is None:
             return None
         user = token.membership.user
@@ -122,6 +121,11 @@ def rights_of(actor: Actor, where: Board | int) -> set[Right]:
 
 def roles_with(right: Right) -> list[Role]:
     return [role for role, rights in BY_ROLE.items() if right in rights]
+
+
+@prepared
+def _live_token(digest: str) -> QuerySet[Token]:
+    return Token.objects.filter(digest=digest, membership__user__is_active=True).select_related("membership__user")
 
 
 @prepared

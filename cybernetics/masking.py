@@ -30,7 +30,7 @@ unstored_secrets: set[str] = set()
 
 
 def storable(text: str) -> str:
-    return UNSTORABLE.sub("\ufffd", text)
+    return text if text.isascii() and "\x00" not in text else UNSTORABLE.sub("\ufffd", text)
 
 
 def visible(text: str) -> str:

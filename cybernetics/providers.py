@@ -6,13 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from django.conf import settings as server
-from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from cybernetics import llm
-from cybernetics.config import RoleModel, Settings
+from cybernetics.config import RoleModel, Settings, Versioned
 from cybernetics.errors import Interrupted
-from cybernetics.jobs.prepared import prepared
 from cybernetics.models import ModelPrice, Provider
 
 AGENT_ROLES = ("default", "verify", "triage")
@@ -50,23 +48,22 @@ def server_endpoints() -> dict[str, llm.Endpoint]:
     return endpoints
 
 
-@prepared
-def _providers(organisation_id: int) -> QuerySet[Provider]:
-    return Provider.objects.filter(organisation_id=organisation_id)
+@Versioned
+def _providers(organisation_id: int) -> dict[str, Provider]:
+    return {provider.name: provider for provider in Provider.objects.filter(organisation_id=organisation_id)}
 
 
-@prepared
-def _prices(organisation_id: int, model: str) -> QuerySet[ModelPrice]:
-    return ModelPrice.objects.filter(organisation_id=organisation_id, model=model)
+@Versioned
+def _prices(organisation_id: int) -> dict[str, ModelPrice]:
+    return {price.model: price for price in ModelPrice.objects.filter(organisation_id=organisation_id)}
 
 
 class Catalogue:
     """The models that one organisation can name."""
 
-    def __init__(self, organisation_id: int, settings: Settings) -> None:
-        self.organisation_id = organisation_id
-        self.settings = settings
-        self.own = {provider.name: provider for provider in _providers(organisation_id)}
+    def __init__(self, organisation_id: int, settings: Settings, version: str = "") -> None:
+        self.organisation_id, self.settings, self.version = organisation_id, settings, version
+        self.own = _providers(organisation_id, version)
         # An organisation's provider replaces the server's whole, so a server key never meets an organisation's URL.
         self.endpoints = server_endpoints() | {name: provider.endpoint for name, provider in self.own.items()}
 
@@ -165,7 +162,7 @@ class Catalogue:
         return listed if listed and not endpoint.base_url else server.CONTEXT_TOKENS or listed
 
     def _own_price(self, model: str) -> llm.Price | None:
-        row = next(iter(_prices(self.organisation_id, model)), None)
+        row = _prices(self.organisation_id, self.version).get(model)
         if row is None:
             return None
         return llm.Price(

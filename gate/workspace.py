@@ -4,12 +4,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from cybernetics import folders
+from cybernetics.config import Versioned
+from cybernetics.jobs.prepared import prepared
 from cybernetics.masking import Masker
 from cybernetics.models import Board, Organisation
 from gate.git.mirror import Mirror
-from gate.models import Environment, Repository
+from gate.models import Environment, Repository, Variable
 from gate.sandbox import Backend, Mode, Site, detect_backend, hosts_problem
 from gate.snapshots import Store
 from gate.suggestions import Suggestions, suggest
@@ -40,7 +43,7 @@ def store_of(board: Board) -> Store:
 
 
 def repository_of(board: Board) -> Repository | None:
-    if repository := Repository.objects.filter(board=board).first():
+    if repository := next(iter(_repository(board.pk)), None):
         repository.board = board
     return repository
 
@@ -71,7 +74,7 @@ def why_no_proxy(board: Board) -> str:
 
 def stored_environment(board: Board) -> Environment:
     """A board that was given none has an empty one, which is not saved."""
-    return Environment.objects.filter(board=board).first() or Environment(board_id=board.pk)
+    return next(iter(_environment(board.pk)), None) or Environment(board_id=board.pk)
 
 
 def environment_of(board: Board) -> Environment:
@@ -89,9 +92,11 @@ def suggestions_for(board: Board) -> Suggestions:
     return replace(found, setup=Masker.of(board.organisation_id).clean(found.setup)) if "://" in found.setup else found
 
 
-def site_of(board: Board, *, folder: Path, private: Path, mode: Mode) -> Site:
-    roots = board.organisation.root_paths()
-    environment, loan = environment_of(board), loans.get(board.pk, Loan())
+def site_of(
+    board: Board, *, folder: Path, private: Path, mode: Mode, environment: Environment | None = None, version: str = ""
+) -> Site:
+    roots = _roots(board.organisation_id, version)
+    environment, loan = environment or environment_of(board), loans.get(board.pk, Loan())
     others = (path for path in folders.attached_workspaces() if not folders.overlap(path, board.workspace))
     return Site(
         workspace=board.workspace,
@@ -104,8 +109,28 @@ def site_of(board: Board, *, folder: Path, private: Path, mode: Mode) -> Site:
         # The operator may have taken a root away since the admin chose these.
         read_paths=tuple(path for path in map(Path, environment.read_paths) if any(map(path.is_relative_to, roots))),
         attachments=attachments_of(board),
-        variables={variable.name: variable.value for variable in board.variables.all()} | loan.variables,
+        variables={variable.name: variable.value for variable in _variables(board.pk)} | loan.variables,
         network=environment.network,
         hosts=tuple(environment.hosts),
         shell_refusal="" if board.organisation.is_local else shell_refusal(),
     )
+
+
+@Versioned
+def _roots(organisation_id: int) -> tuple[Path, ...]:
+    return Organisation.objects.get(pk=organisation_id).root_paths()
+
+
+@prepared
+def _repository(board_id: str) -> QuerySet[Repository]:
+    return Repository.objects.filter(board=board_id)
+
+
+@prepared
+def _environment(board_id: str) -> QuerySet[Environment]:
+    return Environment.objects.filter(board=board_id)
+
+
+@prepared
+def _variables(board_id: str) -> QuerySet[Variable]:
+    return Variable.objects.filter(board=board_id)

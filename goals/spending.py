@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import F, QuerySet, Sum, Value
+from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
 from cybernetics import llm
 from cybernetics.config import Settings
-from cybernetics.jobs.prepared import prepared
 from cybernetics.models import Board
 from cybernetics.providers import Model
 from goals.inputs import Budget
@@ -30,6 +29,12 @@ class Spent:
     usd: float
     minutes: float
 
+    def plus(self, counters: Mapping[str, float]) -> "Spent":
+        """Those of a run."""
+        tokens = int(counters.get("input_tokens", 0) + counters.get("output_tokens", 0))
+        usd, seconds = counters.get("usd", 0), counters.get("seconds", 0)
+        return Spent(self.tokens + tokens, self.usd + usd, self.minutes + seconds / 60)
+
 
 NOTHING = Spent(0, 0, 0)
 
@@ -47,21 +52,12 @@ def cost_of(model: Model, usage: llm.Usage) -> dict[str, float]:
 
 
 def spent(runs: QuerySet[AgentRun]) -> Spent:
-    return _from_sums(runs.aggregate(**SUMS))
-
-
-def _from_sums(sums: Mapping[str, Any]) -> Spent:
+    sums = runs.aggregate(**SUMS)
     return Spent(int(sums["tokens"]), sums["dollars"], sums["work_seconds"] / 60)
 
 
 def runs_of_lineage(lineage_id: int) -> QuerySet[AgentRun]:
     return AgentRun.objects.filter(round__goal__lineage_id=lineage_id)
-
-
-@prepared
-def _sums_of_lineage(lineage_id: int) -> QuerySet[AgentRun, Any]:
-    """One row, since all runs fall into one group."""
-    return runs_of_lineage(lineage_id).order_by().values(group=Value(1)).annotate(**SUMS)
 
 
 def runs_this_month(organisation_id: int) -> QuerySet[AgentRun]:
@@ -77,13 +73,8 @@ def budget_of(lineage: Lineage, settings: Settings) -> Budget:
     )
 
 
-@prepared
-def _budget_fields(lineage_id: int) -> QuerySet[Lineage, tuple[Any, ...]]:
-    return Lineage.objects.filter(pk=lineage_id).values_list("budget_tokens", "budget_usd", "budget_minutes")
-
-
 def refresh_budget(lineage: Lineage) -> None:
-    [(lineage.budget_tokens, lineage.budget_usd, lineage.budget_minutes)] = _budget_fields(lineage.pk)
+    lineage.refresh_from_db(fields=["budget_tokens", "budget_usd", "budget_minutes"])
 
 
 def monthly_budget(settings: Settings) -> Budget:
@@ -98,14 +89,22 @@ def raises(asked: Budget | None, current: Budget) -> bool:
 
 
 def shortfall(
-    board: Board, lineage: Lineage | None, settings: Settings, model: Model | None = None, promised: Spent = NOTHING
+    board: Board,
+    lineage: Lineage | None,
+    settings: Settings,
+    model: Model | None = None,
+    promised: Spent = NOTHING,
+    so_far: Spent | None = None,
 ) -> str:
-    """Which budget forbids the next model call, in words, or nothing. `promised` is for calls still in flight."""
+    """Which budget forbids the next model call, in words, or nothing.
+
+    `promised` is for calls still in flight, and `so_far` for a caller that knows what the lineage has spent.
+    """
     budgets: list[tuple[str, Budget, Callable[[], Spent]]] = [
         ("The organisation's monthly", monthly_budget(settings), lambda: spent(runs_this_month(board.organisation_id)))
     ]
     if lineage:
-        budgets.append((OWN, budget_of(lineage, settings), lambda: _from_sums(*_sums_of_lineage(lineage.pk))))
+        budgets.append((OWN, budget_of(lineage, settings), lambda: so_far or spent(runs_of_lineage(lineage.pk))))
     for whose, budget, add_up in budgets:
         if budget.usd and model and model.price is None:
             return price_request(model)

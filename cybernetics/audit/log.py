@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
@@ -15,11 +16,14 @@ from django.utils.translation import gettext as _
 from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import hashing, live
 from cybernetics.errors import Conflict
-from cybernetics.jobs.prepared import prepared
+from cybernetics.jobs.prepared import insert, prepared, update
 from cybernetics.masking import storable
 from cybernetics.models import Board, Chain, Event, Organisation
 
 Scope = Board | Organisation
+
+_last_seen: ContextVar[Chain | None] = ContextVar("chain", default=None)
+"""A guess that saves a query. It is tested before it is relied on."""
 
 
 @contextmanager
@@ -28,7 +32,7 @@ def locked(scope: Scope) -> Iterator[None]:
     with transaction.atomic():
         # On SQLite the transaction already holds the one write lock.
         if connection.features.has_select_for_update:
-            _lock_chain(scope.chain_id)
+            _last_seen.set(*_lock_chain(scope.chain_id))
         yield
 
 
@@ -46,11 +50,9 @@ def changing(scope: Scope, *, actor: Actor, right: Right) -> Iterator[None]:
 
 def record(scope: Scope, type: str, data: dict[str, Any], *, actor: Actor, goal_id: str = "") -> Event:
     """Appends an event. `type` is a dotted name, and a change has `before` and `after` in its data."""
-    [chain] = _lock_chain(scope.chain_id)
     now = timezone.now()
     event = Event(
-        chain=chain,
-        seq=chain.length + 1,
+        chain_id=scope.chain_id,
         organisation_id=_organisation_id(scope),
         board=scope if isinstance(scope, Board) else None,
         goal_id=goal_id,
@@ -65,11 +67,21 @@ def record(scope: Scope, type: str, data: dict[str, Any], *, actor: Actor, goal_
         version=hashing.VERSION,
     )
     event.digest = hashing.payload_digest(event)
-    event.hash = hashing.event_hash(event, previous=chain.head)
-    event.save()
-    Chain.objects.filter(pk=chain.pk).update(length=event.seq, head=event.hash)
+    seen = _last_seen.get()
+    if not (seen and seen.pk == scope.chain_id and _extend(seen, event)):
+        [chain] = _lock_chain(scope.chain_id)
+        _extend(chain, event)
+    insert(event)
     transaction.on_commit(lambda: live.announce(event))
     return event
+
+
+def _extend(chain: Chain, event: Event) -> bool:
+    """Makes the event the chain's head, unless the chain has moved since it was read."""
+    event.seq = chain.length + 1
+    event.hash = hashing.event_hash(event, previous=chain.head)
+    _last_seen.set(extended := Chain(id=chain.pk, length=event.seq, head=event.hash))
+    return update(extended, head=chain.head)
 
 
 @prepared

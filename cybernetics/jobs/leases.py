@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -11,13 +11,14 @@ from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
 from django.db import Error, connection, transaction
-from django.db.models import Q
+from django.db.models import Model, Q, QuerySet
 from django.db.models.functions import Now
 
 from cybernetics.audit import locked
+from cybernetics.config import settings_version
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import bypass_pool
-from cybernetics.jobs.prepared import prepared
+from cybernetics.jobs.prepared import insert, prepared, update
 from cybernetics.models import Board, Leased
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,8 @@ MARGIN_SECONDS = 4.0
 WATCH_SECONDS = 0.5
 
 Row = TypeVar("Row", bound=Leased)
+Note = tuple[Model, set[str] | None]
+"""A row and its changed fields, or None if it is new."""
 
 draining = threading.Event()
 """Set when the process is shutting down: work is handed over at its next step."""
@@ -50,15 +53,20 @@ def expired() -> Q:
 class Lease(Generic[Row]):
     """Made under the board's lock, which claims the row. Renewed for as long as it is used in `with`."""
 
-    def __init__(self, row: Row, board: Board) -> None:
+    def __init__(self, row: Row, board: Board, **fields: Any) -> None:
         self.row, self.board = row, board
         self.number = row.claim = row.claim + 1
         self.stop_requested = row.stop_requested
         self.lost = False
         self.claimed_at = self.renewed_at = time.monotonic()
-        self._rows = type(row)._base_manager.filter(pk=row.pk)
-        self._rows.update(claim=self.number, lease_until=_from_now())
+        self.version = ""
+        """Of the organisation's settings, as of the last write. See `Versioned`."""
+        self.seen: dict[str, Any] = {}
+        """The row's `watched` fields, likewise."""
+        self._noted: deque[Note] = deque()
         self._writer: int | None = None
+        type(row)._base_manager.filter(pk=row.pk).update(claim=self.number, lease_until=_from_now(), **fields)
+        vars(row).update(fields)
 
     def __enter__(self) -> Self:
         _keeper.add(self)
@@ -91,28 +99,67 @@ class Lease(Generic[Row]):
         if self._writer == threading.get_ident():
             # The outer block holds the lock and has tested the claim, and the two succeed or fail as one.
             with transaction.atomic(savepoint=False):
+                self._write_notes()
                 yield
             return
         with locked(self.board):
-            if not (found := _fence(type(self.row))(self.row.pk, self.number)):
-                self.lost = True
-                raise LeaseLost
-            self.stop_requested = self.row.stop_requested = found[0]
+            self._test_claim()
+            written = self._write_notes()
             self._writer = threading.get_ident()
             try:
                 yield
+            except BaseException:
+                self._noted = deque(written)  # what was noted before this block does not fail with it
+                raise
             finally:
                 self._writer = None
 
-    def save(self, **fields: Any) -> None:
-        with self.writing():
-            self.set(**fields)
+    def note(self, row: Model, **fields: Any) -> None:
+        """Changes the row here at once, and in the database at the start of the next `writing`.
 
-    def set(self, **fields: Any) -> None:
-        """Inside `writing`."""
-        self._rows.update(**fields)
-        for name, value in fields.items():
-            setattr(self.row, name, value)
+        It saves a commit where another follows before any model call, tool or command.
+        """
+        vars(row).update(fields)
+        self._noted.append((row, set(fields)))
+
+    def note_new(self, row: Model) -> None:
+        """Likewise. The row has no key until then."""
+        self._noted.append((row, None))
+
+    @property
+    def has_notes(self) -> bool:
+        return bool(self._noted)
+
+    def save(self, **fields: Any) -> None:
+        """Of the leased row, with all that is noted. Alone, it tests the claim."""
+        self.note(self.row, **fields)
+        with self.writing():
+            pass
+
+    set = save
+
+    def _test_claim(self) -> None:
+        model = type(self.row)
+        if not (found := _fence(model)(self.row.pk, self.number)):
+            self.lost = True
+            raise LeaseLost
+        self.stop_requested, self.version, *watched = found[0]
+        self.row.stop_requested, self.seen = self.stop_requested, dict(zip(model.watched, watched, strict=True))
+
+    def _write_notes(self) -> list[Note]:
+        noted = [self._noted.popleft() for _ in range(len(self._noted))]
+        new: dict[type[Model], list[Model]] = defaultdict(list)
+        changed: dict[Model, set[str]] = defaultdict(set)
+        for row, names in noted:
+            if names is None:
+                new[type(row)].append(row)
+            elif names:
+                changed[row] |= names
+        for rows in new.values():
+            insert(*rows)
+        for row, names in changed.items():
+            update(row, *sorted(names))
+        return noted
 
 
 class Keeper:
@@ -179,10 +226,15 @@ def held_here(model: type[Leased] = Leased) -> list[Lease[Any]]:
 
 
 @cache
-def _fence(model: type[Leased]) -> Callable[[Any, int], list[bool]]:
-    """Given a row's key and a claim's number, it gives `stop_requested`, or nothing if that claim has ended."""
-    held = model._base_manager.filter(lease_until__isnull=False).order_by()
-    return prepared(lambda key, number: held.filter(pk=key, claim=number).values_list("stop_requested", flat=True))
+def _fence(model: type[Leased]) -> Callable[[Any, int], list[tuple[Any, ...]]]:
+    """It gives no row once the claim of that number has ended."""
+
+    @prepared
+    def held(key: Any, number: int) -> QuerySet[Any, tuple[Any, ...]]:
+        rows = model._base_manager.filter(pk=key, claim=number, lease_until__isnull=False).order_by()
+        return rows.values_list("stop_requested", settings_version(), *model.watched)
+
+    return held
 
 
 def _from_now() -> Any:

@@ -1,30 +1,18 @@
-"""The Celery app. A message only says "look at this row", and may be lost or doubled."""
+"""Tells the workers that there is work. A message only says "look at this row", and may be lost or doubled."""
 
-import logging
+from importlib import import_module
 
-from celery import Celery
+from django.conf import settings
 from django.db import transaction
 
 from cybernetics.jobs.lanes import Key, Lane
-
-logger = logging.getLogger(__name__)
-
-app = Celery("cybernetics", fixups=[])
-app.config_from_object("django.conf:settings", namespace="CELERY")
-# Without this, a worker in a thread looks its tasks up in another app and silently runs nothing.
-app.set_default()
 
 lanes: dict[str, Lane] = {}
 
 
 def task(name: str, lane: Lane) -> None:
-    """Registers the lane under the name that `enqueue` takes. The task returns at once, so no message waits."""
-
-    def hint(key: Key) -> None:
-        lane.hint(key)
-
+    """Registers the lane under the name that `enqueue` takes."""
     lanes[name] = lane
-    app.task(name=name, shared=False)(hint)
 
 
 def enqueue(task: str, key: Key) -> None:
@@ -32,7 +20,7 @@ def enqueue(task: str, key: Key) -> None:
 
 
 def _send(task: str, key: Key) -> None:
-    try:
-        app.send_task(task, args=[key], retry=False, ignore_result=True)
-    except Exception as error:
-        logger.warning("The broker did not take %s(%s), so a worker will find it by looking: %s", task, key, error)
+    if settings.REDIS_URL:
+        import_module("cybernetics.jobs.broker").send(task, key)  # Celery is slow to import
+    elif task in lanes:
+        lanes[task].hint(key)

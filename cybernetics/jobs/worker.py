@@ -18,7 +18,7 @@ from cybernetics import llm
 from cybernetics.jobs import leases
 from cybernetics.jobs.connections import check_pool
 from cybernetics.jobs.lanes import surviving
-from cybernetics.jobs.queue import app, lanes
+from cybernetics.jobs.queue import lanes
 from cybernetics.providers import server_endpoints
 
 logger = logging.getLogger(__name__)
@@ -34,22 +34,15 @@ class Worker:
         autodiscover_modules("tasks")
         self.name, self.concurrency = f"{socket.gethostname()}-{os.getpid()}", concurrency
         self.warming_up = threading.Thread(target=_warm_up, daemon=True)
-        self.celery = app.WorkController(
-            hostname=self.name,
-            pool_cls="solo",
-            prefetch_multiplier=64,
-            without_heartbeat=True,
-            without_mingle=True,
-            without_gossip=True,
-        )
 
     def start(self) -> None:
         targets: list[Callable[[], None]] = [
             *(partial(lane.serve, self.concurrency) for lane in lanes.values()),
             partial(_repeat, "The heartbeat", self._beat),
             partial(_repeat, "The sweep", _sweep),
-            self.celery.start,
         ]
+        if settings.REDIS_URL:
+            targets.append(import_string("cybernetics.jobs.broker.listener")(self.name, lanes))
         for target in targets:
             threading.Thread(target=target, daemon=True).start()
         self.warming_up.start()

@@ -12,7 +12,7 @@ MAX_LINKS = 40
 def within(path: AnyPath, *folders: AnyPath) -> bool:
     """Whether `path` is one of `folders` or lies under one. All are absolute and normalised."""
     text = f"{path}/"
-    return any(text.startswith(f"{folder}".rstrip("/") + "/") for folder in folders)
+    return text.startswith(tuple([f"{folder}".rstrip("/") + "/" for folder in folders]))
 
 
 def below(folder: AnyPath, paths: Iterable[Path]) -> list[Path]:

@@ -57,29 +57,29 @@ class Site:
     caps: Caps = field(default_factory=Caps.configured)
     lasting: "Lasting | None" = None  # set by `lasting()`; without it each command has a sandbox of its own
 
-    @property
+    @cached_property
     def scratch(self) -> Path:
         return self.private / "scratch"
 
-    @property
+    @cached_property
     def outputs(self) -> Path:
         return self.private / "outputs"
 
-    @property
+    @cached_property
     def handouts(self) -> tuple[Path, ...]:
         """The site's own read-only folders."""
         return (self.outputs, self.attachments) if self.attachments else (self.outputs,)
 
-    @property
+    @cached_property
     def view(self) -> Path:
         return self.private / "view"
 
-    @property
+    @cached_property
     def tmp(self) -> Path | None:
         """The folder that commands see as /tmp, where it outlasts one command."""
         return self.private / self.lasting.tmp_name if self.lasting and self.backend is Backend.BUBBLEWRAP else None
 
-    @property
+    @cached_property
     def writable_folders(self) -> tuple[Path, ...]:
         """The site's own, which can be written in every mode."""
         return (self.scratch, self.tmp) if self.tmp else (self.scratch,)

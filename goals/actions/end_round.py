@@ -3,12 +3,13 @@
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext_noop
 
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import record
+from cybernetics.jobs.prepared import prepared, update
 from cybernetics.jobs.queue import enqueue
 from cybernetics.models import Board
 from gate.removal import remove_tree
@@ -18,7 +19,7 @@ from goals.actions.order import Predecessor
 from goals.actions.scheduling import advance, open_round
 from goals.actions.state import move
 from goals.control.decision import Decision
-from goals.models import AgentRun, Goal, Lineage, PauseReason, Round, Status
+from goals.models import AgentRun, Goal, PauseReason, Round, Status
 
 PAUSED_AS = {"met": (Status.MET, "goal.met"), "failed": (Status.FAILED, "goal.failed")}
 STOPPED = Decision("cancelled", "The round was stopped before it finished. Its edits stay, and can be undone.")
@@ -28,8 +29,8 @@ WITHOUT_THEM = gettext_noop(
 )
 
 
-def settle(round: Round, decision: Decision) -> None:
-    goal = _close(round, decision)
+def settle(round: Round, goal: Goal, decision: Decision) -> None:
+    _close(round, goal, decision)
     if goal.status == Status.SUPERSEDED:
         advance(goal.board)
         return
@@ -43,7 +44,8 @@ def settle(round: Round, decision: Decision) -> None:
 
 
 def settle_stopped(round: Round) -> None:
-    advance(_close(round, STOPPED).board)
+    _close(round, current_goal(round), STOPPED)
+    advance(round.board)
 
 
 def follow_order(board: Board) -> None:
@@ -53,32 +55,34 @@ def follow_order(board: Board) -> None:
     for round in waiting:
         if lost := [predecessors[each] for each in round.goal.awaited or () if predecessors[each].is_given_up]:
             lines = [f"It comes after {each}, {each.fate}." for each in lost]
-            settle(round, Decision("human-input", "\n".join([*lines, WITHOUT_THEM]), round.subgoal))
+            settle(
+                round, current_goal(round), Decision("human-input", "\n".join([*lines, WITHOUT_THEM]), round.subgoal)
+            )
     if waiting:
         advance(board)
 
 
-def suspend(round: Round, decision: Decision) -> None:
+def suspend(round: Round, goal: Goal, decision: Decision) -> None:
     """Out of budget: the round stays open, and goes on from its last step when a person raises it."""
-    goal = _current_goal(round)
     if goal.status == Status.SUPERSEDED:
-        settle(round, decision)
+        settle(round, goal, decision)
         return
     round.state, round.decision, round.lease_until = Round.State.SUSPENDED, decision.to_json(), None
-    round.save()
+    update(round)
     _pause(goal, PauseReason.BUDGET, decision.note)
 
 
-def _close(round: Round, decision: Decision) -> Goal:
+def _close(round: Round, goal: Goal, decision: Decision) -> None:
     now = timezone.now()
     round.state, round.decision, round.settled_at = Round.State.SETTLED, decision.to_json(), now
     round.lease_until, round.resume_at, round.waits_for, round.progress = None, None, "", {}
-    round.save()
-    ended = AgentRun.State.FAILED if round.failed else AgentRun.State.STOPPED
-    round.runs.filter(state=AgentRun.State.OPEN).update(state=ended, activity="", finished_at=now)
-    goal = _current_goal(round)
+    update(round)
+    if round.triage is None or "skipped" in round.triage:  # else every agent got to its end
+        ended = AgentRun.State.FAILED if round.failed else AgentRun.State.STOPPED
+        round.runs.filter(state=AgentRun.State.OPEN).update(state=ended, activity="", finished_at=now)
     if round.started_at and round.kind != Round.Kind.RECHECK:
-        Lineage.objects.filter(pk=goal.lineage_id).update(rounds_counted=F("rounds_counted") + 1)
+        goal.lineage.rounds_counted += 1
+        update(goal.lineage, "rounds_counted")
     data = {
         "round": round.number,
         "decision": round.decision,
@@ -89,13 +93,18 @@ def _close(round: Round, decision: Decision) -> Goal:
     }
     record(goal.board, "round.settled", data, actor=CONTROLLER, goal_id=goal.pk)
     transaction.on_commit(lambda: remove_tree(round.data_folder / "sites"), robust=True)
-    return goal
 
 
-def _current_goal(round: Round) -> Goal:
-    goal = Goal.objects.select_related("lineage").get(pk=round.goal_id)
+def current_goal(round: Round) -> Goal:
+    """People may have changed it while the round ran."""
+    [goal] = _goal(round.goal_id)
     goal.board = round.board
     return goal
+
+
+@prepared
+def _goal(goal_id: str) -> QuerySet[Goal]:
+    return Goal.objects.filter(pk=goal_id).select_related("lineage")
 
 
 def _pause(goal: Goal, reason: PauseReason, note: str, proof: dict[str, Any] | None = None) -> None:

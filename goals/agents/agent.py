@@ -57,5 +57,5 @@ class Agent:
     before_request: Callable[[Settings], None] = _nothing
     on_text: Callable[[str], None] | None = None
     """With this, replies are streamed."""
-    on_reply: Callable[[llm.Reply], None] = _nothing
+    on_reply: Callable[[llm.Reply], None] | None = None
     """Inside the transaction that stores the reply."""

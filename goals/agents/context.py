@@ -4,12 +4,13 @@ import time
 from typing import Any
 
 from cybernetics import llm
-from cybernetics.config import Settings
+from cybernetics.config import Settings, settings_of
 from cybernetics.jobs.leases import Lease
 from cybernetics.masking import Masker
 from cybernetics.providers import Model
 from gate.sandbox import Access
 from gate.tools import ToolError
+from goals import spending
 from goals.model_choice import model_for
 from goals.models import Lineage
 
@@ -34,8 +35,20 @@ class Context:
             self._masker_until = time.monotonic() + SECRETS_FRESH_SECONDS
         return self._masker
 
+    @property
+    def settings(self) -> Settings:
+        """As of the lease's last write, with which every step ends. So a change applies from the next step."""
+        return settings_of(self.board.organisation_id, self.lease.version)
+
     def model(self, agent: str, settings: Settings) -> Model:
-        return model_for(self.board, settings, agent)
+        return model_for(self.board, settings, agent, version=self.lease.version)
+
+    def shortfall(self, model: Model) -> str:
+        """Which budget forbids a call of this model, in words, or nothing."""
+        return spending.shortfall(self.board, None, self.settings, model)
+
+    def count(self, spent: dict[str, float]) -> None:
+        """Hears of what is added to a run's counters."""
 
     def fall_back(self, agent: str, error: llm.ModelUnavailable, settings: Settings) -> bool:
         """Whether the agent now has another model to try."""

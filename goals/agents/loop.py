@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from cybernetics import llm
-from cybernetics.config import Settings, settings_of
+from cybernetics.config import Settings
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import release_connection
 from cybernetics.providers import Model
@@ -41,8 +41,7 @@ def run_agent(agent: Agent, transcript: Transcript) -> dict[str, Any] | None:
         agent = replace(agent, site=site)
         while run.state == AgentRun.State.OPEN:
             context.lease.before_step()
-            # Read for every step, so that a change of the gate or a model applies at once.
-            settings = settings_of(context.board.organisation_id)
+            settings = context.settings
             if calls := transcript.unanswered():
                 _answer_a_call(agent, transcript, calls, settings)
             elif reply := transcript.plain_reply():
@@ -101,36 +100,36 @@ def _ask(agent: Agent, transcript: Transcript, settings: Settings, model: Model)
     )
     try:
         if plan := compaction.plan(transcript, prompt):
-            _shorten(agent, transcript, settings, model, plan)
+            _shorten(agent, transcript, model, plan)
             return
-        reply, spent = _complete(transcript, settings, model, prompt, on_text=agent.on_text)
+        reply, spent = _complete(transcript, model, prompt, on_text=agent.on_text)
     except llm.ContextTooLong:
         # The window that we assumed was too large, as it often is for a local server.
         if transcript.shrink_window(refused=llm.estimate_tokens(prompt)) > MOST_SHRINKS:
             raise
         return
-    with transcript.context.lease.writing():
-        transcript.add(reply, **spent)
-        agent.on_reply(reply)
+    # It is stored in one commit with what it leads to, and before any tool runs.
+    transcript.note(reply, **spent)
+    if agent.on_reply:
+        with transcript.writing():
+            agent.on_reply(reply)
 
 
-def _shorten(agent: Agent, transcript: Transcript, settings: Settings, model: Model, plan: compaction.Plan) -> None:
+def _shorten(agent: Agent, transcript: Transcript, model: Model, plan: compaction.Plan) -> None:
     if plan.to_summarise is None:
         transcript.store(Step.Kind.CLEARED, {"through": plan.through})
         return
-    reply, spent = _complete(transcript, settings, model, plan.to_summarise)
+    reply, spent = _complete(transcript, model, plan.to_summarise)
     text = f"{agent.assignment()}\n\n{plan.summary_from(reply)}".strip()
     transcript.store(Step.Kind.SUMMARY, {"through": plan.through, "text": text}, **spent)
 
 
 def _complete(
-    transcript: Transcript, settings: Settings, model: Model, prompt: llm.Prompt, **options: Any
+    transcript: Transcript, model: Model, prompt: llm.Prompt, **options: Any
 ) -> tuple[llm.Reply, dict[str, Any]]:
     """The only route to a model. Gives its reply, and what that cost."""
     context = transcript.context
-    if context.lineage:
-        spending.refresh_budget(context.lineage)
-    if shortfall := spending.shortfall(context.board, context.lineage, settings, model):
+    if shortfall := context.shortfall(model):
         raise OutOfBudget(shortfall)
     transcript.use_model(model.name)
     release_connection()
@@ -196,10 +195,11 @@ def _arguments(transcript: Transcript, call: llm.ToolCall) -> dict[str, Any]:
 
 
 def _hand_in(transcript: Transcript, call: llm.ToolCall, output: dict[str, Any], *, alone: bool) -> None:
-    with transcript.context.lease.writing():
-        transcript.answer(call, "Received." if alone else NOT_FINAL, error=not alone)
-        if alone:
-            transcript.finish(output)
+    if alone:
+        transcript.note(llm.ToolResult(call_id=call.id, name=call.name, content="Received."))
+        transcript.finish(output)
+    else:
+        transcript.answer(call, NOT_FINAL, error=True)
 
 
 def _run_tool(
@@ -218,6 +218,8 @@ def _run_tool(
         if tool.changes or tool.name not in BUILTIN_TOOLS:
             subject = next((value for value in arguments.values() if isinstance(value, str)), "")
             transcript.store(Step.Kind.STARTED, {"call_id": call.id}, activity=f"{tool.name} {subject}")
+        else:
+            transcript.save()
         release_connection()
         if not context.lease.alive():  # it may have been frozen since, and the work be another worker's by now
             raise Interrupted

@@ -41,9 +41,7 @@ def _claim(board_id: str) -> Lease[Conversation] | None:
         conversation = queued.first()
         if conversation is None:
             return None
-        lease = Lease(conversation, found.board)
-        lease.set(state=Conversation.State.RUNNING)
-        return lease
+        return Lease(conversation, found.board, state=Conversation.State.RUNNING)
 
 
 def _answer(lease: Lease[Conversation]) -> None:
@@ -76,7 +74,7 @@ def _answer(lease: Lease[Conversation]) -> None:
         if board.messages.filter(FOR_THE_AGENT).exists():
             queue_turn(board)
         else:
-            lease.set(state=Conversation.State.IDLE, lease_until=None)
+            lease.save(state=Conversation.State.IDLE, lease_until=None)
 
 
 def _open_runs(lease: Lease[Conversation]) -> QuerySet[AgentRun]:

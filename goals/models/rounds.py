@@ -68,6 +68,7 @@ class Round(Leased):
     OPEN = (*ACTIVE, State.SUSPENDED)
 
     frozen = Frozen(when="OLD.state = 'settled'")
+    watched = tuple(f"goal__lineage__budget_{unit}" for unit in ("tokens", "usd", "minutes"))
 
     board = models.ForeignKey(Board, models.PROTECT, related_name="rounds", db_index=False, verbose_name=_("board"))
     goal = models.ForeignKey(Goal, models.PROTECT, related_name="rounds", db_index=False, verbose_name=_("goal"))

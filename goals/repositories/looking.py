@@ -121,4 +121,4 @@ def _rest(lease: Lease[Repository], trouble: Refusal | None) -> None:
             record(lease.board, event, {"problem": problem or repository.problem}, actor=CONTROLLER)
         # Unless somebody has asked for another look meanwhile.
         Repository.objects.filter(pk=repository.pk, look_at=repository.look_at).update(look_at=again)
-        lease.set(problem=problem, failures=failures, lease_until=None)
+        lease.save(problem=problem, failures=failures, lease_until=None)

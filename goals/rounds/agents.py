@@ -11,13 +11,12 @@ from django.db.models import QuerySet
 
 from cybernetics import llm
 from cybernetics.config import Settings
-from cybernetics.jobs.prepared import prepared
+from cybernetics.jobs.prepared import insert
 from gate.catalogue import tools_for_round
-from gate.mcp.tools import usable
 from gate.sandbox import Mode, describe_shell
 from gate.sandbox.programs import describe_confinement
 from gate.snapshots import Snapshot
-from gate.tools import BUILTIN_TOOLS, Tool
+from gate.tools import Tool
 from goals.actions.order import Predecessor
 from goals.agents.agent import Agent, GoingInCircles, ResultTool
 from goals.agents.loop import run_agent
@@ -71,7 +70,7 @@ def do_task(context: RoundContext) -> Report:
     except GoingInCircles as circles:  # what it did up to here is still measured
         output = Report(summary=str(circles), done=False).model_dump()
         with context.lease.writing():
-            context.note_progress(stall=str(circles))
+            context.save_progress(stall=str(circles))
             transcript.finish(output)
     text = transcript.last_reply().text or "It replied with no report."
     return Report.model_validate(output or {"summary": text, "done": False})
@@ -124,14 +123,15 @@ def _open(context: RoundContext, kind: AgentRun.Agent, assignment: Callable[[], 
     round = context.round
     is_teammate = kind == AgentRun.Agent.TASK and round.member_name
     remembered = Step.objects.filter(run__in=_teammate_runs(context)) if is_teammate else None
+    is_first_try = context.is_new and not round.so_far.retakes
     with context.lease.writing():
-        if run := next(iter(_run_of(round.pk, kind)), None):
+        if not is_first_try and (run := round.runs.filter(agent=kind).first()):
             transcript = Transcript(context, run, run.steps.all() if remembered is None else remembered)
             if run.state == AgentRun.State.STOPPED:  # it was about files that have changed since
                 transcript.begin_again(assignment())
             return transcript
         outside = round.agent if kind == AgentRun.Agent.TASK else ""
-        run = AgentRun.objects.create(board=context.board, round=round, agent=kind, outside=outside, activity=THINKING)
+        run = insert(AgentRun(board=context.board, round=round, agent=kind, outside=outside, activity=THINKING))
         transcript = Transcript(context, run, remembered)
         transcript.close_unanswered()
         opening = _news_for_teammate(context, run) if transcript.messages() else assignment()
@@ -140,26 +140,29 @@ def _open(context: RoundContext, kind: AgentRun.Agent, assignment: Callable[[], 
 
 
 def _tools(context: RoundContext, *, read_only: bool) -> dict[str, Tool]:
-    organisation_id = context.board.organisation_id
-    return tools_for_round(organisation_id, read_only=read_only) if _any_remote_tool(organisation_id) else BUILTIN_TOOLS
+    return tools_for_round(context.board.organisation_id, context.lease.version, read_only=read_only)
 
 
 # What each is told
 
 
 def _task_assignment(context: RoundContext) -> str:
-    worked = context.earlier_rounds().exclude(started_at=None, report__isnull=True)
     return prompt(
         "task_opening",
         goal=context.goal,
         round=context.round,
-        amendments=_amendments_of(context.goal.lineage_id),
+        amendments=context.amendments,
         checks=context.check_commands,
-        earlier=list(worked.annotate(undone=UNDONE).order_by("-id")[:EARLIER_ROUNDS])[::-1],
-        imported="\n".join(_imported_summaries(context.goal.lineage_id)),
+        earlier=[] if context.is_first else _latest_rounds(context),
+        imported=_imported_summary(context),
         predecessors=_predecessors(context),
         conflicts=context.round.conflicts,
     )
+
+
+def _latest_rounds(context: RoundContext) -> list[Round]:
+    worked = context.earlier_rounds().exclude(started_at=None, report__isnull=True)
+    return list(worked.annotate(undone=UNDONE).order_by("-id")[:EARLIER_ROUNDS])[::-1]
 
 
 def _predecessors(context: RoundContext) -> list[tuple[Goal, str]]:
@@ -175,7 +178,7 @@ def _predecessors(context: RoundContext) -> list[tuple[Goal, str]]:
 
 def _missed_amendments(context: RoundContext, transcript: Transcript) -> list[Amendment]:
     """A person may have answered while the round was suspended."""
-    if context.round.claim == 1:
+    if context.is_new:
         return []
     inputs = transcript.run.steps.filter(kind=Step.Kind.USER).exclude(data__has_key="aside")
     return list(context.goal.lineage.amendments.filter(created_at__gt=inputs.latest("pk").at))
@@ -206,7 +209,7 @@ def _verifier_assignment(context: RoundContext, diff: dict[str, Any] | None) -> 
         "verify_opening",
         goal=context.goal,
         round=round,
-        amendments=_amendments_of(context.goal.lineage_id),
+        amendments=context.amendments,
         report=json.dumps(report, ensure_ascii=False)[:REPORT_FOR_VERIFIER],
         missing=[artifact["path"] for artifact in round.artifacts if artifact["exists"] is False],
         checks=round.results,
@@ -221,22 +224,6 @@ def _teammate_runs(context: RoundContext) -> QuerySet[AgentRun]:
     return runs.filter(round__member_name=context.round.member_name, outside=context.round.agent)
 
 
-@prepared
-def _run_of(round_id: int, agent: str) -> QuerySet[AgentRun]:
-    return AgentRun.objects.filter(round=round_id, agent=agent)
-
-
-@prepared
-def _amendments_of(lineage_id: int) -> QuerySet[Amendment]:
-    return Amendment.objects.filter(lineage=lineage_id)
-
-
-@prepared
-def _imported_summaries(lineage_id: int) -> QuerySet[Goal, str]:
-    imported = Goal.objects.filter(lineage=lineage_id).exclude(imported_summary="")
-    return imported.order_by("created_at").values_list("imported_summary", flat=True)
-
-
-@prepared
-def _any_remote_tool(organisation_id: int) -> QuerySet[Any, Any]:
-    return usable(organisation_id).values_list("pk")[:1]
+def _imported_summary(context: RoundContext) -> str:
+    goals = context.goal.lineage.goals.order_by("created_at") if context.goal.parent_id else [context.goal]
+    return "\n".join(goal.imported_summary for goal in goals if goal.imported_summary)

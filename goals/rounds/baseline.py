@@ -5,7 +5,6 @@ from functools import partial
 
 from cybernetics.jobs.connections import release_connection
 from gate.sandbox import Mode, run_command
-from gate.workspace import environment_of
 from goals.checks import harness
 from goals.rounds import conventions, snapshots
 from goals.rounds.checks import Checker, access_for, require_start, result_of
@@ -15,7 +14,7 @@ SETUP_SECONDS = 1800
 
 
 def prepare(context: RoundContext) -> None:
-    goal, environment = context.goal, environment_of(context.board)
+    goal, environment = context.goal, context.environment
     if goal.baseline is None and not goal.ignored_harness:
         _inherit(context)
     is_new = goal.baseline is None or snapshots.has_new_copy(context.round)
@@ -25,12 +24,13 @@ def prepare(context: RoundContext) -> None:
     if context.check_commands or context.hidden_checks:
         _measure(context)
     elif goal.baseline is None:
-        context.save_goal(baseline=[])
+        context.note_on_goal(baseline=[])
 
 
 def _inherit(context: RoundContext) -> None:
     """Until a person confirms, a successor starts where the lineage did. Else revising would launder any cheat."""
-    earlier = context.earlier_rounds().exclude(goal=context.goal).filter(goal__baseline__isnull=False).last()
+    measured = None if context.is_first else context.earlier_rounds().filter(goal__baseline__isnull=False)
+    earlier = None if measured is None else measured.exclude(goal=context.goal).last()
     if earlier and not earlier.goal.confirmed_at and earlier.copy == context.round.copy:
         inherited = ("conventions", "ignored_harness", "allowed")
         context.save_goal(**{name: getattr(earlier.goal, name) for name in inherited})
@@ -55,7 +55,7 @@ def _set_up(context: RoundContext, command: str, *, public_hosts: bool) -> None:
     with context.lease.writing():
         goal.baselines.all().delete()
         context.save_goal(set_up_with=command, ignored_harness="" if untouched else goal.ignored_harness)
-        context.note_progress(set_up=True)
+        context.save_progress(set_up=True)
 
 
 def _measure(context: RoundContext) -> None:

@@ -187,7 +187,7 @@ def _plan_merge(context: RoundContext, mirror: Mirror, delivery: Delivery, head:
     )
     with context.lease.writing():
         delivery.change(incoming=incoming | {"base": new})
-        context.note_progress(absorbing=[str(shared), str(theirs), str(now)])
+        context.save_progress(absorbing=[str(shared), str(theirs), str(now)])
 
 
 def _merge(context: RoundContext, mirror: Mirror, delivery: Delivery) -> None:

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 from django.utils.translation import gettext_noop
 
-from cybernetics.config import settings_of
 from cybernetics.jobs.connections import release_connection
 from cybernetics.models import Board
 from gate.sandbox import Access, Backend, CommandResult, Mode, Site
@@ -48,7 +47,7 @@ class Checker:
 
     def __init__(self, context: RoundContext, base: Snapshot | None, now: Snapshot | None) -> None:
         self.context, self.goal, self.base, self.now = context, context.goal, base, now
-        self.settings = settings_of(context.board.organisation_id)
+        self.settings = context.settings
 
     @classmethod
     def before_work(cls, context: RoundContext) -> Self:
@@ -220,6 +219,8 @@ class Checker:
     ) -> Run:
         context, command, site = self.context, _command_of(check), self.context.site("checks", Mode.THROWAWAY)
         context.lease.before_step()
+        if context.lease.has_notes:
+            context.save()
         if isinstance(check, str):
             access, name = access_for(context, site, command, "checks"), f"`{command}`"
         else:

@@ -13,14 +13,17 @@ from cybernetics.audit import live, record
 from cybernetics.config import Settings
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.leases import Lease
+from cybernetics.jobs.prepared import prepared
 from cybernetics.providers import Catalogue, Model
+from gate.models import Environment
 from gate.sandbox import Access, Mode, Site
 from gate.tools import ToolError
-from gate.workspace import site_of, store_of
+from gate.workspace import environment_of, site_of, store_of
+from goals import spending
 from goals.agents.context import Context
 from goals.checks.running import Run
 from goals.model_choice import model_for
-from goals.models import Goal, HiddenCheck, Round
+from goals.models import Amendment, HiddenCheck, Round
 from relay import approvals
 from relay.models import Approval, Outcome
 
@@ -42,6 +45,13 @@ class RoundContext(Context):
         self.store = store_of(self.board)
         self.latest_runs: dict[str, Run] = {}
         """Of the checks, on the files as they are. The round stores only their counts."""
+        self.is_first = self.round.number == 1 and not self.goal.parent_id
+        """Of its lineage."""
+        self.is_new = self.round.claim == 1
+        """No worker has had it before."""
+        # Only the lineage's one running round spends, so this is summed once and then kept up.
+        runs = None if self.is_first and self.is_new else spending.runs_of_lineage(self.goal.lineage_id)
+        self._spent = spending.NOTHING if runs is None else spending.spent(runs)
 
     @property
     def check_commands(self) -> list[str]:
@@ -50,11 +60,16 @@ class RoundContext(Context):
 
     @cached_property
     def hidden_checks(self) -> list[HiddenCheck]:
-        return [] if self.round.is_quick else list(self.goal.hidden_checks.all())
+        return [] if self.round.is_quick else _hidden_checks(self.goal.pk)
+
+    @cached_property
+    def amendments(self) -> list[Amendment]:
+        """People add them only while the goal rests."""
+        return _amendments(self.goal.lineage_id)
 
     def earlier_rounds(self) -> QuerySet[Round]:
         """Of the whole lineage."""
-        if self.round.number == 1 and not self.goal.parent_id:
+        if self.is_first:
             return Round.objects.none()
         earlier = Round.objects.filter(goal__lineage_id=self.goal.lineage_id, pk__lt=self.round.pk)
         return earlier.defer("patch", "goal_diff")
@@ -63,27 +78,42 @@ class RoundContext(Context):
         return replace(self._site, folder=self.round.folder, private=self.round.data_folder / "sites" / name, mode=mode)
 
     @cached_property
+    def environment(self) -> Environment:
+        return environment_of(self.board)
+
+    @cached_property
     def _site(self) -> Site:
-        site = site_of(self.board, folder=self.round.folder, private=self.round.data_folder, mode=Mode.READ_ONLY)
+        site = site_of(
+            self.board,
+            folder=self.round.folder,
+            private=self.round.data_folder,
+            mode=Mode.READ_ONLY,
+            environment=self.environment,
+            version=self.lease.version,
+        )
         return replace(site, on_refused_hosts=self._note_refused_hosts)
 
     # What it stores
 
+    def note(self, **fields: Any) -> None:
+        """Stored with the next write. For what a crash before then would only make it work out again."""
+        self.lease.note(self.round, **self.masker.clean(fields))
+
+    def note_on_goal(self, **fields: Any) -> None:
+        """Only these fields, since people change the others while the round runs."""
+        self.lease.note(self.goal, **self.masker.clean(fields))
+
     def save(self, **fields: Any) -> None:
+        self.note(**fields)
         with self.lease.writing():
-            self.lease.set(**self.masker.clean(fields))
             message = {"type": "step", "runId": None, "goalId": self.goal.pk}
             transaction.on_commit(lambda: live.push(live.board_group(self.board.pk), message))
 
     def save_goal(self, **fields: Any) -> None:
-        """Only these fields, since people change the others while the round runs."""
-        fields = self.masker.clean(fields)
-        with self.lease.writing():
-            Goal.objects.filter(pk=self.goal.pk).update(**fields)
-        for name, value in fields.items():
-            setattr(self.goal, name, value)
+        self.note_on_goal(**fields)
+        self.lease.save()
 
-    def note_progress(self, **values: Any) -> None:
+    def save_progress(self, **values: Any) -> None:
         self.save(progress=asdict(replace(self.round.so_far, **values)))
 
     def record(self, event: str, **data: Any) -> None:
@@ -102,7 +132,16 @@ class RoundContext(Context):
     # What its agents need
 
     def model(self, agent: str, settings: Settings) -> Model:
-        return model_for(self.board, settings, "session" if self._has_fallen_back(agent) else agent, self.round.role)
+        chosen_for = "session" if self._has_fallen_back(agent) else agent
+        return model_for(self.board, settings, chosen_for, self.round.role, self.lease.version)
+
+    def shortfall(self, model: Model) -> str:
+        lineage = self.goal.lineage
+        lineage.budget_tokens, lineage.budget_usd, lineage.budget_minutes = self.lease.seen.values()
+        return spending.shortfall(self.board, lineage, self.settings, model, so_far=self._spent)
+
+    def count(self, spent: dict[str, float]) -> None:
+        self._spent = self._spent.plus(spent)
 
     def fall_back(self, agent: str, error: llm.ModelUnavailable, settings: Settings) -> bool:
         catalogue = Catalogue(self.board.organisation_id, settings)
@@ -131,11 +170,21 @@ class RoundContext(Context):
                 approval = approvals.request(self.board, request, needed, in_terminal=self.round.in_terminal)
             if not approval.outcome:
                 waits_for = f"a person to decide whether the {agent} may {needed.describe()}"[:300]
-                self.lease.set(state=Round.State.WAITING, lease_until=None, waits_for=waits_for)
+                self.lease.save(state=Round.State.WAITING, lease_until=None, waits_for=waits_for)
         if not approval.outcome:
             raise Parked
         if refusal := _refusal(approval, needed):
             raise ToolError(f"The request to {needed.describe()} was not granted, and nothing was run. {refusal}")
+
+
+@prepared
+def _amendments(lineage_id: int) -> QuerySet[Amendment]:
+    return Amendment.objects.filter(lineage=lineage_id)
+
+
+@prepared
+def _hidden_checks(goal_id: str) -> QuerySet[HiddenCheck]:
+    return HiddenCheck.objects.filter(goal=goal_id)
 
 
 def _refusal(approval: Approval, needed: Access) -> str:

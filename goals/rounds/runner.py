@@ -1,6 +1,7 @@
 """A round, from claim to decision.
 
-Each stage stores its result together with the name of the next, so any worker can go on from there.
+Each stage's result is stored with the name of the next, before any model call or command that follows it. So any
+worker can go on from there.
 """
 
 import logging
@@ -16,7 +17,7 @@ from django.utils.translation import gettext_noop
 from cybernetics import llm
 from cybernetics.access import CONTROLLER
 from cybernetics.audit import locked, record
-from cybernetics.config import settings_of
+from cybernetics.config import settings_of, settings_version
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import DATABASE_AWAY
 from cybernetics.jobs.leases import Lease, LeaseLost, draining
@@ -63,7 +64,7 @@ def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
     found = next(iter(_queued(round_id, in_terminal)), None)
     if found is None or draining.is_set():
         return None
-    cap = settings_of(found.board.organisation_id).max_concurrent_rounds
+    cap = settings_of(found.board.organisation_id, found.version).max_concurrent_rounds
     with ExitStack() as locks:
         if cap:
             locks.enter_context(locked(found.board.organisation))
@@ -75,10 +76,11 @@ def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
             waits_for = f"one of the organisation's {cap} places for rounds (maxConcurrentRounds)"
             Round.objects.filter(pk=round_id).update(waits_for=waits_for)
             return None
-        lease, goal = Lease(round, round.board), round.goal
+        goal, event = round.goal, "round.continued" if round.started_at else "round.started"
         goal.board = round.board
-        event = "round.continued" if round.started_at else "round.started"
-        lease.set(state=State.RUNNING, waits_for="", started_at=round.started_at or timezone.now())
+        started_at = round.started_at or timezone.now()
+        lease = Lease(round, round.board, state=State.RUNNING, waits_for="", started_at=started_at)
+        lease.version = round.version
         if goal.status == Status.PENDING:
             move(goal, Status.RUNNING, "round.started", actor=CONTROLLER, round=round.number)
         else:
@@ -101,9 +103,9 @@ def _next_in_line(organisation_id: int, cap: int) -> list[int]:
 
 
 @prepared
-def _queued(round_id: int, in_terminal: bool) -> QuerySet[Round]:
+def _queued(round_id: int, in_terminal: bool) -> QuerySet[Any]:
     queued = Round.objects.filter(pk=round_id, state=State.QUEUED, in_terminal=in_terminal)
-    return queued.select_related("goal__lineage", "board__organisation")
+    return queued.select_related("goal__lineage", "board__organisation").annotate(version=settings_version())
 
 
 # 2. Work: every way out has a name here
@@ -142,12 +144,14 @@ def _work(context: RoundContext) -> None:
     with lease.writing():
         if lease.stop_requested:
             end_round.settle_stopped(round)
-        elif out_of_budget:
-            context.note_progress(gave_up_turn=True)
-            end_round.suspend(round, _decide(context, out_of_budget))
+            return
+        goal = end_round.current_goal(round)
+        if out_of_budget:
+            context.save_progress(gave_up_turn=True)
+            end_round.suspend(round, goal, _decide(context, goal, out_of_budget))
         else:
             round.failed = context.masker.clean(failed)
-            end_round.settle(round, _decide(context))
+            end_round.settle(round, goal, _decide(context, goal))
 
 
 def _wait_out(context: RoundContext, outage: llm.ModelUnavailable) -> bool:
@@ -164,7 +168,7 @@ def _wait_out(context: RoundContext, outage: llm.ModelUnavailable) -> bool:
     with context.lease.writing():
         if left <= 0 or context.lease.stop_requested:
             return False
-        context.note_progress(outage_since=since, outage_requests=answered)
+        context.save_progress(outage_since=since, outage_requests=answered)
         waits_for = context.masker.clean(f"the model's provider, and will go on by itself. {outage}")[:300]
         if not lasted:
             context.record("round.outage", trigger=outage.trigger, reason=context.masker.clean(str(outage)))
@@ -213,11 +217,11 @@ def _prepare(context: RoundContext) -> None:
         files = snapshots.as_they_are(context, last.artifacts if last else [])
         context.save(stage=Stage.CHECKS, report=report | {"skipped": skipped, "nextStepThoughts": []}, **files)
         return
-    if round.role != "default" and round.role not in settings_of(context.board.organisation_id).roles:
+    if round.role != "default" and round.role not in context.settings.roles:
         context.warn(f"The settings have no role “{round.role}”, so the task agent has the default model.")
     if not round.is_quick:
         baseline.prepare(context)
-    context.save(stage=Stage.TASK)
+    context.note(stage=Stage.TASK)
 
 
 def _task(context: RoundContext) -> None:
@@ -249,12 +253,12 @@ def _verify(context: RoundContext) -> None:
         claimed = agents.verify(context)
         source = {"verifierMet": claimed.met}
     verdict = measuring.measured(claimed, results, round.restored, snapshots.unresolved_conflicts(context))
-    context.save(verdict=verdict.model_dump() | source, stage=Stage.PROVE)
+    context.note(verdict=verdict.model_dump() | source, stage=Stage.PROVE)
 
 
 def _prove(context: RoundContext) -> None:
     """What is worth running only when all else passes: repeats, hidden checks, and new tests on the old code."""
-    context.save(**proving.prove(context), stage=Stage.TRIAGE)
+    context.note(**proving.prove(context), stage=Stage.TRIAGE)
 
 
 def _checks_before(context: RoundContext) -> list[Check]:
@@ -275,7 +279,8 @@ def _triage(context: RoundContext) -> None:
             lists = agents.triage(context)
         except (llm.ModelError, AgentFailed) as error:  # it is only advice
             skipped = f"Triage could not finish. {error}"
-    context.save(triage=lists.model_dump(exclude_none=True) | ({"skipped": skipped} if skipped else {}))
+    # Stored when the round ends, which is next.
+    round.triage = context.masker.clean(lists.model_dump(exclude_none=True) | ({"skipped": skipped} if skipped else {}))
 
 
 def _retake_if_files_changed(context: RoundContext) -> None:
@@ -284,7 +289,7 @@ def _retake_if_files_changed(context: RoundContext) -> None:
     files, so_far = snapshots.changed_since_measured(context), round.so_far
     if files is None:
         if so_far.gave_up_turn:
-            context.note_progress(gave_up_turn=False)
+            context.save_progress(gave_up_turn=False)
         return
     context.site("verify", Mode.THROWAWAY).discard_view()
     with context.lease.writing():
@@ -292,7 +297,7 @@ def _retake_if_files_changed(context: RoundContext) -> None:
             "round.measurement_dropped", before={"snapshot": round.after}, after={"snapshot": files.get("after")}
         )
         context.save(**files, checks=[], verdict=None, harness=None, proof=None, triage=None, stage=Stage.CHECKS)
-        context.note_progress(retakes=so_far.retakes + 1, gave_up_turn=False)
+        context.save_progress(retakes=so_far.retakes + 1, gave_up_turn=False)
         round.runs.exclude(agent=AgentRun.Agent.TASK).update(state=AgentRun.State.STOPPED)
     if so_far.retakes >= MOST_RETAKES and not so_far.gave_up_turn:
         raise RoundFailed("Something keeps changing the files while they are measured. Stop it, or isolate the goal.")
@@ -301,10 +306,9 @@ def _retake_if_files_changed(context: RoundContext) -> None:
 # 4. Decide
 
 
-def _decide(context: RoundContext, out_of_budget: str = "") -> Decision:
+def _decide(context: RoundContext, goal: Goal, out_of_budget: str = "") -> Decision:
     """Under the lock: gathers what the pure decision needs."""
-    round, settings = context.round, settings_of(context.board.organisation_id)
-    [goal] = _goal_now(round.goal_id)
+    round, settings = context.round, context.settings
     verdict = Verdict.model_validate(round.verdict) if round.verdict else None
     harness = Harness.model_validate(round.harness or {})
     result = Result(
@@ -346,8 +350,3 @@ def _trace(round: Round) -> stalls.Trace:
         has_checks=bool(round.checks),
         gaps=tuple(Verdict.model_validate(round.verdict).gaps),
     )
-
-
-@prepared
-def _goal_now(goal_id: str) -> QuerySet[Goal]:
-    return Goal.objects.filter(pk=goal_id).select_related("lineage")

@@ -47,7 +47,7 @@ def absorb_workspace(context: RoundContext) -> None:
         theirs = context.store.snapshot(round.folder)
         touched = [change.path for change in context.store.diff(Snapshot.parse(lineage.copy_base), theirs).files]
         ours = context.store.snapshot(context.board.workspace, include=touched)
-        context.note_progress(absorbing=[str(ours), str(theirs)])
+        context.save_progress(absorbing=[str(ours), str(theirs)])
     ours, theirs = map(Snapshot.parse, round.so_far.absorbing)
     base = Snapshot.parse(lineage.copy_base)
     conflicts = context.store.absorb(round.folder, base=base, ours=ours, theirs=theirs)
@@ -67,7 +67,7 @@ def begin_work(context: RoundContext) -> None:
         before, base = _starting_points(context, now)
         fields = {"before": str(before), "base": str(base)}
     git = "" if detect_backend() is Backend.BUBBLEWRAP else context.store.git_fingerprint(round.folder)
-    context.save(
+    context.note(
         **fields, after="", guard=guard, at_work=True, progress=round.progress | {"git": git, "gave_up_turn": False}
     )
 
@@ -76,7 +76,8 @@ def measure(context: RoundContext, reported: list[str]) -> dict[str, Any]:
     """Puts protected paths back, and returns the round's fields for what changed. Also for a round cut short."""
     round, fields = context.round, {}
     if round.at_work:
-        context.save()  # a worker that has lost the round must not touch its files
+        if round.guard:
+            context.save()  # a worker that has lost the round must not touch its files
         release_connection()
         keep_in = round.data_folder / "replaced" / str(round.so_far.measured)
         restored = context.store.restore(round.folder, context.goal.protect, round.guard, keep_in=keep_in)
@@ -177,7 +178,7 @@ def _make_copy(context: RoundContext) -> None:
         with context.lease.writing():
             context.warn(f"{error} A copy could not be merged, so this goal is not isolated, and takes its turn.")
             Lineage.objects.filter(pk=lineage.pk).update(isolated=False)
-            context.lease.set(state=Round.State.BLOCKED, lease_until=None)
+            context.lease.save(state=Round.State.BLOCKED, lease_until=None)
             advance(board)
         raise Parked from None
     copy_workspace(board.workspace, folder_of(board, name), exclude=excluded_from(board))
@@ -222,7 +223,7 @@ def _base(context: RoundContext, before: Snapshot) -> Snapshot:
         return _without_our_work(context, round.base, taken_in, before) or Snapshot.parse(round.base)
     if round.conflicts is not None:
         return Snapshot.parse(context.goal.lineage.copy_base)
-    last = context.earlier_rounds().exclude(after="").exclude(base="").last()
+    last = None if context.is_first else context.earlier_rounds().exclude(after="").exclude(base="").last()
     if last is None or last.copy != context.round.copy or last.goal.confirmed_at:
         return before
     return _without_our_work(context, last.base, last.after, before) or Snapshot.parse(last.base)

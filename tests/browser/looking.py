@@ -35,15 +35,15 @@ def button(page, name):
 
 
 def assert_equals_a_fresh_load(page):
-    fresh = page.context.new_page()
-    fresh.goto(page.url)
-    wanted = connected(fresh).evaluate(MARKUP)
-    fresh.close()
-    for _ in range(100):
-        if page.evaluate(MARKUP) == wanted:
+    """Loaded again for each comparison, since work on the server may still be ending."""
+    for _ in range(20):
+        with page.context.new_page() as fresh:
+            fresh.goto(page.url)
+            wanted = connected(fresh).evaluate(MARKUP)
+        if (shown := page.evaluate(MARKUP)) == wanted:
             break
-        page.wait_for_timeout(100)
-    assert page.evaluate(MARKUP) == wanted
+        page.wait_for_timeout(500)
+    assert shown == wanted
 
 
 def serious_findings(page):

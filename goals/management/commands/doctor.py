@@ -12,8 +12,8 @@ from django.db import Error, connection
 from cybernetics import home, llm
 from cybernetics.config import Settings, settings_of
 from cybernetics.errors import Refusal
+from cybernetics.jobs.broker import app
 from cybernetics.jobs.connections import connection_problem
-from cybernetics.jobs.queue import app
 from cybernetics.jobs.worker import live_workers
 from cybernetics.management.base import ProductCommand
 from cybernetics.models import Organisation, OutsideAgent
