@@ -62,9 +62,8 @@ class RoundContext(Context):
     def hidden_checks(self) -> list[HiddenCheck]:
         return [] if self.round.is_quick else _hidden_checks(self.goal.pk)
 
-    @cached_property
+    @property
     def amendments(self) -> list[Amendment]:
-        """People add them only while the goal rests."""
         return _amendments(self.goal.lineage_id)
 
     def earlier_rounds(self) -> QuerySet[Round]:
