@@ -15,7 +15,7 @@ from django.db import connection, transaction
 from django.db.models import F, QuerySet, Sum
 
 from cybernetics.audit.context import in_context
-from cybernetics.audit.verify import REDACTED
+from cybernetics.audit.verify import was_redacted_since_read
 from cybernetics.masking import storable
 from cybernetics.models import Chain, Event, SearchEntry
 
@@ -89,8 +89,7 @@ def _index_next(chain: Chain) -> bool:
     with transaction.atomic():
         SearchEntry.objects.bulk_create(entries, ignore_conflicts=True)
         moved = Chain.objects.filter(pk=chain.pk, indexed=chain.indexed).update(indexed=end)
-        since = chain.events.filter(seq__gt=chain.length, seq__lte=Chain.objects.filter(pk=chain.pk).values("length"))
-        if not moved or since.filter(type=REDACTED).exists():
+        if not moved or was_redacted_since_read(chain):
             transaction.set_rollback(True)
             return False
     chain.indexed = end

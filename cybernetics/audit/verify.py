@@ -36,6 +36,9 @@ def verify(chain: Chain) -> list[Break]:
     every = breaks(chain)
     found = list(islice(every, KEPT_BREAKS))
     kept = {"first": [asdict(each) for each in found], "more": sum(1 for _each in every)}
+    if found and was_redacted_since_read(chain):
+        chain.refresh_from_db()
+        return verify(chain)
     since = chain.broken["since"] if chain.broken else timezone.now().isoformat()
     if (broken := kept | {"since": since} if found else None) != chain.broken:
         chain.broken = broken
@@ -72,7 +75,7 @@ def states_of(events: Sequence[Event]) -> list[State]:
     """Of one organisation's events, each with its link to the one before."""
     if not events:
         return []
-    wanted = defaultdict(list)
+    wanted: defaultdict[str, list[int]] = defaultdict(list)
     for event in events:
         wanted[event.chain_id] += [event.seq - 1, event.seq - 2]
     earlier: defaultdict[str, dict[int, Event]] = defaultdict(dict)
@@ -85,6 +88,11 @@ def states_of(events: Sequence[Event]) -> list[State]:
 
 def state_of(event: Event) -> State:
     return states_of([event])[0]
+
+
+def was_redacted_since_read(chain: Chain) -> bool:
+    length_now = Chain.objects.filter(pk=chain.pk).values("length")
+    return chain.events.filter(seq__gt=chain.length, seq__lte=length_now, type=REDACTED).exists()
 
 
 def with_last_hash(chains: QuerySet[Chain]) -> QuerySet[Chain]:

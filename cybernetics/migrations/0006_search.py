@@ -1,3 +1,5 @@
+from typing import Any
+
 import django.db.models.deletion
 from django.db import migrations, models
 
@@ -22,8 +24,8 @@ DROP = {
 }
 
 
-def running(statements):
-    def run(apps, schema_editor):
+def running(statements: dict[str, list[str]]) -> Any:
+    def run(apps: Any, schema_editor: Any) -> None:
         for statement in statements[schema_editor.connection.vendor]:
             schema_editor.execute(statement)
 

@@ -17,7 +17,7 @@ class Filters(Schema):
     q: str = Field("", description="Words that must all occur, in any case. Double quotes keep a phrase together.")
     actor: str = Field("", description="A whole name, in any case.")
     board: str = ""
-    goal: str = ""
+    goal: str = Field("", description="An id. Part of a title is searched for, as in `q`.")
     type: str = ""
     since: date | None = None
     until: date | None = None

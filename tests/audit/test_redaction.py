@@ -12,7 +12,7 @@ from cybernetics.actions.organisations import create_organisation, rename_organi
 from cybernetics.actions.redaction import redact
 from cybernetics.audit import hashing
 from cybernetics.audit.leaks import path_to
-from cybernetics.audit.verify import Break, first_break
+from cybernetics.audit.verify import Break, first_break, verify
 from cybernetics.errors import Invalid, TooLarge
 from cybernetics.models import Chain, Event, Organisation, Redacting
 from goals.actions.archive import archive_board
@@ -77,6 +77,14 @@ def test_a_secret_goes_from_everywhere_and_the_chains_still_verify(team, board, 
     assert not Redacting.objects.exists()
     with pytest.raises(IntegrityError):
         Event.objects.update(payload="{}")
+
+
+def test_a_redaction_during_a_verification_is_no_break(team, board):
+    paste(board, SECRET)
+    read_before = Chain.objects.get(pk=board.pk)
+    redact(team.organisation, SECRET, actor=TERMINAL)
+
+    assert (verify(read_before), Chain.objects.get(pk=board.pk).broken) == ([], None)
 
 
 def test_what_is_stored_cannot_confirm_a_guess(team, board):

@@ -74,7 +74,7 @@ def test_people_and_titles_are_found_in_any_case(team, board):
 
     assert seqs(team.reviewer, "ÉMILE") == [mention.seq, decided.seq]
     assert seqs(team.reviewer, actor="éMILE") == seqs(team.reviewer, "émile", actor="ÉMILE") == [decided.seq]
-    assert seqs(team.reviewer, "the WHEEL") == [4, 3, 2]
+    assert seqs(team.reviewer, "the WHEEL") == seqs(team.reviewer, goal="the WHEEL") == [4, 3, 2]
     assert seqs(team.reviewer, "payroll") == [6, 5, 4, 3, 2, 1]
     assert seqs(team.reviewer, "payroll wheel", type="approval.decided", board=board.pk) == [decided.seq]
 

@@ -53,7 +53,7 @@ class EventFilter(forms.Form):
         widget=forms.SearchInput({"placeholder": _("A command, a person, a title…")}),
     )
     board = forms.ChoiceField(label=_("Board"), required=False)
-    goal = forms.CharField(label=_("Goal"), required=False, widget=forms.TextInput({"placeholder": "cyb-…"}))
+    goal = forms.CharField(label=_("Goal"), required=False, widget=forms.TextInput({"placeholder": _("Title or id")}))
     actor = forms.CharField(label=_("Who"), required=False, widget=forms.TextInput({"list": "actors"}))
     type = forms.CharField(label=_("Type"), required=False, widget=forms.TextInput({"list": "types"}))
     since = _day(_("From"))
@@ -79,6 +79,8 @@ class EventFilter(forms.Form):
         given = self.cleaned_data
         if given.get("since") and given.get("until") and given["since"] > given["until"]:
             self.add_error("until", _("The last day is before the first."))
+        if given.get("goal") and self._is_part_of_a_title(given["goal"]):
+            given["q"], given["goal"] = f"{given.get('q', '')} {given['goal']}".strip(), ""
         if given.get("goal"):
             board = Goal.objects.filter(pk=given["goal"]).values_list("board", flat=True).first()
             if board not in self.boards or given.get("board") not in ("", board):
@@ -121,7 +123,7 @@ class EventFilter(forms.Form):
             unseen = self.organisation.boards.exclude(pk__in=self.boards).values_list("pk", flat=True)
             events = Event.objects.filter(organisation=self.organisation).exclude(board__in=list(unseen))
         if given["q"]:
-            return self._found(events.filter(self._conditions), older_than and older_than.pk, count)
+            return self._found(events.filter(self._conditions), older_than.pk if older_than else None, count)
         if older_than:
             # First, because SQLite seeks by the first upper bound that it is given.
             events = events.filter(at__lte=older_than.at).exclude(at=older_than.at, pk__gte=older_than.pk)
@@ -140,6 +142,11 @@ class EventFilter(forms.Form):
         members = self.organisation.memberships.order_by("user__username").values_list("user__username", flat=True)
         types = sorted({key.partition("/")[0] for key in SENTENCES})
         return {"actors": list(members[: limits.PAGE_ITEMS]), "types": types}
+
+    def _is_part_of_a_title(self, typed: str) -> bool:
+        """Then it is searched for, since few people know a goal by its id."""
+        goals = Goal.objects.filter(board__in=self.boards)
+        return not goals.filter(pk=typed).exists() and goals.filter(title__icontains=typed).exists()
 
     def _found(self, events: QuerySet[Event], before: int | None, count: int) -> list[Event]:
         given, search = self.cleaned_data, self._search()

@@ -66,7 +66,7 @@ class Row:
     @property
     def detail(self) -> str:
         """What the sentence leaves out, in a line."""
-        if self.words or self._wording in (UNKNOWN, UNKNOWN_OF_A_GOAL) or self.event.type.endswith("changed"):
+        if self.words or not self._known_wording or self.event.type.endswith("changed"):
             return visible(shortened(self.words, 2 * VALUE_LENGTH) or read(self.event).summary)
         return ""
 
@@ -92,9 +92,12 @@ class Row:
         return reverse("board", args=[self.event.board_id]) if self.event.board_id else ""
 
     @cached_property
+    def _known_wording(self) -> str:
+        return str(SENTENCES.get(f"{self.event.type}/{self.outcome}") or SENTENCES.get(self.event.type, ""))
+
+    @property
     def _wording(self) -> str:
-        known = SENTENCES.get(f"{self.event.type}/{self.outcome}") or SENTENCES.get(self.event.type)
-        return str(known or (UNKNOWN_OF_A_GOAL if self.event.goal_id else UNKNOWN))
+        return self._known_wording or str(UNKNOWN_OF_A_GOAL if self.event.goal_id else UNKNOWN)
 
     @cached_property
     def _values(self) -> dict[str, str]:
