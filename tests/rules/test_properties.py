@@ -21,8 +21,8 @@ from cybernetics.errors import Refusal
 from cybernetics.models import Chain, Event
 from gate.snapshots import Snapshot
 from gate.workspace import store_of
-from goals.actions import budgets, cancel, confirm, revise, start, undo
-from goals.inputs import Budget, GoalInput
+from goals.actions import budgets, cancel, confirm, plans, revise, start, undo
+from goals.inputs import Budget, GoalInput, PlannedGoal
 from goals.models import Goal, Lineage, Proposal, Revision, Round, WorkspaceChange
 from goals.rounds.runner import work_on_round
 from goals.sweep import sweep
@@ -33,8 +33,13 @@ from tests.support.scripts import report, triage, verdict
 
 SEED, MOVES = 0, 300
 A_PERSONS_EVENTS = {"goal.confirmed", "goal.merged", "goal.answered", "goal.sent_back", "goal.copy_discarded"}
-A_PERSONS_EVENTS |= {"round.undone", "proposal.decided", "approval.decided"}
+A_PERSONS_EVENTS |= {"round.undone", "proposal.decided", "approval.decided", "plan.decided"}
 RESTING = ("paused", "failed", "met", "cancelled")
+
+
+def statuses_of(goal_ids):
+    """Of whichever goals now stand for them."""
+    return {goal.status for goal in Goal.objects.filter(lineage__goals__in=goal_ids)} - {"superseded"}
 
 
 class Killed(BaseException):
@@ -86,8 +91,12 @@ class World:
             isolated=choose([None, False, True, True]),
             budget=choose([None, Budget(tokens=200)]),  # enough for the task agent, and not for the verifier
             brief=choose([None, "A brief"]),
+            after=self.some_goal() if self.dice.random() < 0.3 else None,
         )
         start.create_goal(self.board, given, actor=actor, single=choose([True, False]))
+
+    def some_goal(self):
+        return [goal.pk] if (goal := self.pick(Goal.objects.all())) else []
 
     def move(self, name, goal=None):
         choose, person = self.dice.choice, self.team.member.actor
@@ -97,6 +106,7 @@ class World:
         )
         direction = choose([{}, {"brief": f"Brief {self.dice.random()}"}, {"depth": choose(["full", "quick"])}])
         change = choose([direction, direction, {"title": "Renamed"}, {"objective": "Other"}, {"abort_previous": True}])
+        change = {"after": self.some_goal()} if self.dice.random() < 0.15 else change
         statuses, act = {
             "drive": (RESTING, lambda: start.drive_goal(goal, GoalInput(**direction), actor=anyone)),
             "revise": ((), lambda: revise.revise_goal(goal, GoalInput(reason="r", **change), actor=anyone)),
@@ -114,6 +124,9 @@ class World:
                 self.work()
             elif name == "create":
                 self.create(anyone)
+            elif name == "plan":
+                goals = [PlannedGoal(key="a", title="First"), PlannedGoal(key="b", title="Second", after=["a"])]
+                revise.decide_proposal(plans.propose_plan(self.board, goals, actor=anyone), actor=anyone, accept=True)
             elif name == "decide":
                 if approval := self.pick(Approval.objects.filter(outcome="")):
                     approvals.answer(approval, actor=mostly_a_person, allow=True, for_goal=True)
@@ -127,7 +140,7 @@ class World:
 
     def any_move(self):
         weights = {"work": 14, "create": 3, "confirm": 5, "raise": 3, "revise": 3, "drive": 2, "decide": 2}
-        weights |= dict.fromkeys(("cancel", "answer", "recheck", "resolve", "discard", "undo"), 1)
+        weights |= dict.fromkeys(("cancel", "answer", "recheck", "resolve", "discard", "undo", "plan"), 1)
         return self.dice.choices(list(weights), list(weights.values()))[0]
 
     def step(self):
@@ -182,6 +195,10 @@ class World:
             self.broken += [f"{goal.pk} was confirmed with no word of its undo"] * (not event.data["warnings"])
         if event.type in ("goal.met", "goal.failed", "goal.paused") and event.data["reason"] != "stepped":
             self.waiting.add(goal.lineage_id)
+        if event.type == "round.started" and goal.awaited is not None:
+            self.broken.append(f"{goal.pk} started while it waited")
+        if event.type == "goal.released" and (owed := statuses_of(event.data["waitedFor"]) - {"confirmed"}):
+            self.broken.append(f"{goal.pk} was released after a goal that is {owed}")
         starts = event.type in ("round.opened", "round.resumed")
         if event.actor_kind == "token" and (
             event.type in A_PERSONS_EVENTS or (starts and goal.lineage_id in self.waiting)
@@ -202,6 +219,10 @@ class World:
         assert heads == dict.fromkeys(Lineage.objects.values_list("pk", flat=True), 1), "A lineage forked"
         active = Round.objects.filter(state__in=Round.ACTIVE)
         assert not Goal.objects.filter(status__in=["pending", "running"]).exclude(pk__in=active.values("goal"))
+        for goal in Goal.objects.filter(status="pending", awaited__isnull=False):
+            owed = statuses_of(goal.awaited) - {"confirmed"}
+            assert owed, "A goal waits for nothing"
+            assert "cancelled" not in owed, "A goal waits in vain"
 
         rounds = (
             active.filter(depth="full").exclude(state="blocked").values_list("goal__lineage__isolated", "goal__lineage")
@@ -238,9 +259,10 @@ def test_the_invariants_hold(world):
         world.move("decide")
         world.work()
         world.hold()
-    assert not Round.objects.filter(state__in=Round.ACTIVE).exists()
+    assert not Round.objects.filter(state__in=Round.ACTIVE, goal__awaited__isnull=True).exists()
     assert not Lineage.objects.filter(holds_turn=True).exists()
     assert not Round.objects.filter(failed__contains="internal error").values_list("failed")
     assert [first_break(chain) for chain in Chain.objects.all()] == [None] * 3
     met = ("crashes", "races", "edits", "goal.met", "goal.merged", "round.undone", "round.resumed", "proposal.made")
+    met += ("plan.decided", "goal.released")
     assert [each for each in met if not world.seen[each]] == [], "The dice no longer reach these"
