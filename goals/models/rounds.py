@@ -66,6 +66,8 @@ class Round(Leased):
 
     ACTIVE = (State.BLOCKED, State.QUEUED, State.RUNNING, State.WAITING)
     OPEN = (*ACTIVE, State.SUSPENDED)
+    TAKING_IN = (Kind.RESOLVE, Kind.CATCH_UP)
+    """The kinds that begin by merging the workspace into the goal's copy."""
 
     frozen = Frozen(when="OLD.state = 'settled'")
     watched = tuple(f"goal__lineage__budget_{unit}" for unit in ("tokens", "usd", "minutes"))

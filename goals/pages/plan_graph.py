@@ -7,8 +7,8 @@ from statistics import mean
 from goals.projections.plans import Node
 
 GAP, ROW_GAP, LANE, MARGIN = 10, 30, 6, 3
-TITLED, NUMBERED = (156, 48), (30, 30)
-PHONE, PAGE = 340, 860
+TITLED, NUMBERED = (146, 48), (30, 30)
+PHONE, PAGE = 310, 830
 
 Slot = tuple[int, int]
 """A stage, and the number of the goal that is there, or whose line passes through it."""

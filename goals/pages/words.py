@@ -35,6 +35,8 @@ SENTENCES = (
     gettext_noop("The organisation's monthly budget of $%(amount)s is spent ($%(used)s used)."),
     gettext_noop("A money budget needs the price of %(model)s, which is not known."),
     gettext_noop("An admin can enter it under Prices in the organisation's settings."),
+    gettext_noop("It comes after “%(title)s” (%(goal)s), which was cancelled."),
+    gettext_noop("It comes after “%(title)s” (%(goal)s), whose branch was closed."),
     # Subgoals and gaps
     gettext_noop("Close these gaps:"),
     gettext_noop("Do these next:"),
@@ -65,6 +67,10 @@ SENTENCES = (
     gettext_noop("one of the organisation's %(number)s places for rounds (maxConcurrentRounds)"),
     gettext_noop("the model's provider, and will go on by itself."),
     gettext_noop("the repository, and will go on by itself."),
+    gettext_noop("“%(goals)s) and %(number)s more to be confirmed"),
+    gettext_noop("“%(goals)s) and %(number)s more to be merged"),
+    gettext_noop("“%(goals)s) to be confirmed"),
+    gettext_noop("“%(goals)s) to be merged"),
     # Failures
     gettext_noop("The provider's quota or credit is used up"),
     gettext_noop("The provider's rate limit was reached"),

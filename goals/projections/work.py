@@ -75,7 +75,7 @@ class Work:
         """When it last took in the workspace: a copy does when it is made or reconciled, other work at every round."""
         if self.last is None or not self.rounds:
             return None
-        taking_in = [each for each in self.rounds if not self.last.copy or each.kind == Round.Kind.RESOLVE]
+        taking_in = [each for each in self.rounds if not self.last.copy or each.kind in Round.TAKING_IN]
         round = taking_in[-1] if taking_in else self.rounds[0]
         return round.started_at or round.created_at
 

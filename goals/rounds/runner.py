@@ -206,7 +206,7 @@ def _prepare(context: RoundContext) -> None:
     round = context.round
     branches.prepare(context)
     snapshots.choose_folder(context)
-    if round.kind in (Round.Kind.RESOLVE, Round.Kind.CATCH_UP):
+    if round.kind in Round.TAKING_IN:
         snapshots.absorb_workspace(context)
     if round.kind == Round.Kind.RECHECK or (round.kind == Round.Kind.CATCH_UP and not round.conflicts):
         last = context.earlier_rounds().filter(report__isnull=False).last()

@@ -20,7 +20,7 @@ def test_it_holds_nothing_until_all_are_confirmed_and_then_starts_from_their_res
     assert (waiting["status"], waiting["after"], waiting["baseline"]) == ("pending", [a, b], None)
     assert waiting["waitsFor"] == f"“a” ({a}), “b” ({b}) to be confirmed"
     assert (len(desk.copies()), Round.objects.get(goal=c).before) == (2, "")
-    assert "Waits for other goals" in desk.team.member.web.get(f"/goals/{c}/").text
+    assert f"Waits for {waiting['waitsFor']}" in desk.team.member.web.get(f"/goals/{c}/").text
 
     desk.act(a, "confirm")
     assert desk.goal(c)["waitsFor"] == f"“b” ({b}) to be confirmed"

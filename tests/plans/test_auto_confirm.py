@@ -68,6 +68,16 @@ def test_a_plan_runs_through_and_no_merge_is_unverified(night, model):
         assert (event["data"]["warnings"], event["data"]["snapshot"].split(":")[0]) == ([], measured.split(":")[0])
 
 
+def test_what_real_tools_leave_behind_holds_nothing_up(night, model):
+    tests = {f"tests/test_{name}.py": f"import {name}\n" for name in "ab"}
+    night.put({".gitignore": "__pycache__/\nnode_modules/\n", **tests})
+    night.change_board(environment={"setup": "mkdir -p node_modules/x && cd node_modules/x && touch 1 2 3 4 5 6"})
+    model.task = by_round(*(runs(f"touch {name}.py && python3 -m py_compile {name}.py") for name in "ab"))
+    goals = [{"key": name, "title": name, "checks": [f"python3 -m tests.test_{name}"]} for name in "ab"]
+    ended = [night.settled(goal) for goal in accept(night, propose(night, goals)).values()]
+    assert [(goal["status"], goal.get("leftToPeople")) for goal in ended] == [("confirmed", None)] * 2
+
+
 @pytest.mark.parametrize("clash", ["in a file", "in a check"])
 def test_work_that_clashes_is_mended_before_it_is_merged(night, model, clash):
     shared = [write("shared", text) for text in "ABC"] if clash == "in a file" else [write("other")] * 3

@@ -110,13 +110,14 @@ def test_a_person_edits_it_and_accepts_only_what_they_saw(desk, team):
     seen = version()
     assert script.replace("&", "&amp;") in web.get(f"{page}edit/?key=a").text
     assert edit("a", title="First", objective="Make a", checks="true\r\n", checks_whole_0=script).status_code == 302
+    assert edit("a", title="a", brief="From an old page", **{"initial-title": "a"}).status_code == 302
     assert edit("", title="Extra", after=["c"]).status_code == 302
     assert "wait for each other" in edit("a", title="First", after=["c"]).text
     assert edit("b", remove="yes").status_code == 302
     assert edit("b", title="Gone").status_code == 404
     goals = [(each["title"], each["checks"], each["after"]) for each in desk.items("proposals")[0]["goals"]]
     assert goals == [("c", ["test -f c"], ["a"]), ("First", ["true", script], []), ("Extra", [], ["c"])]
-    assert [event["actor"]["name"] for event in desk.events("plan.edited")] == ["member"] * 3
+    assert [event["actor"]["name"] for event in desk.events("plan.edited")] == ["member"] * 4
 
     assert web.post(f"/proposals/{plan}/", {"decision": "accept", "version": seen}).status_code == 409
     assert web.post(f"/proposals/{plan}/", {"decision": "accept", "version": version()}).url == page

@@ -70,5 +70,7 @@ class PlannedGoalForm(InputForm):
         super().__init__(data, initial=goal.model_dump(by_alias=False) if goal else {})
         fields = GoalForm().fields | self.fields
         self.fields = {name: fields[name] for name in FIELDS}
+        for field in self.fields.values():
+            field.show_hidden_initial = True  # so that an old page does not undo a colleague's edit
         others = [node.planned for node in nodes_of(plan) if node.planned != goal]
         cast(forms.ChoiceField, self.fields["after"]).choices = [(each.key, each.title) for each in others]
