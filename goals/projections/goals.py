@@ -53,7 +53,7 @@ def goal_json(goal: Goal) -> GoalJson:
         "createdAt": goal.created_at,
         "updatedAt": goal.updated_at,
     }
-    confirmed = {"by": goal.confirmed_by, "at": goal.confirmed_at, "snapshot": goal.confirmed_snapshot}
+    confirmed: Json = {"by": goal.confirmed_by, "at": goal.confirmed_at, "snapshot": goal.confirmed_snapshot}
     confirmed |= {"standingDecision": True} if goal.auto_confirmed else {}
     where_they_apply = {
         "paused": goal.is_paused and {"reason": goal.pause_reason, "note": goal.pause_note},

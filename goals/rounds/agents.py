@@ -171,8 +171,8 @@ def _predecessors(context: RoundContext) -> list[tuple[Goal, str]]:
     if not (done := sorted({each.goal for each in found if each.is_done}, key=lambda goal: goal.created_at)):
         return []
     worked = Round.objects.filter(goal__lineage__in=[goal.lineage_id for goal in done], kind=Round.Kind.WORK)
-    reports = list(worked.filter(~UNDONE, report__isnull=False).values_list("goal__lineage", "report"))
-    told = ("\n".join(report["summary"] for key, report in reports if key == goal.lineage_id) for goal in done)
+    reports = list(worked.filter(~UNDONE, report__isnull=False).values_list("goal__lineage", "report__summary"))
+    told = ("\n".join(str(summary) for key, summary in reports if key == goal.lineage_id) for goal in done)
     return [(goal, text[-(SUMMARIES_OF_PREDECESSORS // len(done)) :]) for goal, text in zip(done, told, strict=True)]
 
 
