@@ -10,8 +10,9 @@ from pathlib import Path
 from gate.snapshots import attributes, disk
 from gate.snapshots.attributes import Notes
 from gate.snapshots.disk import is_folder
-from gate.snapshots.objects import EXECUTABLE, SYMLINK, Changes, Entry, Objects, git_mode, identify
+from gate.snapshots.objects import Changes, Objects, git_mode, identify
 from gate.snapshots.patterns import is_left_out
+from gate.snapshots.trees import EXECUTABLE, SYMLINK, Entry
 from gate.snapshots.values import MergeConflict, Snapshot, SnapshotError, printable
 
 UNKNOWN: Entry = (0, "")
@@ -20,7 +21,7 @@ UNKNOWN: Entry = (0, "")
 def apply_changes(objects: Objects, root: Path, changes: Changes, *, current: Snapshot, target: Snapshot) -> None:
     os.close(disk.open_folder(root))  # a missing folder is an error, not a conflict
     noted = attributes.changes(objects, current, target)
-    notes = objects.files(target.attributes) if target.attributes else {}
+    notes = attributes.around(objects, target, [*changes, *noted])
     folders = {folder: new for path, (_, new) in noted.items() if (folder := attributes.folder_of(path)) is not None}
     staying = {parent for path, (_, new) in changes.items() if new for parent in disk.parents(path)}
     staying |= {folder for path in notes if (folder := attributes.folder_of(path))}

@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from gate.snapshots import disk
-from gate.snapshots.objects import CLOSED_FOLDER, FILE, Changes, Entry, Objects, digest, git_mode
+from gate.snapshots.objects import CLOSED_FOLDER, Changes, Objects, digest, git_mode
+from gate.snapshots.trees import FILE, Entry
 from gate.snapshots.values import Snapshot
 
 FOLDER_NOTE, REPOSITORY_NOTE = ".", ".git"
@@ -63,6 +64,12 @@ def changes(objects: Objects, before: Snapshot, after: Snapshot) -> Changes:
     return objects.changes(before.attributes, after.attributes) if before.attributes and after.attributes else {}
 
 
+def around(objects: Objects, snapshot: Snapshot, paths: Collection[str]) -> Notes:
+    """The notes of these paths, and of the folders above them."""
+    folders = [disk.join(folder, FOLDER_NOTE) for folder in ("", *_above(paths))]
+    return objects.files_at(snapshot.attributes, [*paths, *folders]) if snapshot.attributes else {}
+
+
 def carried(noted: Changes, stored: Collection[str], listed: Changes) -> Changes:
     """The changes that an undo or a merge makes: to the permissions of stored files, and to folders."""
     closed = {path for path, (_, new) in listed.items() if new == CLOSED_FOLDER}
@@ -81,14 +88,13 @@ def merge(objects: Objects, ours: str, changed: Changes) -> str:
     """Permissions that were changed on our side too stay ours."""
     if not changed:
         return ours
-    notes = objects.files(ours)
-    for path, (old, new) in changed.items():
-        if new is None and folder_of(path) is not None:
-            notes.pop(path, None)
-        elif _same_permissions(notes.get(path), old):
-            notes.pop(path, None)
-            notes |= {path: new} if new else {}
-    return objects.build(notes)
+    notes = objects.files_at(ours, changed)
+    merged = {
+        path: new
+        for path, (old, new) in changed.items()
+        if (new is None and folder_of(path) is not None) or _same_permissions(notes.get(path), old)
+    }
+    return objects.build(merged, onto=ours)
 
 
 def without_repositories(objects: Objects, notes: str) -> str:
@@ -123,11 +129,8 @@ def ties(objects: Objects, before: Snapshot, noted: Changes, stored: Collection[
     if not before.attributes:
         return []
     found = [path for path, (old, new) in noted.items() if not is_repository(path) and _bits(old) & ~_bits(new) & TIES]
-    folders = {folder: objects.folder(before.attributes, folder) for folder in {disk.split(path)[0] for path in stored}}
-    for path in stored:
-        folder, name = disk.split(path)
-        if _bits(folders[folder].get(name)) & (HARD_LINKED | SET_ID):
-            found.append(path)
+    notes = objects.files_at(before.attributes, stored) if stored else {}
+    found += [path for path in stored if _bits(notes.get(path)) & (HARD_LINKED | SET_ID)]
     return sorted(set(found))
 
 

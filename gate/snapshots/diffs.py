@@ -6,8 +6,9 @@ from itertools import islice
 
 from gate.git import running
 from gate.snapshots import attributes, disk, values
-from gate.snapshots.objects import CLOSED_FOLDER, Changes, Entry, Objects
+from gate.snapshots.objects import CLOSED_FOLDER, Changes, Objects
 from gate.snapshots.summaries import fold, folded
+from gate.snapshots.trees import Entry
 from gate.snapshots.values import Diff, FileChange, Snapshot, Status, printable
 
 DIFF = ("diff-tree", "-r", "--no-renames", "--patch")
@@ -15,7 +16,10 @@ DIFF = ("diff-tree", "-r", "--no-renames", "--patch")
 
 def stored_changes(objects: Objects, before: Snapshot, after: Snapshot) -> Changes:
     """A file that `after` lists without its content still exists there, so it does not count as deleted."""
-    changes = objects.changes(before.tree, after.tree)
+    return _still_stored(objects, before, after, objects.changes(before.tree, after.tree))
+
+
+def _still_stored(objects: Objects, before: Snapshot, after: Snapshot, changes: Changes) -> Changes:
     if all(new for _, new in changes.values()):
         return changes
     listed = {path: new for path, (_, new) in objects.changes(before.ignored, after.ignored).items() if new}
@@ -27,9 +31,11 @@ def stored_changes(objects: Objects, before: Snapshot, after: Snapshot) -> Chang
 
 
 def diff(objects: Objects, before: Snapshot, after: Snapshot) -> Diff:
-    changes = stored_changes(objects, before, after)
+    in_trees = objects.changes(before.tree, after.tree)
+    changes = _still_stored(objects, before, after, in_trees)
     shown = dict(islice(changes.items(), values.MAX_DIFF_FILES))
-    files, patch = _compare(objects, shown) if shown else ([], b"")
+    sides = (before.tree, after.tree) if len(shown) == len(in_trees) else _sides(objects, shown)
+    files, patch = _compare(objects, shown, sides) if shown else ([], b"")
     listed = objects.changes(before.ignored, after.ignored)
     ignored = {path: _status(*sides) for path, sides in listed.items() if path not in changes}
     lines = fold(ignored, edited={path for path, status in ignored.items() if status == "modified"})
@@ -66,10 +72,10 @@ def _sides(objects: Objects, changes: Changes) -> tuple[str, str]:
     )
 
 
-def _compare(objects: Objects, changes: Changes) -> tuple[list[FileChange], bytes]:
+def _compare(objects: Objects, changes: Changes, sides: tuple[str, str]) -> tuple[list[FileChange], bytes]:
     enough = values.MAX_PATCH_BYTES + sum(len(os.fsencode(path)) + 32 for path in changes)
     output = bytearray()
-    for chunk in running.stream(*DIFF, "--numstat", "-z", *_sides(objects, changes), variables=objects.git_variables):
+    for chunk in running.stream(*DIFF, "--numstat", "-z", *sides, variables=objects.git_variables):
         output += chunk
         if len(output) > enough:
             break

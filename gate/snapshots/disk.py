@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 CHUNK = 2**20
+READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 # A file changed this recently can change again within the same tick of its file system's clock.
 SETTLE_NS = 2 * 10**9
@@ -99,13 +100,17 @@ def list_folder(folder: int) -> dict[str, os.stat_result]:
     return found
 
 
-def open_file(folder: int | None, name: str) -> BinaryIO:
-    """Open a regular file. A FIFO in its place is refused, not waited for."""
-    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+def open_regular(folder: int | None, name: str) -> tuple[int, int]:
+    """The descriptor of a regular file, and its size. A FIFO in its place is refused, not waited for."""
+    descriptor = os.open(name, READING, dir_fd=folder)
+    if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
         os.close(descriptor)
         raise FileNotFoundError(errno.ENOENT, "Not a regular file", name)
-    return os.fdopen(descriptor, "rb")
+    return descriptor, status.st_size
+
+
+def open_file(folder: int | None, name: str) -> BinaryIO:
+    return os.fdopen(open_regular(folder, name)[0], "rb")
 
 
 def read_start(folder: int | None, name: str, limit: int = 2**18) -> bytes:
@@ -152,10 +157,14 @@ def remove_empty_parents(root: Path, path: str, *, spare: Iterable[str] = ()) ->
             return
 
 
-def write_atomically(path: Path, content: bytes, *, drafts: Path) -> None:
+def write_atomically(path: Path, content: bytes, *, drafts: Path, durable: bool = False) -> None:
     """For the store's own files."""
     draft = drafts / uuid.uuid4().hex
-    draft.write_bytes(content)
+    with draft.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
     move_into_place(draft, path)
 
 

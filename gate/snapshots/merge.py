@@ -8,7 +8,8 @@ from pathlib import Path
 from gate.git import running
 from gate.snapshots import attributes, disk
 from gate.snapshots.diffs import stored_changes
-from gate.snapshots.objects import Entry, Objects
+from gate.snapshots.objects import Objects
+from gate.snapshots.trees import Entry
 from gate.snapshots.values import MAX_TEXT_BYTES, Snapshot, printable
 
 OURS, THEIRS = "workspace", "goal"
@@ -16,22 +17,25 @@ SNIFFED_BYTES = 8000  # git refuses a file with a NUL among these
 
 
 class Merge:
-    """Both sides' changes. Where they conflict, both versions are in `files`: between markers, or side by side."""
+    """Both sides' changes. Where they conflict, both versions are kept: between markers, or side by side.
+
+    It holds only those of our files that their changes can touch.
+    """
 
     def __init__(
         self, objects: Objects, *, base: Snapshot, ours: Snapshot, theirs: Snapshot, undoing: bool = False
     ) -> None:
-        self._objects = objects
-        self._ours = objects.files(ours.tree)
-        self._aside: list[tuple[str, str, Entry]] = []
-        self.files = dict(self._ours)
-        self.conflicts: set[str] = set()
         changes = stored_changes(objects, base, theirs)
+        self._objects, self._onto = objects, ours.tree
+        self._ours = objects.files_at(ours.tree, changes)
+        self._aside: list[tuple[str, str, Entry]] = []
+        self._files = dict(self._ours)
+        self.conflicts: set[str] = set()
         for path, (old, new) in changes.items():
             if merged := self._merge(path, old, self._ours.get(path), new):
-                self.files[path] = merged
+                self._files[path] = merged
             else:
-                self.files.pop(path, None)
+                self._files.pop(path, None)
         self._separate()
         self.attributes = ""
         if base.attributes and ours.attributes and theirs.attributes:
@@ -40,6 +44,9 @@ class Merge:
             # Only an undo brings a `.git` back. A merge never makes one.
             carried |= attributes.lost_pointers(noted) if undoing else {}
             self.attributes = attributes.merge(objects, ours.attributes, carried)
+
+    def tree(self) -> str:
+        return self._objects.build(dict.fromkeys(self._ours) | self._files, onto=self._onto)
 
     def _merge(self, path: str, base: Entry | None, ours: Entry | None, theirs: Entry | None) -> Entry | None:
         if ours in (base, theirs):
@@ -79,15 +86,18 @@ class Merge:
 
     def _separate(self) -> None:
         """Give a name of its own to each file that the other side's file or folder displaces."""
-        folders = {parent for path in self.files for parent in disk.parents(path)}
-        for path in sorted(folders & self.files.keys()):
+        folders = {parent for path in self._files for parent in disk.parents(path)}
+        for path in sorted(folders & self._files.keys()):
             self.conflicts.add(path)
-            self._aside.append((path, OURS if path in self._ours else THEIRS, self.files.pop(path)))
+            self._aside.append((path, OURS if path in self._ours else THEIRS, self._files.pop(path)))
         for path, side, entry in self._aside:
             name = f"{path}~{side}"
-            while name in self.files or name in folders:
+            while name in self._files or name in folders or self._is_taken_elsewhere(name):
                 name += "~"
-            self.files[name] = entry
+            self._files[name] = entry
+
+    def _is_taken_elsewhere(self, path: str) -> bool:
+        return bool(self._objects.files_at(self._onto, [path]).keys() - self._ours.keys())
 
 
 def with_ours(merged: dict[str, Entry], conflicts: Sequence[str], ours: dict[str, Entry]) -> dict[str, Entry]:

@@ -6,9 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from gate.removal import remove_tree
+from gate.snapshots import packs
 from gate.snapshots.guards import Guard
-from gate.snapshots.objects import FOLDER, Objects
-from gate.snapshots.scan import Index
+from gate.snapshots.index import Index
+from gate.snapshots.objects import Objects
+from gate.snapshots.trees import FOLDER
 from gate.snapshots.values import Snapshot, SnapshotError
 
 
@@ -19,12 +21,16 @@ def prune(objects: Objects, keep: Iterable[str], grace_seconds: float) -> int:
     dropped = [path for path in git_dir.glob("objects/??/*") if path.parent.name + path.name not in live]
     for path in dropped:
         path.unlink()
+    unpacked = sum(pack.keep_only(live, drafts=objects.drafts) for pack in list(packs.found_in(objects.pack_folder)))
+    for path in objects.pack_folder.glob("*.pack"):
+        if not path.with_suffix(".idx").exists():  # a kill came between the two
+            path.unlink()
     for path in git_dir.glob("restores/*"):
         if path.name.partition("-")[0] not in roots:
             path.unlink()
     for path in objects.drafts.iterdir():
         remove_tree(path)
-    return len(dropped)
+    return len(dropped) + unpacked
 
 
 def _recent(git_dir: Path, grace_seconds: float) -> Iterable[str]:
@@ -62,7 +68,7 @@ def _reachable(objects: Objects, roots: set[str]) -> set[str]:
         if (tree := waiting.pop()) not in trees:
             trees.add(tree)
             with suppress(SnapshotError):
-                entries = objects.tree(tree).values()
+                entries = objects.tree(tree).take_all().values()
                 live.update(oid for _, oid in entries)
                 waiting += [oid for mode, oid in entries if mode == FOLDER]
     return live | trees

@@ -12,12 +12,22 @@ from pathlib import Path
 from gate.git.running import GitError
 from gate.snapshots import attributes, checkouts, diffs, disk, guards, retention, versions
 from gate.snapshots.apply import apply_changes
+from gate.snapshots.index import Index
 from gate.snapshots.merge import Merge, with_ours
-from gate.snapshots.objects import Changes, Entry, Objects, digest
+from gate.snapshots.objects import Batch, Changes, Objects, digest
 from gate.snapshots.patterns import is_left_out
-from gate.snapshots.scan import Index, Scan
+from gate.snapshots.scan import Scan
 from gate.snapshots.summaries import folded
-from gate.snapshots.values import Diff, MergeConflict, Snapshot, SnapshotError, printable, printable_paths
+from gate.snapshots.trees import Entry
+from gate.snapshots.values import (
+    Diff,
+    MergeConflict,
+    MissingObject,
+    Snapshot,
+    SnapshotError,
+    printable,
+    printable_paths,
+)
 from gate.snapshots.versions import Edit, Version
 
 
@@ -38,17 +48,18 @@ class Store:
         """The files at or under `include` are stored even if ignored, from now on and in every copy."""
         root = folder.resolve()
         index_path = self.git_dir / "indexes" / _key(root)
+        included = frozenset(posixpath.normpath(path) for path in include if path)
         with self._open():
             previous = Index.load(index_path)
-            included = frozenset(posixpath.normpath(path) for path in include if path)
-            checkout = checkouts.Checkout(root, self._attached)
-            scan = Scan(self._objects, root, checkout, previous, self._excluded(root), included, self._kept())
-            snapshot = scan.run()
+            try:
+                scan = self._scan(root, previous, included)
+            except MissingObject:  # a power cut took a tree that the last snapshot wrote
+                scan = self._scan(root, Index(""), included)
             self._keep(scan.newly_kept)
             if scan.index != previous:
                 disk.write_atomically(index_path, scan.index.dump(), drafts=self._objects.drafts)
-            self._hand_out(str(snapshot))
-            return snapshot
+            self._hand_out(scan.index.snapshot)
+            return Snapshot.parse(scan.index.snapshot)
 
     def diff(self, before: Snapshot, after: Snapshot) -> Diff:
         with self._open():
@@ -62,8 +73,7 @@ class Store:
     def read(self, snapshot: Snapshot, path: str) -> bytes | None:
         """A regular file's content."""
         with self._open():
-            parent, name = disk.split(posixpath.normpath(path))
-            mode, oid = self._objects.folder(snapshot.tree, parent).get(name, (0, ""))
+            mode, oid = self._objects.entry(snapshot.tree, posixpath.normpath(path)) or (0, "")
             return self._objects.read(oid) if stat.S_ISREG(mode) and not path.startswith("/") else None
 
     def files(self, snapshot: Snapshot) -> dict[str, Version]:
@@ -78,12 +88,12 @@ class Store:
     def with_files(self, snapshot: Snapshot, files: Mapping[str, tuple[int, bytes] | None]) -> Snapshot:
         """The snapshot with these modes and contents, and without the paths that have None. It has no notes."""
         with self._open():
-            stored = {path: entry for path, entry in self._objects.files(snapshot.tree).items() if path not in files}
+            stored: dict[str, Entry | None] = dict.fromkeys(files)
             for path, file in files.items():
                 steps = [(path, file[0]), *((folder, stat.S_IFDIR) for folder in disk.parents(path))] if file else []
                 if file and not any(is_left_out(*disk.split(step), mode) for step, mode in steps):
                     stored[path] = (file[0], self._objects.put(file[1]))
-            changed = Snapshot(self._objects.build(stored), snapshot.ignored)
+            changed = Snapshot(self._objects.build(stored, onto=snapshot.tree), snapshot.ignored)
             self._hand_out(str(changed))
             return changed
 
@@ -95,13 +105,13 @@ class Store:
         """Its files that are stored although they are ignored. Once it is pruned, those of any snapshot."""
         kept = {disk.join(parent, name) for parent, names in self._kept().items() for name in names}
         with suppress(SnapshotError), self._open():
-            kept &= self._objects.files(snapshot.tree).keys() if kept else set()
+            kept &= self._objects.files_at(snapshot.tree, kept).keys() if kept else set()
         return sorted(kept)
 
     def keep_ignored(self, folder: Path, snapshot: Snapshot, paths: Iterable[str]) -> Snapshot:
         """The snapshot's listing of ignored paths, with the content of these in place of its tree."""
-        with self._open():
-            kept = Snapshot(versions.keep(self._objects, folder.resolve(), paths), snapshot.ignored)
+        with self._open(), Batch(self.git_dir) as batch:
+            kept = Snapshot(versions.keep(batch, folder.resolve(), paths), snapshot.ignored)
             self._hand_out(str(kept))
             return kept
 
@@ -125,7 +135,7 @@ class Store:
             merge = Merge(self._objects, base=base, ours=ours, theirs=theirs)
             if merge.conflicts:
                 raise MergeConflict(merge.conflicts)
-            return self._planned(merge, merge.files, ours)
+            return self._planned(merge, merge.tree(), ours)
 
     def revert(
         self,
@@ -148,11 +158,12 @@ class Store:
                 before = self.resolved(before, conflicts, workspace=workspace)
             merge = Merge(self._objects, base=after, ours=files, theirs=before, undoing=True)
             if not merge.conflicts:
-                return self._planned(merge, merge.files, files)
+                return self._planned(merge, merge.tree(), files)
             if not outcome:
                 raise MergeConflict(merge.conflicts)
-            settled = with_ours(merge.files, printable_paths(merge.conflicts), self._objects.files(outcome.tree))
-            return self._planned(merge, settled, files)
+            merged, decided = self._objects.files(merge.tree()), self._objects.files(outcome.tree)
+            settled = with_ours(merged, printable_paths(merge.conflicts), decided)
+            return self._planned(merge, self._objects.build(settled), files)
 
     def resolved(self, absorbed: Snapshot, conflicts: Sequence[str], *, workspace: Snapshot) -> Snapshot:
         """What `absorb` left, with the workspace's side of each conflict."""
@@ -175,7 +186,7 @@ class Store:
         with self._open(), self._writing(copy) as root:
             merge = Merge(self._objects, base=base, ours=ours, theirs=theirs)
             notes = attributes.without_repositories(self._objects, merge.attributes)
-            merged = Snapshot(self._objects.build(merge.files), theirs.ignored, notes)
+            merged = Snapshot(merge.tree(), theirs.ignored, notes)
             changes = self._objects.changes(theirs.tree, merged.tree)
             apply_changes(self._objects, root, changes, current=theirs, target=merged)
             return printable_paths(merge.conflicts)
@@ -184,8 +195,8 @@ class Store:
         """Record the protected paths, ignored ones too, and return the record's id."""
         if not globs:
             return ""
-        with self._open():
-            guard = guards.record(self._objects, folder.resolve(), globs, self._excluded(folder))
+        with self._open(), Batch(self.git_dir) as batch:
+            guard = guards.record(batch, folder.resolve(), globs, self._excluded(folder))
             self._hand_out(guard)
             return guard
 
@@ -228,11 +239,18 @@ class Store:
         except GitError as error:
             raise SnapshotError(printable(str(error))[:1000]) from error
 
+    def _scan(self, root: Path, previous: Index, included: frozenset[str]) -> Scan:
+        checkout = checkouts.Checkout(root, self._attached)
+        with Batch(self.git_dir) as batch:
+            scan = Scan(batch, root, checkout, previous, self._excluded(root), included, self._kept())
+            scan.run()
+        return scan
+
     def _changes(self, before: Snapshot, after: Snapshot) -> Changes:
         return diffs.stored_changes(self._objects, before, after)
 
-    def _planned(self, merge: Merge, files: dict[str, Entry], ours: Snapshot) -> Snapshot:
-        planned = Snapshot(self._objects.build(files), ours.ignored, merge.attributes)
+    def _planned(self, merge: Merge, tree: str, ours: Snapshot) -> Snapshot:
+        planned = Snapshot(tree, ours.ignored, merge.attributes)
         self._hand_out(str(planned))
         return planned
 

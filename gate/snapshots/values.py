@@ -27,6 +27,11 @@ class WorkspaceTooLarge(SnapshotError):
     """The message states the limit."""
 
 
+class MissingObject(SnapshotError):
+    def __init__(self, oid: str) -> None:
+        super().__init__(f"This snapshot is no longer stored: object {oid} is missing or damaged.")
+
+
 class MergeConflict(Exception):
     def __init__(self, paths: Iterable[str]) -> None:
         self.paths = printable_paths(paths)

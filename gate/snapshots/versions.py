@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from gate.snapshots import disk
-from gate.snapshots.objects import Changes, Entry, Objects, git_mode, identify
+from gate.snapshots.objects import Changes, Objects, git_mode, identify
+from gate.snapshots.trees import Entry
 from gate.snapshots.values import Snapshot
 
 MOST_KEPT_BYTES = 512 * 2**20
