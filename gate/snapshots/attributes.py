@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gate.snapshots import disk
 from gate.snapshots.objects import CLOSED_FOLDER, Changes, Objects, digest, git_mode
-from gate.snapshots.trees import FILE, Entry
+from gate.snapshots.trees import EXECUTABLE, FILE, Entry
 from gate.snapshots.values import Snapshot
 
 FOLDER_NOTE, REPOSITORY_NOTE = ".", ".git"
@@ -31,6 +31,8 @@ def of_folder(mode: int) -> Entry:
 
 def of_file(status: os.stat_result) -> Entry | None:
     mode = status.st_mode
+    if mode in (FILE, EXECUTABLE) and status.st_nlink == 1 and status.st_uid == USER:
+        return None
     bits = 0 if mode & 0o777 == git_mode(mode) & 0o777 else HAS_PERMISSIONS | mode & 0o777
     bits |= HARD_LINKED * (status.st_nlink > 1) | SET_ID * bool(mode & 0o7000) | FOREIGN * (status.st_uid != USER)
     return (NOTE, f"{bits:040x}") if bits else None

@@ -6,10 +6,10 @@ from itertools import islice
 
 from gate.git import running
 from gate.snapshots import attributes, disk, values
-from gate.snapshots.objects import CLOSED_FOLDER, Changes, Objects
+from gate.snapshots.hunks import simple_patch
+from gate.snapshots.objects import CLOSED_FOLDER, Changes, Objects, status_of
 from gate.snapshots.summaries import fold, folded
-from gate.snapshots.trees import Entry
-from gate.snapshots.values import Diff, FileChange, Snapshot, Status, printable
+from gate.snapshots.values import Diff, FileChange, Snapshot, printable
 
 DIFF = ("diff-tree", "-r", "--no-renames", "--patch")
 
@@ -35,9 +35,9 @@ def diff(objects: Objects, before: Snapshot, after: Snapshot) -> Diff:
     changes = _still_stored(objects, before, after, in_trees)
     shown = dict(islice(changes.items(), values.MAX_DIFF_FILES))
     sides = (before.tree, after.tree) if len(shown) == len(in_trees) else _sides(objects, shown)
-    files, patch = _compare(objects, shown, sides) if shown else ([], b"")
+    files, patch = simple_patch(objects, shown) or _compare(objects, shown, sides)
     listed = objects.changes(before.ignored, after.ignored)
-    ignored = {path: _status(*sides) for path, sides in listed.items() if path not in changes}
+    ignored = {path: status_of(*sides) for path, sides in listed.items() if path not in changes}
     lines = fold(ignored, edited={path for path, status in ignored.items() if status == "modified"})
     noted = attributes.changes(objects, before, after)
     return Diff(
@@ -53,10 +53,6 @@ def diff(objects: Objects, before: Snapshot, after: Snapshot) -> Diff:
         ties=folded(attributes.ties(objects, before, noted, changes)),
         ignored_paths=ignored,
     )
-
-
-def _status(old: Entry | None, new: Entry | None) -> Status:
-    return "modified" if old and new else "added" if new else "deleted"
 
 
 def whole_patch(objects: Objects, before: Snapshot, after: Snapshot) -> Iterator[bytes]:
@@ -87,7 +83,7 @@ def _compare(objects: Objects, changes: Changes, sides: tuple[str, str]) -> tupl
         files.append(
             FileChange(
                 path=printable(path),
-                status=_status(*changes[os.fsdecode(path)]),
+                status=status_of(*changes[os.fsdecode(path)]),
                 added=0 if binary else int(added),
                 removed=0 if binary else int(removed),
                 binary=binary,

@@ -4,8 +4,8 @@ import errno
 import fcntl
 import hashlib
 import os
+import secrets
 import stat
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import attrgetter
@@ -40,8 +40,8 @@ def parents(path: str) -> Iterator[str]:
 
 def relative_paths(folder: Path, paths: Iterable[Path]) -> frozenset[str]:
     """Those of `paths` that lie inside the folder."""
-    root = folder.resolve()
-    return frozenset(str(real.relative_to(root)) for path in paths if root in (real := path.resolve()).parents)
+    root = os.path.realpath(folder).rstrip("/") + "/"
+    return frozenset(real.removeprefix(root) for real in map(os.path.realpath, paths) if real.startswith(root))
 
 
 @contextmanager
@@ -90,9 +90,9 @@ def is_folder(status: os.stat_result | None) -> bool:
     return status is not None and stat.S_ISDIR(status.st_mode)
 
 
-def list_folder(folder: int) -> dict[str, os.stat_result]:
+def list_folder(folder: int, names: Iterable[str] | None = None) -> dict[str, os.stat_result]:
     found = {}
-    for name in os.listdir(folder):
+    for name in os.listdir(folder) if names is None else names:
         try:
             found[name] = os.lstat(name, dir_fd=folder)
         except FileNotFoundError:
@@ -100,17 +100,25 @@ def list_folder(folder: int) -> dict[str, os.stat_result]:
     return found
 
 
-def open_regular(folder: int | None, name: str) -> tuple[int, int]:
-    """The descriptor of a regular file, and its size. A FIFO in its place is refused, not waited for."""
+def open_file(folder: int | None, name: str) -> BinaryIO:
+    """Open a regular file. A FIFO in its place is refused, not waited for."""
     descriptor = os.open(name, READING, dir_fd=folder)
-    if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise FileNotFoundError(errno.ENOENT, "Not a regular file", name)
-    return descriptor, status.st_size
+    return os.fdopen(descriptor, "rb")
 
 
-def open_file(folder: int | None, name: str) -> BinaryIO:
-    return os.fdopen(open_regular(folder, name)[0], "rb")
+def read_exactly(folder: int, name: str, size: int) -> bytes | None:
+    """The quick way to a small file that was just listed. None unless it gives that many bytes and no more."""
+    try:
+        descriptor = os.open(name, READING, dir_fd=folder)
+        try:
+            return content if len(content := os.read(descriptor, size + 1)) == size else None
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
 
 
 def read_start(folder: int | None, name: str, limit: int = 2**18) -> bytes:
@@ -159,21 +167,27 @@ def remove_empty_parents(root: Path, path: str, *, spare: Iterable[str] = ()) ->
 
 def write_atomically(path: Path, content: bytes, *, drafts: Path, durable: bool = False) -> None:
     """For the store's own files."""
-    draft = drafts / uuid.uuid4().hex
-    with draft.open("wb") as file:
+    with drafting(drafts) as (draft, file):
         file.write(content)
         if durable:
             file.flush()
             os.fsync(file.fileno())
-    move_into_place(draft, path)
+    move_into_place(draft, str(path))
 
 
-def move_into_place(draft: Path, path: Path) -> None:
+@contextmanager
+def drafting(drafts: Path) -> Iterator[tuple[str, BinaryIO]]:
+    """A new file and its path. As a string, since for a small file `pathlib` takes longer than the writing."""
+    with open(draft := f"{drafts}/{secrets.token_hex()}", "wb") as file:  # noqa: PTH123
+        yield draft, file
+
+
+def move_into_place(draft: str, path: str) -> None:
     try:
-        draft.replace(path)
+        os.replace(draft, path)  # noqa: PTH105
     except FileNotFoundError:
-        path.parent.mkdir(exist_ok=True)
-        draft.replace(path)
+        Path(path).parent.mkdir(exist_ok=True)
+        os.replace(draft, path)  # noqa: PTH105
 
 
 @contextmanager

@@ -142,7 +142,7 @@ def record(objects: Objects, root: Path, globs: Sequence[str], excluded: frozens
         mode, oid = status.st_mode, None
         if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
             with disk.parent_of(root, path) as (folder, name):
-                oid = objects.put_path(folder, name, mode)
+                oid = objects.put_path(folder, name, status)
         stamp = list(disk.stamp_of(status))
         originals[path] = Original(mode, oid, status.st_nlink > 1, stamp, status.st_ctime_ns < settled)
     return Guard(rules, originals).save(objects)

@@ -4,10 +4,10 @@ import marshal
 import os
 import re
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import compress, starmap
-from operator import attrgetter, ne
+from itertools import compress, count
+from operator import ne
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,14 +16,21 @@ from gate.snapshots.objects import EMPTY_TREE
 from gate.snapshots.trees import Entry
 
 FORMAT = 2
-# As `disk.stamp_of`. In nanoseconds, an mtime that a program set could overflow.
-STAMP, STAMPED = struct.Struct("=qIdqQ"), attrgetter("st_size", "st_mode", "st_mtime", "st_ctime_ns", "st_ino")
-NO_STAMP = bytes(STAMP.size)
+STAMP = struct.Struct("=qIdqQ")
+"""As `disk.stamp_of`, with the size first. In nanoseconds, an mtime that a program set could overflow."""
 EACH_STAMP = re.compile(rb".{%d}" % STAMP.size, re.DOTALL)
+COMPARED_AT_ONCE = 64 * STAMP.size
 
 Trees = tuple[str, ...]
 """The ids of what is stored, of what is only listed, and of the notes."""
 Tracked = tuple[disk.Stamp, dict[str, str]]
+
+
+class Changed(NamedTuple):
+    """The names that went, came, changed or are doubtful, with their sizes on the side that has them."""
+
+    before: dict[str, int]
+    now: dict[str, int]
 
 
 class Seen(NamedTuple):
@@ -34,21 +41,46 @@ class Seen(NamedTuple):
 
     @classmethod
     def of(cls, found: dict[str, os.stat_result]) -> "Seen":
-        return cls("/".join(found), b"".join(starmap(STAMP.pack, map(STAMPED, found.values()))))
+        return cls("/".join(found), _stamps(found.values()))
 
-    def changed_in(self, later: "Seen", doubtful: Collection[str]) -> dict[str, int]:
-        """The names that came, went, changed or are doubtful, each with the size that it had."""
-        names, olds, news = self.names.split("/"), EACH_STAMP.findall(self.stamps), EACH_STAMP.findall(later.stamps)
+    @classmethod
+    def in_folder(cls, folder: int, names: list[str]) -> "Seen":
+        """Holds one status at a time, which in a large folder is a third quicker."""
+        try:
+            return cls("/".join(names), _stamps(os.lstat(name, dir_fd=folder) for name in names))
+        except FileNotFoundError:
+            return cls.of(disk.list_folder(folder, names))
+
+    def changed_in(self, later: "Seen", doubtful: Collection[str]) -> Changed:
         if self.names == later.names:
-            changed = dict(compress(zip(names, olds, strict=False), map(ne, olds, news)))
-        else:
-            changed = dict(zip(names, olds, strict=False))
-            for name, stamp in zip(later.names.split("/"), news, strict=False):
-                if changed.setdefault(name, NO_STAMP) == stamp:
-                    del changed[name]
-        if doubtful:
-            changed |= compress(zip(names, olds, strict=True), map(set(doubtful).__contains__, names))
-        return {name: STAMP.unpack(stamp)[0] for name, stamp in changed.items()}
+            names, doubted = self._names(), set(doubtful)
+            places = [*self._differing(later), *compress(count(), map(doubted.__contains__, names if doubted else ()))]
+            return Changed(*({names[at]: side._size(at) for at in places} for side in (self, later)))
+        olds, news = (dict(zip(side._names(), EACH_STAMP.findall(side.stamps), strict=True)) for side in (self, later))
+        olds |= {name: olds[name] + b"?" for name in doubtful}
+        return Changed(_sizes_unlike(olds, news), _sizes_unlike(news, olds))
+
+    def _names(self) -> list[str]:
+        return self.names.split("/") if self.names else []
+
+    def _size(self, place: int) -> int:
+        return int(STAMP.unpack_from(self.stamps, place * STAMP.size)[0])
+
+    def _differing(self, other: "Seen") -> Iterator[int]:
+        for start in range(0, len(self.stamps), COMPARED_AT_ONCE):
+            end = start + COMPARED_AT_ONCE
+            ours, theirs = self.stamps[start:end], other.stamps[start:end]
+            if ours != theirs:
+                yield from compress(count(start // STAMP.size), map(ne, *map(EACH_STAMP.findall, (ours, theirs))))
+
+
+def _stamps(statuses: Iterable[os.stat_result]) -> bytes:
+    pack = STAMP.pack
+    return b"".join([pack(it.st_size, it.st_mode, it.st_mtime, it.st_ctime_ns, it.st_ino) for it in statuses])
+
+
+def _sizes_unlike(stamps: dict[str, bytes], others: dict[str, bytes]) -> dict[str, int]:
+    return {name: STAMP.unpack_from(stamp)[0] for name, stamp in stamps.items() if others.get(name) != stamp}
 
 
 class Record(NamedTuple):

@@ -4,12 +4,11 @@ import errno
 import hashlib
 import os
 import stat
-import uuid
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, Self, TypeVar
@@ -17,7 +16,7 @@ from typing import BinaryIO, Self, TypeVar
 from gate.git import running
 from gate.snapshots import disk, packs
 from gate.snapshots.trees import EXECUTABLE, FILE, FOLDER, SYMLINK, Entry, Tree
-from gate.snapshots.values import MAX_TEXT_BYTES, MissingObject
+from gate.snapshots.values import MAX_TEXT_BYTES, MissingObject, Status
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 FEWEST_PACKED = 200
@@ -38,6 +37,10 @@ def git_mode(mode: int) -> int:
     if stat.S_ISLNK(mode):
         return SYMLINK
     return EXECUTABLE if mode & stat.S_IXUSR else FILE
+
+
+def status_of(old: Entry | None, new: Entry | None) -> Status:
+    return "modified" if old and new else "added" if new else "deleted"
 
 
 def digest(chunks: Iterable[bytes]) -> str:
@@ -72,9 +75,12 @@ class Objects:
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir
         self.drafts = git_dir / "drafts"
-        self.pack_folder = git_dir / "objects/pack"
         self._loose_folder = f"{git_dir}/objects"
         self._packs: list[packs.Pack] = []
+
+    @property
+    def pack_folder(self) -> Path:
+        return self.git_dir / "objects/pack"
 
     @property
     def git_variables(self) -> dict[str, str]:
@@ -85,11 +91,14 @@ class Objects:
         oid = digest(framed)
         return oid if self._is_loose(oid) else self._write(framed, kind)
 
-    def put_path(self, folder: int, name: str, mode: int) -> str | None:
+    def put_path(self, folder: int, name: str, status: os.stat_result) -> str | None:
         """Store a file or symlink. None if it cannot be read; trouble with the store itself is raised."""
+        mode, size = status.st_mode, status.st_size
+        if stat.S_ISREG(mode) and size <= disk.CHUNK and (content := disk.read_exactly(folder, name, size)) is not None:
+            return self.put(content)
         try:
             source = (
-                os.readlink(os.fsencode(name), dir_fd=folder) if stat.S_ISLNK(mode) else disk.open_regular(folder, name)
+                os.readlink(os.fsencode(name), dir_fd=folder) if stat.S_ISLNK(mode) else disk.open_file(folder, name)
             )
         except OSError as error:
             if isinstance(error, PermissionError) or error.errno in (*disk.GONE, errno.EINVAL, errno.ENXIO):
@@ -97,15 +106,10 @@ class Objects:
             raise
         if isinstance(source, bytes):
             return self.put(source)
-        descriptor, size = source
-        try:
-            if size <= disk.CHUNK and len(content := os.read(descriptor, size)) == size:
-                return self.put(content)
-            with os.fdopen(descriptor, "rb", closefd=False) as file:
-                oid = digest(_framed_file(file, size))
-                return oid if self._is_loose(oid) else self._write(_framed_file(file, size), b"blob")
-        finally:
-            os.close(descriptor)
+        with source:
+            size = os.fstat(source.fileno()).st_size
+            oid = digest(_framed_file(source, size))
+            return oid if self._is_loose(oid) else self._write(_framed_file(source, size), b"blob")
 
     def read(self, oid: str) -> bytes:
         return b"".join(self.stream(oid))
@@ -209,13 +213,12 @@ class Objects:
     def _write(self, chunks: Iterable[bytes], kind: bytes) -> str:
         hasher = hashlib.sha1(usedforsecurity=False)
         deflater = zlib.compressobj(0 if kind == b"tree" else 1)  # half of a tree is ids, which do not shrink
-        draft = self.drafts / uuid.uuid4().hex
-        with draft.open("wb") as file:
+        with disk.drafting(self.drafts) as (draft, file):
             for chunk in chunks:
                 hasher.update(chunk)
                 file.write(deflater.compress(chunk))
             file.write(deflater.flush())
-        disk.move_into_place(draft, Path(self._path(hasher.hexdigest())))
+        disk.move_into_place(draft, self._path(hasher.hexdigest()))
         return hasher.hexdigest()
 
 
@@ -226,6 +229,8 @@ class Batch(Objects):
         super().__init__(git_dir)
         self._waiting: dict[bytes, tuple[bytes, bytes]] = {}
         self._bytes = 0
+        folder = self._loose_folder
+        self._has_folder = cache(lambda name: os.access(f"{folder}/{name}", os.F_OK))
 
     def __enter__(self) -> Self:
         return self
@@ -239,7 +244,8 @@ class Batch(Objects):
         for pack in self._earlier_packs:
             if pack.offset_of(raw_id):
                 return raw_id.hex()
-        if not self._is_loose(oid := raw_id.hex()):
+        oid = raw_id.hex()
+        if not (self._has_folder(oid[:2]) and self._is_loose(oid)):
             self._waiting[raw_id] = (kind, content)
             self._bytes += len(content)
             if self._bytes > LARGEST_BATCH:

@@ -74,7 +74,13 @@ def packed(kind: bytes, content: bytes) -> bytes:
         header[-1] |= 0x80
         header.append(size & 0x7F)
         size >>= 7
-    return bytes(header) + (zlib.compress(content, 1) if len(content) > BLOCK else zlib.compress(content, 0, 9))
+    return bytes(header) + (zlib.compress(content, 1) if len(content) > BLOCK else _uncompressed(content))
+
+
+def _uncompressed(content: bytes) -> bytes:
+    """As `zlib.compress` at level 0, which takes fifty times as long to set itself up. See RFC 1950 and 1951."""
+    lengths = struct.pack("<HH", len(content), len(content) ^ 0xFFFF)
+    return b"\x78\x01\x01%s%s%s" % (lengths, content, zlib.adler32(content).to_bytes(4))
 
 
 def write(folder: Path, objects: Mapping[bytes, bytes], *, drafts: Path) -> None:

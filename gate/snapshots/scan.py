@@ -15,13 +15,13 @@ from pathlib import Path
 
 from gate.snapshots import attributes, disk, values
 from gate.snapshots.checkouts import INSTALLED, Checkout, Repository
-from gate.snapshots.index import Index, Record, Seen, Trees
+from gate.snapshots.index import Changed, Index, Record, Seen, Trees
 from gate.snapshots.objects import CLOSED_FOLDER, EMPTY_TREE, Objects, digest, git_mode
 from gate.snapshots.patterns import PACKAGE_FOLDERS, Rules, compile_rules, is_left_out, parse_ignore_file
 from gate.snapshots.trees import FILE, FOLDER, Entry, Tree
 from gate.snapshots.values import Snapshot
 
-NEW_FOLDER = Record()
+NEW_FOLDER, UNCHANGED = Record(), Changed({}, {})
 
 
 @dataclass
@@ -65,37 +65,43 @@ class Scan:
 
     def _walk(self, folder: int, path: str, mode: int, rules: Rules, *, ignored: bool) -> None:
         """`mode` is the folder's own, or 0 if it is not to be noted."""
-        found = disk.list_folder(folder)
-        ignored = ignored or bool(path and "pyvenv.cfg" in found)  # Python 3.12 and older write no ignore rule
+        names = os.listdir(folder)
+        ignored = ignored or bool(path and "pyvenv.cfg" in names)  # Python 3.12 and older write no ignore rule
         if not ignored:
-            rules = self._read_rules(folder, path, rules, found)
+            rules = self._read_rules(folder, path, rules, names)
         context = (mode, rules.key, ignored, self.kept.get(path), self._tracked.get(path), self.excluded)
-        record, seen = self.previous.records.get(path, NEW_FOLDER), Seen.of(found)
+        record = self.previous.records.get(path, NEW_FOLDER)
         whole = record.context != context or bool(self.include and self._holds_included(path))
+        found = disk.list_folder(folder, names) if whole else {}
+        seen = Seen.of(found) if whole else Seen.in_folder(folder, names)
         if whole or record.seen != seen or record.doubtful:
-            changed = Seen(*record.seen).changed_in(seen, record.doubtful)
+            changed = UNCHANGED if record is NEW_FOLDER else Seen(*record.seen).changed_in(seen, record.doubtful)
+            found = found or disk.list_folder(folder, changed.now)
             record = self._sort(path, found, rules, ignored, record, changed, whole=whole)
             record = record._replace(context=context, seen=(seen.names, seen.stamps))
-            self._note(path, mode, found, ignored=ignored)
+            self._note(path, mode, found, has_repository=not ignored and ".git" in names)
         self.index.records[path] = record
-        self._paths += len(found)
+        self._paths += len(names)
         self._files += record.stored
         self._size += record.size
         values.check_size(files=self._files, size=self._size, paths=self._paths, depth=path.count("/") + 1)
         for name, (inner_ignored, inner_mode) in record.subfolders.items():
             inner_path = disk.join(path, name)
             try:
-                with disk.closing(disk.open_child(folder, name)) as inner:
+                inner = disk.open_child(folder, name)
+                try:
                     self._walk(inner, inner_path, inner_mode, rules.inside(name), ignored=inner_ignored)
+                finally:
+                    os.close(inner)
             except OSError as error:
                 if not isinstance(error, PermissionError) and error.errno not in disk.GONE:
                     raise
 
-    def _read_rules(self, folder: int, path: str, rules: Rules, found: dict[str, os.stat_result]) -> Rules:
-        if ".git" in found and (repository := self.checkout.repository_at(path)).exists:
+    def _read_rules(self, folder: int, path: str, rules: Rules, names: list[str]) -> Rules:
+        if ".git" in names and (repository := self.checkout.repository_at(path)).exists:
             rules = self.checkout.rules_of(repository)
             self._read_tracked(repository, at=path)
-        if ".gitignore" in found:
+        if ".gitignore" in names:
             rules = compile_rules(rules.rules + parse_ignore_file(disk.read_start(folder, ".gitignore")))
         return rules
 
@@ -111,7 +117,7 @@ class Scan:
         self.index.tracked[key] = known
         self._tracked |= known[1]
 
-    def _note(self, path: str, mode: int, found: dict[str, os.stat_result], *, ignored: bool) -> None:
+    def _note(self, path: str, mode: int, found: dict[str, os.stat_result], *, has_repository: bool) -> None:
         work = self._work[path]
         for name in (*work.files, *work.unread):
             if stat.S_ISREG(found[name].st_mode) and (note := attributes.of_file(found[name])):
@@ -119,7 +125,7 @@ class Scan:
         work.trees[2].take([attributes.FOLDER_NOTE, attributes.REPOSITORY_NOTE])
         if mode:
             work.notes[attributes.FOLDER_NOTE] = attributes.of_folder(mode)
-        if ".git" in found and not ignored:
+        if has_repository:
             work.notes[attributes.REPOSITORY_NOTE] = attributes.of_repository(self.objects, self.root, path)
 
     def _holds_included(self, path: str) -> bool:
@@ -135,21 +141,20 @@ class Scan:
         rules: Rules,
         ignored: bool,
         old: Record,
-        changed: dict[str, int],
+        changed: Changed,
         *,
         whole: bool,
     ) -> Record:
         """Takes the entries that changed, or all, out of the folder's record and trees, and decides on them anew."""
         work = self._work[path] = Work([self.objects.tree(oid) for oid in old.trees])
-        taken, once_listed, _ = (tree.take_all() if whole else tree.take(changed) for tree in work.trees)
+        taken, once_listed, _ = (tree.take_all() if whole else tree.take(changed.before) for tree in work.trees)
         known = {name: entry for name, entry in taken.items() if entry[0] != FOLDER}
         once_listed |= old.revealed
-        rest = NEW_FOLDER if whole else old.without(changed, stored=known)
+        rest = NEW_FOLDER if whole else old.without(changed.before, stored=known)
         subfolders, revealed, size = dict(rest.subfolders), dict(rest.revealed), rest.size
         kept, tracked = set(self.kept.get(path, ())), cache(lambda: set(self._tracked.get(path, "").split("/")))
         excluded = {name for parent, name in map(disk.split, self.excluded) if parent == path}
-        for name in found if whole else filter(found.__contains__, changed):
-            status = found[name]
+        for name, status in found.items():
             mode = status.st_mode
             if name in excluded or is_left_out(path, name, mode):
                 continue
@@ -168,10 +173,10 @@ class Scan:
             if not wanted or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
                 work.listed[name] = _listing_entry(status)
                 continue
-            size += status.st_size
+            size += changed.now.get(name, status.st_size)  # as in its stamp, which is what is taken off again
             if as_listed:
                 revealed[name] = once_listed[name]
-            if name in known and name not in changed:
+            if name in known and name not in changed.now:
                 work.files[name] = known[name]
             else:
                 work.unread[name] = status
@@ -180,8 +185,9 @@ class Scan:
 
     def _store(self, path: str) -> Trees:
         record = self.index.records[path]
-        inner = {name: disk.join(path, name) for name in record.subfolders}
-        below = {name: self._store(each) if each in self.index.records else () for name, each in inner.items()}
+        below = {}
+        for name in record.subfolders:
+            below[name] = self._store(inner) if (inner := disk.join(path, name)) in self.index.records else ()
         work = self._work.pop(path, None)
         if not work and record.below == below:
             return record.trees
@@ -203,7 +209,7 @@ class Scan:
         """Store the unread files."""
         oids = {}
         with suppress(FileNotFoundError, NotADirectoryError), disk.closing(disk.open_folder(self.root, path)) as folder:
-            oids = {name: self.objects.put_path(folder, name, status.st_mode) for name, status in work.unread.items()}
+            oids = {name: self.objects.put_path(folder, name, status) for name, status in work.unread.items()}
         doubtful, stored, size = [], record.stored, record.size
         for name, status in work.unread.items():
             if oid := oids.get(name):

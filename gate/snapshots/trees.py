@@ -47,7 +47,11 @@ class Tree:
 
     def add(self, entries: Mapping[str, Entry]) -> None:
         """Their names must be free."""
-        rows = [b"%o %s\0%s" % (mode, os.fsencode(name), bytes.fromhex(oid)) for name, (mode, oid) in entries.items()]
+        names = os.fsencode("/".join(entries)).split(b"/")
+        rows = [
+            b"%o %s\0%s" % (mode, name, bytes.fromhex(oid))
+            for name, (mode, oid) in zip(names, entries.values(), strict=False)
+        ]
         if self._are_many(rows):
             self._rows = sorted(self._rows + rows, key=_place)
         else:

@@ -58,7 +58,7 @@ def keep(objects: Objects, root: Path, paths: Iterable[str]) -> str:
             for name in filter(found.__contains__, names):
                 status = found[name]
                 fits = status.st_size <= min(room, LARGEST_KEPT_FILE)
-                if fits and (oid := objects.put_path(folder, name, status.st_mode)):
+                if fits and (oid := objects.put_path(folder, name, status)):
                     kept[disk.join(parent, name)], room = (git_mode(status.st_mode), oid), room - status.st_size
     return objects.build(kept)
 
