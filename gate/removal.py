@@ -1,5 +1,7 @@
 import os
 import subprocess
+import threading
+import uuid
 from pathlib import Path
 
 
@@ -9,3 +11,18 @@ def remove_tree(folder: Path) -> None:
         return
     script = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
     subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={"PATH": os.defpath}, stderr=subprocess.DEVNULL)
+
+
+def discard_tree(folder: Path, *, trash: Path) -> None:
+    """It leaves its place at once, and is deleted while the caller goes on. So is what a crash left in `trash`."""
+    trash.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.rename(trash / uuid.uuid4().hex)
+    except OSError:  # it is missing, or a command locked it
+        remove_tree(folder)
+    threading.Thread(target=_remove_all, args=[list(trash.iterdir())], name="trash", daemon=False).start()
+
+
+def _remove_all(folders: list[Path]) -> None:
+    for folder in folders:
+        remove_tree(folder)

@@ -13,8 +13,8 @@ from cybernetics.audit import locked, record
 from cybernetics.errors import Conflict
 from cybernetics.jobs.connections import release_connection
 from cybernetics.jobs.leases import Lease, expired
-from cybernetics.models import Board
-from gate.removal import remove_tree
+from cybernetics.models import Board, Chain
+from gate.removal import discard_tree
 from gate.snapshots import MergeConflict, Snapshot, SnapshotError, Store
 from gate.workspace import repository_of, store_of
 from goals.actions.scheduling import advance, turn_holder
@@ -76,12 +76,22 @@ def end(turn: Turn, state: WorkspaceChange.State = WorkspaceChange.State.DONE) -
     advance(turn.board)
 
 
-def apply(turn: Turn, plan: Callable[[Store, Snapshot], Snapshot], conflict: str, *, actor: Actor) -> None:
-    """With the turn taken: a merge or an undo. `plan` says what the files should become, which is stored first."""
+def history_length(board: Board) -> int:
+    """Under the lock. While it stays the same, no round, merge, undo or upload has ended."""
+    return Chain.objects.values_list("length", flat=True).get(pk=board.chain_id)
+
+
+def apply(
+    turn: Turn, plan: Callable[[Store, Snapshot], Snapshot], conflict: str, *, actor: Actor, now: Snapshot | None = None
+) -> None:
+    """With the turn taken: a merge or an undo. `plan` says what the files should become, which is stored first.
+
+    `now` saves reading the folder, if the caller just has.
+    """
     store = store_of(turn.board)
     try:
         with holding(turn):
-            current = store.snapshot(turn.row.folder)
+            current = now or store.snapshot(turn.row.folder)
             turn.save(current=str(current), target=str(plan(store, current)))
             carry_out(turn, actor=actor)
     except MergeConflict as error:
@@ -140,7 +150,7 @@ def unmerged_ignored_paths(goal: Goal, work: Snapshot) -> list[str]:
 
 def remove_copy(board: Board, copy: str) -> None:
     if copy:
-        remove_tree(folder_of(board, copy))
+        discard_tree(folder_of(board, copy), trash=board.data_folder / "trash")
 
 
 def remove_merged_copy(goal: Goal) -> None:

@@ -32,6 +32,7 @@ class Drift:
     copy_is_behind: bool = False
     is_as_verified: bool = False
     """Whether the warnings are about the work itself, so that measuring again would not end them."""
+    workspace: Snapshot | None = None
 
     @property
     def digest(self) -> str:
@@ -61,6 +62,7 @@ def confirm_goal(
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.MET)
         seen, copy, undone = Seen(goal.round_number, goal.status), goal.lineage.copy, _changes_made(goal)
+        history = changes.history_length(goal.board)
 
     # Reading the files is slow, so it happens between two locks, and the second makes sure that nobody came between.
     drift = drift_of(goal)
@@ -75,7 +77,7 @@ def confirm_goal(
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         _changes_made(goal, at_most=undone)
         last_word(warnings)
-        merge = None
+        merge, workspace = None, drift.workspace if changes.history_length(goal.board) == history else None
         if repository_of(goal.board):
             changes.mark_confirmed(goal, _verified(goal) or str(drift.files or ""), warnings, actor=actor)
             deliver(goal, actor=actor)
@@ -88,7 +90,7 @@ def confirm_goal(
     # Deliver. A worker pushes to a repository. With a merge, the goal is confirmed once that has succeeded.
     if merge and drift.files:
         unwarned = warned is not None and not drift.copy_is_behind
-        _merge(merge, Snapshot.parse(goal.lineage.copy_base), drift.files, actor, only_onto_base=unwarned)
+        _merge(merge, Snapshot.parse(goal.lineage.copy_base), drift.files, workspace, actor, only_onto_base=unwarned)
     if not left_behind:
         changes.remove_copy(goal.board, copy)
     goal.refresh_from_db()
@@ -126,7 +128,7 @@ def drift_of(goal: Goal) -> Drift:
     except SnapshotError as error:
         warning = _("The workspace could not be compared with what was verified. %(cause)s")
         return Drift(None, [warning % {"cause": error}])
-    return Drift(now, warnings + risks, copy_is_behind=bool(changed), is_as_verified=not warnings)
+    return Drift(now, warnings + risks, copy_is_behind=bool(changed), is_as_verified=not warnings, workspace=workspace)
 
 
 def recheck_goal(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> Round:
@@ -195,14 +197,16 @@ def _left_behind(goal: Goal, work: Snapshot | None) -> list[str]:
     return [warning % {"paths": changes.named(paths), "folder": folder_of(goal.board, goal.lineage.copy)}]
 
 
-def _merge(turn: changes.Turn, base: Snapshot, work: Snapshot, actor: Actor, *, only_onto_base: bool) -> None:
+def _merge(
+    turn: changes.Turn, base: Snapshot, work: Snapshot, now: Snapshot | None, actor: Actor, *, only_onto_base: bool
+) -> None:
     def plan(store: Store, files: Snapshot) -> Snapshot:
         if only_onto_base and store.diff(base, files).files:
             raise Busy(_("The workspace changed just now, so nothing was merged. Look at the goal again."))
         return store.plan(base=base, ours=files, theirs=work)
 
     conflict = _("The merge conflicts with the workspace in: %(paths)s. Nothing changed. A round can resolve it.")
-    changes.apply(turn, plan, conflict, actor=actor)
+    changes.apply(turn, plan, conflict, actor=actor, now=now)
 
 
 def _require_copy(goal: Goal) -> str:

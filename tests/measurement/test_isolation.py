@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from gate.snapshots import apply
+from goals.actions import confirm
 from goals.models import WorkspaceChange
 from goals.sweep import sweep
 from tests.support.driving import by_round, changed, contents, does, ok, refused, write
@@ -74,6 +75,24 @@ def test_a_conflict_changes_nothing_and_a_round_resolves_it(desk, model):
     assert b"mine" not in desk.download(goal, "patch")
     assert ok(desk.post(goal, "confirm"))["warnings"] == []
     assert [desk.text(name) for name in ("a", "b", "mine")] == ["goal and person\n", "done\n", "person\n"]
+
+
+def test_a_merge_builds_on_one_that_came_during_its_confirmation(desk, model, monkeypatch):
+    desk.put({"a": "1\n2\n3\n4\n5\n"})
+    model.task = does(write("a", "one\n2\n3\n4\n5\n"))
+    first = desk.run(isolated=True)
+    model.task = does(write("a", "1\n2\n3\n4\nfive\n"))
+    second, drift_of = desk.run(isolated=True), confirm.drift_of
+
+    def merged_meanwhile(goal):
+        monkeypatch.setattr(confirm, "drift_of", drift_of)
+        found = drift_of(goal)
+        desk.act(first, "confirm")
+        return found
+
+    monkeypatch.setattr(confirm, "drift_of", merged_meanwhile)
+    desk.act(second, "confirm")
+    assert desk.text("a") == "one\n2\n3\n4\nfive\n"
 
 
 def test_a_merge_never_overwrites_an_ignored_file(desk, model):

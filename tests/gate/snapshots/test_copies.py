@@ -2,9 +2,10 @@ import os
 
 import pytest
 
-from gate.removal import remove_tree
+from gate.removal import discard_tree, remove_tree
 from gate.snapshots import SnapshotError, copy_workspace
 from tests.gate.snapshots.folders import ODD_NAMES, Link, Script, commit_all, contents, git, write
+from tests.support.installation import eventually
 
 
 def test_a_copy_is_whole_and_independent(workspace, tmp_path):
@@ -52,3 +53,11 @@ def test_remove_tree_takes_closed_and_deep_folders_and_follows_no_symlink(worksp
         remove_tree(workspace)
     assert not workspace.exists()
     assert contents(tmp_path / "outside") == {"a": "1"}
+
+
+def test_a_discarded_tree_is_gone_at_once_and_takes_along_what_a_crash_left(workspace, tmp_path):
+    write(tmp_path, {"workspace/a/b": "1", "trash/left/c": "1"})
+    for _ in range(2):
+        discard_tree(workspace, trash=tmp_path / "trash")
+        assert not workspace.exists()
+    eventually(lambda: not any((tmp_path / "trash").iterdir()))
