@@ -1,14 +1,11 @@
 """The `cybernetics` command, which is `manage.py` under another name."""
 
+import ast
 import atexit
 import gc
 import os
 import sys
-from importlib.metadata import version
-
-import django
-from django.conf import settings
-from django.core.management import execute_from_command_line, get_commands, load_command_class
+from pathlib import Path
 
 OUR_APPS = ("cybernetics", "gate", "goals", "relay")
 
@@ -18,10 +15,21 @@ def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cybernetics.settings")
     arguments = sys.argv[1:]
     if arguments == ["--version"]:
+        from importlib.metadata import version
+
         print(f"cybernetics {version('cybernetics-server')}")
     elif arguments in ([], ["--help"], ["-h"]):
         print(overview())
-    elif arguments[0] == "evidence":
+    else:
+        run(arguments)
+
+
+def run(arguments: list[str]) -> None:
+    # Here, since Django takes longer to import than the other answers do to give.
+    from django.conf import settings
+    from django.core.management import execute_from_command_line, load_command_class
+
+    if arguments[0] == "evidence":
         settings.configure()  # ours would make a data directory, and whoever verifies needs none
         load_command_class("goals", "evidence").run_from_argv(["cybernetics", *arguments])
     else:
@@ -35,12 +43,8 @@ def spare_the_collector() -> None:
 
 
 def overview() -> str:
-    django.setup()
-    lines = [
-        f"  {name:<10} {load_command_class(app, name).help}"
-        for name, app in sorted(get_commands().items())
-        if app in OUR_APPS
-    ]
+    found = (path for app in OUR_APPS for path in Path(__file__).parents[1].glob(f"{app}/management/commands/[!_]*.py"))
+    lines = sorted(f"  {path.stem:<10} {help_of(path)}" for path in found)
     return "\n".join(
         [
             "usage: cybernetics COMMAND [options]",
@@ -50,3 +54,12 @@ def overview() -> str:
             "`cybernetics COMMAND --help` explains one. `cybernetics help` lists Django's own commands too.",
         ]
     )
+
+
+def help_of(command: Path) -> str:
+    """From its source: importing every command would load the whole product."""
+    for node in ast.walk(ast.parse(command.read_bytes())):
+        match node:
+            case ast.Assign(targets=[ast.Name("help")], value=ast.Constant(str(text))):
+                return text
+    return ""

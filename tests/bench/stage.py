@@ -22,6 +22,8 @@ BENCHMARKS = {
     "storage": False,
     "requests": False,
     "snapshots": False,
+    "confirm": False,
+    "startup": False,
     "repositories": False,
     "proof": False,
     "gateway": False,
