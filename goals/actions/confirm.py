@@ -206,7 +206,7 @@ def _merge(
         return store.plan(base=base, ours=files, theirs=work)
 
     conflict = _("The merge conflicts with the workspace in: %(paths)s. Nothing changed. A round can resolve it.")
-    changes.apply(turn, plan, conflict, actor=actor, now=now)
+    changes.apply(turn, plan, conflict, actor=actor, now=None if only_onto_base else now)
 
 
 def _require_copy(goal: Goal) -> str:
