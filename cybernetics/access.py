@@ -129,6 +129,11 @@ def _live_token(digest: str) -> QuerySet[Token]:
 
 
 @prepared
+def _board(board_id: str) -> QuerySet[Board]:
+    return Board.objects.filter(pk=board_id).select_related("organisation")
+
+
+@prepared
 def _role_in(organisation_id: int, user_id: int) -> QuerySet[Membership, str]:
     return Membership.objects.filter(organisation=organisation_id, user=user_id).values_list("role", flat=True)
 
@@ -199,6 +204,7 @@ def get_organisation(actor: Actor, slug: str) -> Organisation:
 
 
 def get_board(actor: Actor, board_id: str) -> Board:
-    if board := boards_of(actor).filter(pk=storable(board_id)).first():
-        return board
+    for board in _board(storable(board_id)):
+        if rights_of(actor, board):
+            return board
     raise NotFound(_("There is no board “%(id)s”.") % {"id": storable(board_id)})

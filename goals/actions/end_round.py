@@ -55,9 +55,8 @@ def follow_order(board: Board) -> None:
     for round in waiting:
         if lost := [predecessors[each] for each in round.goal.awaited or () if predecessors[each].is_given_up]:
             lines = [f"It comes after {each}, {each.fate}." for each in lost]
-            settle(
-                round, current_goal(round), Decision("human-input", "\n".join([*lines, WITHOUT_THEM]), round.subgoal)
-            )
+            decision = Decision("human-input", "\n".join([*lines, WITHOUT_THEM]), round.subgoal)
+            settle(round, current_goal(round), decision)
     if waiting:
         advance(board)
 

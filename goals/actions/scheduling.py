@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from cybernetics.access import CONTROLLER, Actor
 from cybernetics.audit import record
-from cybernetics.jobs.prepared import prepared
+from cybernetics.jobs.prepared import insert, prepared, update
 from cybernetics.jobs.queue import enqueue
 from cybernetics.models import Board
 from goals.actions.order import Predecessor, waits_for
@@ -22,7 +22,7 @@ def open_round(
     if goal.executor == Executor.PERSISTENT and not goal.member_name:
         goal.member_name = f"teammate-{goal.pk.removeprefix('cyb-')[:6]}-{goal.round_number}"
     direction = {name: getattr(goal, name) for name in ("subgoal", "role", "depth", "executor", "agent")}
-    round = Round.objects.create(
+    round = Round(
         board=goal.board,
         goal=goal,
         number=goal.round_number,
@@ -33,6 +33,7 @@ def open_round(
         member_name=goal.member_name if goal.executor == Executor.PERSISTENT else "",
         **direction,
     )
+    insert(round)
     move(goal, Status.PENDING, "round.opened", actor=actor, round=round.number, **direction)
     advance(goal.board)
     return round
@@ -40,8 +41,8 @@ def open_round(
 
 def advance(board: Board) -> None:
     """Call after anything that may have freed the workspace or ended a wait: queues the rounds that can now run."""
-    if done := _done_with_their_turn(board.pk):
-        Lineage.objects.filter(pk__in=done).update(holds_turn=False)
+    for done in _done_with_their_turn(board.pk):
+        update(Lineage(pk=done, holds_turn=False), "holds_turn")
     if not (blocked := _blocked_rounds(board.pk)):
         return
     holder = turn_holder(board)
@@ -65,7 +66,8 @@ def advance(board: Board) -> None:
             _keep_waiting(round, f"its turn on the workspace, which “{holder.title}” ({holder.pk}) has")
         else:
             if needs_turn and not holder:
-                Lineage.objects.filter(pk=lineage.pk).update(holds_turn=True)
+                lineage.holds_turn = True
+                update(lineage, "holds_turn")
                 holder = round.goal
             queue(round)
 
@@ -78,9 +80,8 @@ def turn_holder(board: Board) -> Goal | None:
 def queue(round: Round) -> None:
     """Offers the round to the workers. Whoever held it before can no longer write."""
     round.state, round.queued_at = Round.State.QUEUED, timezone.now()
-    Round.objects.filter(pk=round.pk).update(
-        state=round.state, queued_at=round.queued_at, lease_until=None, waits_for="", resume_at=None
-    )
+    round.lease_until, round.waits_for, round.resume_at = None, "", None
+    update(round, "state", "queued_at", "lease_until", "waits_for", "resume_at")
     if not round.in_terminal:
         enqueue(ROUND_TASK, round.pk)
 

@@ -1,4 +1,4 @@
-"""200 standard rounds at once, each on a board of its own, with a model that takes 10 seconds a call."""
+"""500 standard rounds at once, each on a board of its own, with a model that takes 10 seconds a call."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +8,9 @@ from tests.bench.cluster import database_connections, megabytes, start_cluster, 
 from tests.bench.endpoint import SLOW_SECONDS, STANDARD_CALLS
 from tests.bench.figures import Figure, ratio
 from tests.bench.people import Member
-from tests.bench.round import require_standard_rounds
+from tests.bench.standard import require_standard_rounds
 
-ROUNDS = 200
+ROUNDS = 500
 PATIENCE_SECONDS = 300
 
 
@@ -28,6 +28,6 @@ def measure(installation):
             time.sleep(0.2)
     elapsed = time.monotonic() - start
     require_standard_rounds()
-    yield ratio("200 rounds at once against their waiting", elapsed, STANDARD_CALLS * SLOW_SECONDS, 1.25, "s")
+    yield ratio(f"{ROUNDS} rounds at once against their waiting", elapsed, STANDARD_CALLS * SLOW_SECONDS, 1.25, "s")
     yield Figure("the two workers' peak memory, MB", memory, 999)
     yield Figure("peak database connections", connections, 40)

@@ -4,11 +4,10 @@ import time
 
 from django.db import connection
 
-from goals.models import Round
 from tests.bench import rival
-from tests.bench.endpoint import FILES, STANDARD_CALLS
-from tests.bench.figures import in_turn, milliseconds, ratio
+from tests.bench.figures import Figure, in_turn, milliseconds, ratio
 from tests.bench.people import Member
+from tests.bench.standard import require_standard_rounds, statements_of_a_round
 
 REPEATS = 40
 REST_SECONDS = 0.03
@@ -18,6 +17,7 @@ REST_SECONDS = 0.03
 def measure(installation):
     member = Member(installation)
     board, theirs = member.new_board(), rival.standard_round(installation.model.url, installation.folder / "rival")
+    counted = [statements_of_a_round(board) for _ in range(2)][-1]
     installation.serve()
 
     def ours():
@@ -27,7 +27,8 @@ def measure(installation):
 
     times = in_turn(ours, lambda: milliseconds(theirs), repeats=REPEATS, warm_up=5)
     require_standard_rounds()
-    yield ratio("standard round against LangGraph", *times, limit=2)
+    yield ratio("standard round against LangGraph", *times, limit=1)
+    yield Figure("SQL statements from its claim to its end", len(counted), 70)
 
 
 def wait_until_settled(goal_id):
@@ -37,11 +38,3 @@ def wait_until_settled(goal_id):
         while not cursor.execute(query, [goal_id]).fetchall():
             assert time.monotonic() < deadline, "The round never settled."
             time.sleep(0.001)
-
-
-def require_standard_rounds():
-    """A round that failed early would be quick too."""
-    for round in Round.objects.select_related("goal").prefetch_related("runs"):
-        assert round.goal.status == "met", round.failed or round.decision
-        assert sum(run.requests for run in round.runs.all()) == STANDARD_CALLS
-        assert round.diff["totalFiles"] == len(FILES)

@@ -1,0 +1,78 @@
+"""What keeps a round cheap, and that none of it loses or holds back anything."""
+
+import pytest
+from django.db import connection
+
+from cybernetics.access import TERMINAL
+from cybernetics.audit import locked, record
+from cybernetics.audit.verify import verify_chain
+from goals.models import AgentRun, Round, Step
+from goals.rounds.runner import claim
+from tests.bench.endpoint import standard
+from tests.bench.standard import require_standard_rounds, statements_of_a_round
+from tests.support.driving import does, write
+from tests.support.model_server import call
+
+STATEMENTS = 83
+COMMITS = 19
+
+
+def test_a_standard_round_takes_no_more_statements(board, model, monkeypatch):
+    monkeypatch.setattr("goals.agents.context.SECRETS_FRESH_SECONDS", 3600)
+    model.respond = standard
+    statements_of_a_round(board)  # the first in a process also reads the settings
+    statements = statements_of_a_round(board)
+    require_standard_rounds()
+    assert len(statements) <= STATEMENTS + COMMITS * (connection.vendor == "postgresql"), "\n".join(statements)
+
+
+def test_a_reply_is_stored_before_its_tool_runs_and_a_result_before_the_next_request(member, model, monkeypatch):
+    from gate.tools.read import Read
+
+    seen, perform = [], Read.perform
+
+    def stored():
+        assert not connection.in_atomic_block
+        seen.append(list(Step.objects.filter(run__agent="task").values_list("kind", flat=True)))
+
+    def task(request):
+        stored()
+        connection.close()
+        return does(write("a"), call("read", path="a"))(request)
+
+    monkeypatch.setattr(Read, "perform", lambda *arguments: stored() or perform(*arguments))
+    model.task = task
+    assert member.run()["status"] == "met"
+    order = ["user", "reply", "started", "result", "reply", "result"]
+    assert seen[:4] == [order[:1], order[:4], order[:5], order]
+
+
+def test_a_note_outlives_a_block_that_fails_and_one_made_inside_it_does_not(member):
+    round = Round.objects.get(goal=member.start())
+    lease, run = claim(round.pk, in_terminal=False), AgentRun.objects.create(board=round.board, agent="task")
+    lease.note_new(Step(run=run, kind="reply", data={}))
+
+    def failing():
+        with lease.writing():
+            lease.note(run, activity="never")
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        failing()
+    assert not run.steps.exists()
+    lease.save()
+    assert (run.steps.count(), AgentRun.objects.get().activity) == (1, "")
+
+
+def test_an_event_follows_the_true_head_after_one_was_rolled_back(board):
+    def failing():
+        with locked(board):
+            record(board, "board.changed", {}, actor=TERMINAL)
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        failing()
+    before = board.events.count()
+    with locked(board):
+        assert record(board, "board.changed", {}, actor=TERMINAL).seq == before + 1
+    assert verify_chain(board.chain_id).is_whole
