@@ -81,7 +81,7 @@ def _extend(chain: Chain, event: Event) -> bool:
     event.seq = chain.length + 1
     event.hash = hashing.event_hash(event, previous=chain.head)
     _last_seen.set(extended := Chain(id=chain.pk, length=event.seq, head=event.hash))
-    return update(extended, head=chain.head)
+    return update(extended, "length", "head", head=chain.head)
 
 
 @prepared

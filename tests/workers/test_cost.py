@@ -5,7 +5,9 @@ from django.db import connection
 
 from cybernetics.access import TERMINAL
 from cybernetics.audit import locked, record
-from cybernetics.audit.verify import verify_chain
+from cybernetics.audit.verify import first_break
+from cybernetics.models import Chain
+from gate.tools.read import Read
 from goals.models import AgentRun, Round, Step
 from goals.rounds.runner import claim
 from tests.bench.endpoint import standard
@@ -27,8 +29,6 @@ def test_a_standard_round_takes_no_more_statements(board, model, monkeypatch):
 
 
 def test_a_reply_is_stored_before_its_tool_runs_and_a_result_before_the_next_request(member, model, monkeypatch):
-    from gate.tools.read import Read
-
     seen, perform = [], Read.perform
 
     def stored():
@@ -75,4 +75,4 @@ def test_an_event_follows_the_true_head_after_one_was_rolled_back(board):
     before = board.events.count()
     with locked(board):
         assert record(board, "board.changed", {}, actor=TERMINAL).seq == before + 1
-    assert verify_chain(board.chain_id).is_whole
+    assert first_break(Chain.objects.get(pk=board.chain_id)) is None
