@@ -15,7 +15,7 @@ from tests.bench.standard import require_standard_rounds, statements_of_a_round
 from tests.support.driving import does, write
 from tests.support.model_server import call
 
-STATEMENTS = 83
+STATEMENTS = 85
 COMMITS = 19
 
 
