@@ -5,7 +5,9 @@ Run `python -m tests.release.capture` once for each release, and commit the new 
 
 import gzip
 import json
+import re
 import sqlite3
+import subprocess
 import tarfile
 import tempfile
 from contextlib import closing
@@ -15,6 +17,7 @@ from pathlib import Path
 from tests.support.installation import Installation, eventually
 from tests.support.model_server import call, say
 from tests.support.scripts import ScriptedModel, report, steps, triage, verdict
+from tests.support.services import Postgres, program
 
 SECRET_KEY = "the-secret-key-of-the-release-fixtures-and-of-nothing-else"
 PROVIDER_KEY = "the-key-of-a-provider-that-does-not-exist"
@@ -87,6 +90,17 @@ def main():
         with tarfile.open(kept / "files.tar.gz", "w:gz") as files:
             for name in ("boards", "workspaces"):
                 files.add(made.home / name, name, filter=_without_owner)
+        (kept / "postgresql.sql.gz").write_bytes(gzip.compress(dumped_from_postgresql(made), mtime=0))
+
+
+def dumped_from_postgresql(installation):
+    """The same data, as the release stores it there."""
+    with Postgres(durable=False) as server:
+        for command in ("migrate", "copydb"):
+            installation.command(command, DATABASE_URL=server.url)
+        dump = subprocess.check_output([program("pg_dump"), "--no-owner", "--no-privileges", server.url])
+    # Older versions of psql do not know these.
+    return re.sub(rb"(?m)^\\(un)?restrict .*\n", b"", dump)
 
 
 def _without_owner(entry):
