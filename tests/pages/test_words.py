@@ -37,6 +37,7 @@ def marked(monkeypatch):
             "«“A (b)” (cyb-1) is paused (out of rounds) after round 3.» Which one?",
         ),
         ("Close these gaps:\n- Not met: It is short.\n\n", "«Close these gaps:»\n- «Not met:» It is short.\n\n"),
+        ("“A” (cyb-1), “B” (cyb-2) to be confirmed", "«“A” (cyb-1), “B” (cyb-2) to be confirmed»"),
         ("A model's own words. %(name)s", "A model's own words. %(name)s"),
     ],
 )
@@ -48,7 +49,7 @@ def test_every_sentence_is_one_that_the_code_writes():
     """Fails when one is reworded where it is written, and so would no longer be translated."""
     files = [path for app in ("goals", "cybernetics") for path in (ROOT / app).rglob("*.py") if path.name != "words.py"]
     source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files))
-    in_pieces = r"%\(\w+\)s|(?<=^The goal's)|(?<=monthly)|(?<=` )"
+    in_pieces = r"%\(\w+\)s|[“”`().,]|(?<=^The goal's)|(?<=monthly)| to be "  # where the code may join a sentence
     pieces = {piece.strip() for sentence in words.SENTENCES for piece in re.split(in_pieces, sentence)}
     assert [piece for piece in pieces if piece not in source] == []
 
