@@ -22,6 +22,12 @@ COMMAND = 'rm -rf /srv/Build_42 && pip install -i https://pypi.org/simple "zope 
 SECRET = "sk-Zq81xKpw-0042"
 
 
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    monkeypatch.setattr(index, "SWEEP_SECONDS", 600)
+    monkeypatch.setattr(filters, "CATCH_UP_SECONDS", 600)
+
+
 def found(person, q="", **more):
     return ok(person.api.get("/orgs/team/events", q=q, **more))["items"]
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from django.urls import reverse
 
 from cybernetics.access import Actor
 from goals.models import Delivery, Message
@@ -70,6 +71,14 @@ def test_a_row_links_to_its_goal_and_request_and_shows_text_as_text(team, board)
     assert "<strong>&lt;i&gt;carol</strong> allowed <code>echo &lt;b&gt;{who}\\u202e</code> once" in row
     assert f'<a href="/goals/{asked.goal_id}/">“&lt;u&gt;Ship”</a>' in row
     assert f'<a href="{page_of(team, "audit_event", board.pk, asked.seq)}">The request</a>' in row
+
+
+def test_a_decision_on_a_plan_links_to_the_plan(team, board):
+    note(board, "plan.decided", {"proposalId": 7, "title": "Move", "after": {"state": "declined"}})
+
+    assert (
+        f'<a href="{reverse("plan", args=[7])}">The request</a>' in team.reviewer.web.get(page_of(team, "audit")).text
+    )
 
 
 @pytest.mark.parametrize("language", ["en", "zh-CN"])

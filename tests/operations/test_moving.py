@@ -75,11 +75,13 @@ def test_nothing_is_lost_on_the_way(embedded):
 
     def state():
         paths = (f"{board}/routines", f"{board}/events", f"{board}/approvals", f"/goals/{met}", f"/goals/{waiting}")
+        paths += ("/orgs/team/events?q=b.txt",)
         paths += (f"/goals/{met}/evidence", "/orgs/team/key")  # an equal signature shows that it is the same key
         return [api.get(path).json() for path in paths], api.get(f"/goals/{met}/patch").content
 
     before = state()
     assert before[0][-2]["signatures"]
+    assert before[0][-3]["items"][0]["command"] == "echo done > b.txt"
     back_up_and_restore(embedded, "restored", skipping="# PostgreSQL")
     with closing(sqlite3.connect(embedded.home / "cybernetics.sqlite3")) as source, source:
         source.execute("UPDATE goals_agentrun SET output = 'null' WHERE agent = 'triage' OR agent = 'verify'")

@@ -76,6 +76,9 @@ class Row:
 
     @property
     def request_url(self) -> str:
+        plan = self.told.data.get("proposalId")
+        if self.event.type.startswith("plan.") and type(plan) is int and plan > 0:
+            return reverse("plan", args=[plan])
         return self._url_of(self.told.request)
 
     @property
@@ -93,7 +96,7 @@ class Row:
 
     @cached_property
     def _known_wording(self) -> str:
-        return str(SENTENCES.get(f"{self.event.type}/{self.outcome}") or SENTENCES.get(self.event.type, ""))
+        return str(SENTENCES.get(f"{self.event.type}/{self.outcome}") or SENTENCES.get(self.event.type) or "")
 
     @property
     def _wording(self) -> str:
