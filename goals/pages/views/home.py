@@ -112,7 +112,7 @@ def _doubt_about(organisation: Organisation, provider: str) -> str:
         if endpoint:
             llm.list_models(endpoint)
     except llm.ModelError as error:
-        doubt = _("Saved, but the provider did not answer a test: %(cause)s Check its key and address under Settings.")
+        doubt = _("Saved, but the provider did not answer a test. Check it under Settings. %(cause)s")
         return doubt % {"cause": Masker.of(organisation.pk).clean(str(error))}
     return ""
 
