@@ -11,7 +11,7 @@ AWAITS_APPROVAL = Exists(
 )
 _OPEN = Q(status__in=[Status.PENDING, Status.RUNNING])
 
-RUNNING = _OPEN & ~Q(AWAITS_APPROVAL)
+RUNNING = _OPEN & Q(awaited__isnull=True) & ~Q(AWAITS_APPROVAL)
 ASKING = _OPEN & Q(AWAITS_APPROVAL)
 # As in the inbox: a goal that ran its one round waits for whoever is stepping it, which may be an agent.
 NEEDS_A_PERSON = Q(status__in=[Status.PENDING, Status.RUNNING, Status.PAUSED, Status.FAILED, Status.MET]) & (

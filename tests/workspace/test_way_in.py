@@ -78,6 +78,7 @@ def test_the_board_at_a_glance_and_an_approval_is_not_running(desk, model):
     model.task = steps(call("bash", command="true", network=True, reason="To fetch it"))
     asking = desk.run(isolated=True)["goalId"]
     running = desk.start(isolated=True)
+    desk.start("Held back", after=[met])
     assert glance() == "4 Needs you 1 Running 1 Done"
     links = re.findall(r'data-in-place href="(\?status=[^"]+)', web.get(address).text)
     assert [set(listed(web.get(address + link))) for link in links] == [
