@@ -30,6 +30,12 @@ def list_routines(request: Request, id: str) -> Any:
     return {"items": [routine_json(routine) for routine in listed(get_board(request.auth, id).routines.all())]}
 
 
+@router.post("/routines/{id}/run", response=replies(RunJson))
+def run_routine(request: Request, id: str, body: Call = NO_BODY) -> RunJson:
+    """Answers at once: a watch is then `checking`. An agent's token may call it."""
+    return run_json(actions.run_routine(get_routine(request.auth, id), body.note or "", actor=request.auth))
+
+
 @router.get("/routines/{id}", response=replies(RoutineJson))
 def read_routine(request: Request, id: str) -> RoutineJson:
     return routine_detail(get_routine(request.auth, id), request.auth)
@@ -50,9 +56,3 @@ def delete_routine(request: Request, id: str) -> RoutineJson:
     as_it_was = routine_json(routine)
     actions.remove_routine(routine, actor=request.auth)
     return as_it_was
-
-
-@router.post("/routines/{id}/run", response=replies(RunJson))
-def run_routine(request: Request, id: str, body: Call = NO_BODY) -> RunJson:
-    """Answers at once: a watch is then `checking`. An agent's token may call it."""
-    return run_json(actions.run_routine(get_routine(request.auth, id), body.note or "", actor=request.auth))

@@ -38,6 +38,7 @@ def real(team, board, model, work):
     return {
         "boards": [board.pk],
         "goals": goals,
+        "routines": [team.member.api.post(f"/boards/{board.pk}/routines", title="Routine").json()["id"]],
         "orgs": [team.organisation.slug],
         "approvals": [Approval.objects.get().pk],
         "proposals": [Proposal.objects.get().pk],

@@ -167,3 +167,12 @@ def test_an_assistant_lists_and_runs_those_that_it_sees(routine, team, board):
         assert "no routine" in assistant.call("cybernetics_routines", run=made.id).content[0].text
     finally:
         served.stop()
+
+
+def test_text_that_no_database_stores_is_no_server_error(routine, team, board):
+    odd = "a\x00\ud800"
+    made = routine(title=odd, checks=[odd])
+    assert made.call(note=odd)["outcome"] == "started"
+    for field in ("cron", "timezone", "agent"):
+        refused(made.api.patch(made.path, {field: odd}), 422)
+    refused(team.admin.api.patch(f"/boards/{board.pk}", members=[odd]), 422)
