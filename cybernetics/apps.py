@@ -21,6 +21,8 @@ class CyberneticsConfig(AppConfig):
         post_migrate.connect(frozen.install_triggers, sender=self)
 
 
-class AdminConfig(admin_apps.AdminConfig):
+class AdminConfig(admin_apps.SimpleAdminConfig):
+    """The URLs discover its pages, so that a command which serves none does not load them."""
+
     default = False
     default_site = "cybernetics.web.admin_site.AdminSite"

@@ -1,3 +1,6 @@
+from functools import partial
+from typing import Any
+
 from django.apps import AppConfig
 from django.utils.module_loading import import_string
 from django.utils.translation import gettext_lazy as _
@@ -16,4 +19,9 @@ class GoalsConfig(AppConfig):
 
     def ready(self) -> None:
         for signal, receiver in RECEIVERS.items():
-            import_string(signal).connect(import_string(receiver))
+            import_string(signal).connect(partial(_deliver, receiver), weak=False, dispatch_uid=receiver)
+
+
+def _deliver(receiver: str, **message: Any) -> None:
+    """By name, so that a short command does not load all that the receivers use."""
+    import_string(receiver)(**message)

@@ -150,7 +150,7 @@ class Objects:
     def files_at(self, tree: str, paths: Iterable[str]) -> dict[str, Entry]:
         """Those at or under these paths, and those that stand where a folder above one would."""
         here, below = _by_first_name(dict.fromkeys(paths))
-        found = {}
+        found: dict[str, Entry] = {}
         for name, entry in self.tree(tree).take({*here, *below}).items():
             if entry[0] == FOLDER:
                 inner = self.files(entry[1]) if name in here else self.files_at(entry[1], below[name])

@@ -55,6 +55,8 @@ def pages_of(rows):
 
 
 def test_every_page_saves_through_actions_or_not_at_all():
+    admin.autodiscover()
+    assert admin.site.check(None) == []
     assert all(isinstance(page, ActionAdmin | ReadOnlyAdmin) for page in admin.site._registry.values())
     assert all(isinstance(admin.site.get_model_admin(model), ReadOnlyAdmin) for model in READ_ONLY)
 

@@ -23,21 +23,32 @@ def measure(installation):
         write(board.workspace, {name: f"NAME = {name!r}\n" for name in snapshots.FILES[:size]})
     installation.serve()
 
-    def confirming(board):
+    def through_the_api(goal):
+        member.api.post(f"/goals/{goal.pk}/confirm").raise_for_status()
+
+    def on_the_page(goal):
+        """Which reads the workspace once more, so that it merges onto nothing that the person was not shown."""
+        token = "t" * 32
+        headers = {"Cookie": f"{member.cookie}; csrftoken={token}", "X-CSRFToken": token}
+        member.browser.post(f"/goals/{goal.pk}/confirm/", headers=headers)
+
+    def confirming(board, way):
         start = {"action": "start", "title": "Notes", "brief": "Write the notes and the plan.", "isolated": True}
         started.append(member.api.post(f"/boards/{board.pk}/tool", json=start).raise_for_status().json()["goalId"])
         wait_for_rounds("settled", len(started))
-        copy = folder_of(board, Goal.objects.get(pk=started[-1]).lineage.copy)
+        goal = Goal.objects.get(pk=started[-1])
+        copy = folder_of(board, goal.lineage.copy)
         work = [(copy / name).read_text() for name in endpoint.FILES]
         # A real round outlasts the time for which new files are read again, and the writing of its copy to the disk.
         os.sync()
         snapshots.let_settle()
         store_of(board).snapshot(copy)
-        elapsed = milliseconds(lambda: member.api.post(f"/goals/{started[-1]}/confirm").raise_for_status())
+        elapsed = milliseconds(way, goal)
         assert [(board.workspace / name).read_text() for name in endpoint.FILES] == work
         while any((board.data_folder / "trash").iterdir()):  # or it would run in the other side's time
             time.sleep(0.05)
         return elapsed
 
-    times = in_turn(*(partial(confirming, board) for board in boards), repeats=REPEATS, warm_up=0)
-    yield ratio("confirming at 20,000 files, to 2,000", *times, limit=3)
+    for what, way in (("through the API", through_the_api), ("on the page", on_the_page)):
+        times = in_turn(*(partial(confirming, board, way) for board in boards), repeats=REPEATS, warm_up=0)
+        yield ratio(f"confirming {what}, 20,000 files to 2,000", *times, limit=3)

@@ -21,3 +21,8 @@ def test_the_overview_gives_each_commands_own_help():
 
 def test_the_overview_needs_no_django():
     assert loaded_by("from cybernetics.cli import main; main()", {"django"}) == []
+
+
+def test_setting_up_loads_nothing_that_only_pages_or_rounds_need():
+    code = "import django, os; os.environ.update(DJANGO_SETTINGS_MODULE='cybernetics.settings', DATABASE_URL='')"
+    assert loaded_by(f"{code}; django.setup()", {"celery", "goals.admin", "goals.sweep", "psycopg"}) == []
