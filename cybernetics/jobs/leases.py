@@ -136,8 +136,6 @@ class Lease(Generic[Row]):
         with self.writing():
             pass
 
-    set = save
-
     def _test_claim(self) -> None:
         model = type(self.row)
         if not (found := _fence(model)(self.row.pk, self.number)):

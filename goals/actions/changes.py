@@ -72,7 +72,7 @@ def holding(turn: Turn) -> Iterator[None]:
 
 def end(turn: Turn, state: WorkspaceChange.State = WorkspaceChange.State.DONE) -> None:
     """Inside `turn.writing`."""
-    turn.set(state=state, lease_until=None)
+    turn.save(state=state, lease_until=None)
     advance(turn.board)
 
 

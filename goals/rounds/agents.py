@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -160,7 +160,7 @@ def _task_assignment(context: RoundContext) -> str:
     )
 
 
-def _latest_rounds(context: RoundContext) -> list[Round]:
+def _latest_rounds(context: RoundContext) -> Sequence[Round]:
     worked = context.earlier_rounds().exclude(started_at=None, report__isnull=True)
     return list(worked.annotate(undone=UNDONE).order_by("-id")[:EARLIER_ROUNDS])[::-1]
 

@@ -84,7 +84,7 @@ def _watch(lease: Lease[RoutineRun], private: Path) -> None:
         trouble = str(error)
     with lease.writing():
         if failure and turn_holder(lease.board):
-            return lease.set(lease_until=None)  # a goal began to write meanwhile
+            return lease.save(lease_until=None)  # a goal began to write meanwhile
         run.refresh_from_db(from_queryset=RoutineRun.objects.select_related("routine__owner", "routine__board"))
         detail = Masker.of(lease.board.organisation_id).clean(trouble or failure)
         if failure:
