@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from django.db.models import CharField, OuterRef, QuerySet, Subquery, Value
+from django.db.models import CharField, QuerySet, Subquery, Value
 from django.db.models.functions import Cast, Concat
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
@@ -108,9 +108,9 @@ def stored_values(organisation_id: int) -> dict[str, Any]:
     return {**rows[0][0], **({"roles": roles} if roles else {})}
 
 
-def settings_version() -> Subquery:
-    """For a query of rows that have a board: the head of its organisation's audit chain, which every change moves."""
-    chain_id = Concat(Value("org-"), Cast(OuterRef("board__organisation_id"), CharField()))
+def settings_version(organisation_id: Any) -> Subquery:
+    """The head of the organisation's audit chain, which every change moves. Its id is given as an expression."""
+    chain_id = Concat(Value("org-"), Cast(organisation_id, CharField()))
     return Subquery(Chain.objects.filter(pk=chain_id).values("head"))
 
 

@@ -138,7 +138,7 @@ class Lease(Generic[Row]):
 
     def _test_claim(self) -> None:
         model = type(self.row)
-        if not (found := _fence(model)(self.row.pk, self.number)):
+        if not (found := _fence(model)(self.row.pk, self.number, self.board.organisation_id)):
             self.lost = True
             raise LeaseLost
         self.stop_requested, self.version, *watched = found[0]
@@ -224,13 +224,13 @@ def held_here(model: type[Leased] = Leased) -> list[Lease[Any]]:
 
 
 @cache
-def _fence(model: type[Leased]) -> Callable[[Any, int], list[tuple[Any, ...]]]:
+def _fence(model: type[Leased]) -> Callable[[Any, int, int], list[tuple[Any, ...]]]:
     """It gives no row once the claim of that number has ended."""
 
     @prepared
-    def held(key: Any, number: int) -> QuerySet[Any, tuple[Any, ...]]:
+    def held(key: Any, number: int, organisation_id: int) -> QuerySet[Any, tuple[Any, ...]]:
         rows = model._base_manager.filter(pk=key, claim=number, lease_until__isnull=False).order_by()
-        return rows.values_list("stop_requested", settings_version(), *model.watched)
+        return rows.values_list("stop_requested", settings_version(organisation_id), *model.watched)
 
     return held
 

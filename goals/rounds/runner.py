@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import OuterRef, Q, QuerySet, Sum
 from django.utils import timezone
 from django.utils.translation import gettext_noop
 
@@ -104,8 +104,9 @@ def _next_in_line(organisation_id: int, cap: int) -> list[int]:
 
 @prepared
 def _queued(round_id: int, in_terminal: bool) -> QuerySet[Any]:
+    version = settings_version(OuterRef("board__organisation_id"))
     queued = Round.objects.filter(pk=round_id, state=State.QUEUED, in_terminal=in_terminal)
-    return queued.select_related("goal__lineage", "board__organisation").annotate(version=settings_version())
+    return queued.select_related("goal__lineage", "board__organisation").annotate(version=version)
 
 
 # 2. Work: every way out has a name here
