@@ -64,6 +64,34 @@ def fill(api, model):
     ]
 
 
+def fill_project(api, model):
+    """A private board with an environment, a routine, a hidden check with its evidence, and a plan under way."""
+
+    def post(path, **body):
+        return api.post(path, json=body).raise_for_status().json()
+
+    environment = {
+        "variables": {"MODE": "test"},
+        "secrets": {"DEPLOY_KEY": "a-stored-secret"},
+        "hosts": ["example.com"],
+    }
+    made = post("/boards", title="Project", private=True, members=["admin"], environment=environment)
+    board = f"/boards/{made['id']}"
+    routine = post(f"{board}/routines", title="Keep it", checks=["true"], cron="0 9 * * 1", watch=True)
+    api.patch(f"/routines/{routine['id']}", json={"enabled": False}).raise_for_status()
+
+    model.task, model.verify = steps(call("write", path="sum.txt", content="3\n"), report()), steps(verdict())
+    hidden = [{"command": "cmp sum.txt wanted.txt", "files": {"wanted.txt": "3\n"}}]
+    proven = post(f"{board}/tool", title="Add up", checks=["test -s sum.txt"], hiddenChecks=hidden)["goalId"]
+    post(f"/goals/{proven}/confirm")
+
+    planned = [{"key": "first", "title": "First"}, {"key": "second", "title": "Second", "after": ["first"]}]
+    post(f"/proposals/{post(f'{board}/tool', action='plan', goals=planned)['proposalId']}", decision="accept")
+    eventually(lambda: any(goal["status"] == "met" for goal in api.get(f"{board}/goals").json()["items"]))
+    lists = [f"{board}/{name}" for name in ("goals", "proposals", "routines", "events")]
+    return [board, *lists, f"/goals/{proven}", f"/goals/{proven}/evidence", "/orgs/team/key"]
+
+
 def main():
     kept = Path(__file__).parent / version("cybernetics-server")
     kept.mkdir()
@@ -74,11 +102,12 @@ def main():
         made.command("shell", "-c", ADD_PROVIDER)
         server = made.serve()
         with made.api(token) as api:
+            of_the_project = fill_project(api, model)
             names, paths = fill(api, model)
-            _write(
-                kept / "replies.json",
-                {"token": token, **names, "replies": {path: api.get(path).json() for path in paths}},
-            )
+            paths += of_the_project
+            replies = {path: api.get(path).json() for path in paths}
+            del replies[of_the_project[0]]["workspace"]  # it moves with the data directory
+            _write(kept / "replies.json", {"token": token, **names, "replies": replies})
             _write(kept / "openapi.json", api.get("/openapi.json").json())
         server.terminate()
         server.wait()
