@@ -43,7 +43,7 @@ def measure(installation):
             warm_up=1,
         )
     yield ratio("--help, to django.setup() with our settings", helps, ours, limit=1.5)
-    yield ratio("  to that with no apps", helps, empty, limit=1.5)
-    yield ratio("run's first model call, to the one with our settings", compatible, ours, limit=3)
-    yield ratio("  with Anthropic's SDK to load", anthropic, ours, limit=3)
-    yield ratio("  without, to the one with no apps", compatible, empty)
+    yield ratio("  to django.setup() with no apps", helps, empty, limit=1.5)
+    yield ratio("run's first model call, to setup with our settings", compatible, ours, limit=3)
+    yield ratio("  to django.setup() with no apps", compatible, empty)
+    yield ratio("the same on Anthropic, to setup with our settings", anthropic, ours, limit=3)
