@@ -126,10 +126,6 @@ class Lease(Generic[Row]):
         """Likewise. The row has no key until then."""
         self._noted.append((row, None))
 
-    @property
-    def has_notes(self) -> bool:
-        return bool(self._noted)
-
     def save(self, **fields: Any) -> None:
         """Of the leased row, with all that is noted. Alone, it tests the claim."""
         self.note(self.row, **fields)

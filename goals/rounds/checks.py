@@ -219,8 +219,6 @@ class Checker:
     ) -> Run:
         context, command, site = self.context, _command_of(check), self.context.site("checks", Mode.THROWAWAY)
         context.lease.before_step()
-        if context.lease.has_notes:
-            context.save()
         if isinstance(check, str):
             access, name = access_for(context, site, command, "checks"), f"`{command}`"
         else:

@@ -259,6 +259,8 @@ def _verify(context: RoundContext) -> None:
 
 def _prove(context: RoundContext) -> None:
     """What is worth running only when all else passes: repeats, hidden checks, and new tests on the old code."""
+    if context.round.checks or context.hidden_checks:
+        context.save()  # the verdict, since commands follow
     context.note(**proving.prove(context), stage=Stage.TRIAGE)
 
 

@@ -200,7 +200,10 @@ def test_removing_one_names_its_unfinished_goals_and_the_form_gives_them_another
     form = RevisionForm(Goal.objects.get(), [])
     assert '<option value="mine" selected>mine (removed: choose another)<' in str(form["agent"])
     assert "Default" not in str(form)
-    posted = form.initial | {"agent": "-", "reason": "It is gone"}
+    posted = {name: value for name, value in form.initial.items() if value != []} | {
+        "agent": "-",
+        "reason": "It is gone",
+    }
     assert RevisionForm(Goal.objects.get(), [], posted, MultiValueDict()).given().agent == ""
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from goals.models import Goal
 from goals.projections.downloads import goal_diff
+from goals.reverting import last_measured
 from tests.support.driving import by_round, changed, commit_all, contents, does, ok, refused, write
 from tests.support.scripts import runs, writes
 
@@ -126,14 +127,16 @@ def test_a_copy_that_is_behind_is_offered_the_workspaces_changes(desk, model, te
     assert team.member.web.get(drift).status_code == 204
 
 
-def test_the_goals_patch_leaves_out_an_undone_round_that_a_later_one_overlaps(desk, model):
+def test_the_goals_patch_leaves_out_an_undone_round_that_a_later_one_overlaps(desk, model, monkeypatch):
     desk.put({"a": "start\n"})
     model.task = by_round(does(write("a", "one\n"), write("first")), does(write("a", "two\n"), write("second")))
     goal = desk.act(desk.run(), "answer", text="Again.")
     desk.put({"a": "one\n"})
     ok(desk.post(goal, "rounds/1/undo"))
     assert re.findall(rb"\+\+\+ b/(.*)", desk.download(goal, "patch")) == [b"second"]
-    assert goal_diff(Goal.objects.get()) is goal_diff(Goal.objects.get())
+    shown = goal_diff(last_measured(Goal.objects.get()))
+    monkeypatch.setattr("goals.projections.downloads.store_of", None)  # the next page load needs no snapshot
+    assert goal_diff(last_measured(Goal.objects.get())) == shown
 
 
 def test_what_it_cannot_give_back_is_named_before_and_after(desk, model, team, bubblewrap):

@@ -210,7 +210,8 @@ def test_they_leak_nowhere(project, desk, team, model, work, hook, deliver, rece
 
     replies = {route: team.agent.api.get(route) for route in every_get_route(desk, goals)}
     assert {route.rpartition("/")[2] for route, reply in replies.items() if reply.status_code == 403} == {
-        "hidden-checks"
+        "events",  # the organisation's, which are for reviewers and admins
+        "hidden-checks",
     }
     seen |= {route: reply.content.decode() for route, reply in replies.items()}
     seen["replays"] = "".join(who.api.post(tool, starting, headers=key).text for who in (desk, agent))

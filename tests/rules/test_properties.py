@@ -146,7 +146,7 @@ class World:
     def step(self):
         name, luck, self.subject = self.any_move(), self.dice.random(), None
         self.transactions_left = (
-            self.dice.randrange(25) if name == "work" else self.dice.choice([0, 1, 1, 1, 1, 1, 2, 3])
+            self.dice.randrange(10) if name == "work" else self.dice.choice([0, 1, 1, 1, 1, 1, 2, 3])
         )
         if luck < 0.15:
             self.interruption = self.die
