@@ -1,6 +1,7 @@
 """An organisation's own model providers, and its prices."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ from cybernetics.access import Actor, Right, authorise
 from cybernetics.audit import changing, record
 from cybernetics.config import settings_of
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
-from cybernetics.llm import Kind
+from cybernetics.llm import Endpoint, Kind
 from cybernetics.models import ModelPrice, Organisation, Provider
 from cybernetics.providers import Catalogue
 
@@ -25,12 +26,24 @@ SMALLEST_CONTEXT_TOKENS = 1_000
 RATES = ("input", "output", "cache_read", "cache_write")
 
 
-def add_provider(organisation: Organisation, name: str, *, actor: Actor, **values: Any) -> Provider:
-    """`values` are `kind`, and any of `base_url`, `api_key`, `allow_private` and `context_tokens`."""
+def add_provider(
+    organisation: Organisation,
+    name: str,
+    *,
+    actor: Actor,
+    test: Callable[[Endpoint], None] | None = None,
+    **values: Any,
+) -> Provider:
+    """`values` are `kind`, and any of `base_url`, `api_key`, `allow_private` and `context_tokens`.
+
+    `test` is given the endpoint once its address is known to be allowed, and may refuse it before anything is saved.
+    """
     authorise(actor, organisation.pk, Right.MANAGE)
     provider = Provider(organisation=organisation, name=name)
     _apply(provider, values, actor)
-    _require_allowed_address(provider)
+    _require_allowed_address(provider, actor)
+    if test:
+        test(provider.endpoint)
     with changing(organisation, actor=actor, right=Right.MANAGE):
         if organisation.providers.filter(name=name).exists():
             raise Conflict("name: " + _("There is a provider of that name already."))
@@ -48,7 +61,7 @@ def update_provider(provider: Provider, *, actor: Actor, meant_for: str = "", **
     # A trial on a copy, because looking up a name may be slow and must not hold the lock.
     trial = _current(provider)
     if _apply(trial, changes, actor):
-        _require_allowed_address(trial)
+        _require_allowed_address(trial, actor)
     with changing(provider.organisation, actor=actor, right=Right.MANAGE):
         provider = _current(provider)
         before, old_key = _described(provider), provider.api_key
@@ -153,7 +166,7 @@ def _valid_key(key: str) -> str:
     return key
 
 
-def _require_allowed_address(provider: Provider) -> None:
+def _require_allowed_address(provider: Provider, actor: Actor) -> None:
     """An early, clear answer. The HTTP client tests the address again at every connection."""
     if provider.allow_private or provider.endpoint.url == replace(provider.endpoint, base_url="").url:
         return
@@ -161,6 +174,8 @@ def _require_allowed_address(provider: Provider) -> None:
         network.require_public(provider.endpoint.url)
     except network.PrivateAddress as error:
         advice = _("Only the operator can let a provider use a private address.")
+        if actor.is_operator:
+            advice = _("If you mean it, tick the box below.")
         raise Invalid(f"baseUrl: {error} {advice}") from None
 
 

@@ -60,6 +60,14 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     return refused(request, refusal)
 
 
+def ask_first(request: HttpRequest, refusal: Refusal, form: str, button: str) -> HttpResponse:
+    """A refusal with a button that sends the form again, with `anyway`."""
+    if not in_place(request):
+        raise refusal
+    shown = {"refusal": refusal, "form": form, "button": button}
+    return render(request, "pages/parts/anyway.html", shown, status=refusal.status)
+
+
 def in_place(request: HttpRequest) -> bool:
     return "HX-Request" in request.headers or is_update(request)
 

@@ -148,7 +148,7 @@ def pages(scene, team):
         ("attachment", READERS, [scene.message.pk, 0], None, 200),
         ("run", READERS, run, None, 200),
         ("earlier_steps", READERS, run, None, 200),
-        ("connect_model", ADMINS, slug, {"provider": "openai", "model": "other"}, 302),
+        ("connect_model", ADMINS, slug, {"provider": "openai", "model": "other", "anyway": "yes"}, 302),
         ("new_board", DECIDERS, [], {**organisation, "title": "Another"}, 302),
         ("new_board", ADMINS, [], {**organisation, "title": "Another", "workspace": "/outside/the/roots"}, 422),
         ("new_repository_board", ADMINS, [], {**organisation, "url": "/outside/the/roots"}, 422),

@@ -23,7 +23,8 @@ def connect(person, **given):
     return person.web.post("/orgs/team/model/", given, headers=IN_PLACE)
 
 
-def test_one_step_at_a_time_from_no_model_to_a_met_goal(team, model, settings, work):
+def test_one_step_at_a_time_from_no_model_to_a_met_goal(team, model, settings, work, monkeypatch):
+    monkeypatch.setattr(model, "models", ["session"])
     settings.DEFAULT_MODEL, settings.SERVER_PROVIDERS = "", {}
     operator, member = team.operator, team.member
     assert step(operator) == step(member) == ["model"]
@@ -56,17 +57,30 @@ def test_one_step_at_a_time_from_no_model_to_a_met_goal(team, model, settings, w
     assert step(member) == []
 
 
-def test_with_a_provider_only_the_model_is_asked_for(team, model, settings):
+def test_with_a_provider_only_the_model_is_asked_for(team, model, settings, monkeypatch):
+    monkeypatch.setattr(model, "models", ["org/small"])
     settings.DEFAULT_MODEL = ""
     home = team.admin.web.get("/").text
     (provider,) = re.findall(r'name="provider"><option>(\w+)', home)
     assert "api_key" not in home
     connect(team.admin, provider=provider, model=f"{provider}/org/small")
     assert settings_of(team.organisation.pk).session_model == f"{provider}/org/small"
-    assert "did not answer" not in team.admin.web.get("/").text
 
-    connect(team.operator, kind="openai-compatible", base_url=f"{model.url}/wrong", model="any", allow_private="on")
-    assert "did not answer a test" in team.operator.web.get("/").text
+
+def test_a_model_that_fails_its_test_is_saved_only_when_asked_again(team, model, settings, monkeypatch):
+    settings.DEFAULT_MODEL, settings.SERVER_PROVIDERS = "", {}
+    monkeypatch.setattr(model, "models", ["large-2", "small-2"])
+    own = {"kind": "openai-compatible", "base_url": model.url, "model": "small2", "allow_private": "on"}
+    assert "tick the box" in connect(team.operator, kind=own["kind"], base_url=model.url, model="any").text
+    assert "did not pass a test" in connect(team.operator, **own | {"base_url": f"{model.url}/wrong"}).text
+    asked = connect(team.operator, **own).text
+    assert "does not list “small2”. The nearest: small-2, large-2" in asked
+    assert f'id="{re.search("form=.([a-z-]+)", asked)[1]}"' in team.operator.web.get("/").text
+    assert (step(team.operator), Provider.objects.exists()) == (["model"], False)
+
+    connect(team.operator, **own, anyway="yes")
+    assert "does not list" in connect(team.operator, provider="compatible", model="other").text
+    assert settings_of(team.organisation.pk).session_model == "compatible/small2"
 
 
 def test_the_board_at_a_glance_and_an_approval_is_not_running(desk, model):

@@ -1,9 +1,10 @@
 """The pages that span boards: the list of them, and the inbox."""
 
 import json
+from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
-from django.contrib import messages
 from django.db.models import Count, OuterRef, Q, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
@@ -23,13 +24,18 @@ from gate.sandbox import SandboxUnavailable, detect_backend
 from gate.workspace import shell_refusal
 from goals.demo.board import start_demo
 from goals.models import Goal, Status
-from goals.pages.responses import go, live_page, number, view
+from goals.pages.responses import ask_first, go, live_page, number, view
 from goals.projections import chains, standing
 from goals.projections.first_steps import FirstSteps
 from goals.projections.inbox import boards_deciding, inbox_of
 from goals.projections.paging import page_of
 
 BOARDS = 30
+NEAREST_MODELS = 5
+
+
+class Doubt(Invalid):
+    """Not a certain fault, since a provider may answer to a model that it does not list."""
 
 
 @view("GET")
@@ -78,15 +84,22 @@ def connect_model(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse
     organisation, given = get_organisation(actor, slug), request.POST
     authorise(actor, organisation.pk, Right.MANAGE)
     model = limits.required(_("Model"), given.get("model"), limits.TITLE)
-    if not (provider := given.get("provider")):
-        provider = given.get("kind", "").removeprefix("openai-")
-        values = {name: given.get(name, "").strip() for name in ("kind", "base_url", "api_key")}
-        if not values["api_key"] and not values["base_url"]:
-            raise Invalid(_("Enter the API key, or the address of a server that needs none."))
-        add_provider(organisation, provider, actor=actor, allow_private="allow_private" in given, **values)
-    update_settings(organisation, {"sessionModel": f"{provider}/{model.removeprefix(f'{provider}/')}"}, actor=actor)
-    if doubt := _doubt_about(organisation, provider):
-        messages.warning(request, doubt)
+    provider = given.get("provider") or given.get("kind", "").removeprefix("openai-")
+    model = model.removeprefix(f"{provider}/")
+    test = None if "anyway" in given else partial(_require_listed, organisation, model)
+    try:
+        if not given.get("provider"):
+            values = {name: given.get(name, "").strip() for name in ("kind", "base_url", "api_key")}
+            if not values["api_key"] and not values["base_url"]:
+                raise Invalid(_("Enter the API key, or the address of a server that needs none."))
+            private = "allow_private" in given
+            add_provider(organisation, provider, actor=actor, test=test, allow_private=private, **values)
+        elif test and (endpoint := Catalogue(organisation.pk, settings_of(organisation.pk)).endpoints.get(provider)):
+            test(endpoint)
+    except Doubt as doubt:
+        form = "connect-model" if given.get("provider") else "connect-provider"
+        return ask_first(request, doubt, form, _("Connect anyway"))
+    update_settings(organisation, {"sessionModel": f"{provider}/{model}"}, actor=actor)
     return go(request, "home")
 
 
@@ -104,17 +117,18 @@ def demo(request: HttpRequest, actor: Actor) -> HttpResponse:
     return go(request, "goal", round.goal_id)
 
 
-def _doubt_about(organisation: Organisation, provider: str) -> str:
-    """Only a doubt, since a server that lists no models may still answer prompts."""
-    endpoint = Catalogue(organisation.pk, settings_of(organisation.pk)).endpoints.get(provider)
+def _require_listed(organisation: Organisation, model: str, endpoint: llm.Endpoint) -> None:
+    masker = Masker.of(organisation.pk)
     release_connection()
     try:
-        if endpoint:
-            llm.list_models(endpoint)
+        names = llm.list_models(endpoint)
     except llm.ModelError as error:
-        doubt = _("Saved, but the provider did not answer a test. Check it under Settings. %(cause)s")
-        return doubt % {"cause": Masker.of(organisation.pk).clean(str(error))}
-    return ""
+        message = _("Nothing is saved yet, because the provider did not pass a test. %(cause)s")
+        raise Doubt(message % {"cause": masker.clean(str(error))}) from None
+    if names and model not in names:
+        nearest = get_close_matches(model, [name[: limits.TITLE] for name in names], NEAREST_MODELS, cutoff=0)
+        message = _("Nothing is saved yet, because the provider does not list “%(model)s”. The nearest: %(nearest)s")
+        raise Doubt(message % {"model": model, "nearest": masker.clean(", ".join(nearest))})
 
 
 def _across_boards(actor: Actor) -> dict[str, Any]:
