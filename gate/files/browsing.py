@@ -69,6 +69,17 @@ def entries_in(board: Board, folder: Entry) -> list[Entry]:
     return sorted(shown, key=lambda entry: (not entry.is_folder, entry.name.casefold(), entry.name))
 
 
+def files_under(board: Board, folder: Entry) -> list[Entry]:
+    """All but folders, at any depth, and with a repository's own data: what deleting the folder would take."""
+    files, folders = [], [folder.path]
+    while folders:
+        with _reading(path := folders.pop()), disk.closing(disk.open_folder(board.workspace, path)) as opened:
+            found = [Entry(disk.join(path, name), status) for name, status in disk.list_folder(opened).items()]
+        folders += [entry.path for entry in found if entry.is_folder]
+        files += [entry for entry in found if not entry.is_folder]
+    return files
+
+
 def content_of(board: Board, file: Entry) -> bytes:
     """Whole, with known secrets masked."""
     with (

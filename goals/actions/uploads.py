@@ -42,6 +42,16 @@ class WouldReplace(Conflict):
         super().__init__(message % {"count": len(paths), "paths": changes.named(paths)})
 
 
+class WouldLose(Conflict):
+    def __init__(self, paths: list[str]) -> None:
+        message = ngettext(
+            "Nothing is deleted yet, because %(count)s file could not be put back: %(paths)s",
+            "Nothing is deleted yet, because %(count)s files could not be put back: %(paths)s",
+            len(paths),
+        )
+        super().__init__(message % {"count": len(paths), "paths": storable(changes.named(paths))})
+
+
 def upload(
     board: Board,
     files: Sequence[UploadedFile[Any]],
@@ -69,23 +79,34 @@ def upload(
     return parcel
 
 
-def delete_file(board: Board, path: str, *, actor: Actor) -> None:
-    """It can be put back for as long as snapshots are kept."""
+def delete_file(board: Board, path: str, *, actor: Actor, for_good: bool = False) -> bool:
+    """A file or a folder. Tells whether all of it can be put back; if not, it goes only `for_good`."""
     with changing(board, actor=actor, right=Right.DECIDE):
         _require_managed(board)
         turn = changes.take_turn(board, Kind.DELETE, actor=actor)
-    with changes.holding(turn):
+    with changes.holding(turn), _parcel(board) as bin:
         entry = browsing.entry_at(board, path)
+        if not entry.path:
+            raise Invalid(_("Choose a file or a folder in the workspace."))
         if entry.is_folder:
-            raise Invalid(_("“%(path)s” is a folder. Delete its files one by one.") % {"path": entry.path})
-        before = str(store_of(board).snapshot(board.workspace, include=[entry.path]))
-        turn.save(current=before, lost=[entry.path])
+            # Not included: an ignored folder would be stored from now on, and be in every diff once it is built again.
+            before, inside = _snapshot(board, []), browsing.files_under(board, entry)
+            kept = _restorable(board, before, inside)
+            unkept = sorted({each.path for each in inside} - set(kept))
+        else:
+            before = str(store_of(board).snapshot(board.workspace, include=[entry.path]))
+            kept, unkept = [entry.path], []
+        if unkept and not for_good:
+            raise WouldLose(unkept)
+        if kept:
+            turn.save(current=before, lost=kept)
         with disk.parent_of(board.workspace, entry.path) as (parent, name):
-            os.unlink(name, dir_fd=parent)
+            os.rename(name, bin.folder / "deleted", src_dir_fd=parent)
         disk.remove_empty_parents(board.workspace, entry.path)
         with turn.writing():
             record(board, "workspace.deleted", {"paths": [entry.path], "before": {"snapshot": before}}, actor=actor)
             changes.end(turn)
+    return bool(kept) and not unkept
 
 
 def put_back(board: Board, change_id: int, *, actor: Actor, replace: bool = False) -> Parcel:
@@ -182,3 +203,11 @@ def _snapshot(board: Board, paths: list[str]) -> str:
     with suppress(WorkspaceTooLarge):
         return str(store_of(board).snapshot(board.workspace, include=paths))
     return ""
+
+
+def _restorable(board: Board, snapshot: str, files: list[browsing.Entry]) -> list[str]:
+    """Those that `put_back` could bring from the snapshot."""
+    stored = store_of(board).files(Snapshot.parse(snapshot)) if snapshot else {}
+    kept = [each for each in files if each.path == storable(each.path) and (it := stored.get(each.path)) and it.read]
+    fits = len(kept) <= limits.UNPACKED_ITEMS and sum(each.status.st_size for each in kept) <= limits.UNPACKED_BYTES
+    return sorted(each.path for each in kept) if fits else []

@@ -117,7 +117,6 @@ def test_a_deleted_file_is_put_back_even_if_ignored(desk, files):
     (desk.folder / "build/a\\b").chmod(0o755)
     (desk.folder / "python").symlink_to("/usr/bin/python3")
     before = contents(desk.folder)
-    assert "is a folder" in files.post("files/delete", path="build").text
     for path in ("build/a\\b", "python"):
         assert files.post("files/delete", path=path)["HX-Redirect"] == f"{files.address}files/"
         assert not desk.has(path)
@@ -130,6 +129,32 @@ def test_a_deleted_file_is_put_back_even_if_ignored(desk, files):
     store_of(desk.board).snapshot(desk.folder)
     store_of(desk.board).prune([], grace_seconds=0)
     assert "no longer kept" in files.put_back_latest().text
+
+
+def test_a_folder_is_deleted_whole_and_what_cannot_come_back_is_said_first(desk, files, tmp_path):
+    put(tmp_path / "outside", {"private": "mine"})
+    desk.put({".gitignore": "built/\n", "lib/a": "a", "lib/deep/b": "b", "app/c": "c", "app/built/d": "d"})
+    desk.put({"app/.git/config": ""})
+    (desk.folder / "lib/out").symlink_to(tmp_path / "outside")
+    before = contents(desk.folder)
+    assert [each for each in ("", "lib") if 'id="delete-folder"' in files.get(each).text] == ["lib"]
+    for whole in ("", "/", "."):
+        assert "Choose a file or a folder" in files.post("files/delete", path=whole, anyway="yes").text
+    asked = files.post("files/delete", path="app").text
+    assert "2 files could not be put back: app/.git/config, app/built/d" in asked
+    assert contents(desk.folder) == before
+
+    files.post("files/delete", path="lib")
+    assert (desk.has("lib"), (tmp_path / "outside/private").exists()) == (False, True)
+    files.put_back_latest()
+    assert contents(desk.folder) == before
+
+    files.post("files/delete", path="app", anyway="yes")
+    assert not desk.has("app")
+    assert "Deleted app.<" in files.get().text
+    files.put_back_latest()
+    assert [*(desk.folder / "app").iterdir()] == [desk.folder / "app/c"]
+    assert contents(desk.board.data_folder / "incoming") == {}
 
 
 def test_the_page_asks_before_it_replaces_and_what_was_replaced_is_put_back(desk, files):

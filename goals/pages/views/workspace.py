@@ -1,4 +1,4 @@
-"""The workspace's files: reading them, bringing them in, deleting one and putting it back."""
+"""The workspace's files: reading them, bringing them in, deleting them and putting them back."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -23,7 +23,7 @@ from goals.actions import uploads
 from goals.actions.changes import named
 from goals.models import WorkspaceChange
 from goals.pages import previews
-from goals.pages.responses import board_context, go, in_place, live_page, number, stay, view
+from goals.pages.responses import ask_first, board_context, go, in_place, live_page, number, stay, view
 from goals.projections.paging import Page
 
 ENTRIES = 200
@@ -72,7 +72,7 @@ def upload(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
             replace="replace" in request.POST,
         )
     except uploads.WouldReplace as refusal:
-        return _ask_first(request, refusal, "upload")
+        return _ask_to_replace(request, refusal, "upload")
     count = len(parcel.paths)
     done = ngettext("Uploaded %(count)s file.", "Uploaded %(count)s files.", count) % {"count": count}
     notes = _notes(parcel)  # a success fades away, and these must be read
@@ -83,8 +83,12 @@ def upload(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
 @view("POST")
 def delete(request: HttpRequest, actor: Actor, board_id: str) -> HttpResponse:
     board, path = get_board(actor, board_id), request.POST.get("path", "")
-    uploads.delete_file(board, path, actor=actor)
-    messages.success(request, _("Deleted %(path)s. It can be put back below.") % {"path": path})
+    try:
+        kept = uploads.delete_file(board, path, actor=actor, for_good="anyway" in request.POST)
+    except uploads.WouldLose as refusal:
+        return ask_first(request, refusal, "delete-folder", _("Delete for good"))
+    done = _("Deleted %(path)s. It can be put back below.") if kept else _("Deleted %(path)s.")
+    messages.success(request, done % {"path": path})
     left = (folder for folder in disk.parents(path.strip("/")) if disk.lstat(board.workspace, folder))
     return go(request, _address(board_id, next(left, "")))
 
@@ -94,7 +98,7 @@ def put_back(request: HttpRequest, actor: Actor, board_id: str, change_id: int) 
     try:
         parcel = uploads.put_back(get_board(actor, board_id), change_id, actor=actor, replace="replace" in request.POST)
     except uploads.WouldReplace as refusal:
-        return _ask_first(request, refusal, f"put-back-{change_id}")
+        return _ask_to_replace(request, refusal, f"put-back-{change_id}")
     messages.success(request, _("Put back: %(paths)s") % {"paths": named(parcel.paths)})
     return stay(request, "files", board_id)
 
@@ -128,7 +132,7 @@ def _notes(parcel: Parcel) -> str:
     return " ".join(note % {"paths": named(paths)} for note, paths in notes if paths)
 
 
-def _ask_first(request: HttpRequest, refusal: uploads.WouldReplace, form: str) -> HttpResponse:
+def _ask_to_replace(request: HttpRequest, refusal: uploads.WouldReplace, form: str) -> HttpResponse:
     if not in_place(request):
         raise refusal
     return render(request, "pages/files/replacing.html", {"refusal": refusal, "form": form}, status=refusal.status)
