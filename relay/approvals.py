@@ -131,6 +131,7 @@ def use_grants(board: Board, asked: Request, needed: Access) -> bool:
         "command": command_of(asked.tool, asked.args),
         "access": needed.describe(),
         "grantedBy": sorted({grant.decided_by for grant in grants}),
+        "after": {"outcome": Outcome.ALLOWED_FOR_GOAL},
     }
     record(board, "approval.used", data, actor=Actor("agent", asked.agent), goal_id=asked.goal_id)
     return True

@@ -14,7 +14,7 @@ WINDOWS = (2, 16, 64)
 """Blocks that are asked for in turn, before all the rest. A common word fills a page from the first."""
 CHUNK = 250
 TERMS_PER_WORD = 16
-WORD = re.compile(r'"([^"]+)"|(\S+)')
+WORD = re.compile(r'"([^"]+)"|“([^“”]+)”|(\S+)')
 # How each database writes "and", "or", and the question.
 DIALECTS = {
     "sqlite": (
@@ -32,8 +32,8 @@ DIALECTS = {
 
 
 def words_of(query: str) -> list[str]:
-    """What is between double quotes is one word."""
-    found = (phrase.strip() or word for phrase, word in WORD.findall(index.folded(query)))
+    """What is between double quotes is one word. The page puts titles in curly ones, as do many keyboards."""
+    found = ("".join(groups).strip() for groups in WORD.findall(index.folded(query)))
     return list(dict.fromkeys(filter(None, found)))
 
 

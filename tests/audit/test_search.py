@@ -45,6 +45,7 @@ def test_any_piece_of_a_command_finds_who_allowed_it_in_the_first_release(team, 
         "RV/build_4",
         "stall",
         '"pip install"',
+        "“pip install”",
         "100%",
         '"zope',
         "发布",
@@ -59,6 +60,7 @@ def test_any_piece_of_a_command_finds_who_allowed_it_in_the_first_release(team, 
         "pypi_org",
         "rm%rf",
         '"install pip"',
+        "“install pip”",
         "rm -rf absent",
         "布发",
         "' OR 1 --",
@@ -67,6 +69,7 @@ def test_any_piece_of_a_command_finds_who_allowed_it_in_the_first_release(team, 
         "NEAR(",
     ]:
         assert seqs(team.reviewer, absent) == [], absent
+    assert "leave out words" in team.reviewer.web.get(page_of(team, "audit"), {"q": "who allowed rm?"}).text
     [answer] = found(team.reviewer, "carol pypi.org")
     assert answer["sentence"] == f"Carol allowed {COMMAND} once, for “Ship the wheel”."
     assert (answer["command"], answer["requestSeq"], answer["state"]) == (COMMAND, asked.seq, "whole")

@@ -56,6 +56,17 @@ def test_a_real_history_leaves_no_blank_in_a_sentence(team, member):
     assert {"member confirmed “Write the notes”.", "operator added reviewer, with the role Reviewer."} <= {*sentences}
 
 
+def test_an_upload_names_its_files_and_an_invited_person_joins(team, board):
+    said = {
+        "carol uploaded a, b to the workspace.": ("workspace.uploaded", {"paths": ["a", "b"], "replaced": []}),
+        "carol uploaded a to the workspace, replacing a.": ("workspace.uploaded", {"paths": ["a"], "replaced": ["a"]}),
+        "carol joined by invitation, with the role Member.": ("member.added", {"invitationId": 1, "role": "member"}),
+    }
+    for sentence, (type, data) in said.items():
+        note(board, type, data, actor=Actor("person", "carol"))
+        assert latest(team)["sentence"] == sentence
+
+
 def test_an_unknown_type_still_reads(team, board):
     note(board, "kettle.boiled", {"litres": 2}, actor=Actor("person", "carol"))
 

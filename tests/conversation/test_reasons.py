@@ -95,6 +95,7 @@ def test_a_call_under_a_standing_grant_is_recorded_and_a_grant_taken_back_reads_
 
     write, goal = f"write {outside}", "“Write the notes”"
     assert used["sentence"] == f"task agent ran {write} for {goal}, under a standing grant from colleague."
+    assert used in ok(team.reviewer.api.get("/orgs/team/events", q="allowed colleague"))["items"]
     assert revoked["sentence"] == f"member took back the standing grant that was given with {write}, for {goal}."
     assert (decided["takenBackBy"], used["requestSeq"]) == ("member", decided["requestSeq"])
     assert "Taken back by member" in team.reviewer.web.get(page_of(team, "audit")).text

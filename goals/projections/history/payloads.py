@@ -8,7 +8,7 @@ from cybernetics.audit.context import data_of
 from cybernetics.models import Event
 
 SUMMARY_LENGTH = 160
-EMPTY = ("", "null", "[]", "{}")
+EMPTY = ("", "null", "false", "[]", "{}")
 
 
 @dataclass(frozen=True)

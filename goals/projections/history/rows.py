@@ -96,7 +96,9 @@ class Row:
 
     @cached_property
     def _known_wording(self) -> str:
-        return str(SENTENCES.get(f"{self.event.type}/{self.outcome}") or SENTENCES.get(self.event.type) or "")
+        cases = [self.outcome, *(name for name, value in self.told.data.items() if value)]
+        keys = [*(f"{self.event.type}/{case}" for case in cases), self.event.type]
+        return next((str(SENTENCES[key]) for key in keys if key in SENTENCES), "")
 
     @property
     def _wording(self) -> str:
@@ -140,9 +142,9 @@ def _grant(event: Event) -> tuple[str, str]:
 
 
 def _name_of(event: Event) -> str:
+    """The record keeps the names of our own agents in English, and a teammate's with its serial name."""
     if event.actor_kind == "standing":
         return gettext("%(admin)s’s standing decision") % {"admin": event.actor_name}
-    """The record keeps the names of our own agents in English, and a teammate's with its serial name."""
     if event.actor_name == "controller" and event.actor_kind in ("agent", "controller"):
         return gettext("The controller")
     return gettext(event.actor_name.partition(" teammate-")[0]) if event.actor_kind == "agent" else event.actor_name

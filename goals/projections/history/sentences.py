@@ -1,4 +1,5 @@
-"""What each type of event says. After a slash comes the outcome or state that it led to.
+"""What each type of event says. After a slash comes the outcome or state that it led to, or a name in its data
+that, if not empty, makes it say more.
 
 `who`, `goal`, `board` and `command` are always known. Any other name is looked for in the event's data, then in its
 `after`, then in its `before`.
@@ -80,6 +81,7 @@ SENTENCES = {
     "mcp_server.removed": _("{who} removed the MCP server {server}."),
     "mcp_tool.changed": _("{who} changed how the tool {tool} may be used."),
     "member.added": _("{who} added {user}, with the role {role}."),
+    "member.added/invitationId": _("{who} joined by invitation, with the role {role}."),
     "member.removed": _("{who} removed {user} from the organisation."),
     "member.role_changed": _("{who} gave {user} the role {role}."),
     "message.agent": _("{who} replied."),
@@ -153,5 +155,6 @@ SENTENCES = {
     "workspace.cloned": _("{who} cloned {url} into the workspace."),
     "workspace.deleted": _("{who} deleted {paths} from the workspace."),
     "workspace.restored": _("{who} put {paths} back in the workspace."),
-    "workspace.uploaded": _("{who} uploaded files to the workspace."),
+    "workspace.uploaded": _("{who} uploaded {paths} to the workspace."),
+    "workspace.uploaded/replaced": _("{who} uploaded {paths} to the workspace, replacing {replaced}."),
 }
