@@ -26,7 +26,7 @@ from typing import Any, cast
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.utils import unquote
-from django.db.models import Model, QuerySet
+from django.db.models import Model, QuerySet, SlugField
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -145,6 +145,8 @@ class ScopedAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         if db_field.related_model is Board:
             boards = Board.objects.filter(organisation__in=administered(request))
             return forms.ModelChoiceField(boards, label=_("Board"), required=not db_field.blank)
+        if isinstance(db_field, SlugField):
+            kwargs["error_messages"] = {"invalid": _("Use only a to z, digits, - and _, with no spaces.")}
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def has_module_permission(self, request: HttpRequest) -> bool:

@@ -168,6 +168,7 @@ def test_a_price_needs_a_provider_that_exists(team, provider):
 
 def test_an_error_beside_its_field_does_not_begin_with_the_apis_name_for_it(team):
     assert errors_of(add(team.admin, team.organisation))["base_url"].startswith("A compatible server needs one")
+    assert errors_of(add(team.admin, team.organisation, name="My own"))["name"].startswith("Use only a to z")
 
 
 @pytest.mark.parametrize(
