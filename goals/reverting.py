@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet, Subquery
 from django.utils.translation import gettext as _
 
 from gate.snapshots import Diff, Snapshot, Store
@@ -11,6 +11,19 @@ from gate.snapshots.values import MAX_DIFF_IGNORED
 from goals.models import Goal, Round, WorkspaceChange
 
 UNDONE = Exists(WorkspaceChange.objects.filter(round=OuterRef("pk"), state=WorkspaceChange.State.DONE))
+UNDONE_SINCE = Exists(
+    WorkspaceChange.objects.filter(
+        round__goal__lineage=OuterRef("lineage"),
+        round__goal__created_at__lte=OuterRef("created_at"),
+        state=WorkspaceChange.State.DONE,
+        created_at__gt=Subquery(
+            Round.objects.filter(goal=OuterRef(OuterRef("pk")), number=OuterRef(OuterRef("round_number"))).values(
+                "settled_at"
+            )
+        ),
+    )
+)
+"""Of a goal: some of its work was undone after its last round, so what that round proved is no longer there."""
 
 
 def without(round: Round, files: Snapshot, store: Store, *, outcome: Snapshot | None = None) -> Snapshot:

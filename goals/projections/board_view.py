@@ -16,6 +16,7 @@ from goals.projections import inbox, plans, standing
 from goals.projections.first_steps import lacks_files
 from goals.projections.goals import listed
 from goals.projections.paging import Feed, Page, feed_of, page_of
+from goals.reverting import UNDONE_SINCE
 from relay.models import Approval
 
 GOALS = 25
@@ -63,7 +64,9 @@ class BoardView:
     @cached_property
     def goals(self) -> Page[Goal]:
         verdict = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number")).values("verdict")
-        goals = listed(self._chosen_goals()).annotate(verdict=Subquery(verdict))
+        goals = listed(self._chosen_goals()).annotate(
+            verdict=Subquery(verdict), undone_since=UNDONE_SINCE, parent_title=F("parent__title")
+        )
         return page_of(goals, self.choice.page, GOALS)
 
     @cached_property

@@ -16,6 +16,7 @@ from goals.projections.paging import Page, page_of
 from goals.projections.shapes import Json, RoundJson, Usage
 from goals.projections.usage import summed_usage
 from goals.projections.work import Work
+from goals.reverting import UNDONE_SINCE
 from relay.approvals import grants_of
 from relay.models import Approval
 
@@ -70,6 +71,10 @@ class GoalView:
     @property
     def awaits_approval(self) -> bool:
         return bool(self.latest and self.latest.state == Round.State.WAITING and not self.latest.resume_at)
+
+    @cached_property
+    def undone_since(self) -> bool:
+        return Goal.objects.filter(UNDONE_SINCE, pk=self.goal.pk).exists()
 
     @property
     def is_open_to_work(self) -> bool:

@@ -10,6 +10,7 @@ from cybernetics.access import Actor, Right, boards_of
 from cybernetics.models import Board, User
 from goals.models import Goal, Message, PauseReason, Proposal, Round, Status
 from goals.projections.paging import Page, page_of
+from goals.reverting import UNDONE_SINCE
 from relay.models import Approval
 
 PAGE = 20
@@ -45,7 +46,7 @@ def boards_deciding(user: User) -> QuerySet[Board]:
 def inbox_of(boards: QuerySet[Board], number: int) -> Inbox:
     latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
     met = _met_goals(boards).annotate(
-        verdict=Subquery(latest.values("verdict")), proof=Subquery(latest.values("proof"))
+        verdict=Subquery(latest.values("verdict")), proof=Subquery(latest.values("proof")), undone_since=UNDONE_SINCE
     )
     asking = latest.filter(harness__asks=True, decision__reason=PauseReason.HUMAN_INPUT.value)
     paused = _paused_goals(boards).annotate(asks=Exists(asking))

@@ -171,5 +171,5 @@ def test_a_revision_passes_on_only_what_was_changed(board, team, model):
     new = page.goal.successor
     assert (new.objective, new.brief, new.checks, new.protect) == ("New aim", "", ["a\nb", "c"], [])
     assert new.revision_in.abort["abort"] is True
-    for said in ("It was wrong.", "Two\nlines</del>", "New aim</ins>", f"Superseded by {new.pk}"):
+    for said in ("It was wrong.", "Two\nlines</del>", "New aim</ins>", f"Superseded by “{new.title}”"):
         assert said in page.text

@@ -121,3 +121,24 @@ def test_each_side_is_coloured_by_itself_and_numbered():
         ("", "10", ' <i class="keyword">pass</i>'),
         ("", "", "\\ No newline at end of file"),
     ]
+
+
+def test_proof_of_work_that_was_undone_says_so_wherever_it_is_shown(desk, model):
+    def marked():
+        addresses = (f"/goals/{second['goalId']}/", f"/boards/{desk.board.pk}/", "/inbox/")
+        return ["Undone since" in desk.team.member.web.get(address).text for address in addresses]
+
+    model.task = runs("touch a")
+    first = desk.run(title="First try")
+    second = revise(desk, first, title="Second try")
+    desk.settled(second)
+    assert marked() == [False] * 3
+    board = desk.team.member.web.get(f"/boards/{desk.board.pk}/").text
+    assert ("Revised from “First try”" in board, "Superseded by “Second try”" in board) == (True, True)
+
+    ok(desk.post(second, "undo"))
+    assert marked() == [True] * 3
+
+    model.task = runs("touch b")
+    desk.drive("round", second)
+    assert (Goal.objects.get(pk=second["goalId"]).status, marked()) == ("met", [False] * 3)
