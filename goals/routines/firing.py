@@ -26,6 +26,9 @@ RUNS_KEPT = 100
 STILL_CHECKING = gettext_noop("An earlier run is still checking.")
 GOAL_IS_OPEN = gettext_noop("Its last goal is unfinished, or waits for confirmation.")
 FIX_IS_OPEN = gettext_noop("The pull request of its last goal is still open.")
+FIX_IS_UNMERGED = gettext_noop(
+    "A check still fails, but the branch of its last goal is not merged. Merge or delete it."
+)
 OVERTAKEN = gettext_noop("The routine was changed or stopped while it was checking.")
 NO_OWNER = gettext_noop("Its owner can no longer start goals here.")
 
@@ -70,6 +73,8 @@ def start_goal(run: RoutineRun, detail: str = "") -> None:
     routine = run.routine
     if obstacle := _obstacle(routine):
         return end(run, Outcome.SKIPPED, obstacle)
+    if routine.watch and _has_unmerged_fix(routine):
+        return end(run, Outcome.SKIPPED, FIX_IS_UNMERGED)
     given = GoalInput(**routine.arguments | {"hidden_checks": routine.hidden_checks})
     try:
         goal = create_goal(
@@ -127,3 +132,11 @@ def _obstacle(routine: Routine) -> str:
     if routine.watch and Delivery.objects.filter(own, state=Delivery.State.OPEN).exists():
         return FIX_IS_OPEN
     return ""
+
+
+def _has_unmerged_fix(routine: Routine) -> bool:
+    """Plain git does not show a squash merge, so a branch stops counting once the checks have passed without it."""
+    unmerged = (Delivery.State.PENDING, Delivery.State.FAILED, Delivery.State.PUSHED)
+    fixes = routine.board.deliveries.filter(lineage__goals__origin=routine.origin, state__in=unmerged)
+    passed = routine.runs.filter(outcome=Outcome.PASSED).first()
+    return (fixes.filter(changed_at__gt=passed.at) if passed else fixes).exists()

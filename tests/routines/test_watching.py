@@ -61,6 +61,23 @@ def test_on_a_repository_it_checks_the_fresh_head_once_it_is_set_up(team, model)
     assert Handle(desk, watch=True, checks=["false"]).run()["outcome"] == "failed"
 
 
+def test_it_makes_no_second_fix_while_the_first_is_on_its_way(team, model):
+    origin = Origin(team.root / "origin", {"state": "bad\n"})
+    desk = Following(team, url=str(origin.folder))
+    desk.change_board(autoConfirm="tested")
+    model.task = writes("state", "good\n")
+    made = Handle(desk, watch=True, checks=["grep good state"])
+    assert desk.goal(made.run())["delivery"]["state"] == "pushed"
+    for state in ("pending", "failed", "pushed"):
+        Delivery.objects.update(state=state)
+        assert "is not merged" in made.run()["detail"]
+
+    origin.commit({"state": "good\n"})  # a squash merge, which leaves the branch
+    assert made.run()["outcome"] == "passed"
+    origin.commit({"state": "bad again\n"})
+    assert made.run()["outcome"] == "started"
+
+
 def test_it_does_not_judge_work_that_is_half_done(routine, desk, model):
     model.task = writes("up")
     desk.start()
