@@ -8,6 +8,7 @@ from goals.routines import showing, words
 register = template.Library()
 register.filter(words.in_words)
 register.filter(showing.next_times)
+register.filter(showing.count_broken)
 
 TONES = {"checking": "info", "passed": "good", "started": "info", "failed": "bad"}
 

@@ -1,3 +1,5 @@
+import re
+
 from django.urls import reverse
 
 from goals.models import Routine
@@ -51,3 +53,20 @@ def test_the_form_changes_only_what_was_touched(routine, team):
         "budget": {"minutes": 5},
         "owner": "colleague",
     }
+
+
+def test_the_tab_counts_routines_that_are_broken(routine, team, board):
+    def counted():
+        page = team.member.web.get(reverse("board", args=[board.pk])).text
+        return re.search(r'title="Failed or stopped">(\d*)<', page)[1]
+
+    made = routine(watch=True, checks=["no-such-program"])
+    assert counted() == ""
+    made.run()
+    made.call()
+    assert (made.outcomes(), counted()) == (["checking", "failed"], "1")
+    made.api.patch(made.path, checks=["true"])
+    made.run()
+    assert counted() == ""
+    Routine.objects.update(enabled=False, stopped_because=Routine.Stop.OWNER)
+    assert counted() == "1"
