@@ -37,6 +37,10 @@ class Site:
         assert response.ok, response.text()
         return response.json()
 
+    def patch(self, address, **body):
+        response = self._api.patch(f"/api/v1{address}", data=body)
+        assert response.ok, response.text()
+
     def new_board(self):
         return f"/boards/{self.post('/boards', title='Release')['id']}/"
 

@@ -1,6 +1,7 @@
 """An update takes nothing from the reader, and a page that fell behind catches up."""
 
 import json
+import re
 import threading
 
 import pytest
@@ -128,3 +129,14 @@ def test_a_transcript_grows_as_its_agent_works(site):
     expect(page.locator("#feed")).to_contain_text("Result of submit_report")
     expect(page.locator("#run-head .badge")).to_have_text("Done")
     assert_equals_a_fresh_load(page)
+
+
+def test_a_private_board_leaves_the_open_list_of_someone_who_is_taken_off(site):
+    board = f"/boards/{site.post('/boards', title='Salaries', private=True, members=['member'])['id']}"
+    site.post(f"{board}/routines", title="Leap day", cron="0 12 29 2 *")
+    page = site.open("member", f"{board}/?tab=routines")
+    expect(page.locator("#routines dd time").last).to_contain_text(re.compile(r"\d{4}"))  # another year's
+    page.goto(site.url)
+    expect(connected(page).get_by_text("Salaries")).to_be_visible()
+    site.patch(board, members=[])
+    expect(page.get_by_text("Salaries")).to_have_count(0)

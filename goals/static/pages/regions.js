@@ -5,9 +5,9 @@ import { holdSteady, keptCards } from "./steady.js";
 
 const GAP_MS = 150;
 const RETRY_MS = 3000;
-const times = new Intl.DateTimeFormat(document.documentElement.lang, {
-  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
-});
+const [thisYear, otherYears] = [undefined, "numeric"].map((year) => new Intl.DateTimeFormat(document.documentElement.lang, {
+  year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
+}));
 const title = document.getElementById("waiting")?.textContent ? document.title.replace(/^\S+ /, "") : document.title;
 
 let timer = null;
@@ -26,7 +26,10 @@ export function update(withinMs = 0) {
 }
 
 export function localiseTimes(root) {
-  for (const time of root.querySelectorAll("time[data-local-time]")) time.textContent = times.format(new Date(time.dateTime));
+  for (const time of root.querySelectorAll("time[data-local-time]")) {
+    const moment = new Date(time.dateTime);
+    time.textContent = (moment.getFullYear() === new Date().getFullYear() ? thisYear : otherYears).format(moment);
+  }
 }
 
 export function showWaiting(label) {

@@ -43,7 +43,8 @@ function concernsAnotherGoal(goalId) {
 
 // Steps are in no chain, so a page that shows an agent at work asks again whenever some may not have been pushed.
 function catchUp(chains, atWork) {
-  if (Object.entries(chains).some(([chain, length]) => length > known[chain])) update();
+  const lostABoard = chains.boards < known.boards; // the sum over all that the reader may see
+  if (lostABoard || Object.entries(chains).some(([chain, length]) => length > known[chain])) update();
   else if (has(atWork) && !document.hidden) update(STEP_MS);
 }
 
