@@ -21,6 +21,7 @@ from cybernetics.errors import Conflict, Refusal
 from cybernetics.masking import Masker
 from cybernetics.models import Board
 from goals.actions.confirm import RECONCILE, Unwarned, confirm_goal
+from goals.actions.messages import give_notice
 from goals.actions.start import resume
 from goals.actions.state import Busy, Seen, changing_goal
 from goals.control.results import Check
@@ -33,6 +34,7 @@ RUNS_A_SCRIPT = re.compile(
     r"(?:-\S+\s+)*)*[\"']?(?:\./)?([^\s;&|)\"']+)"
 )
 
+LEFT_TO_PEOPLE = gettext_noop("A person has to confirm it.")
 TOO_WEAK = gettext_noop("Its proof is weaker than this board asks for.")
 AGENTS_CHECKS = gettext_noop("Its proof rests on checks that no person set or accepted.")
 OWN_SCRIPT = gettext_noop("The work changed the script that its check runs.")
@@ -154,3 +156,4 @@ def _leave_to_people(goal: Goal, reason: str, seen: Seen) -> None:
         if Goal.objects.filter(pk=goal.pk, status=Status.MET, left_to_people="").update(left_to_people=reason):
             data = {"round": goal.round_number, "reason": reason}
             record(goal.board, "goal.left_to_people", data, actor=CONTROLLER, goal_id=goal.pk)
+            give_notice(goal, f"{LEFT_TO_PEOPLE} {reason}")

@@ -48,6 +48,10 @@ class ToolArguments(GoalInput):
             return self.wait_seconds
         return ROUND_WAIT_SECONDS if self.action == "round" else 0
 
+    def waits_on(self, reply: dict[str, Any]) -> bool:
+        """Unasked, not for the goals that it comes after: the caller may be the one who has to confirm them."""
+        return "pending" in reply and ("waitsFor" not in reply or self.wait_seconds is not None)
+
 
 def schema_for_agents(shape: type[ToolArguments]) -> dict[str, Any]:
     def for_agents(node: dict[str, Any]) -> dict[str, Any]:
@@ -87,6 +91,8 @@ def use_tool(board: Board, arguments: ToolArguments, *, actor: Actor, may_wait: 
         round = drive_goal(goal, arguments, actor=actor, single=action == "round", seen=Seen(arguments.seen_round))
     if action == "start":
         return {"goalId": round.goal_id, "round": round.number, "started": True}
+    if round.goal.awaited and not arguments.waits_on(at_once := round_result(round.goal_id, round.number, 0)):
+        return at_once
     return round_result(round.goal_id, round.number, arguments.patience * may_wait)
 
 
@@ -140,5 +146,7 @@ def round_result(goal_id: str, number: int, seconds: float) -> dict[str, Any]:
             return {"goalId": goal_id, "round": number, "decision": None, "result": None}
         number = round.number
     if round.state in Round.ACTIVE:
-        return {"goalId": goal_id, "round": number, "pending": True}
+        is_held_back = round.state == Round.State.BLOCKED and round.goal.awaited
+        why = {"waitsFor": round.waits_for} if is_held_back else {}
+        return {"goalId": goal_id, "round": number, "pending": True, **why}
     return {"goalId": goal_id, "round": number, "decision": round.decision, "result": round_json(round)}

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from cybernetics.access import Actor
 from cybernetics.audit import locked, record
@@ -17,6 +18,7 @@ from cybernetics.models import Board, Chain
 from gate.removal import discard_tree
 from gate.snapshots import MergeConflict, Snapshot, SnapshotError, Store
 from gate.workspace import repository_of, store_of
+from goals.actions.messages import give_notice
 from goals.actions.scheduling import advance, turn_holder
 from goals.actions.state import Busy, move
 from goals.models import Goal, Lineage, Round, Status, WorkspaceChange
@@ -26,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 Turn = Lease[WorkspaceChange]
 NAMED_FILES = 20
+BY_STANDING_DECISION = gettext_noop("The board confirmed it by itself.")
 
 
 class FilesConflict(Conflict):
@@ -140,6 +143,8 @@ def mark_confirmed(goal: Goal, snapshot: str, warnings: list[str], *, actor: Act
     Lineage.objects.filter(pk=goal.lineage_id).update(copy="", copy_base="")
     standing = {"standingDecision": True} if goal.auto_confirmed else {}
     move(goal, Status.CONFIRMED, "goal.confirmed", actor=actor, snapshot=snapshot, warnings=warnings, **standing)
+    if goal.auto_confirmed:
+        give_notice(goal, BY_STANDING_DECISION)
 
 
 def unmerged_ignored_paths(goal: Goal, work: Snapshot) -> list[str]:

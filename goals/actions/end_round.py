@@ -1,7 +1,5 @@
 """How a round ends, and what that does to its goal. All under the lock."""
 
-from typing import Any
-
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -25,7 +23,7 @@ PAUSED_AS = {"met": (Status.MET, "goal.met"), "failed": (Status.FAILED, "goal.fa
 STOPPED = Decision("cancelled", "The round was stopped before it finished. Its edits stay, and can be undone.")
 AUTO_CONFIRM_TASK = "goals.auto_confirm"
 WITHOUT_THEM = gettext_noop(
-    "Answer or continue, and it goes on without that work. To keep the order, first continue or revise that goal."
+    "Answer or continue, and it goes on without that work. Continue or revise that goal, and this one waits again."
 )
 
 
@@ -36,7 +34,7 @@ def settle(round: Round, goal: Goal, decision: Decision) -> None:
         return
     goal.subgoal = decision.subgoal
     if decision.reason:
-        _pause(goal, PauseReason(decision.reason), decision.note, round.proof)
+        _pause(goal, PauseReason(decision.reason), decision.note, round)
     elif round.single:
         _pause(goal, PauseReason.STEPPED, decision.note)
     else:
@@ -59,6 +57,15 @@ def follow_order(board: Board) -> None:
             settle(round, current_goal(round), decision)
     if waiting:
         advance(board)
+
+
+def restore_order(board: Board) -> None:
+    """Call when a goal that was given up may be back. Those that paused for lack of it wait for it again."""
+    paused = board.goals.filter(status=Status.PAUSED, awaited__isnull=False, pause_note__endswith=WITHOUT_THEM)
+    for goal in paused.select_related("lineage"):
+        if not any(each.is_given_up for each in Predecessor.by_id(board, goal.awaited or ()).values()):
+            goal.driven_at_round = goal.round_number + 1
+            open_round(goal, actor=CONTROLLER, single=goal.rounds.get(number=goal.round_number).single)
 
 
 def suspend(round: Round, goal: Goal, decision: Decision) -> None:
@@ -106,14 +113,22 @@ def _goal(goal_id: str) -> QuerySet[Goal]:
     return Goal.objects.filter(pk=goal_id).select_related("lineage")
 
 
-def _pause(goal: Goal, reason: PauseReason, note: str, proof: dict[str, Any] | None = None) -> None:
+def _pause(goal: Goal, reason: PauseReason, note: str, round: Round | None = None) -> None:
     goal.pause_reason, goal.pause_note = reason, note
+    proof = round.proof if round else None
     status, event = PAUSED_AS.get(reason, (Status.PAUSED, "goal.paused"))
     level = {"proof": {key: proof[key] for key in ("level", "reasons")}} if proof and status == Status.MET else {}
     move(goal, status, event, actor=CONTROLLER, round=goal.round_number, reason=reason, note=note, **level)
     if status == Status.MET and goal.lineage.copy:
         deliver_if_unasked(goal)
-    if status == Status.MET and goal.board.auto_confirm:
-        enqueue(AUTO_CONFIRM_TASK, goal.board_id)
-    give_notice(goal)
+    if status == Status.MET and round and _may_confirm_itself(round):
+        enqueue(AUTO_CONFIRM_TASK, goal.board_id)  # the notice comes once it is known whether a person is needed
+    else:
+        give_notice(goal)
     advance(goal.board)
+
+
+def _may_confirm_itself(round: Round) -> bool:
+    """The board is read again, since an admin may have changed it while the round ran."""
+    standing = Board.objects.filter(pk=round.board_id, auto_confirm_since__isnull=False)
+    return bool(round.board.auto_confirm) and not round.in_terminal and standing.exists()

@@ -48,10 +48,10 @@ def send_again(message: Message, *, actor: Actor) -> Message:
         return _say(message.board, message.text, message.attachments, actor)
 
 
-def give_notice(goal: Goal) -> None:
-    """Under the lock."""
-    state = goal.status if goal.status == goal.pause_reason else f"{goal.status} ({goal.pause_reason})"
-    text = f"“{goal.title}” ({goal.pk}) is {state} after round {goal.round_number}. {goal.pause_note}"
+def give_notice(goal: Goal, note: str = "") -> None:
+    """Under the lock. Without a note, it has that of the pause."""
+    state = goal.status if goal.pause_reason in (goal.status, "") else f"{goal.status} ({goal.pause_reason})"
+    text = f"“{goal.title}” ({goal.pk}) is {state} after round {goal.round_number}. {note or goal.pause_note}"
     tell_session_agent(goal.board, text, goal)
 
 

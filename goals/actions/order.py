@@ -1,6 +1,6 @@
 """Goals that come after others: which order is possible, and what one still waits for. All under the lock."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Self, TypeVar
@@ -88,11 +88,11 @@ def require_possible(goal: Goal, after: list[str]) -> None:
     in_order({key: [newest[each].pk for each in earlier] for key, earlier in ordered.items()})
 
 
-def in_order(earlier: Mapping[Node, Iterable[Node]]) -> list[Node]:
+def in_order(earlier: Mapping[Node, Iterable[Node]], name: Callable[[Node], str] = str) -> list[Node]:
     try:
         return list(TopologicalSorter(earlier).static_order())
     except CycleError as error:
-        cycle = " → ".join(map(str, error.args[1]))
+        cycle = " → ".join(map(name, error.args[1]))
         raise Invalid(_("after: these goals would wait for each other: %(cycle)s.") % {"cycle": cycle}) from None
 
 

@@ -137,5 +137,5 @@ def _valid(board: Board, goals: list[PlannedGoal], actor: Actor) -> list[dict[st
     for goal in by_key.values():
         if unknown := [each for each in goal.after if each not in by_key]:
             raise Invalid(_("after: this plan has no goal with the key “%(key)s”.") % {"key": unknown[0]})
-    in_order({key: goal.after for key, goal in by_key.items()})
+    in_order({key: goal.after for key, goal in by_key.items()}, lambda key: f"“{by_key[key].title}” ({key})")
     return [goal.model_dump(by_alias=False) for goal in by_key.values()]

@@ -18,7 +18,7 @@ from cybernetics.models import Board
 from gate.workspace import repository_of
 from goals import oversight
 from goals.actions import budgets, order
-from goals.actions.end_round import follow_order
+from goals.actions.end_round import follow_order, restore_order
 from goals.actions.scheduling import open_round, turn_holder
 from goals.actions.state import ANY_STATE, Seen, changing_goal, focus_on, refuse_if_superseded, require_status
 from goals.inputs import GoalInput, HiddenCheckInput
@@ -163,7 +163,10 @@ def resume(
 
 def begin(goal: Goal, *, actor: Actor, **how: Any) -> Round:
     """Under the lock: opens its next round. If it comes after a goal that is already given up, it pauses at once."""
+    may_be_back = goal.status == Status.CANCELLED or bool(goal.parent_id and not goal.round_number)
     round = open_round(goal, actor=actor, **how)
+    if may_be_back:
+        restore_order(goal.board)
     if goal.awaited:
         follow_order(goal.board)
     return round

@@ -110,7 +110,7 @@ class Assistant:
     async def _drive(self, arguments: BoardArguments, context: ServerRequestContext[Any]) -> Json:
         reply: Json = await database_sync_to_async(self._begin)(arguments)
         began = time.monotonic()
-        while reply.get("pending") and (waited := time.monotonic() - began) < arguments.patience:
+        while arguments.waits_on(reply) and (waited := time.monotonic() - began) < arguments.patience:
             this_round = reply["goalId"], reply["round"]
             doing = await database_sync_to_async(_doing)(*this_round)
             await context.session.report_progress(round(waited, 3), message=doing)

@@ -18,7 +18,7 @@ from gate.snapshots.objects import EMPTY_TREE
 from gate.workspace import store_of
 from goals.actions import changes
 from goals.actions.deliver import awaits_confirmation, deliver_if_unasked, set_state
-from goals.actions.end_round import follow_order
+from goals.actions.end_round import follow_order, restore_order
 from goals.actions.revise import revise_goal
 from goals.inputs import GoalInput
 from goals.models import Amendment, Delivery, Goal, Lineage, Status
@@ -93,6 +93,7 @@ def _reopened(look: Look, delivery: Delivery) -> None:
             set_state(delivery, State.PENDING if was_stopped else State.OPEN)
             if (goal := look.newest_goal(delivery)).status == Status.MET:
                 deliver_if_unasked(goal)
+            restore_order(look.board)
 
 
 def _ask_for_confirmation(look: Look, forge: Forge, delivery: Delivery, pull: PullRequest) -> None:

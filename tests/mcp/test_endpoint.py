@@ -36,6 +36,12 @@ def post(url, headers, **body):
         return http.post(url, headers=headers, **body or {"json": PING})
 
 
+def test_a_goal_that_comes_after_another_answers_at_once(assistant):
+    first = assistant.reply(action="start", title="First")["goalId"]
+    assert first in assistant.reply(title="Second", after=[first])["waitsFor"]
+    assert assistant.progress == []
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_it_starts_follows_and_cancels_a_goal(assistant, board, mode):
     assistant.mode = mode

@@ -2,11 +2,12 @@ import pytest
 
 from cybernetics.access import TERMINAL
 from cybernetics.actions.boards import create_board
+from cybernetics.audit import live
 from goals.exchange.exporting import export_board
 from goals.exchange.importing import import_folder
 from goals.models import Goal, Lineage, Round
 from goals.sweep import sweep
-from tests.plans.making import making
+from tests.plans.making import accept, making, propose
 from tests.repositories.origins import Following, Origin
 from tests.support.driving import Desk, Driver, ok, refused
 
@@ -87,15 +88,32 @@ def test_a_cancelled_goal_pauses_it_and_an_answer_lets_it_go_without(desk, team,
     assert ("Do without it" in told, "Wrote b." in told, "Wrote a." in told) == (True, True, False)
 
 
-def test_it_waits_again_if_the_cancelled_goal_is_continued_first(desk):
-    a = desk.run(**making("a"))["goalId"]
-    b = desk.start(**making("b", after=[a]))
-    ok(desk.tool("cancel", goalId=a))
+def test_it_waits_again_once_all_the_cancelled_goals_are_back(desk):
+    a, other = (desk.run(**making(name))["goalId"] for name in ("a", "other"))
+    b = desk.start(**making("b", after=[a, other]))
+    for each in (a, other):
+        ok(desk.tool("cancel", goalId=each))
+    desk.drive("revise", other, reason="r")
+    assert desk.goal(b)["status"] == "paused"
     desk.drive("start", a)
-    assert a in desk.drive("start", b)["waitsFor"]
+    assert a in desk.goal(b)["waitsFor"]
+    ok(desk.tool("cancel", goalId=a))
+    a = desk.drive("revise", a, reason="r")["goalId"]
+    assert a in desk.goal(b)["waitsFor"]
     # Nor is cancelling it a way past the wait.
     ok(desk.tool("cancel", goalId=b))
     assert a in desk.drive("start", b)["waitsFor"]
+
+
+def test_a_call_waits_for_other_goals_only_if_it_asks_to(desk, monkeypatch):
+    a, waits = desk.run(**making("a"))["goalId"], []
+    monkeypatch.setattr(live, "wait_until", lambda done, seconds: waits.append(seconds))
+    for asked in ({}, {"waitSeconds": 7}):
+        reply = ok(desk.tool("round", **making("b", after=[a]), **asked))
+        assert (reply["pending"], reply["waitsFor"]) == (True, f"“a” ({a}) to be confirmed")
+    desk.act(a, "confirm")
+    ok(desk.tool("round", **making("c", after=[a])))
+    assert waits == [7, 300]
 
 
 def test_an_impossible_order_is_refused(desk, team):
@@ -127,9 +145,11 @@ def test_on_a_repository_it_waits_for_the_merge(team, model, merged):
     origin = Origin(team.root / "origin", {"notes.txt": "one\n"})
     desk = Following(team, url=str(origin.folder))
     desk.change_board(autoConfirm="tested")
-    a, head = desk.start(**making("a")), origin.git("rev-parse", "main")
-    b = desk.start(**making("b", checks=["test -f a -a -f b"], after=[a]))
+    goals = [{"key": "a", **making("a")}, {"key": "b", **making("b", checks=["test -f a -a -f b"], after=["a"])}]
+    plan, head = propose(desk, goals), origin.git("rev-parse", "main")
+    a, b = accept(desk, plan).values()
     assert desk.settled(b)["waitsFor"] == f"“a” ({a}) to be merged"
+    assert "to be merged" in team.member.web.get(f"/plans/{plan}/").text
     assert (desk.goal(a)["delivery"]["state"], origin.git("rev-parse", "main")) == ("pushed", head)
     origin.git(*(("merge", "--ff-only") if merged else ("branch", "-D")), f"cybernetics/{a}")
     ok(desk.api.post(f"/boards/{desk.board.pk}/sync"))

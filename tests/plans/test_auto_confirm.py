@@ -56,6 +56,16 @@ def test_it_is_off_until_an_admin_decides_and_applies_from_then_on(desk, team):
     assert [each["data"]["after"]["decidedBy"] for each in desk.events("board.auto_confirm_changed")] == ["admin", None]
 
 
+def test_the_board_is_told_once_of_each_goal_and_whether_it_needs_a_person(night):
+    ids = accept(night, propose(night, [*planned(a="", b=""), {"key": "c", **making("c", checks=[])}]))
+    night.settled(ids["a"])
+    notices = [each for each in night.items("messages") if each["goalId"]]
+    told = {each["goalId"]: each["text"] for each in notices}
+    assert len(notices) == 3
+    assert told[ids["b"]].endswith("is confirmed after round 2. The board confirmed it by itself.")
+    assert told[ids["c"]].endswith(f"is met after round 1. A person has to confirm it. {auto_confirm.TOO_WEAK}")
+
+
 def test_a_plan_runs_through_and_no_merge_is_unverified(night, model):
     ids = accept(night, propose(night, planned(a="", b="a", c="a", d="a", e="bcd")))
     goals = [night.settled(goal) for goal in ids.values()]

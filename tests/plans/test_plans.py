@@ -148,3 +148,8 @@ def test_no_boxes_of_the_graph_overlap(desk, order, lines, screens):
             assert 0 <= x <= graph.width - graph.box_width
             assert 0 <= y <= graph.height - graph.box_height
             assert [node] == [each for each, left, top in graph.boxes if top == y and abs(left - x) < graph.box_width]
+
+
+def test_a_cycle_is_named_by_the_titles_that_the_page_shows(desk):
+    goals = [{"key": "k", "title": "Add the table", "after": ["k"]}]
+    assert "“Add the table” (k) → " in refused(desk.tool("plan", goals=goals), 422)
