@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 
 from cybernetics.errors import Alive, Interrupted
 
-# Hundreds of threads wait at once, and each look takes the interpreter from those that work.
 POLL_SECONDS = 0.5
+# Each look takes the interpreter from those that work, so where hundreds of threads wait, each looks less often.
+CROWD, MOST_SLOWING = 64, 4
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def wait_for(
     """Return the coroutine's result. Once `alive`, asked on this thread, is false, cancel it and raise Interrupted."""
     future = asyncio.run_coroutine_threadsafe(coroutine, _loop())
     try:
-        while not wait([future], timeout=poll_seconds).done:
+        while not wait([future], timeout=poll_seconds * min(1 + threading.active_count() // CROWD, MOST_SLOWING)).done:
             if not alive():
                 raise Interrupted
         return future.result()

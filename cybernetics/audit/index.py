@@ -16,11 +16,13 @@ from django.db.models import F, QuerySet, Sum
 
 from cybernetics.audit.context import in_context
 from cybernetics.audit.verify import was_redacted_since_read
+from cybernetics.jobs.leases import held_here
 from cybernetics.masking import storable
 from cybernetics.models import Chain, Event, SearchEntry
 
 BATCH = 200
 SWEEP_SECONDS = 1
+BUSY = 32
 BLOCK = 1024
 """Events by id. Each entry has its block as a term, so that a search can ask for the newest alone."""
 UNSEARCHED = ("snapshot", "snapshots", "digests")
@@ -29,7 +31,9 @@ DENSE = re.compile("[\u2e80-\ud7ff\uf900-\ufaff\U00020000-\U0003ffff]+")
 
 
 def sweep() -> None:
-    catch_up(Chain.objects.all(), SWEEP_SECONDS)
+    """A busy worker leaves short tails for later, since a search reads those itself."""
+    least = BATCH if len(held_here()) > BUSY else 1
+    catch_up(Chain.objects.filter(length__gte=F("indexed") + least), SWEEP_SECONDS)
 
 
 def catch_up(chains: QuerySet[Chain], seconds: float) -> int:

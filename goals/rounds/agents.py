@@ -58,7 +58,7 @@ def do_task(context: RoundContext) -> Report:
         name=f"task agent {round.member_name}".strip(),
         site=site,
         max_requests=1000,
-        instructions=lambda settings: prompt("task", axioms=settings.axioms, outside=round.agent, **told),
+        instructions=_instructions("task", outside=round.agent, **told),
         tools=lambda _settings: _tools(context, read_only=round.is_quick),
         result=ResultTool("submit_report", "Hand in your report. This ends your round.", Report),
         may_end_in_text=bool(round.member_name),
@@ -94,7 +94,7 @@ def verify(context: RoundContext) -> Verdict:
         name="verifier",
         site=site,
         max_requests=200,
-        instructions=lambda settings: prompt("verify", axioms=settings.axioms, **told),
+        instructions=_instructions("verify", **told),
         tools=lambda _settings: _tools(context, read_only=True),
         result=ResultTool("submit_verdict", "Hand in your verdict. This ends your work.", Verdict),
         assignment=assignment,
@@ -144,6 +144,11 @@ def _tools(context: RoundContext, *, read_only: bool) -> dict[str, Tool]:
 
 
 # What each is told
+
+
+def _instructions(name: str, **told: Any) -> Callable[[Settings], str]:
+    with_axioms = cache(lambda axioms: prompt(name, axioms=axioms, **told))
+    return lambda settings: with_axioms(tuple(settings.axioms))
 
 
 def _task_assignment(context: RoundContext) -> str:
