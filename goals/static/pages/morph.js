@@ -23,6 +23,7 @@ function copyAttributes(current, wanted) {
   for (const name of new Set([...current.getAttributeNames(), ...wanted.getAttributeNames()])) {
     const value = wanted.getAttribute(name);
     if (name === "open" && current.hasAttribute("data-toggled")) continue;
+    if (name === "tabindex" && current === document.activeElement) continue; // or it would lose the focus
     if (name === "data-toggled" || current.getAttribute(name) === value) continue;
     if (value !== null) current.setAttribute(name, value);
     else if (name !== "open") current.removeAttribute(name);

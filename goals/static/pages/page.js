@@ -14,14 +14,21 @@ function setTheme(theme) {
   }
 }
 
+function closeMenusAwayFrom(target) {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (!menu.contains(target)) menu.open = false;
+  }
+}
+
 document.addEventListener("click", ({ target }) => {
   if (target.dataset.setTheme) setTheme(target.dataset.setTheme);
   target.closest("[data-dismiss]")?.parentElement.remove();
   target.closest(".toasts [data-refusal]")?.remove();
-  for (const menu of document.querySelectorAll(".menu[open]")) {
-    if (!menu.contains(target)) menu.open = false;
-  }
+  closeMenusAwayFrom(target);
 });
+
+// An open menu would cover what the keyboard moves on to.
+document.addEventListener("keyup", ({ key, target }) => key === "Tab" && closeMenusAwayFrom(target));
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;

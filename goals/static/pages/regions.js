@@ -68,7 +68,7 @@ async function fetchRegions() {
 
 function apply(fragment) {
   const focused = document.activeElement;
-  const fallback = focused.closest("[id]:not(form, details)");
+  const around = [...document.querySelectorAll("[id]:not(form, details)")].filter((each) => each.contains(focused));
   const steady = holdSteady();
   localiseTimes(fragment);
   for (const wanted of [...fragment.children]) {
@@ -78,14 +78,15 @@ function apply(fragment) {
     htmx.process(current);
   }
   steady();
-  if (document.activeElement !== focused) refocus(focused, fallback);
+  if (document.activeElement !== focused) refocus(focused, around);
   known = lengths();
   showWaiting(document.getElementById("waiting").textContent);
   document.dispatchEvent(new Event("page:updated"));
 }
 
-function refocus(focused, fallback) {
+function refocus(focused, around) {
   // When the focused control is gone, the keyboard goes on from where it was, not from the top of the page.
-  if (!focused.isConnected && fallback?.isConnected) fallback.tabIndex = -1;
+  const fallback = around.findLast((each) => each.isConnected);
+  if (!focused.isConnected && fallback) fallback.tabIndex = -1;
   (focused.isConnected ? focused : fallback)?.focus({ preventScroll: true });
 }
