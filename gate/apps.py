@@ -4,4 +4,4 @@ from django.utils.translation import gettext_lazy as _
 
 class GateConfig(AppConfig):
     name = "gate"
-    verbose_name = _("Gate")
+    verbose_name = _("Tools")
