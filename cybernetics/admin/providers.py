@@ -80,7 +80,7 @@ class ProviderAdmin(ActionAdmin):
             try:
                 names = listed_models(provider.endpoint)
             except llm.ModelError as error:
-                self.message_user(request, f"“{provider}”: {error}", messages.ERROR)
+                self.message_user(request, f"“{provider}”: {error.in_my_language()}", messages.ERROR)
             else:
                 self.message_user(request, f"“{provider}”: {_connected(names)}", messages.SUCCESS)
 

@@ -1,12 +1,19 @@
 """Why a model gave no answer."""
 
+import re
 from typing import Literal
+
+from django.utils.translation import gettext
 
 Trigger = Literal["quota", "rate-limit", "authentication", "network", "server", "unknown-model", "unknown-provider"]
 
 
 class ModelError(Exception):
     """The request failed. The message is a short cause that never holds the key."""
+
+    def in_my_language(self) -> str:
+        """Our leading words are translated, and the provider's own stay. `goals/pages/words.py` lists them."""
+        return re.sub(r"^[^(:]*[^(: ]:?", lambda leading: gettext(leading[0]), str(self))
 
 
 class ModelUnavailable(ModelError):

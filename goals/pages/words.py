@@ -80,6 +80,9 @@ SENTENCES = (
     gettext_noop("The provider failed"),
     gettext_noop("The provider has no such model, or its base URL is wrong"),
     gettext_noop("The provider's answer could not be read; check its base URL"),
+    gettext_noop("The provider's base URL redirects elsewhere"),
+    gettext_noop("The provider may not be reached:"),
+    gettext_noop("The conversation is too long for the model"),
     gettext_noop("An internal error:"),
     gettext_noop("Triage could not finish."),
     gettext_noop("The workspace %(path)s does not exist."),
@@ -96,8 +99,18 @@ SENTENCES = (
     gettext_noop("This changes CI definitions, which run with the repository's secrets: %(names)s."),
     gettext_noop("A person has to confirm it."),
 )
+ACCESS = (
+    gettext_noop("run without a sandbox"),
+    gettext_noop("use the network"),
+    gettext_noop("use nothing beyond the sandbox"),
+    gettext_noop("reach %(name)s"),
+    gettext_noop("read %(name)s"),
+    gettext_noop("write to %(name)s"),
+    gettext_noop("use the tool %(name)s"),
+)
 _BETWEEN = re.compile(r"\s*(?:- )?")
 _LINE, _SENTENCE = re.compile(r".*"), re.compile(r".*?\.(?= )|.*")
+_GOAL_ID = re.compile(r" ?[(（]%\(goal\)s[)）]")
 _OUTPUT = re.compile(r" Its output ends:\n.*?(?=\n- |\Z)", re.DOTALL)
 
 
@@ -106,8 +119,22 @@ def in_my_language(stored: str | None) -> str:
     while position < len(text):
         between = _at(_BETWEEN, text, position)
         said, position = _next_sentence(text, position + len(between))
-        shown += [between, said]
+        after_chinese = between == " " and bool(shown) and shown[-1].endswith(("。", "："))
+        shown += ["" if after_chinese else between, said]
     return "".join(shown)
+
+
+def access_in_my_language(described: object) -> str:
+    """For what `Access.describe` wrote."""
+    return ", ".join(_part_of_access(part) for part in str(described).split(", "))
+
+
+def _part_of_access(part: str) -> str:
+    for phrase in ACCESS:
+        opening, has_name, _rest = phrase.partition("%(name)s")
+        if part == phrase or (has_name and part.startswith(opening)):
+            return gettext(phrase) % {"name": part.removeprefix(opening)}
+    return part
 
 
 def in_short(stored: str) -> str:
@@ -121,7 +148,7 @@ def _next_sentence(text: str, position: int) -> tuple[str, int]:
         if found := _pattern(sentence).match(text, position):
             values = found.groupdict()
             if "state" in values:
-                values["state"] = _state(values["state"])
+                return _notice(gettext(sentence), values), found.end()
             return gettext(sentence) % values, found.end()
     line, first = _at(_LINE, text, position), _at(_SENTENCE, text, position)
     if line.endswith(".") and gettext(line) != line:
@@ -142,6 +169,11 @@ def _pattern(sentence: str) -> re.Pattern[str]:
         value = r"[^`]+?" if name == "command" else ".+?"
         pattern += f"(?>(?P<{name}>{value}){re.escape(words)}{end if name == rest[-2] else ''})"
     return re.compile(pattern + end)
+
+
+def _notice(wording: str, values: dict[str, str]) -> str:
+    """Without the goal's id, since a notice is shown beside a link to its goal."""
+    return _GOAL_ID.sub("", wording) % (values | {"state": _state(values["state"])})
 
 
 def _state(stored: str) -> str:

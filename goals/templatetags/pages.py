@@ -23,6 +23,7 @@ for function in (
     text.arguments,
     visible,
     words.in_my_language,
+    words.access_in_my_language,
 ):
     register.filter(function)
 
@@ -69,6 +70,12 @@ def when(moment: datetime) -> SafeString:
 @register.filter
 def pause_label(reason: str) -> str:
     return str(dict(Status.choices + PauseReason.choices).get(reason, reason))
+
+
+@register.filter
+def asks_something(reason: str) -> bool:
+    """Whether going on without an answer would only lead to the same pause."""
+    return reason in (PauseReason.HUMAN_INPUT, PauseReason.QUESTIONABLE, PauseReason.STALLED)
 
 
 @register.filter

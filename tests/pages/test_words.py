@@ -4,8 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
+from django.utils import translation
 from django.utils.html import strip_tags
 
+from cybernetics.llm import errors
+from cybernetics.llm.providers.failures import _SUMMARIES
+from gate.sandbox.access import Access
 from goals.pages import words
 from goals.templatetags.pages import agent_label, gist, note
 from tests.pages.scene import start
@@ -18,7 +22,7 @@ GAPS = "Close these gaps:\n- The check `ls <a>` failed with exit code 2. Its out
 @pytest.fixture
 def marked(monkeypatch):
     """Stands for a catalogue that has every sentence."""
-    known = {*words.SENTENCES, "It is flaky."}
+    known = {*words.SENTENCES, *words.ACCESS, "It is flaky."}
     monkeypatch.setattr(words, "gettext", lambda text: f"«{text}»" if text in known else text)
 
 
@@ -34,7 +38,7 @@ def marked(monkeypatch):
         ),
         (
             "“A (b)” (cyb-1) is paused (round-cap) after round 3. Which one?",
-            "«“A (b)” (cyb-1) is paused (out of rounds) after round 3.» Which one?",
+            "«“A (b)” is paused (out of rounds) after round 3.» Which one?",
         ),
         ("Close these gaps:\n- Not met: It is short.\n\n", "«Close these gaps:»\n- «Not met:» It is short.\n\n"),
         ("“A” (cyb-1), “B” (cyb-2) to be confirmed", "«“A” (cyb-1), “B” (cyb-2) to be confirmed»"),
@@ -43,6 +47,25 @@ def marked(monkeypatch):
 )
 def test_each_sentence_is_recognised_and_the_rest_is_kept(marked, stored, shown):
     assert words.in_my_language(stored) == shown
+
+
+def test_chinese_sentences_have_no_ids_and_no_spaces_between_them():
+    with translation.override("zh-hans"):
+        shown = words.in_my_language("“A” (cyb-1) is met after round 1. Measured as met.")
+    assert shown == "“A”第 1 轮后的状态：已达成。经测量已达成。"
+
+
+@pytest.mark.parametrize("access", [Access(), Access(True, ("/a",), ("/100%",), True, ("wiki",), ("example.com",))])
+def test_every_part_of_an_access_is_recognised(marked, access):
+    parts = access.describe().split(", ")
+    assert words.access_in_my_language(access.describe()) == ", ".join(f"«{part}»" for part in parts)
+
+
+def test_a_providers_error_has_our_words_translated_and_keeps_its_own():
+    assert set(_SUMMARIES.values()) <= set(words.SENTENCES)
+    with translation.override("zh-hans"):
+        shown = errors.ModelError("The provider refused the API key (HTTP 401: No)").in_my_language()
+    assert shown == "提供商拒绝了 API 密钥 (HTTP 401: No)"
 
 
 def test_every_sentence_is_one_that_the_code_writes():
@@ -73,7 +96,7 @@ def test_the_pages_pass_notices_gaps_and_waits_through_it(board, team, member, m
     pages = " ".join(team.member.web.get(address).text for address in addresses)
     shown = strip_tags(re.sub(r"<pre>.*?</pre>", "", pages, flags=re.DOTALL))  # what an agent was told, to the letter
 
-    for sentence in ("“Write the notes” (", "Round 2 ended", "The check false failed", "Close these", "its turn on"):
+    for sentence in ("“Write the notes” is", "Round 2 ended", "The check false failed", "Close these", "its turn on"):
         assert shown.count(sentence) == shown.count(f"«{sentence}") + shown.count(f"which {sentence}") > 0, sentence
     assert failing["memberName"].startswith("teammate-")
     assert [word for word in ("teammate-", "Ephemeral", "Persistent", "`", "(stalled)") if word in shown] == []

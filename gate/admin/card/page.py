@@ -110,7 +110,7 @@ class SettingsAdmin(ActionAdmin):
         try:
             return JsonResponse({"models": listed_models(endpoint)})
         except llm.ModelError as error:
-            return JsonResponse({"error": str(error)})
+            return JsonResponse({"error": error.in_my_language()})
 
     def update(self, config: Config, changes: dict[str, Any], *, actor: Actor) -> None:
         with locked(config.organisation):

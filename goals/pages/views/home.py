@@ -124,7 +124,7 @@ def _require_listed(organisation: Organisation, model: str, endpoint: llm.Endpoi
         names = llm.list_models(endpoint)
     except llm.ModelError as error:
         message = _("Nothing is saved yet, because the provider did not pass a test. %(cause)s")
-        raise Doubt(message % {"cause": masker.clean(str(error))}) from None
+        raise Doubt(message % {"cause": masker.clean(error.in_my_language())}) from None
     if names and model not in names:
         nearest = get_close_matches(model, [name[: limits.TITLE] for name in names], NEAREST_MODELS, cutoff=0)
         message = _("Nothing is saved yet, because the provider does not list “%(model)s”. The nearest: %(nearest)s")

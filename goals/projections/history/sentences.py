@@ -22,7 +22,7 @@ SENTENCES = {
     "approval.decided/cancelled": _("The request to run {command} for {goal} was cancelled."),
     "approval.decided/rejected": _("{who} rejected {command}, for {goal}."),
     "approval.decided/unavailable": _("Nobody answered the request to run {command} for {goal}."),
-    "approval.moved": _("The request to run {command} for {goal} was left as a card."),
+    "approval.moved": _("The request to run {command} for {goal} went to the inbox."),
     "approval.refused": _("{who} asked to run {command} for {goal}, while approvals were turned off."),
     "approval.requested": _("{who} asked to run {command} for {goal}."),
     "approval.revoked": _("{who} took back the standing grant that was given with {command}, for {goal}."),
