@@ -1,7 +1,6 @@
 from typing import Any
 
-import django.db.models.deletion
-from django.db import migrations, models
+from django.db import migrations
 
 ADD = "INSERT INTO cybernetics_search (rowid, terms) VALUES (NEW.event_id, NEW.terms);"
 REMOVE = "INSERT INTO cybernetics_search (cybernetics_search, rowid, terms) VALUES ('delete', OLD.event_id, OLD.terms);"
@@ -33,38 +32,6 @@ def running(statements: dict[str, list[str]]) -> Any:
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("cybernetics", "0005_private_boards"),
-    ]
+    dependencies = [("cybernetics", "0002_release_1_1")]
 
-    operations = [
-        migrations.AddField(
-            model_name="chain",
-            name="indexed",
-            field=models.PositiveBigIntegerField(default=0, help_text="The last event that a search can find."),
-        ),
-        migrations.AddField(
-            model_name="chain",
-            name="broken",
-            field=models.JSONField(blank=True, help_text="What the last verification found, if anything.", null=True),
-        ),
-        migrations.CreateModel(
-            name="SearchEntry",
-            fields=[
-                (
-                    "event",
-                    models.OneToOneField(
-                        db_constraint=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        primary_key=True,
-                        related_name="entry",
-                        serialize=False,
-                        to="cybernetics.event",
-                    ),
-                ),
-                ("text", models.TextField()),
-                ("terms", models.TextField()),
-            ],
-        ),
-        migrations.RunPython(running(CREATE), running(DROP)),
-    ]
+    operations = [migrations.RunPython(running(CREATE), running(DROP))]
