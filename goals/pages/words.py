@@ -115,7 +115,8 @@ _OUTPUT = re.compile(r" Its output ends:\n.*?(?=\n- |\Z)", re.DOTALL)
 
 
 def in_my_language(stored: str | None) -> str:
-    text, shown, position = stored or "", [], 0
+    text, position = stored or "", 0
+    shown: list[str] = []
     while position < len(text):
         between = _at(_BETWEEN, text, position)
         said, position = _next_sentence(text, position + len(between))
