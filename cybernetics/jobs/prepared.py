@@ -1,7 +1,7 @@
 """For the statements that every round repeats. The ORM takes several times as long to build one as to run it."""
 
+import threading
 from collections.abc import Callable, Sequence
-from copy import copy
 from functools import cache, wraps
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -91,24 +91,23 @@ class _Argument(Expression):
 
 
 class _Statement:
+    """Django makes the objects, through a compiler that is handed this thread's rows instead of asking for them."""
+
     def __init__(self, queryset: QuerySet[Any, Any]) -> None:
-        self.queryset = queryset.all()
-        self.compiler: Any = self.queryset.query.get_compiler(DEFAULT_DB_ALIAS)
-        self.sql, self.template = self.compiler.as_sql()
-        converters = self.compiler.get_converters([column[0] for column in self.compiler.select])
-        self.compiler.get_converters = lambda _columns: converters
+        self.queryset: Any = queryset.all()
+        self.fetched = threading.local()
+        compiler = self.queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+        self.sql, self.template = compiler.as_sql()
+        converters = compiler.get_converters([column[0] for column in compiler.select])
+        compiler.get_converters = lambda _columns: converters
+        compiler.execute_sql = lambda *_args, **_kwargs: [vars(self.fetched).pop("rows")]
+        self.queryset.query.get_compiler = lambda *_args, **_kwargs: compiler
 
     def run(self, arguments: tuple[Any, ...]) -> list[Any]:
-        connection = connections[DEFAULT_DB_ALIAS]
         values = [arguments[each.position] if isinstance(each, _Argument) else each for each in self.template]
-        with connection.cursor() as cursor:
+        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
             cursor.execute(self.sql, values)
-            fetched = cursor.fetchall()
-        if not fetched:
-            return []
-        # Django makes the objects, from copies of the query and its compiler that already have the answer.
-        compiler = copy(self.compiler)
-        compiler.connection, compiler.execute_sql = connection, lambda *_args, **_kwargs: [fetched]
-        queryset: Any = self.queryset.all()
-        queryset.query.get_compiler = lambda *_args, **_kwargs: compiler
-        return list(queryset)
+            if not (rows := cursor.fetchall()):
+                return []
+        self.fetched.rows = rows
+        return list(self.queryset.iterator())

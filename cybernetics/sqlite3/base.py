@@ -15,6 +15,14 @@ MOST_IDLE = 8
 _idle: defaultdict[tuple[int, str], list[sqlite3.Connection]] = defaultdict(list)
 
 
+class Cursor(base.SQLiteCursorWrapper):
+    def convert_query(self, query: str, *, param_names: Any = None) -> str:
+        """Django's regular expression takes longer than most of our statements."""
+        if param_names is None and "%%" not in query:
+            return query.replace("%s", "?")
+        return super().convert_query(query, param_names=param_names)
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
         self.idle = _idle[os.getpid(), str(conn_params["database"])]
@@ -22,6 +30,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return self.idle.pop()
         connection: sqlite3.Connection = super().get_new_connection(conn_params)
         return connection
+
+    def create_cursor(self, name: str | None = None) -> sqlite3.Cursor:
+        cursor: sqlite3.Cursor = self.connection.cursor(factory=Cursor)
+        return cursor
 
     def _close(self) -> None:
         connection = self.connection

@@ -7,6 +7,7 @@ from pathlib import Path
 
 AnyPath = str | Path
 MAX_LINKS = 40
+ROOT = Path("/")
 
 
 def within(path: AnyPath, *folders: AnyPath) -> bool:
@@ -40,13 +41,13 @@ def link_target(path: Path) -> Path | None:
         return None
 
 
-def trace(start: Path, target_of: Callable[[Path], Path | None] = link_target) -> Iterator[Path]:
-    """Every place passed while resolving an absolute path. The last is where it leads."""
+def trace(start: Path, target_of: Callable[[Path], Path | None] = link_target, folder: Path = ROOT) -> Iterator[Path]:
+    """Every place passed while resolving a path from `folder`, which has no links. The last is where it leads."""
     pending = list(reversed(start.parts))
-    path, links = Path("/"), 0
+    path, links = folder, 0
     while pending:
         part = pending.pop()
-        step = path.parent if part == ".." else Path("/") if part.startswith("/") else path / part
+        step = path.parent if part == ".." else ROOT if part.startswith("/") else path / part
         yield step
         if (target := target_of(step)) is None:
             path = step

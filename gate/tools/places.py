@@ -14,7 +14,7 @@ def locate(site: Site, text: str) -> Path:
     """The absolute path, without links, that `text` means to the agent. It need not exist."""
     if text == "~" or text.startswith("~/"):
         text = f"{site.scratch}{text[1:]}"
-    *_, path = trace(site.workspace / text, lambda step: _leads_to(site, step))
+    *_, path = trace(Path(text), lambda step: _leads_to(site, step), site.workspace)
     return _in_own_tmp(site, path) or path
 
 

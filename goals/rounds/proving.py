@@ -40,7 +40,7 @@ def prove(context: RoundContext) -> dict[str, Any]:
             harness = checker.harness([*checks, *hidden])
         harness.asks = harness.needs_permission and not gaps
         if not (gaps or harness.asks):
-            proof = proof_of(checks, hidden, _new_tests(checker, checks)).model_dump()
+            proof = proof_of(checks, hidden, _new_tests(checker, checks) if checks else NewTests()).model_dump()
     if harness.needs_permission:
         gaps.append(f"{measuring.harness_gap(harness, checks)} Put them back, unless the objective needs them.")
     return {
