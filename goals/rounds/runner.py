@@ -22,6 +22,7 @@ from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import DATABASE_AWAY
 from cybernetics.jobs.leases import Lease, LeaseLost, draining
 from cybernetics.jobs.prepared import prepared
+from cybernetics.models import Board, Organisation
 from gate.sandbox import Mode, SandboxUnavailable
 from gate.snapshots import MergeConflict, SnapshotError
 from goals.actions import end_round
@@ -61,18 +62,18 @@ def work_on_round(round_id: int, *, in_terminal: bool = False) -> None:
 
 def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
     """A second delivery of the same message finds nothing to claim."""
-    found = next(iter(_queued(round_id, in_terminal)), None)
-    if found is None or draining.is_set():
+    if draining.is_set() or not (found := _place_of_queued(round_id)):
         return None
-    cap = settings_of(found.board.organisation_id, found.version).max_concurrent_rounds
+    [(board_id, organisation_id, version)] = found
+    cap = settings_of(organisation_id, version).max_concurrent_rounds
     with ExitStack() as locks:
         if cap:
-            locks.enter_context(locked(found.board.organisation))
-        locks.enter_context(locked(found.board))
+            locks.enter_context(locked(Organisation(pk=organisation_id)))
+        locks.enter_context(locked(Board(pk=board_id)))
         round = next(iter(_queued(round_id, in_terminal)), None)
         if round is None:
             return None
-        if cap and not round.stop_requested and round.pk not in _next_in_line(round.board.organisation_id, cap):
+        if cap and not round.stop_requested and round.pk not in _next_in_line(organisation_id, cap):
             waits_for = f"one of the organisation's {cap} places for rounds (maxConcurrentRounds)"
             Round.objects.filter(pk=round_id).update(waits_for=waits_for)
             return None
@@ -80,7 +81,7 @@ def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
         goal.board = round.board
         started_at = round.started_at or timezone.now()
         lease = Lease(round, round.board, state=State.RUNNING, waits_for="", started_at=started_at)
-        lease.version = round.version
+        lease.version = version
         if goal.status == Status.PENDING:
             move(goal, Status.RUNNING, "round.started", actor=CONTROLLER, round=round.number)
         else:
@@ -103,10 +104,15 @@ def _next_in_line(organisation_id: int, cap: int) -> list[int]:
 
 
 @prepared
-def _queued(round_id: int, in_terminal: bool) -> QuerySet[Any]:
-    version = settings_version(OuterRef("board__organisation_id"))
+def _place_of_queued(round_id: int) -> QuerySet[Round, tuple[Any, ...]]:
+    queued, organisation = Round.objects.filter(pk=round_id, state=State.QUEUED), "board__organisation_id"
+    return queued.values_list("board", organisation, settings_version(OuterRef(organisation)))
+
+
+@prepared
+def _queued(round_id: int, in_terminal: bool) -> QuerySet[Round]:
     queued = Round.objects.filter(pk=round_id, state=State.QUEUED, in_terminal=in_terminal)
-    return queued.select_related("goal__lineage", "board__organisation").annotate(version=version)
+    return queued.select_related("goal__lineage", "board__organisation")
 
 
 # 2. Work: every way out has a name here
@@ -139,7 +145,7 @@ def _work(context: RoundContext) -> None:
 
     if round.at_work:  # it was cut short, and still has its protected paths put back and its edits recorded
         try:
-            snapshots.store_measurement(context, snapshots.measure(context, []))
+            snapshots.note_measurement(context, snapshots.measure(context, []))
         except (SnapshotError, SandboxUnavailable, OSError) as error:
             context.warn(f"The round's changes could not be measured, nor protected paths put back. {error}")
     with lease.writing():
@@ -231,11 +237,12 @@ def _task(context: RoundContext) -> None:
     report = agents.do_task(context)
     measured = snapshots.measure(context, report.artifacts)
     following = Stage.CHECKS if context.check_commands else Stage.VERIFY
-    snapshots.store_measurement(context, measured | {"report": report.model_dump(), "stage": following})
+    snapshots.note_measurement(context, measured | {"report": report.model_dump(), "stage": following})
 
 
 def _check(context: RoundContext) -> None:
     round, checker = context.round, Checker.of_round(context)
+    context.save()  # the report, since commands follow
     for command in context.check_commands:
         if all(check["command"] != command for check in round.checks):
             context.save(checks=[*round.checks, checker.measure(command).model_dump()])

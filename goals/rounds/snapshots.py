@@ -96,17 +96,18 @@ def measure(context: RoundContext, reported: list[str]) -> dict[str, Any]:
     return fields | {"artifacts": [each | {"exists": None} if each["path"] in deleted else each for each in found]}
 
 
-def store_measurement(context: RoundContext, fields: dict[str, Any]) -> None:
-    with context.lease.writing():
-        was_at_work, restored_before = context.round.at_work, context.round.restored
-        context.save(**fields)
-        if context.round.patch != fields.get("patch", context.round.patch):
-            context.warn(HOLDS_A_SECRET)
-        # With no snapshot, nobody can say that nothing changed.
-        if was_at_work and (context.round.changed_files or not context.round.after) and not context.goal.changed_files:
-            context.save_goal(changed_files=True)
-        if context.round.restored != restored_before:
-            context.record("round.protected_paths_restored", paths=context.round.restored[:100])
+def note_measurement(context: RoundContext, fields: dict[str, Any]) -> None:
+    round = context.round
+    was_at_work, restored_before = round.at_work, round.restored
+    context.note(**fields)
+    if round.patch != fields.get("patch", round.patch) and HOLDS_A_SECRET not in round.warnings:
+        context.note(warnings=[*round.warnings, HOLDS_A_SECRET])
+    # With no snapshot, nobody can say that nothing changed.
+    if was_at_work and (round.changed_files or not round.after) and not context.goal.changed_files:
+        context.note_on_goal(changed_files=True)
+    if round.restored != restored_before:
+        with context.lease.writing():
+            context.record("round.protected_paths_restored", paths=round.restored[:100])
 
 
 def as_they_are(context: RoundContext, earlier_artifacts: list[dict[str, Any]]) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from tests.bench.standard import require_standard_rounds, statements_of_a_round
 from tests.support.driving import does, write
 from tests.support.model_server import call
 
-STATEMENTS = 85
-COMMITS = 19
+STATEMENTS = 84
+COMMITS = 18
 
 
 def test_a_standard_round_takes_no_more_statements(board, model, monkeypatch):
