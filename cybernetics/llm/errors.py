@@ -3,7 +3,6 @@
 import re
 from typing import Literal
 
-from django.utils.translation import gettext
 
 Trigger = Literal["quota", "rate-limit", "authentication", "network", "server", "unknown-model", "unknown-provider"]
 
@@ -13,6 +12,8 @@ class ModelError(Exception):
 
     def in_my_language(self) -> str:
         """Our leading words are translated, and the provider's own stay. `goals/pages/words.py` lists them."""
+        from django.utils.translation import gettext  # Here, so that the package imports without Django.
+
         return re.sub(r"^[^(:]*[^(: ]:?", lambda leading: gettext(leading[0]), str(self))
 
 

@@ -14,7 +14,7 @@ from tests.admin.forms import url_of
 from tests.support.model_server import ModelServer, fail
 from tests.support.services import CHROMIUM
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
+pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="needs chromium"), pytest.mark.processes]
 PATIENCE_MS = 30_000
 
 

@@ -8,7 +8,7 @@ from tests.support.driving import Desk, contents, does, write
 from tests.support.model_server import call
 from tests.support.scripts import runs
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 RUNNER = """#!/bin/sh
 for hook in conftest.sh src/conftest.sh tests/hooks/*.sh tests/__pycache__/*.sh; do

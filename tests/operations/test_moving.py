@@ -16,7 +16,7 @@ from tests.support.installation import COMMAND, Installation, eventually
 from tests.support.scripts import ScriptedModel, runs, writes
 from tests.support.services import Postgres, program
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 SEED = """
 from cybernetics.access import TERMINAL

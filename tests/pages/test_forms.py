@@ -39,7 +39,7 @@ def test_continue_takes_along_the_note_above_it(team, member, model, text, notes
     form = re.search(
         r'<form class="form" id="answer-1".*?</form>', team.member.web.get(f"/goals/{goal.pk}/").text, re.S
     )
-    assert '<button class="button" name="continue"' in form[0]
+    assert '<button class="button primary" name="continue"' in form[0]
     team.member.web.post(f"/goals/{goal.pk}/answer/", {"text": text, "continue": "1"})
     assert (goal.rounds.count(), list(goal.lineage.amendments.values_list("text", flat=True))) == (2, notes)
 

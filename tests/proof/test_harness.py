@@ -20,7 +20,7 @@ from tests.support.driving import by_round, does, write
 from tests.support.model_server import call
 from tests.support.scripts import runs
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 PROJECTS = {
     "pytest": (PYTEST, "pytest -q", "with_pytest"),
