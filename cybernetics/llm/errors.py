@@ -3,7 +3,6 @@
 import re
 from typing import Literal
 
-
 Trigger = Literal["quota", "rate-limit", "authentication", "network", "server", "unknown-model", "unknown-provider"]
 
 
