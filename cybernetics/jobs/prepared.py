@@ -96,7 +96,7 @@ class _Statement:
     def __init__(self, queryset: QuerySet[Any, Any]) -> None:
         self.queryset: Any = queryset.all()
         self.fetched = threading.local()
-        compiler = self.queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+        compiler: Any = self.queryset.query.get_compiler(DEFAULT_DB_ALIAS)
         self.sql, self.template = compiler.as_sql()
         converters = compiler.get_converters([column[0] for column in compiler.select])
         compiler.get_converters = lambda _columns: converters
