@@ -94,14 +94,15 @@ class _Statement:
     """Django makes the objects, through a compiler that is handed this thread's rows instead of asking for them."""
 
     def __init__(self, queryset: QuerySet[Any, Any]) -> None:
-        self.queryset: Any = queryset.all()
+        self.queryset = queryset.all()
         self.fetched = threading.local()
-        compiler: Any = self.queryset.query.get_compiler(DEFAULT_DB_ALIAS)
+        query: Any = self.queryset.query
+        compiler = query.get_compiler(DEFAULT_DB_ALIAS)
         self.sql, self.template = compiler.as_sql()
         converters = compiler.get_converters([column[0] for column in compiler.select])
         compiler.get_converters = lambda _columns: converters
         compiler.execute_sql = lambda *_args, **_kwargs: [vars(self.fetched).pop("rows")]
-        self.queryset.query.get_compiler = lambda *_args, **_kwargs: compiler
+        query.get_compiler = lambda *_args, **_kwargs: compiler
 
     def run(self, arguments: tuple[Any, ...]) -> list[Any]:
         values = [arguments[each.position] if isinstance(each, _Argument) else each for each in self.template]
