@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -12,12 +13,23 @@ ORIGIN = re.compile(r"(https?)://([a-z0-9.-]+|\[[a-f0-9:.]+\])(?::([0-9]{1,5}))?
 DEFAULT_PORTS = {"http": "80", "https": "443"}
 
 
+class WrongVariable(SystemExit):
+    """Exits with 2, as any wrong call does. A 1 from `run` means that the goal was not met."""
+
+    def __init__(self, message: str) -> None:
+        print(message, file=sys.stderr)
+        super().__init__(message)
+        self.code = 2
+
+
 def origin(url: str) -> str:
     """As a browser writes it in `Origin`."""
     if not url.strip():
         return ""
     if not (found := ORIGIN.fullmatch(url.strip().lower())):
-        raise SystemExit("CYBERNETICS_URL must be a scheme and a host with no path, such as https://goals.example.com.")
+        raise WrongVariable(
+            "CYBERNETICS_URL must be a scheme and a host with no path, such as https://goals.example.com."
+        )
     scheme, host, port = found.groups()
     return f"{scheme}://{host}" if port in (None, DEFAULT_PORTS[scheme]) else f"{scheme}://{host}:{port}"
 
@@ -28,7 +40,7 @@ def database(url: str) -> dict[str, Any]:
         config: dict[str, Any] = environ.Env.db_url_config(url)
         if config.get("ENGINE", "").endswith((".postgresql", ".sqlite3")):
             return config
-    raise SystemExit(
+    raise WrongVariable(
         "DATABASE_URL must look like postgres://USER:PASSWORD@HOST:5432/NAME, "
         "with any @ : / ? # or % in the password percent-encoded."
     )
@@ -37,14 +49,14 @@ def database(url: str) -> dict[str, Any]:
 def whole_number(name: str, default: int, *, least: int = 0) -> int:
     text = os.environ.get(name, "").strip() or str(default)
     if not text.isdecimal():
-        raise SystemExit(f"{name} must be a whole number, not “{text}”.")
+        raise WrongVariable(f"{name} must be a whole number, not “{text}”.")
     if int(text) < least and int(text) != default:
-        raise SystemExit(f"{name} must be at least {least:,}, not {text}.")
+        raise WrongVariable(f"{name} must be at least {least:,}, not {text}.")
     return int(text)
 
 
 def one_of(name: str, default: str, *others: str) -> str:
     text = os.environ.get(name, "").strip().lower() or default
     if text not in (default, *others):
-        raise SystemExit(f"{name} must be one of {', '.join([default, *others])}, not “{text}”.")
+        raise WrongVariable(f"{name} must be one of {', '.join([default, *others])}, not “{text}”.")
     return text

@@ -27,6 +27,11 @@ def test_a_database_that_is_not_there(installation, command, status):
     assert "Connection refused. Check DATABASE_URL" in done.stdout + done.stderr
 
 
+def test_a_wrong_variable_exits_as_a_wrong_call_does(installation):
+    done = installation.command("run", "Do it", check=False, CYBERNETICS_API_RATE="many")
+    assert (done.returncode, done.stderr) == (2, "CYBERNETICS_API_RATE must be a whole number, not “many”.\n")
+
+
 def test_a_worker_on_another_data_directory(board):
     shutil.rmtree(board.workspace)
     with pytest.raises(CommandError, match="Set CYBERNETICS_HOME"):
