@@ -82,5 +82,5 @@ def _greeting() -> str:
         lines += ["", f"Sign in, once, with: {settings.PUBLIC_URL}{sign_in_path(operator)}"]
     first = Organisation.objects.exclude(slug=Organisation.LOCAL_SLUG).order_by("pk").first()
     if first and (problem := Catalogue(first.pk, settings_of(first.pk)).problem()):
-        lines += ["", problem, "Until then, the home page offers a demo board with a scripted model."]
+        lines += ["", problem, "The home page has a form for it, and a demo that needs no model."]
     return "\n".join(lines)
