@@ -24,9 +24,13 @@ SHORTEST_DECLARED = 6
 SECRET_FIELDS = ("encrypted_key", "encrypted_url")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# How left-out text is marked: an ellipsis, or a note on a line of its own, and `read`'s line number after it.
+CUT = re.compile(r"(…|(?:\A|\n)\[[^\n\[]*\.\](?:\n(?:\d+┆)?|\Z))")
 
 unstored_secrets: set[str] = set()
 """Those that a terminal run was given, which only its own process knows."""
+declared_secrets: set[str] = set()
+"""The boards' secrets that this process has read, for its logs to mask however short they are."""
 
 
 def storable(text: str) -> str:
@@ -36,6 +40,11 @@ def storable(text: str) -> str:
 def visible(text: str) -> str:
     """Spells out characters that hide or reorder text, so that a command reads as what it does."""
     return UNSEEN.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def ending(text: str, length: int) -> str:
+    """The cut is marked, so that a secret which it splits is still masked."""
+    return text if len(text) <= length else f"…{text[1 - length :]}"
 
 
 def server_secrets() -> set[str]:
@@ -69,6 +78,20 @@ def _spellings(secret: str) -> set[str]:
     return spellings if len(whole) >= SHORTEST_DECLARED else set()
 
 
+def _without_pieces(text: str, secret: str) -> str:
+    """Masks what a cut has left of a secret, on either side of it."""
+    if secret[:SHORTEST_SECRET] not in text and secret[-SHORTEST_SECRET:] not in text:
+        return text
+    parts, lengths = CUT.split(text), range(len(secret) - 1, SHORTEST_SECRET - 1, -1)
+    for cut in range(1, len(parts), 2):
+        before, after = parts[cut - 1], parts[cut + 1]
+        if length := next((each for each in lengths if before.endswith(secret[:each])), 0):
+            parts[cut - 1] = before[:-length] + MASK
+        if length := next((each for each in lengths if after.startswith(secret[-each:])), 0):
+            parts[cut + 1] = MASK + after[length:]
+    return "".join(parts)
+
+
 @dataclass(frozen=True)
 class Masker:
     secrets: tuple[str, ...]
@@ -79,6 +102,7 @@ class Masker:
         keys, declared = server_secrets(), set(unstored_secrets)
         for stored, is_declared in _stored_secrets(organisation_id):
             (declared if is_declared else keys).add(decrypt(stored))
+        declared_secrets.update(declared)
         return cls.knowing(keys, declared)
 
     @classmethod
@@ -92,7 +116,7 @@ class Masker:
         if isinstance(value, str):
             cleaned = storable(value)
             for secret in self.secrets:
-                cleaned = cleaned.replace(secret, MASK)
+                cleaned = _without_pieces(cleaned.replace(secret, MASK), secret)
         elif isinstance(value, bytes):
             for secret in self.secrets:
                 cleaned = cleaned.replace(secret.encode(), MASK.encode())

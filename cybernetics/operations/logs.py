@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 
 from cybernetics import encryption
-from cybernetics.masking import MASK, Masker, server_secrets, unstored_secrets
+from cybernetics.masking import MASK, Masker, declared_secrets, server_secrets, unstored_secrets
 
 # Secrets that the server does not keep, and so can only know by their shape.
 BY_SHAPE = re.compile(
@@ -21,7 +21,7 @@ BY_SHAPE = re.compile(
 
 def masked(text: str) -> str:
     """A process can only log a stored credential that it has handled, so this needs no query."""
-    masker = Masker.knowing({*server_secrets(), *encryption.handled.copy()}, unstored_secrets.copy())
+    masker = Masker.knowing({*server_secrets(), *encryption.handled.copy()}, unstored_secrets | declared_secrets)
     return BY_SHAPE.sub(MASK, masker.clean(text))
 
 

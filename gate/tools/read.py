@@ -47,9 +47,10 @@ class Read(BuiltinTool[ReadArguments]):
             content = content_of(file)
             if content in (Content.BINARY, Content.WIDE_TEXT):
                 return f"[A binary file of {size:,} bytes, or text that is not UTF-8. Inspect it with bash.]"
-            warning = "" if content is Content.UTF8 else f"{NOT_UTF8}\n"
+            notes = "" if content is Content.UTF8 else f"{NOT_UTF8}\n"
+            notes += f"[From column {parsed.column}.]\n" if parsed.column > 1 else ""
             try:
-                return warning + _page(as_shown(file), parsed, parsed.room - len(warning), Clock(alive))
+                return notes + _page(as_shown(file), parsed, parsed.room - len(notes), Clock(alive))
             except TimeoutError:
                 raise ToolError("The file is too large to read that far. Use bash.") from None
 

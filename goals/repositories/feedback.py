@@ -256,7 +256,8 @@ def act_on(look: Look, delivery: Delivery, pieces: Sequence[Piece]) -> None:
         actor = Actor("forge", people[-1].author) if people else CONTROLLER
         for piece in pieces:
             _receive(look, delivery, goal, piece)
-        subgoal = "\n\n".join(f"{piece.reason}\n{piece.text[:LONGEST_PIECE]}" for piece in pieces)[: limits.TEXT // 2]
+        told = (f"{piece.reason}\n{look.masker.clean(piece.text)[:LONGEST_PIECE]}" for piece in pieces)
+        subgoal = "\n\n".join(told)[: limits.TEXT // 2]
         reason = " ".join(piece.reason for piece in pieces[: limits.LIST_ITEMS])
         revise_goal(goal, GoalInput(reason=reason, subgoal=subgoal, depth="full"), actor=actor)
         delivery.change(handled=[*delivery.handled, *(piece.key for piece in pieces)], error="")
@@ -264,7 +265,7 @@ def act_on(look: Look, delivery: Delivery, pieces: Sequence[Piece]) -> None:
 
 def _receive(look: Look, delivery: Delivery, goal: Goal, piece: Piece) -> None:
     """A person's words bind the verifier too, as an answer given here does."""
-    text = look.masker.clean(piece.text[:LONGEST_PIECE])
+    text = look.masker.clean(piece.text)[:LONGEST_PIECE]
     if piece.author:
         Amendment.objects.create(lineage=goal.lineage, goal=goal, author=piece.author, text=text)
         Lineage.objects.filter(pk=goal.lineage_id).update(rounds_counted=0)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from cybernetics.jobs.connections import release_connection
+from cybernetics.masking import ending
 from gate.sandbox import Mode, run_command
 from goals.checks import harness
 from goals.rounds import conventions, snapshots
@@ -51,7 +52,7 @@ def _set_up(context: RoundContext, command: str, *, public_hosts: bool) -> None:
     require_start(result, f"`{command}`")
     if result.exit_code != 0:
         outcome = "timed out" if result.timed_out else f"failed with exit code {result.exit_code}"
-        raise RoundFailed(f"The board's set-up command {outcome}.\n{result.output[-2000:]}")
+        raise RoundFailed(f"The board's set-up command {outcome}.\n{ending(result.output, 2000)}")
     with context.lease.writing():
         goal.baselines.all().delete()
         context.save_goal(set_up_with=command, ignored_harness="" if untouched else goal.ignored_harness)

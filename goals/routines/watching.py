@@ -12,7 +12,7 @@ from cybernetics.config import settings_of
 from cybernetics.errors import Interrupted, Refusal
 from cybernetics.jobs.connections import release_connection
 from cybernetics.jobs.leases import Lease, LeaseLost, draining, expired
-from cybernetics.masking import Masker
+from cybernetics.masking import Masker, ending
 from cybernetics.models import Board
 from gate.git.running import GitError
 from gate.removal import remove_tree
@@ -112,7 +112,7 @@ def _prepared_site(lease: Lease[RoutineRun], private: Path) -> Site:
         release_connection()
         result = run_command(writable, command, timeout=SETUP_SECONDS, alive=lease.alive, access=Access())
         if result.exit_code != 0:
-            said = result.output[-OUTPUT_KEPT:] or result.start_error
+            said = ending(result.output, OUTPUT_KEPT) or result.start_error
             raise CannotCheck(f"{SETUP_FAILED}\n{said}".strip())
     return site
 
@@ -138,6 +138,6 @@ def _first_failure(lease: Lease[RoutineRun], site: Site) -> str:
         if run.start_error:
             raise CannotCheck(f"{NOT_STARTED}\n$ {command}\n{run.start_error}")
         if not (failure or run.passes()):
-            ending = "[timed out]" if run.timed_out else run.fault()
-            failure = f"$ {command}\n{run.output[-OUTPUT_KEPT:]}{ending}".strip()
+            fault = "[timed out]" if run.timed_out else run.fault()
+            failure = f"$ {command}\n{ending(run.output, OUTPUT_KEPT)}{fault}".strip()
     return failure

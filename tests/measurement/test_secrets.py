@@ -2,6 +2,8 @@
 
 import pytest
 
+from cybernetics.masking import Masker, ending
+from gate.sandbox.output import HEAD_BYTES, TAIL_BYTES
 from tests.support.driving import does, write
 from tests.support.model_server import call
 
@@ -29,3 +31,31 @@ def test_it_is_in_no_download_and_the_round_says_so(desk, model):
     assert "hold a secret" in goal["rounds"][0]["warnings"][0]
     assert desk.download(goal, "rounds/1/artifacts/0") == b"[masked]\n"
     assert desk.download(goal, "patch").endswith(b"+[masked]\n")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "text"),
+    [
+        ("grep", {"pattern": "needle"}, f"needle{'.' * 180}{SECRET}"),
+        ("grep", {"pattern": "needle"}, f"{SECRET}{'.' * 36}needle{'.' * 200}"),
+        ("read", {"path": "long", "column": 4}, SECRET),
+        ("read", {"path": "long", "column": 4, "lineNumbers": True}, SECRET),
+        ("bash", {"command": "cat long"}, f"{'.' * (HEAD_BYTES - 14)}{SECRET}{'.' * 2 * TAIL_BYTES}"),
+        ("bash", {"command": "cat long"}, f"{'.' * 2 * HEAD_BYTES}{SECRET}{'.' * (TAIL_BYTES - 14)}"),
+    ],
+    ids=["excerpt's end", "excerpt's start", "column", "numbered column", "output's head", "output's tail"],
+)
+def test_what_a_cut_leaves_of_it_is_masked(desk, model, tool, arguments, text):
+    desk.put({"long": text})
+    model.task = does(call(tool, **arguments))
+    desk.run()
+    (seen,) = model.asked("task")[-1].results
+    assert ("[masked]" in seen, "real" in seen) == (True, False)
+
+
+def test_only_a_long_piece_beside_a_cut_is_masked():
+    clean = Masker.knowing({SECRET}).clean
+    assert clean(f"{SECRET[:12]}\n[A long line cut.]") == "[masked]\n[A long line cut.]"
+    assert clean(ending(f"{SECRET} failed", 20)) == "…[masked] failed"
+    for text in (f"{SECRET[:11]}…{SECRET[-11:]}", f"{SECRET[:14]}\n[section]\n{SECRET[-14:]}"):
+        assert clean(text) == text

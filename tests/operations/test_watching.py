@@ -12,6 +12,7 @@ from cybernetics import masking
 from cybernetics.accounts.links import sign_in_path
 from cybernetics.encryption import encrypt
 from cybernetics.operations.logs import JsonFormatter, TextFormatter
+from gate.actions import update_environment
 from tests.support.services import Redis
 
 METRICS_TOKEN = "a-token-for-prometheus"
@@ -80,6 +81,11 @@ def test_logs_mask_a_terminal_runs_secret_even_if_it_is_short():
         assert TextFormatter().format(logging.makeLogRecord({"msg": "pin=hunter2"})).endswith("pin=[masked]")
     finally:
         masking.unstored_secrets.clear()
+
+
+def test_logs_mask_a_boards_secret_even_if_it_is_short(team, board):
+    update_environment(board, actor=team.admin.actor, secrets={"PIN": "tiger7x"})
+    assert TextFormatter().format(logging.makeLogRecord({"msg": "pin=tiger7x"})).endswith("pin=[masked]")
 
 
 def test_a_json_entry_is_one_line():

@@ -102,6 +102,9 @@ def test_a_narrowed_read_fits_and_leads_through_the_whole_file(host, call, room,
     while True:
         page = call("read", path="file", room=room, offset=offset, column=column, lineNumbers=numbers)
         assert len(page) <= room
+        resumed = f"[From column {column}.]\n"
+        assert page.startswith(resumed) == (column > 1)
+        page = page.removeprefix(resumed)
         assert page.startswith(f"{offset}┆") == numbers
         note = re.search(r"(\n\[A long|\[Lines).* offset (\d+)(?: and column (\d+))?\.\]$", page)
         read += re.sub(r"(?m)^\d+┆", "", page[: note.start() if note else None])
