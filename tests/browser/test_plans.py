@@ -19,10 +19,10 @@ def assert_readable(page):
 def test_a_plan_is_edited_accepted_and_followed(site):
     site.model.task = make_the_named_file
     board = f"/boards/{site.post('/boards', title='Night', autoConfirm='tested')['id']}/"
-    site.post(f"{board}tool", action="plan", title="Overnight", goals=planned(a="", b="a", c=""))
+    plan = site.post(f"{board}tool", action="plan", title="Overnight", goals=planned(a="", b="a", c=""))["proposalId"]
     page = site.open("member", "/inbox/")
     page.set_viewport_size({"width": 360, "height": 800})
-    page.get_by_role("link", name="Review the plan").click()
+    page.locator(f"#proposal-{plan}").get_by_role("link", name="Review the plan").click()
     assert_readable(connected(page))
 
     page.get_by_role("link", name="Edit c").click()
