@@ -28,7 +28,7 @@ test-browser: .venv/.installed-test
 	$(BIN)/pytest -m browser $(ARGS)
 
 test-forge: .venv/.installed-test $(TEST_TOOLS)/gitea/bin/gitea $(TEST_TOOLS)/github
-	$(BIN)/pytest -m forge $(ARGS)
+	$(PYTEST) -m forge $(ARGS)
 
 test-production: .venv/.installed-test
 	$(BIN)/python -m tests.support.services $(PYTEST) -m "database and not once and not forge" $(ARGS)

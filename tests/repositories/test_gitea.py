@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import pytest
 
+from tests.plans.making import accept, make_the_named_file, making, propose
 from tests.repositories.origins import Following
 from tests.support.driving import by_round, does, ok, refused, write
 from tests.support.installation import eventually
@@ -102,6 +103,23 @@ def test_from_an_issue_to_a_merged_pull_request(team, model, project, settings):
     spellings = [project.token.encode(), b64encode(f"x-access-token:{project.token}".encode())]
     stored = [path.read_bytes() for path in settings.HOME.rglob("*") if path.is_file()]
     assert not any(secret in each for secret in spellings for each in [*stored, repr(model.requests).encode()])
+
+
+def test_a_standing_decision_opens_the_pull_request_and_a_plan_waits_for_its_merge(team, model, project):
+    desk, head = follow(team, project), project.head("main")
+    desk.change_board(autoConfirm="tested")
+    model.task = make_the_named_file
+    goals = [{"key": "a", **making("a")}, {"key": "b", **making("b", checks=["test -f a -a -f b"], after=["a"])}]
+    a, b = accept(desk, propose(desk, goals)).values()
+    assert "to be merged" in desk.settled(b)["waitsFor"]
+    desk.sync()
+    [pull] = project.pulls()
+    assert (pull["state"], pull["html_url"], project.head("main")) == ("open", desk.goal(a)["delivery"]["url"], head)
+
+    merged = project.merge(pull["number"])
+    desk.sync()
+    second = desk.settled(b)["delivery"]
+    assert (desk.goal(a)["delivery"]["state"], second["state"], project.head("main")) == ("merged", "open", merged)
 
 
 def test_a_conflict_is_resolved_and_ci_is_tried_only_so_often(team, model, project):
