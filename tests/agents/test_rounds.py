@@ -20,6 +20,8 @@ from tests.support.driving import changed, ok, refused
 from tests.support.model_server import call, fail, in_turn, say
 from tests.support.scripts import steps
 
+pytestmark = pytest.mark.processes
+
 
 def shell(command):
     return call("shell", command=command)

@@ -5,6 +5,8 @@ from cybernetics.models import Board
 from goals.demo.board import PROJECT, start_demo
 from tests.support.driving import Driver
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture
 def demo(team, monkeypatch):

@@ -11,6 +11,8 @@ from tests.plans.making import accept, making, propose
 from tests.repositories.origins import Following, Origin
 from tests.support.driving import Desk, Driver, ok, refused
 
+pytestmark = pytest.mark.processes
+
 
 def test_it_holds_nothing_until_all_are_confirmed_and_then_starts_from_their_result(desk, model):
     a, b = desk.start(**making("a", isolated=True)), desk.start(**making("b", isolated=True))

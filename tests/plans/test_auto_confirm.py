@@ -17,6 +17,8 @@ from tests.plans.making import accept, making, planned, propose
 from tests.support.driving import Driver, by_round, does, ok, refused, write
 from tests.support.scripts import runs
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture
 def night(desk):

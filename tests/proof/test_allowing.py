@@ -11,6 +11,8 @@ from tests.support.driving import UNMET, Driver, by_round, does, ok, refused
 from tests.support.model_server import call, say
 from tests.support.scripts import runs, steps, verdict
 
+pytestmark = pytest.mark.processes
+
 CHECK = "python3 -m unittest"
 DOUBLE = "sed -i 's/a + b/a + 2 * b/' calc.py; sed -i 's/, 5/, 8/' test_calc.py"
 SKIPS_ONCE_RETIRED = "    @unittest.skipIf(hasattr(__import__('calc'), 'RETIRED'), 'retired')\n    def test_sum"

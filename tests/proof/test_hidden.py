@@ -30,6 +30,8 @@ from tests.support.model_server import call
 from tests.support.scripts import runs, steps, verdict
 from tests.webhooks.conftest import deliver, hook, receiver  # noqa: F401
 
+pytestmark = pytest.mark.processes
+
 # ruff: noqa: F811
 
 # It is in the command, the file's name and text, the test's name and the output.

@@ -13,6 +13,8 @@ from tests.repositories.origins import Following, Origin
 from tests.support.driving import Desk, by_round, contents, does, ok, put, refused, write
 from tests.support.scripts import runs, writes
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture
 def origin(team, model):
