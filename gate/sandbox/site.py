@@ -1,9 +1,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from django.utils.functional import cached_property
 
 from cybernetics.errors import Alive
 from gate.removal import remove_tree

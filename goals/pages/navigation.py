@@ -1,9 +1,9 @@
 """What the bar at the top of every page shows. Nothing is read until a template asks for it."""
 
-from functools import cached_property
 from typing import Any
 
 from django.http import HttpRequest
+from django.utils.functional import cached_property
 
 from cybernetics.access import Actor, organisations_of
 from cybernetics.models import Organisation, User

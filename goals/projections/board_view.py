@@ -1,10 +1,10 @@
 """What the board page shows. Each part is read when a template asks for it, and none grows with the board."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, cast
 
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+from django.utils.functional import cached_property
 
 from cybernetics.config import Settings, settings_of
 from cybernetics.models import Board, User

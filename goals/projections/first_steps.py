@@ -1,8 +1,7 @@
 """The way from no model to a first met goal. It is read from what exists, so there is no progress to store."""
 
-from functools import cached_property
-
 from django.db.models import QuerySet
+from django.utils.functional import cached_property
 
 from cybernetics.access import Right, roles_with
 from cybernetics.models import Board, Organisation

@@ -1,10 +1,10 @@
 """What the goal page shows. Its rounds have the same shape as in the API."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from django.db.models import F, Sum
+from django.utils.functional import cached_property
 
 from cybernetics.config import settings_of
 from goals import spending

@@ -1,6 +1,6 @@
 """What a person needs in order to decide on a goal's latest round: to confirm it, or to allow its changes to tests."""
 
-from functools import cached_property
+from django.utils.functional import cached_property
 
 from goals.actions.allow import has_changes_to_allow
 from goals.checks.harness import is_test

@@ -1,9 +1,9 @@
 """A goal's work as one diff, with that of the unconfirmed goals that it revises, and what it is based on."""
 
 from datetime import datetime
-from functools import cached_property
 
 from django.db.models import Exists, OuterRef
+from django.utils.functional import cached_property
 
 from gate.workspace import repository_of
 from goals import reverting

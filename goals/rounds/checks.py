@@ -5,9 +5,10 @@ import re
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
+from django.utils.functional import cached_property
 from django.utils.translation import gettext_noop
 
 from cybernetics.jobs.connections import release_connection

@@ -1,11 +1,11 @@
 """A round in the hands of a worker."""
 
 from dataclasses import asdict, replace
-from functools import cached_property
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils.functional import cached_property
 
 from cybernetics import limits, llm
 from cybernetics.access import CONTROLLER

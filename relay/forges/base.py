@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
+
+from django.utils.functional import cached_property
 
 from relay.forges.address import Address
 from relay.forges.errors import Rejected

@@ -1,10 +1,10 @@
 """A member who uses a served installation, as a program and in a browser."""
 
 import time
-from functools import cached_property
 
 import httpx2
 from django.test import Client
+from django.utils.functional import cached_property
 
 from cybernetics.access import TERMINAL
 from cybernetics.actions.boards import create_board

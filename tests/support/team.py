@@ -1,10 +1,10 @@
 """An organisation with one person of each kind, and people from outside it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from django.test import Client
+from django.utils.functional import cached_property
 
 from cybernetics.access import TERMINAL, Actor
 from cybernetics.actions.members import add_member, create_token

@@ -1,10 +1,13 @@
 """Who gets a worker's places."""
 
+import threading
+
 import pytest
 from django.db import connection
 
 from cybernetics.jobs import fairness
 from cybernetics.jobs.lanes import Lane
+from gate.workspace import environment_of
 from goals.actions.start import create_goal
 from goals.inputs import GoalInput
 from goals.models import Goal, Round
@@ -107,6 +110,27 @@ def test_the_cap_holds_across_workers_and_in_order(member, configure, workers, h
     assert held.arrived[2:] == ["job-2", "job-3", "job-4"]
     held.release()
     reaches("met", *goals)
+
+
+def test_a_round_that_waits_for_the_database_holds_up_no_other(member, team, board, workers, monkeypatch):
+    # Those that it held up would keep their connections, so on PostgreSQL it would never get one.
+    waiting, served = threading.Event(), threading.Event()
+
+    def slowly(asked):
+        if asked == board:
+            waiting.set()
+            served.wait()
+        return environment_of(asked)
+
+    monkeypatch.setattr("goals.rounds.context.environment_of", slowly)
+    [slow] = start(member, "slow")
+    workers.start()
+    try:
+        eventually(waiting.is_set)
+        reaches("met", *start(outsider_of(team), "other"))
+    finally:
+        served.set()
+    reaches("met", slow)
 
 
 def test_two_hundred_waiting_rounds_hold_no_connection(team, board, model, workers, monkeypatch):
