@@ -13,6 +13,7 @@ from goals.actions.messages import queue_turn
 from goals.actions.scheduling import queue
 from goals.actions.terminals import cancel_orphans
 from goals.models import Conversation, Round
+from goals.rounds import places
 from relay.models import Approval
 
 
@@ -23,6 +24,7 @@ def sweep() -> None:
     wake_waiting(Round.objects.all())
     # A new month or a new price may have come. A terminal's goal does not go on in its folder unasked.
     wake_affordable(Round.objects.filter(in_terminal=False).exclude(goal__pause_note__startswith=spending.OWN))
+    places.note_all_waits()
     changes.finish_abandoned()
 
 

@@ -11,7 +11,8 @@ from goals.actions.scheduling import ROUND_TASK
 from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round
 from goals.repositories import looking
-from goals.rounds.runner import ready_rounds, work_on_round
+from goals.rounds.places import ready_rounds
+from goals.rounds.runner import work_on_round
 from goals.routines import watching
 from goals.routines.firing import WATCH_TASK
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import OuterRef, Q, QuerySet, Sum
+from django.db.models import OuterRef, QuerySet, Sum
 from django.utils import timezone
 from django.utils.translation import gettext_noop
 
@@ -33,7 +33,7 @@ from goals.control import measuring, stalls
 from goals.control.decision import Decision, History, Result, decide
 from goals.control.results import Check, Harness, Report, Triage, Verdict
 from goals.models import AgentRun, Goal, Round, Status
-from goals.rounds import agents, baseline, branches, proving, snapshots
+from goals.rounds import agents, baseline, branches, places, proving, snapshots
 from goals.rounds.checks import Checker
 from goals.rounds.context import Parked, RoundContext, RoundFailed
 
@@ -73,9 +73,8 @@ def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
         round = next(iter(_queued(round_id, in_terminal)), None)
         if round is None:
             return None
-        if cap and not round.stop_requested and round.pk not in _next_in_line(organisation_id, cap):
-            waits_for = f"one of the organisation's {cap} places for rounds (maxConcurrentRounds)"
-            Round.objects.filter(pk=round_id).update(waits_for=waits_for)
+        if cap and not round.stop_requested and round.pk not in places.next_in_line(organisation_id, cap):
+            places.note_wait(round_id, cap)
             return None
         goal, event = round.goal, "round.continued" if round.started_at else "round.started"
         goal.board = round.board
@@ -87,20 +86,6 @@ def claim(round_id: int, *, in_terminal: bool) -> Lease[Round] | None:
         else:
             record(round.board, event, {"round": round.number}, actor=CONTROLLER, goal_id=goal.pk)
         return lease
-
-
-def ready_rounds(organisation_id: int) -> QuerySet[Round]:
-    """Those that a worker could claim now, in order. One that was stopped only tidies up, so it goes first."""
-    ready = Round.objects.filter(board__organisation_id=organisation_id, state=State.QUEUED, in_terminal=False)
-    if cap := settings_of(organisation_id).max_concurrent_rounds:
-        ready = ready.filter(Q(pk__in=_next_in_line(organisation_id, cap)) | Q(stop_requested=True))
-    return ready.order_by("-stop_requested", "pk")
-
-
-def _next_in_line(organisation_id: int, cap: int) -> list[int]:
-    rounds: QuerySet[Round] = Round.objects.filter(board__organisation_id=organisation_id)
-    free = max(0, cap - rounds.filter(state=State.RUNNING).count())
-    return list(rounds.filter(state=State.QUEUED).values_list("pk", flat=True)[:free])
 
 
 @prepared

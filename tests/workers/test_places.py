@@ -11,6 +11,7 @@ from gate.workspace import environment_of
 from goals.actions.start import create_goal
 from goals.inputs import GoalInput
 from goals.models import Goal, Round
+from goals.sweep import sweep
 from goals.tasks import round_lane
 from relay.models import Delivery
 from relay.tasks import webhook_lane
@@ -110,6 +111,22 @@ def test_the_cap_holds_across_workers_and_in_order(member, configure, workers, h
     assert held.arrived[2:] == ["job-2", "job-3", "job-4"]
     held.release()
     reaches("met", *goals)
+
+
+def test_a_round_over_the_cap_says_so_though_no_worker_was_told_of_it(member, team, configure, workers, held):
+    configure(maxConcurrentRounds=1)
+    first, second = start(member, "a", "b")
+    outsider = outsider_of(team)
+    [uncapped] = start(outsider, "c")
+
+    sweep()
+
+    assert "waitsFor" not in member.goal(first) | outsider.goal(uncapped)
+    assert "maxConcurrentRounds" in member.goal(second)["waitsFor"]
+    held.release()
+    workers.start()
+    reaches("met", first, second)
+    assert "waitsFor" not in member.goal(second)
 
 
 def test_a_round_that_waits_for_the_database_holds_up_no_other(member, team, board, workers, monkeypatch):
