@@ -39,13 +39,13 @@ class Worker:
         targets: list[Callable[[], None]] = [
             *(partial(lane.serve, self.concurrency) for lane in lanes.values()),
             partial(_repeat, "The heartbeat", self._beat),
-            partial(_repeat, "The sweep", _sweep),
         ]
         if settings.REDIS_URL:
             targets.append(import_string("cybernetics.jobs.broker.listener")(self.name, lanes))
         for target in targets:
             threading.Thread(target=target, daemon=True).start()
         self.warming_up.start()
+        start_sweeps()
         watch_pool()
 
     def stop(self, grace_seconds: float) -> None:
@@ -63,6 +63,12 @@ class Worker:
         (_heartbeats() / self.name).touch()
         for silent in {path.name for path in _heartbeats().iterdir()}.difference(live_workers()):
             (_heartbeats() / silent).unlink(missing_ok=True)
+
+
+def start_sweeps() -> None:
+    """A thread each, so that a dead worker's rounds do not wait while the history is being indexed."""
+    for path in settings.SWEEPS:
+        threading.Thread(target=_repeat, args=[path, import_string(path)], name=path, daemon=True).start()
 
 
 def watch_pool() -> None:
@@ -91,12 +97,6 @@ def _repeat(what: str, chore: Callable[[], None]) -> None:
         with surviving(what):
             chore()
         leases.draining.wait(SWEEP_SECONDS)
-
-
-def _sweep() -> None:
-    for path in settings.SWEEPS:
-        with surviving(path):
-            import_string(path)()
 
 
 def _idle_within(seconds: float) -> bool:
