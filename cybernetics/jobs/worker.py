@@ -36,15 +36,13 @@ class Worker:
         self.warming_up = threading.Thread(target=_warm_up, daemon=True)
 
     def start(self) -> None:
-        targets: list[Callable[[], None]] = [
-            *(partial(lane.serve, self.concurrency) for lane in lanes.values()),
-            partial(_repeat, "The heartbeat", self._beat),
-        ]
+        targets: list[Callable[[], None]] = [partial(lane.serve, self.concurrency) for lane in lanes.values()]
         if settings.REDIS_URL:
             targets.append(import_string("cybernetics.jobs.broker.listener")(self.name, lanes))
         for target in targets:
             threading.Thread(target=target, daemon=True).start()
         self.warming_up.start()
+        _start_repeating("The heartbeat", self._beat)
         start_sweeps()
         watch_pool()
 
@@ -68,12 +66,12 @@ class Worker:
 def start_sweeps() -> None:
     """A thread each, so that a dead worker's rounds do not wait while the history is being indexed."""
     for path in settings.SWEEPS:
-        threading.Thread(target=_repeat, args=[path, import_string(path)], name=path, daemon=True).start()
+        _start_repeating(path, import_string(path))
 
 
 def watch_pool() -> None:
     """For any process that has to outlive a restart of the database."""
-    threading.Thread(target=_repeat, args=["Checking the pool", check_pool], daemon=True).start()
+    _start_repeating("Checking the pool", check_pool)
 
 
 def live_workers() -> list[str]:
@@ -92,11 +90,14 @@ def _warm_up() -> None:
     gc.freeze()
 
 
-def _repeat(what: str, chore: Callable[[], None]) -> None:
-    while not leases.draining.is_set():
-        with surviving(what):
-            chore()
-        leases.draining.wait(SWEEP_SECONDS)
+def _start_repeating(what: str, chore: Callable[[], None]) -> None:
+    def repeat() -> None:
+        while not leases.draining.is_set():
+            with surviving(what):
+                chore()
+            leases.draining.wait(SWEEP_SECONDS)
+
+    threading.Thread(target=repeat, name=what, daemon=True).start()
 
 
 def _idle_within(seconds: float) -> bool:
