@@ -28,7 +28,7 @@ from gate.proof.change import Change, as_written, reverting
 from gate.proof.harness import Files
 from gate.proof.levels import proof_of
 from gate.proof.results import NAMED_TESTS, Check, Harness, Judgement, NewTests, Proof, RestsOn
-from gate.proof.running import Run
+from gate.proof.running import Haste, Run
 from gate.snapshots import Version
 from gate.snapshots.values import printable
 
@@ -46,6 +46,7 @@ class Command:
     hidden: bool = False
     texts: Mapping[str, str] = field(default_factory=dict)
     """A hidden check's own files, by path."""
+    haste: Haste = Haste()
 
     @property
     def files(self) -> dict[str, Version]:
@@ -158,6 +159,8 @@ class Engine:
 
     def _kept(self, command: Command, files: Files, tree: object, occasion: str = "", repeat: int = 0) -> Run:
         parts = (self.change.base, tree, command.text, command.hidden, self.environment, occasion, repeat)
+        if command.haste != Haste():
+            parts += (command.haste.only, command.haste.stops_early)  # type: ignore[assignment]
         key = hashlib.sha256(ascii(parts).encode()).hexdigest()
         run = self.runs.get(key)
         if run is None:

@@ -14,6 +14,7 @@ NAMED_TESTS = 200
 
 Level = Literal["none", "weak", "self-tested", "tested", "held-out"]
 RestsOn = Literal["original", "new-tests", "new-runner", "changed", "script", "settings", "nothing", "unknown"]
+State = Literal["held", "inert", "exercised", "untested", "harness", "untried"]
 
 
 class Result(BaseModel):
@@ -126,6 +127,36 @@ class NewTests(Result):
     """They pass on the base's code too."""
 
 
+class Part(Result):
+    """Some changed lines, and what the checks say of them."""
+
+    path: str
+    start: int
+    end: int
+    """Lines of the new file, from 1 and inclusive. A part that only removes lines has the line at which they were."""
+    state: State
+    tests: list[str] = []
+    """Those that noticed."""
+    added: int = 0
+    removed: int = 0
+    old_start: int = 0
+    """The first removed line, in the old file."""
+
+    @property
+    def is_to_read(self) -> bool:
+        return self.state not in ("held", "inert")
+
+    @property
+    def size(self) -> int:
+        """Its lines, of which a rewritten one counts once. A binary file, or a change of mode, counts as one."""
+        return max(self.added, self.removed, 1)
+
+
+class Lines(Result):
+    changed: int
+    to_read: int
+
+
 class Proof(Result):
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)  # a reply has every field
 
@@ -134,6 +165,10 @@ class Proof(Result):
     new_tests: NewTests = NewTests()
     hidden_checks: int = 0
     """How many there are. All of them passed."""
+    summary: str = ""
+    lines: Lines | None = None
+    """None if no map was made."""
+    parts: list[Part] = []
 
 
 class Judgement(Result):

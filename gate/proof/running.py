@@ -25,6 +25,18 @@ OUR_LINE = re.compile(r"^-+ generated xml file: .*\n", re.M)
 
 
 @dataclass(frozen=True)
+class Haste:
+    """How a run may be cut short, where the only question is whether some test fails. Not every runner can."""
+
+    stops_early: bool = False
+    """At the first test that fails."""
+    only: tuple[str, ...] = ()
+    """The names of the tests to run. Others may run too."""
+    seconds: float | None = None
+    """A limit below the usual one."""
+
+
+@dataclass(frozen=True)
 class Run:
     exit_code: int | None
     output: str
@@ -33,6 +45,7 @@ class Run:
     tests: Tests | None = None
     bad_report: str = ""
     """Why its report could not be read."""
+    seconds: float = 0
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
