@@ -1,0 +1,147 @@
+"""Shows results to people. They are first put into blocks, which are then written for a terminal or as Markdown."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from urllib.parse import quote
+
+from rich.text import Text
+
+from gate.proof.results import Check, Harness, Part, Proof
+
+# Text from files and commands must not be able to move the cursor, or to reorder what is shown.
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+MOST_PLACES, MOST_LINES, MOST_NAMES, LONGEST_LINE = 15, 20, 10, 160
+WHY = {
+    "untested": "No check notices this.",
+    "harness": "It changes an existing test, how tests run, or what agents are told.",
+    "untried": "It was not tried: time ran out, or it cannot be taken apart.",
+    "exercised": "The checks pass without it, but notice when it is broken.",
+}
+"""The states that are to be read, in the order in which they are shown."""
+
+Reader = Callable[[str], bytes | None]
+"""Returns the content of the file at a path, or None if there is none."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """One line, and what it quotes."""
+
+    text: str
+    style: str = ""
+    """As rich names it. A bold block begins a section."""
+    subject: str = ""
+    """A command or a place, which leads the line."""
+    quoted: Sequence[str] = ()
+    part: Part | None = None
+    """Set if `quoted` is a diff, which begins with this part."""
+
+
+def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterator[Block]:
+    """Yields each check's result, and then the changes to the harness that a person should know of."""
+    for check in checks:
+        counts = check.tests.model_dump(exclude={"failing"}) if check.tests else {}
+        tests = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
+        if check.passed:
+            yield Block(f"✓ {tests or 'passed'}", "green", check.command)
+        else:
+            causes = {"flaky": check.flaky, "could not start": check.start_error, "timed out": check.timed_out}
+            cause = next((cause for cause, applies in causes.items() if applies), tests or "failed")
+            yield Block(f"✗ {cause}. {check.note}".strip(), "red", check.command)
+            yield from _names("Failing:", check.tests.failing if check.tests else [])
+            if output := check.output.strip().splitlines()[-MOST_LINES:]:
+                yield Block("Its output ends:", quoted=output)
+        yield from _names("Tests that are gone or skipped:", check.lost)
+    if harness:
+        yield from _names("Changes to the tests, or to how they run:", [str(each) for each in harness.to_read])
+
+
+def of_proof(proof: Proof, checks: Iterable[Check], old: Reader, new: Reader) -> Iterator[Block]:
+    """Yields the map's sentence, the lines to read, the level, and the tests that turned."""
+    if proof.summary:
+        yield Block(proof.summary, "bold")
+    to_read = sorted((part for part in proof.parts if part.is_to_read), key=lambda part: list(WHY).index(part.state))
+    places = [list(parts) for _key, parts in groupby(to_read, lambda part: (part.state, part.path))]
+    for parts in places[:MOST_PLACES]:
+        first = parts[0]
+        diff = _cut(list(_diff(parts, _lines(old(first.path)), _lines(new(first.path)))), MOST_LINES)
+        yield Block(f"{first.state}: {WHY[first.state]}", "yellow", f"{first.path}:{first.start}", diff, first)
+    if rest := [part for parts in places[MOST_PLACES:] for part in parts]:
+        paths = list(dict.fromkeys(part.path for part in rest))
+        yield from _names(f"More lines to read ({sum(part.size for part in rest):,}) are in:", paths)
+
+    yield Block(f"Proof level: {proof.level}", "bold yellow" if proof.level in ("none", "weak") else "bold green")
+    yield from map(Block, proof.reasons)
+    turned = [*(name for check in checks for name in check.fixed), *proof.new_tests.proving]
+    yield from _names("These fail without the change, and pass with it:", list(dict.fromkeys(turned)))
+    yield from _names("These new tests pass without it too:", proof.new_tests.idle)
+
+
+def for_terminal(blocks: Iterable[Block]) -> Text:
+    """Returns text for a rich console. It ends with a line break."""
+    text = Text()
+    for block in blocks:
+        is_heading = "bold" in block.style
+        text.append("\n" if is_heading or block.part else "").append("" if is_heading else "  ")
+        if block.subject:
+            text.append(_plain(block.subject), "bold").append("  ")
+        text.append(_plain(block.text), block.style).append("\n")
+        for line in block.quoted:
+            style = {"+": "green", "-": "red"}.get(line[:1], "dim") if block.part else "dim"
+            text.append(f"    {_plain(line, LONGEST_LINE)}\n", style)
+    return text
+
+
+def as_markdown(blocks: Iterable[Block], link: Callable[[Part], str] | None = None) -> str:
+    """Returns Markdown in which no quoted text is markup or a mention. `link` gives the address of a part."""
+    paragraphs = []
+    for block in blocks:
+        line = re.sub(r"[\\`*_\[\]<>&|~$]|^[-+/=]", r"\\\g<0>", _plain(block.text))
+        line = re.sub(r"[@#!%]|:(?=\S)|(?<=www)\.", "\\g<0>\u2060", line)  # forges find these even when escaped
+        if block.subject:
+            fence = _fence(block.subject, shortest=1)
+            subject = f"{fence} {_plain(block.subject)} {fence}"
+            if link and block.part:
+                subject = f"[{subject}]({quote(link(block.part), safe=':/?#=&%')})"
+            line = f"{subject} {line}"
+        paragraphs.append(f"### {line}" if "bold" in block.style else line)
+        if block.quoted:
+            quoted = "\n".join(_plain(each, LONGEST_LINE) for each in block.quoted)
+            fence = _fence(quoted, shortest=3)
+            paragraphs.append(f"{fence}{'diff' if block.part else 'text'}\n{quoted}\n{fence}")
+    return "".join(f"{paragraph}\n\n" for paragraph in paragraphs)
+
+
+def _diff(parts: Sequence[Part], old: list[str], new: list[str]) -> Iterator[str]:
+    """Yields the numbered lines that these parts of one file remove and add, with a mark at each gap."""
+    for index, part in enumerate(parts):
+        if index and part.start > parts[index - 1].end + 1:
+            yield "     ⋮"
+        for sign, lines, start, count in (("-", old, part.old_start, part.removed), ("+", new, part.start, part.added)):
+            for number, line in enumerate(lines[start - 1 : start - 1 + count], start):
+                yield f"{sign}{number:>5}  {line}"
+
+
+def _lines(content: bytes | None) -> list[str]:
+    text = (content or b"").decode(errors="replace")
+    return [line.removesuffix("\r").expandtabs(4) for line in text.split("\n")]
+
+
+def _names(title: str, names: Sequence[str]) -> Iterator[Block]:
+    if names:
+        yield Block(title, quoted=_cut(names, MOST_NAMES))
+
+
+def _cut(lines: Sequence[str], most: int) -> Sequence[str]:
+    return [*lines[:most], f"… and {len(lines) - most:,} more"] if len(lines) > most + 1 else lines
+
+
+def _plain(text: str, longest: int = 1000) -> str:
+    return CONTROL_CHARACTERS.sub("�", text if len(text) <= longest else f"{text[:longest]}…")
+
+
+def _fence(text: str, shortest: int) -> str:
+    """Returns more backticks than the text has in a row."""
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
