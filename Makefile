@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export TEST_TOOLS ?= $(HOME)/.cache/cybernetics-tests
 CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
-.PHONY: run demo test test-processes test-browser test-forge test-production test-package test-agents lint messages chaos bench eval constraints
+.PHONY: run demo test test-processes test-browser test-forge test-production test-package test-agents lint messages chaos bench replay eval constraints
 
 run: .venv/.installed
 	@exec $(BIN)/cybernetics serve $(ARGS)
@@ -61,6 +61,9 @@ chaos: .venv/.installed-test
 
 bench: .venv/.installed-test .venv/.installed-bench
 	$(BIN)/python -m tests.bench $(ARGS)
+
+replay: .venv/.installed-test
+	$(BIN)/python -m tests.replay $(ARGS)
 
 eval: .venv/.installed-test
 	$(BIN)/python -m tests.eval $(ARGS)
