@@ -1,15 +1,24 @@
 """Judges a change by its checks. Every run that this takes is in this file, in the order in which it is made.
 
-`measure` says whether one check passes. It runs it:
+`judge` takes two steps. A caller that wants to show the outcome early takes them itself:
+
+    found = engine.outcome(commands)  # found.passed, and found.harness.needs_permission
+    if found.passed:
+        found.proof = engine.prove(found, commands)
+
+`outcome` has `measure` run each check:
 
 1. on the base, and on the work;
 2. if the work changed the harness, with that put back;
 3. with its tests made to fail, which it must notice.
 
-`judge` goes on once all checks pass. It runs them:
+Once all of them pass, it runs them:
 
 4. again, if they have turned to passing, to find flaky ones, and without the changes that will not be delivered; and
-   then takes the hidden checks through 1 to 4;
+   then takes the hidden checks through 1 to 4.
+
+`prove` only decides the level, and fails no check. It runs them:
+
 5. with the new tests on the old program, to see which of them prove anything;
 6. if they seem to be proof, with the changed files spoiled, to see what the pass really rests on.
 
@@ -20,14 +29,25 @@ import hashlib
 import re
 import stat
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
 
 from gate.proof import harness, probes, reports, words
 from gate.proof.change import Change, as_written, reverting
 from gate.proof.harness import Files
 from gate.proof.levels import proof_of
-from gate.proof.results import NAMED_TESTS, Check, Harness, Judgement, NewTests, Proof, RestsOn
+from gate.proof.results import (
+    NAMED_TESTS,
+    Check,
+    Harness,
+    Judgement,
+    NewTests,
+    Proof,
+    RestsOn,
+    fails_only_in,
+    still_failing,
+)
 from gate.proof.running import Haste, Run
 from gate.snapshots import Version
 from gate.snapshots.values import printable
@@ -46,7 +66,12 @@ class Command:
     hidden: bool = False
     texts: Mapping[str, str] = field(default_factory=dict)
     """A hidden check's own files, by path."""
-    haste: Haste = Haste()
+    haste: Haste = field(default=Haste(), compare=False)
+    """It is the same check, however a run of it is cut short."""
+
+    @property
+    def hasty(self) -> "Command":
+        return replace(self, haste=Haste(stops_early=True))
 
     @property
     def files(self) -> dict[str, Version]:
@@ -59,6 +84,14 @@ class Command:
         """By its path, or as a Python module."""
         named = harness.words_of(self.text)
         return any(path in named or path.removesuffix(".py").replace("/", ".") in named for path in paths)
+
+
+class Wanted(NamedTuple):
+    """A run that may have been made already."""
+
+    key: str
+    command: Command
+    files: Files
 
 
 class Runs(Protocol):
@@ -86,6 +119,13 @@ class Engine:
     may_change: Sequence[str] = ()
     allowed_files: Mapping[str, str] = field(default_factory=dict)
     allowed_tests: Collection[str] = ()
+    known_failures: Collection[str] = ()
+    """Tests that a person lets fail, as long as they fail on the base too. `passes` allows for them."""
+    cores: int = 1
+    """How many runs are made at once, each on a thread that only calls `execute`. They must not disturb each other.
+
+    Most outcomes take three whole runs, so on two processors 3 is quicker than 2.
+    """
 
     def __post_init__(self) -> None:
         self._shown = self.change.as_shown(self.allowed_files, self.may_change)
@@ -94,12 +134,13 @@ class Engine:
         """Returns whether the work passes one check, and on which harness."""
         if not self.change.base:
             return Check.of(command.text, self.run(command, {}))
+        self._run_ahead([command])
         before = self.on_base(command)
-        if not command.hidden and not self.run(command, {}).passes(before):
-            return Check.of(command.text, self.run(command, {}), before)
+        if not command.hidden and not self._passes(command, {}):
+            return self._check(command, self.run(command, {}))
         rests_on, view = self._least_changed_harness(command)
         now = self.run(command, view if command.hidden else {})
-        check = Check.of(command.text, now, before)
+        check = self._check(command, now)
         if not check.passed:
             return check
         check.rests_on, check.lost = rests_on, self._lost(before, now)
@@ -114,32 +155,39 @@ class Engine:
         if rests_on == "changed" or check.lost:
             allowed = self.run(command, self._harnesses(command)["changed"])
             loses_more = set(check.lost) - set(self._lost(before, allowed))
-            check.needs_permission = not allowed.passes(before) or bool(loses_more)
+            check.needs_permission = not self.passes(command, allowed) or bool(loses_more)
         return check
 
     def judge(self, commands: Sequence[Command], hidden: Sequence[Command] = ()) -> Judgement:
         """Returns every check's result and, if all of them pass, the proof."""
-        found = Judgement(checks=[self.measure(command) for command in commands])
-        if all(check.passed for check in found.checks):
-            found.checks = list(map(self._lasting, commands, found.checks))
-        if all(check.passed for check in found.checks):
-            found.hidden = [self._lasting(command, self.measure(command)) for command in hidden]
-        checks = [*found.checks, *found.hidden]
-        found.harness = self.harness(checks)
-        if not all(check.passed for check in checks):
-            return found
-        if found.harness.needs_permission:
-            found.harness.asks = True
-        elif checks and not self.change.base:
-            found.proof = Proof(level="none", reasons=[words.NO_BASE], hidden_checks=len(hidden))
-        else:
-            new_tests = self._new_tests(commands, found.checks)
-            if new_tests.proving or any(check.proves for check in checks):
-                for command, check in zip([*commands, *hidden], checks, strict=True):
-                    check.rests_on = self._doubt(command, check) or check.rests_on
-            runner_changed = not all(harness.is_test(edit.path) for edit in self.change.harness)
-            found.proof = proof_of(found.checks, found.hidden, new_tests, runner_changed=runner_changed)
+        found = self.outcome(commands, hidden)
+        if found.passed and not found.harness.needs_permission:
+            found.proof = self.prove(found, commands, hidden)
         return found
+
+    def outcome(self, commands: Sequence[Command], hidden: Sequence[Command] = ()) -> Judgement:
+        """Returns every check's result, and whether the harness needs permission. It has no proof yet."""
+        self._run_ahead(commands)
+        found = Judgement(checks=[self.measure(command) for command in commands])
+        if found.passed:
+            found.checks = list(map(self._lasting, commands, found.checks))
+        if found.passed:
+            found.hidden = [self._lasting(command, self.measure(command)) for command in hidden]
+        found.harness = self.harness([*found.checks, *found.hidden])
+        found.harness.asks = found.passed and found.harness.needs_permission
+        return found
+
+    def prove(self, found: Judgement, commands: Sequence[Command], hidden: Sequence[Command] = ()) -> Proof:
+        """Returns the proof of an outcome that passed, and notes on its checks what they rest on."""
+        checks = [*found.checks, *found.hidden]
+        if checks and not self.change.base:
+            return Proof(level="none", reasons=[words.NO_BASE], hidden_checks=len(hidden))
+        new_tests = self._new_tests(commands, found.checks)
+        if new_tests.proving or any(check.proves for check in checks):
+            for command, check in zip([*commands, *hidden], checks, strict=True):
+                check.rests_on = self._doubt(command, check) or check.rests_on
+        runner_changed = not all(harness.is_test(edit.path) for edit in self.change.harness)
+        return proof_of(found.checks, found.hidden, new_tests, runner_changed=runner_changed)
 
     def harness(self, checks: Sequence[Check]) -> Harness:
         """Returns what the work changed of the harness, and whether any of these results needs permission."""
@@ -150,25 +198,82 @@ class Engine:
 
     def on_base(self, command: Command) -> Run:
         """Returns the run on the base. It holds on every occasion: what the work did outside files cannot be undone."""
-        return self._kept(command, {**self.change.undone, **command.files}, Change().tree_with(command.files))
+        return self._kept([self._of_base(command)])[0]
 
     def run(self, command: Command, view: Files, probe: Files | None = None, *, repeat: int = 0) -> Run:
         """Returns the run on the work under `view`, the command's own files and `probe`, in that order."""
-        files = {**view, **command.files, **(probe or {})}
-        return self._kept(command, files, self.change.tree_with(files), self.occasion, repeat)
+        return self._kept([self._of_work(command, view, probe, repeat)])[0]
 
-    def _kept(self, command: Command, files: Files, tree: object, occasion: str = "", repeat: int = 0) -> Run:
-        parts = (self.change.base, tree, command.text, command.hidden, self.environment, occasion, repeat)
-        if command.haste != Haste():
-            parts += (command.haste.only, command.haste.stops_early)  # type: ignore[assignment]
-        key = hashlib.sha256(ascii(parts).encode()).hexdigest()
-        run = self.runs.get(key)
-        if run is None:
-            run = self.runs[key] = self.execute(command, {**self.change.left_out, **files})
-        return run
+    def run_all(self, wanted: Iterable[tuple[Command, Files]]) -> list[Run]:
+        """Returns what `run` does for each command and view, and makes `cores` of the runs at once."""
+        return self._kept([self._of_work(command, view) for command, view in wanted])
+
+    def passes(self, command: Command, run: Run) -> bool:
+        """Whether a run passes, or fails only in the tests that are known to."""
+        before = self.on_base(command)
+        return run.passes(before) or (run.exit_code == before.exit_code and fails_only_in(run, self._known(command)))
 
     def _passes(self, command: Command, view: Files, probe: Files | None = None) -> bool:
-        return self.run(command, view, probe).passes(self.on_base(command))
+        return self.passes(command, self.run(command.hasty if probe else command, view, probe))
+
+    def _known(self, command: Command) -> set[str]:
+        """Returns the known failures that this check has both on the base and on the work."""
+        if not self.known_failures:
+            return set()
+        whole = replace(command, haste=Haste())
+        return set(self.known_failures) & set(still_failing(self.on_base(whole), self.run(whole, {})))
+
+    def _check(self, command: Command, run: Run) -> Check:
+        before = self.on_base(command)
+        check = Check.of(command.text, run, before)
+        if not check.passed and self.passes(command, run):
+            check.passed, check.failed_before = True, not self.passes(command, before)
+        return check
+
+    def _run_ahead(self, commands: Sequence[Command]) -> None:
+        """Makes the runs that a pass usually needs side by side, the long ones first."""
+        if self.cores > 1 and self.change.base:
+            original = reverting(self.change.harness) if self.guard_harness else {}
+            wanted = [self._of_base(command) for command in commands]
+            wanted += [self._of_work(each, view) for each in commands for view in ({}, original) if not each.hidden]
+            wanted += [
+                self._of_work(each.hasty, original, probe) for each in commands if (probe := self._failing(each))
+            ]
+            self._kept(wanted)
+
+    def _of_base(self, command: Command) -> Wanted:
+        whole = replace(command, haste=Haste())
+        return self._wanted(whole, {**self.change.undone, **command.files}, Change().tree_with(command.files))
+
+    def _of_work(self, command: Command, view: Files, probe: Files | None = None, repeat: int = 0) -> Wanted:
+        if command.haste.stops_early and self._known(command):  # it would stop at one of those
+            command = replace(command, haste=replace(command.haste, stops_early=False))
+        files = {**view, **command.files, **(probe or {})}
+        return self._wanted(command, files, self.change.tree_with(files), self.occasion, repeat)
+
+    def _wanted(self, command: Command, files: Files, tree: object, occasion: str = "", repeat: int = 0) -> Wanted:
+        parts = (
+            self.change.base,
+            tree,
+            command.text,
+            command.hidden,
+            command.haste,
+            self.environment,
+            occasion,
+            repeat,
+        )
+        return Wanted(hashlib.sha256(ascii(parts).encode()).hexdigest(), command, {**self.change.left_out, **files})
+
+    def _kept(self, wanted: Sequence[Wanted]) -> list[Run]:
+        """Returns these runs, and makes those that are not kept yet. Only this thread touches `runs`."""
+        kept = {each.key: run for each in wanted if (run := self.runs.get(each.key))}
+        missing = {each.key: each for each in wanted if each.key not in kept}
+        with ThreadPoolExecutor(self.cores) as pool:
+            each_of = pool.map if min(self.cores, len(missing)) > 1 else map
+            made = each_of(lambda each: self.execute(each.command, each.files), missing.values())
+            for key, run in zip(missing, made, strict=True):
+                kept[key] = self.runs[key] = run
+        return [kept[each.key] for each in wanted]
 
     # 2. The harness
 
@@ -225,12 +330,15 @@ class Engine:
 
     def _skips_its_tests(self, command: Command, view: Files) -> bool:
         """Whether failing tests are reached on the base, and no longer. A linter reaches them on neither."""
-        failing = probes.failing(self._tests_of(command))
+        failing = self._failing(command)
         if not failing or not self._passes(command, view, failing):
             return False
-        if probes.MARK in self.run(command, view, failing).output:
+        if probes.MARK in self.run(command.hasty, view, failing).output:
             return False
-        return probes.MARK in self.run(command, self.change.undone, failing).output
+        return probes.MARK in self.run(command.hasty, self.change.undone, failing).output
+
+    def _failing(self, command: Command) -> Files:
+        return probes.failing(self._tests_of(command))
 
     def _tests_of(self, command: Command) -> Mapping[str, Version]:
         return {path: file for path, file in command.files.items() if harness.is_source(path)} or self.change.old_tests
@@ -240,15 +348,15 @@ class Engine:
     def _lasting(self, command: Command, check: Check) -> Check:
         if not (check.passed and (check.failed_before or self.spared)):
             return check
-        before, view = self.on_base(command), self._least_changed_harness(command)[1] if command.hidden else {}
+        view = self._least_changed_harness(command)[1] if command.hidden else {}
         # First without them, since a build tool would take old output for new, and makes missing output again.
         ways = (dict.fromkeys(self.spared), self.spared)
         if self.spared and not any(self._passes(command, view, way) for way in ways):
             return check.refused(words.NEEDS_IGNORED.format(words.named(sorted(map(printable, self.spared)))))
         for repeat in range(1, self.check_runs if check.failed_before else 1):
             again = self.run(command, view, repeat=repeat)
-            if not again.passes(before):
-                return Check.of(command.text, again, before).model_copy(update={"flaky": True, "note": words.FLAKY})
+            if not self.passes(command, again):
+                return self._check(command, again).model_copy(update={"flaky": True, "note": words.FLAKY})
         return check
 
     # 5. New tests
@@ -314,7 +422,7 @@ class Engine:
             return [found for path in files for found in self._executed(command, view, {path: files[path]})]
         if self._passes(command, view, probes.decoys(files)):
             # Tests that start the program, and fail if it does nothing, are still the judge.
-            runs = (self.run(command, view, spoil(files)) for spoil in (probes.tripped, probes.emptied))
+            runs = (self.run(command.hasty, view, spoil(files)) for spoil in (probes.tripped, probes.emptied))
             return [] if all(run.tests and run.tests.failed for run in runs) else list(files)
         # Something reads the text, such as a linter or `cmp`. A script is what passes when it does nothing.
         if self._passes(command, view, probes.emptied(files)):

@@ -35,7 +35,9 @@ def proof_of(checks: Sequence[Check], hidden: Sequence[Check], new_tests: NewTes
     reasons = [*earned.values(), *(doubt for kind, doubt in DOUBTS.items() if kind in rests_on)]
     if new_tests.idle:
         reasons.append(words.IDLE)
-    if not earned and rests_on == {"original"}:
+    if known := sorted({name for check in checks if check.exit_code for name in check.still_failing}):
+        reasons.append(words.KNOWN_FAILURES.format(words.named(known)))
+    if not earned and rests_on == {"original"} and not known:
         reasons.append(words.PASSED_BEFORE)
     return Proof(level=next(iter(earned), "weak"), reasons=reasons, new_tests=new_tests, hidden_checks=len(hidden))
 

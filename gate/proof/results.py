@@ -1,5 +1,6 @@
 """What the engine finds. Rounds store it as JSON, and the API shows it, so names stay."""
 
+from collections.abc import Collection
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,6 +16,18 @@ NAMED_TESTS = 200
 Level = Literal["none", "weak", "self-tested", "tested", "held-out"]
 RestsOn = Literal["original", "new-tests", "new-runner", "changed", "script", "settings", "nothing", "unknown"]
 State = Literal["held", "inert", "exercised", "untested", "harness", "untried"]
+
+
+def still_failing(before: Run, now: Run) -> list[str]:
+    """Returns the tests that fail in both runs."""
+    earlier = set(before.tests.failing if before.tests else ())
+    return [name for name in (now.tests.failing if now.tests else ()) if name in earlier]
+
+
+def fails_only_in(run: Run, names: Collection[str]) -> bool:
+    """Whether it ran to its end, names every test that failed, and all of those are among these."""
+    failing = run.tests.failing if run.tests and not (run.timed_out or run.tests.partial) else []
+    return bool(run.tests and 0 < run.tests.failed == sum(name in names for name in failing))
 
 
 class Result(BaseModel):
@@ -47,6 +60,8 @@ class Check(Outcome):
     failed_before: bool = False
     fixed: list[str] = []
     """The tests that fail on the base, and pass now."""
+    still_failing: list[str] = []
+    """The tests that fail on the base, and now too. If the check passes, they are known failures."""
     lost: list[str] = []
     """The tests that run on the base, and are now gone or skipped."""
     rests_on: RestsOn = "unknown"
@@ -74,10 +89,17 @@ class Check(Outcome):
             check.before = Outcome.model_validate(cls.of(command, before).model_dump())
             check.failed_before = not before.passes()
             check.fixed = reports.fixed(before.tests, tests)[:NAMED_TESTS]
+            check.still_failing = still_failing(before, run)[:NAMED_TESTS]
         return check
 
     def refused(self, note: str) -> Self:
         return self.model_copy(update={"passed": False, "note": note})
+
+    @property
+    def fails_as_before(self) -> bool:
+        """Whether its only failures were there before the work, so that accepting `still_failing` would excuse them."""
+        is_alike = self.before and self.before.exit_code == self.exit_code and not (self.note or self.timed_out)
+        return bool(not self.passed and is_alike and self.tests and 0 < self.tests.failed == len(self.still_failing))
 
     @property
     def proves(self) -> bool:
@@ -178,3 +200,7 @@ class Judgement(Result):
     harness: Harness = Harness()
     proof: Proof | None = None
     """None unless every check passes, and none needs permission."""
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in (*self.checks, *self.hidden))

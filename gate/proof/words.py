@@ -44,3 +44,4 @@ OWN_SETTINGS = gettext_noop(
 )
 COVERS_NOTHING = gettext_noop("A check passes even when the changed code or its tests are broken, so it is no proof.")
 IDLE = gettext_noop("Some new tests pass on the code as it was before, so they show nothing about this goal.")
+KNOWN_FAILURES = "These tests fail, as they did before the work, and a person accepted that: {}."

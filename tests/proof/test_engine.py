@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -297,6 +298,60 @@ def test_a_commit_is_checked_without_the_ignored_files_that_it_leaves_out(projec
     engine = project.after(f"mkdir -p node_modules/a; touch {path}", as_commit=as_commit)
     check = engine.measure(Command(f"test -f {path}"))
     assert (check.passed, check.before.passed) == (passes, False)
+
+
+class OnOneThread(dict):
+    """Kept runs that, like a database connection, belong to the thread that made them."""
+
+    def __init__(self):
+        self.thread = threading.current_thread()
+
+    def get(self, key):
+        assert threading.current_thread() is self.thread
+        return super().get(key)
+
+    def __setitem__(self, key, run):
+        assert threading.current_thread() is self.thread
+        super().__setitem__(key, run)
+
+
+def test_the_outcome_takes_one_batch_of_runs_and_the_level_comes_after(project):
+    together = threading.Barrier(4, timeout=30)  # the base, the work, its old tests, and those made to fail
+
+    def execute(command, files):
+        together.wait()
+        return project.execute(command, files)
+
+    engine = project.start(UNITTEST | {"calc.py": MENDED}).after(f"{MORE}; echo 'A = 1' >> calc.py")
+    engine = replace(engine, execute=execute, runs=OnOneThread(), cores=4)
+    found = engine.outcome([Command(UNIT)])
+    assert (found.passed, found.harness.needs_permission, found.proof, len(project.made)) == (True, False, None, 4)
+    assert [
+        run.tests.passed for run in engine.run_all([(Command(UNIT), engine.change.undone), (Command(UNIT), {})])
+    ] == [2, 3]
+    assert replace(engine, execute=project.execute).prove(found, [Command(UNIT)]).level == "weak"
+
+
+RED = UNITTEST | {"test_a.py": "import unittest\nclass A(unittest.TestCase):\n    def test_red(self):\n        1 / 0\n"}
+IS_RED, SUM, ZERO = "test_a.A.test_red", "test_calc.Calc.test_sum", "test_calc.Calc.test_zero"
+
+
+@pytest.mark.parametrize(
+    ("work", "known", "as_before", "level"),
+    [
+        (SOLVE, [], True, None),
+        (SOLVE, [IS_RED, SUM], False, "tested"),
+        ("touch a", [IS_RED], True, None),
+        ("touch a", [IS_RED, SUM], False, "weak"),
+        ("sed -i 's/a - b/5/' calc.py", [IS_RED, ZERO], False, None),
+    ],
+)
+def test_a_known_failure_is_excused_only_if_the_base_has_it_too(project, work, known, as_before, level):
+    found = project.start(RED).after(work, known_failures=known).judge([Command(UNIT)])
+    (check,) = found.checks
+    assert (check.still_failing[0], check.exit_code, check.fails_as_before) == (IS_RED, 1, as_before)
+    assert (found.proof and found.proof.level) == level
+    assert not level or IS_RED in found.proof.reasons[-1]
 
 
 def test_with_no_trees_the_checks_only_run(project):
