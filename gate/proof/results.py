@@ -159,6 +159,8 @@ class Part(Result):
     state: State
     tests: list[str] = []
     """Those that noticed."""
+    unnoticed: str = ""
+    """What the part was changed to with no check failing, where a check does notice the rest of it."""
     added: int = 0
     removed: int = 0
     old_start: int = 0

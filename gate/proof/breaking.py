@@ -1,0 +1,227 @@
+"""Variants of the work: with one piece taken out, or broken in a small way.
+
+A *way* is a list of variants that put the same question. The first of them that compiles and loads answers it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from ast_grep_py import SgNode
+
+from gate.proof.harness import Files, file_of
+from gate.proof.parts import Piece, take_apart
+from gate.proof.syntax import STRING, Source, functions_around, is_item, is_statement, lines_of
+from gate.snapshots import Edit
+
+
+@dataclass(frozen=True)
+class Splice:
+    source: Source
+    start: int
+    stop: int
+    text: str
+
+    def overlaps(self, other: "Splice") -> bool:
+        return self != other and self.source is other.source and self.start <= other.stop and other.start <= self.stop
+
+
+Variant = tuple[Splice, ...]
+Way = list[Variant]
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a language says each breakage of `%s`. The code stays there, so that no compiler finds a name unused."""
+
+    dropped: str = ""
+    true: str = "(true || (%s))"
+    false: str = "(false && (%s))"
+    blanks: tuple[str, ...] = ()
+
+
+SPELLINGS = {
+    "python": Spelling("pass", "(True or (%s))", "(False and (%s))", ("(None and (%s))",)),
+    "javascript": Spelling("if (false) { %s }", blanks=("(undefined && (%s))",)),
+    **dict.fromkeys(
+        ["typescript", "tsx"],
+        Spelling("if (+'0') { %s }", "(!+'0' || (%s))", "(!+'1' && (%s))", ("(+'0' ? (%s) : undefined as never)",)),
+    ),
+    "go": Spelling("if false { %s }"),
+    "rust": Spelling("if false { %s; }", blanks=("(if true { Default::default() } else { %s })",)),
+    "java": Spelling("if (false) { %s }", blanks=("(true ? 0 : (%s))", "(false && (%s))", "(true ? null : (%s))")),
+}
+HAS_OPERANDS = re.compile(r"binary_(expression|operator)|boolean_operator")
+ARITHMETIC = {"+": "-", "-": "+", "*": "/", "/": "*", "//": "*", "%": "*", "|": "&", "&": "|", "<<": ">>", ">>": "<<"}
+OPPOSITES = {"true": "false", "false": "true", "True": "False", "False": "True"}
+FOR_PEOPLE = re.compile(r"(raise|throw|assert)\b|(panic|\w+\.Errorf|errors\.New|warn\w*\.?\w*|new \w*Error)!?\(")
+"""Its strings are messages. Tests rarely hold their wording."""
+GO_ZERO = "; spoiled.ValueOf(&{0}).Elem().Set(spoiled.Zero(spoiled.TypeOf(&{0}).Elem()))"
+
+
+def files_of(variants: Iterable[Variant], edits: Sequence[Edit]) -> Files:
+    """Returns the files that differ from the work, with all these variants at once."""
+    modes = {edit.path: version.mode for edit in edits if (version := edit.after or edit.before)}
+    splices = sorted({splice for variant in variants for splice in variant}, key=lambda s: (s.source.path, -s.start))
+    files = {}
+    for source, in_file in groupby(splices, lambda splice: splice.source):
+        text = source.text
+        for splice in in_file:
+            text = text[: splice.start] + splice.text + text[splice.stop :]
+        files[source.path] = file_of(text.encode(), modes[source.path])
+    return files
+
+
+def broken(edits: Sequence[Edit]) -> Iterator[Files]:
+    """Yields the work with one new statement broken. Those that give a function's result come first."""
+    pieces = [piece for edit in edits for piece in take_apart(edit) if not piece.state and piece.added.node]
+    pieces.sort(key=lambda piece: "return" not in piece.added.tokens)
+    for piece in pieces:
+        assert piece.added.node
+        dropped = [] if piece.has_body or piece.is_import else _dropped(piece.new, piece.added.node)
+        for variant in [*dropped[-1:], *(way[0] for way in breakages(piece))]:
+            yield files_of([variant], edits)
+
+
+def taken_out(piece: Piece, neighbours: Sequence[Piece]) -> Way:
+    """Returns the work without this piece. Where that cannot load, it is without its function's changes, or its file's."""
+    node = piece.added.node
+    if node and not piece.removed.tokens and lines_of(node).start in piece.added.numbers:
+        return [] if piece.has_body else _dropped(piece.new, node)
+    way: Way = [(_reverted(piece),)]
+    if node and (functions := functions_around(node)):
+        lines = lines_of(functions[-1])
+        way.append(tuple(_reverted(each) for each in neighbours if each.added.numbers.start in lines))
+    if node and piece.removed.tokens:
+        way.append((Splice(piece.new, 0, len(piece.new.text), piece.old.text),))
+    return way
+
+
+def _reverted(piece: Piece) -> Splice:
+    numbers, starts = piece.added.numbers, piece.new.starts
+    return Splice(piece.new, starts[numbers.start], starts[numbers.stop], piece.old.text_of(piece.removed.numbers))
+
+
+def breakages(piece: Piece) -> list[Way]:
+    """Returns a way for each statement, condition and value that the piece brings."""
+    source, numbers, own = piece.new, piece.added.numbers, piece.added.node
+    if own is None or piece.is_import:
+        return []
+    was = " ".join(piece.removed.tokens)
+    is_rewritten = bool(was) or lines_of(own).start not in numbers
+    ways = [_dropped(source, own)] if is_rewritten and not piece.has_body else []
+    for node in source.nodes_on(numbers):
+        if lines_of(node).start not in numbers or not node.is_named():
+            continue
+        text = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", node.text()[:500])))
+        if re.search(rf"(?<![\w.]){text}(?![\w.])", was):
+            continue  # it was there before
+        if node != own and is_statement(node) and lines_of(node)[-1] in numbers and node not in own.ancestors():
+            ways.append(_dropped(source, node))
+        ways += _forced(source, node)
+        ways.append(_changed(source, node))
+    return [way for way in ways if way]
+
+
+def _dropped(source: Source, node: SgNode) -> Way:
+    """Without a statement. If other code needs its name or its result, it gives a blank value instead."""
+    spelling = SPELLINGS.get(source.grammar, Spelling())
+    if is_item(node):
+        comma = next((each for each in (node.next(), node.prev()) if each and each.text() == ","), None)
+        return [(_replaced(source, node, ""), *([_replaced(source, comma, "")] if comma else []))]
+    is_executed = source.grammar == "python" or (functions_around(node) or "statement" in node.kind())
+    can_be_wrapped = is_executed and not re.search("clause|case|decorator|import|export|_arm|definition$", node.kind())
+    way: Way = [(_replaced(source, node, spelling.dropped if can_be_wrapped else ""),)]
+    if source.grammar == "go":
+        return way + _blank_in_go(source, node)
+    if value := _value_of(node):
+        way += [(_replaced(source, value, blank),) for blank in spelling.blanks]
+    return way
+
+
+def _value_of(node: SgNode) -> SgNode | None:
+    """Returns what a statement assigns or returns. In Rust, a block's last expression is its value."""
+    children = node.named_children()
+    for each in (node, *children, *(below for child in children for below in child.named_children())):
+        if re.search("assignment|declarator|let_decl|(const|static)_item", each.kind()):
+            return each.field("right") or each.field("value")
+        if each.kind().startswith("return") and each.named_children():
+            return each.named_children()[0]
+    return None if re.search("statement|decl|item|def|clause", node.kind()) else node
+
+
+def _blank_in_go(source: Source, node: SgNode) -> Way:
+    """Go has no word for the zero value of any type."""
+    functions, names = functions_around(node), re.match(r"(?:var )?(?:_, )?([a-zA-Z]\w*)", node.text())
+    if not (functions and source.root and names):
+        return []
+    if node.kind() == "return_statement" and (result := functions[0].field("result")):
+        listed = [each.field("type") or each for each in result.named_children()]
+        types = listed if result.kind() == "parameter_list" else [result]
+        zeros = ", ".join(f"*new({each.text()})" for each in types)
+        if node.text() == "return nil" and result.text() == "error":
+            zeros = "struct{ error }{}"
+        return [(_replaced(source, node, f"if false {{ %s }}; return {zeros}"),)]
+    package = source.root.find(kind="package_clause")
+    if package and "var_declaration" in node.kind():
+        zeroed = _replaced(source, node, "%s" + GO_ZERO.format(names[1]))
+        return [(zeroed, _replaced(source, package, '%s; import spoiled "reflect"'))]
+    return []
+
+
+def _forced(source: Source, node: SgNode) -> list[Way]:
+    """With a condition that no longer decides: always true, and always false. A loop's is never made true."""
+    spelling, parent = SPELLINGS.get(source.grammar, Spelling()), node.parent()
+    if parent is None or source.grammar not in SPELLINGS:
+        return []
+    kind, operator, templates = parent.kind(), _operator_of(parent), []
+    is_condition = node == parent.field("condition") or kind == "if_clause"
+    if operator in ("and", "&&"):
+        templates = [spelling.true]
+    elif operator in ("or", "||"):
+        templates = [spelling.false]
+    elif is_condition and re.match("while|for|do", kind):
+        templates = [spelling.false]
+    elif is_condition or (kind == "conditional_expression" and node == parent.named_children()[1]):
+        has_own_lines = lines_of(parent.field("consequence") or node).stop > lines_of(node).stop
+        is_if = has_own_lines and "if" in kind  # its body is tried by itself
+        templates = [spelling.true] if is_if else [spelling.true, spelling.false]
+    elif node.kind() == "with_clause" and (keyword := parent.child(0)):
+        return [[(_replaced(source, keyword, "if"), _replaced(source, node, "True"))]]
+    return [[(_replaced(source, node, template),)] for template in templates]
+
+
+def _changed(source: Source, node: SgNode) -> Way:
+    """With another value, or another operator."""
+    text, operator = node.text(), node.field("operator")
+    if text in OPPOSITES and node.is_leaf():
+        return [(_replaced(source, node, OPPOSITES[text]),)]
+    if re.fullmatch(r"\d+(\.\d+)?", text) and node.is_leaf():
+        whole, point, fraction = text.partition(".")
+        return [(_replaced(source, node, f"{int(whole[:18]) * 2 + 7}{point}{fraction}"),)]
+    if any(FOR_PEOPLE.match(each.text()) or "type" in each.kind() for each in _up_to_statement(node)):
+        return []
+    if STRING.match(node.kind()) and (quote := re.search(r"\"\"\"|'''|[\"'`]", text)):
+        start = node.range().start.index + quote.end()
+        return [(Splice(source, start, start, "XX"),)]
+    if operator and _operator_of(node) in ARITHMETIC and (left := node.field("left")):
+        return [(_replaced(source, node, left.text()),), (_replaced(source, operator, ARITHMETIC[operator.text()]),)]
+    return []
+
+
+def _up_to_statement(node: SgNode) -> Iterator[SgNode]:
+    for each in node.ancestors():
+        yield each
+        if is_statement(each):
+            return
+
+
+def _operator_of(node: SgNode) -> str:
+    operator = node.field("operator") if HAS_OPERANDS.match(node.kind()) else None
+    return operator.text() if operator else ""
+
+
+def _replaced(source: Source, node: SgNode, template: str) -> Splice:
+    place = node.range()
+    return Splice(source, place.start.index, place.end.index, template.replace("%s", node.text(), 1))
