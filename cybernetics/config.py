@@ -70,6 +70,8 @@ class Settings(CamelModel):
     check_timeout_seconds: Annotated[int, Field(ge=1, le=86_400)] = 600
     guard_harness: bool = True
     check_runs: Annotated[int, Field(ge=1, le=100)] = 2
+    proof_seconds: Annotated[int, Field(ge=0, le=86_400)] | None = None
+    strengthen: bool = True
 
     goal_budget_tokens: Tokens = 10_000_000
     goal_budget_usd: Amount | None = None

@@ -17,6 +17,7 @@ from cybernetics.access import TERMINAL
 from cybernetics.actions.boards import create_board
 from cybernetics.actions.organisations import set_roots
 from cybernetics.jobs.queue import app
+from cybernetics.models import Config
 from tests.support import tables
 from tests.support.driving import Desk, Driver, ok
 from tests.support.gitea import Gitea
@@ -143,6 +144,13 @@ def model(settings, monkeypatch):
         settings.SERVER_PROVIDERS = {"openai": {"api_key": scripted.KEY, "base_url": scripted.url}}
         settings.DEFAULT_MODEL = "openai/scripted"
         yield scripted
+
+
+@pytest.fixture(autouse=True)
+def no_map(request):
+    """The team's goals get no map, which takes many runs, unless a test configures `proofSeconds`."""
+    if {"team", "model"} <= set(request.fixturenames):
+        Config.objects.filter(pk=request.getfixturevalue("team").organisation.pk).update(values={"proofSeconds": 0})
 
 
 @pytest.fixture

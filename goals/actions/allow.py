@@ -1,4 +1,4 @@
-"""A person lets a goal's work change the tests, or do without a copy."""
+"""A person lets a goal's work change the tests, leave old failures as they are, or do without a copy."""
 
 from django.utils.translation import gettext as _
 
@@ -16,24 +16,41 @@ def has_changes_to_allow(round: Round) -> bool:
     return asks and round.state == Round.State.SETTLED
 
 
-def allow_changes(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False) -> Round:
-    """Allows the versions that its latest round recorded, whatever is on disk by now, and measures it again."""
+def allow_changes(
+    goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False, confirm: bool = False
+) -> Round:
+    """Allows the versions that its latest round recorded, whatever is on disk by now, and finishes measuring it.
+
+    With `confirm`, the actor also confirms the goal, if those very files are then met and there is no warning.
+    """
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
-        require_status(goal, Status.PAUSED)
-        round = goal.rounds.defer("patch", "goal_diff").filter(number=goal.round_number).first()
-        if round is None or not has_changes_to_allow(round):
+        round = _paused_round(goal)
+        if not has_changes_to_allow(round):
             raise Conflict(_("This goal is not waiting for changes to its tests to be allowed."))
         changes = round.found_harness.changes
         lost = sorted({name for check in round.results for name in check.lost})
-        goal.allowed = {
+        goal.allowed |= {
+            "by": actor.name,
             "files": {change.path: change.id for change in changes},
             "tests": sorted({*goal.allowed.get("tests", ()), *lost}),
         }
         data = {"round": round.number, "paths": [each.path for each in changes if not each.allowed], "tests": lost}
         record(goal.board, "goal.changes_allowed", data, actor=actor, goal_id=goal.pk)
-        # The gap that asked for the changes to be put back is closed, and so is any stall over it.
-        goal.subgoal, goal.answered_at_round = round.subgoal, round.number + 1
-        return resume(goal, actor=actor, single=round.single, in_terminal=in_terminal, kind=Round.Kind.RECHECK)
+        return _finish_measuring(goal, round, actor, in_terminal=in_terminal, confirm=confirm)
+
+
+def accept_failures(
+    goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False, confirm: bool = False
+) -> Round:
+    """Accepts its latest round's `old_failures` as known, and finishes measuring it. See `allow_changes`."""
+    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+        round = _paused_round(goal)
+        if not (tests := round.old_failures) or round.state != Round.State.SETTLED:
+            raise Conflict(_("Failures can be accepted only if all that are left were there before the work."))
+        goal.allowed |= {"failuresBy": actor.name, "failures": sorted({*goal.allowed.get("failures", ()), *tests})}
+        data = {"round": round.number, "tests": tests}
+        record(goal.board, "goal.failures_accepted", data, actor=actor, goal_id=goal.pk)
+        return _finish_measuring(goal, round, actor, in_terminal=in_terminal, confirm=confirm)
 
 
 def allow_work_in_place(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False) -> Round:
@@ -46,3 +63,19 @@ def allow_work_in_place(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, in_
         record(goal.board, "goal.in_place_allowed", {"round": goal.round_number}, actor=actor, goal_id=goal.pk)
         single = goal.rounds.get(number=goal.round_number).single
         return resume(goal, actor=actor, single=single, in_terminal=in_terminal)
+
+
+def _paused_round(goal: Goal) -> Round:
+    """Returns a paused goal's latest round. One that was imported may have none, and gets an empty one."""
+    require_status(goal, Status.PAUSED)
+    return goal.rounds.defer("patch", "goal_diff").filter(number=goal.round_number).first() or Round()
+
+
+def _finish_measuring(goal: Goal, round: Round, actor: Actor, *, in_terminal: bool, confirm: bool) -> Round:
+    # The gap that the person has just decided on is closed, and so is any stall over it.
+    goal.subgoal, goal.answered_at_round = round.subgoal, round.number + 1
+    recheck = resume(goal, actor=actor, single=round.single, in_terminal=in_terminal, kind=Round.Kind.RECHECK)
+    if confirm:
+        recheck.confirm_as = actor.user
+        recheck.save(update_fields=["confirm_as"])
+    return recheck

@@ -23,6 +23,10 @@ class Confirmation(OnRound):
     accept_warnings: bool = Field(False, description="Confirm in spite of the `warnings` that a 409 would give.")
 
 
+class Permission(OnRound):
+    confirm: bool = Field(False, description="Also confirm the goal, once the same files are met with no warning.")
+
+
 class Answer(Input, OnRound):
     text: str
 
@@ -32,6 +36,7 @@ class WarnedGoal(GoalDetail):
 
 
 NO_BODY = OnRound(round=None)
+PLAIN_PERMISSION = Permission(round=None, confirm=False)
 PLAIN_CONFIRMATION = Confirmation(round=None, accept_warnings=False)
 
 
@@ -68,9 +73,16 @@ def answer_goal(request: Request, goalId: str, body: Answer) -> GoalDetail:
 
 
 @router.post("/goals/{goalId}/allow-changes", response=replies(GoalDetail))
-def allow_changes(request: Request, goalId: str, body: OnRound = NO_BODY) -> GoalDetail:
-    """People only. Allows the changes to the tests that the latest round recorded, and measures the goal again."""
-    allow.allow_changes(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen)
+def allow_changes(request: Request, goalId: str, body: Permission = PLAIN_PERMISSION) -> GoalDetail:
+    """People only. Allows the changes to the tests that the latest round recorded, and finishes measuring the goal."""
+    allow.allow_changes(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen, confirm=body.confirm)
+    return GoalDetail.read(goalId)
+
+
+@router.post("/goals/{goalId}/accept-failures", response=replies(GoalDetail))
+def accept_failures(request: Request, goalId: str, body: Permission = PLAIN_PERMISSION) -> GoalDetail:
+    """People only. Accepts as known the tests that failed before the work too, if no others fail."""
+    allow.accept_failures(get_goal(request.auth, goalId), actor=request.auth, seen=body.seen, confirm=body.confirm)
     return GoalDetail.read(goalId)
 
 

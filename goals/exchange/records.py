@@ -135,7 +135,7 @@ class PauseDecision(Pause):
 class RoundExtras(Record):
     """What the plugin has no place for."""
 
-    kind: Literal["work", "recheck", "resolve", "catch-up"] = "work"
+    kind: Literal["work", "recheck", "resolve", "catch-up", "strengthen"] = "work"
     subgoal: str = ""
     brief: Text = ""
     role: RoleName

@@ -40,6 +40,8 @@ class PauseCause(models.TextChoices):
     GIVEN_UP = "given-up", "a goal that it comes after was given up"
     OWN_BUDGET = "own-budget", "its own budget is spent"
     TOO_LARGE = "too-large", "the workspace is too large to copy"
+    OLD_FAILURES = "old-failures", "the only tests that fail did so before the work"
+    NO_COMMAND = "no-command", "a check names a program or script that is not there"
 
 
 class Depth(models.TextChoices):
@@ -150,6 +152,9 @@ class Goal(models.Model):
     answered_at_round = models.PositiveIntegerField(default=1, help_text="Where the stall history starts.")
     baseline = models.JSONField(null=True, blank=True, help_text="The checks' results on the latest round's base.")
     set_up_with = models.TextField(blank=True, help_text="The set-up command that was last run for it.")
+    set_up_from = models.CharField(
+        max_length=64, blank=True, default="", db_default="", help_text="A hash of the manifests that it then had."
+    )
     conventions = models.JSONField(default=dict, blank=True, help_text="The project's AGENTS.md before any work.")
     ignored_harness = models.CharField(
         max_length=140, blank=True, help_text="The installed runner and the like before any work, as a snapshot."
@@ -157,7 +162,8 @@ class Goal(models.Model):
     allowed = models.JSONField(
         default=dict,
         blank=True,
-        help_text="What people allowed: `files`, each with its version's id, and lost `tests`.",
+        help_text="What a person, `by`, allowed: `files` with their versions' ids, and lost `tests`. "
+        "And the known `failures` that `failuresBy` accepted.",
     )
     changed_files = models.BooleanField(default=False)
 

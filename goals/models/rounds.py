@@ -7,8 +7,8 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from cybernetics.frozen import Frozen
-from cybernetics.models import Board, Leased
-from gate.proof.results import Check, Harness
+from cybernetics.models import Board, Leased, User
+from gate.proof.results import Check, Harness, Proof
 from goals.models.goals import Depth, Executor, Goal, folder_of
 
 
@@ -53,6 +53,13 @@ class Progress:
     """How often it was measured again, after taking in others' work."""
     not_landed: str = ""
     """Why its met work, which would land by itself, stays in the copy."""
+    mapped: int = 0
+    to_map: int = 0
+    """While the map is made: how many parts of the change are done, of how many."""
+    set_up_failure: str = ""
+    """Why the set-up fails with the work's manifests."""
+    setback: str = ""
+    """Why a round to strengthen goes back to the earlier result."""
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Self:
@@ -75,6 +82,7 @@ class Round(Leased):
         RECHECK = "recheck", _("Measures again")
         RESOLVE = "resolve", _("Resolves a conflict")
         CATCH_UP = "catch-up", _("Takes in others’ work")
+        STRENGTHEN = "strengthen", _("Strengthens the tests")
 
     class Stage(models.TextChoices):
         PREPARE = "prepare", _("Preparing")
@@ -95,6 +103,9 @@ class Round(Leased):
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.WORK)
     single = models.BooleanField(default=False, help_text="The goal rests after it, even if it could continue.")
     in_terminal = models.BooleanField(default=False, help_text="A terminal `run` does the work, not a worker.")
+    confirm_as = models.ForeignKey(
+        User, models.PROTECT, null=True, blank=True, related_name="+", help_text="Who asked to confirm it once met."
+    )
     subgoal = models.TextField(_("subgoal"))
     brief = models.TextField(_("brief"), blank=True)
     role = models.CharField(_("role"), max_length=64)
@@ -183,6 +194,18 @@ class Round(Leased):
     @property
     def found_harness(self) -> Harness:
         return Harness.model_validate(self.harness or {})
+
+    @property
+    def found_proof(self) -> Proof | None:
+        return Proof.model_validate(self.proof) if self.proof else None
+
+    @property
+    def old_failures(self) -> list[str]:
+        """The tests that fail, if no check fails for any other reason and all of them failed before the work too."""
+        failing = [check for check in self.results if not check.passed]
+        if not all(check.fails_as_before for check in failing):
+            return []
+        return sorted({name for check in failing for name in check.still_failing})
 
     @property
     def failing_checks(self) -> list[dict[str, Any]]:

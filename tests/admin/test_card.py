@@ -35,6 +35,8 @@ CHANGED = {
     "axioms": ["Write tests.", "保持简单。"],
     "check_timeout_seconds": 7,
     "check_runs": 3,
+    "proof_seconds": 0,
+    "strengthen": False,
     "guard_harness": False,
     "max_output_tokens": 700,
     "reasoning_effort": "high",

@@ -149,6 +149,7 @@ def table(scene, team, model, folder):
         (start.create_goal, DECIDERS, board, GoalInput(title="Another", may_change=["tests/**"])),
         (revise.revise_goal, DECIDERS, goal, GoalInput(reason="r", hidden_checks=[])),
         (allow.allow_changes, DECIDERS, goal),
+        (allow.accept_failures, DECIDERS, goal),
         (allow.allow_work_in_place, DECIDERS, goal),
         (start.start_deferred, DECIDERS, round, 0),
         (revise.revise_goal, DRIVERS, goal, GoalInput(reason="r")),

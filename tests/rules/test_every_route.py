@@ -81,6 +81,7 @@ API = [
     ("get", "/goals/{goalId}/rounds/{round}/artifacts/{index}", None, READERS, 200),
     ("get", "/goals/{goalId}/hidden-checks", None, DECIDERS | {"reviewer"}, 200),
     ("post", "/goals/{goalId}/allow-changes", None, DECIDERS, 409),
+    ("post", "/goals/{goalId}/accept-failures", None, DECIDERS, 409),
     ("post", "/goals/{goalId}/work-in-place", None, DECIDERS, 409),
     ("post", "/goals/{goalId}/confirm", {"acceptWarnings": True}, DECIDERS, 200),
     ("post", "/goals/{goalId}/answer", {"text": "Again"}, DECIDERS, 200),

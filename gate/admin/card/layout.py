@@ -111,6 +111,15 @@ ROUNDS = Section(
         "guard_harness": Words(
             _("Guard the tests"), _("If an agent changes the tests or how they run, the originals must pass too.")
         ),
+        "proof_seconds": Words(
+            _("Seconds for the map"),
+            _(
+                "To find the changed lines that no test holds. Blank: five times the checks, and at least 60. 0: no map."
+            ),
+        ),
+        "strengthen": Words(
+            _("Strengthen the tests"), _("If some changed code is untested, the agent gets one round to test it.")
+        ),
         "axioms": Words(_("Axioms"), _("Standing rules for every task agent and verifier, one a line.")),
     },
 )
@@ -154,6 +163,7 @@ CHOICES: dict[str, dict[str, StrOrPromise]] = {
 # What a blank field means, where the setting's default value does not say it.
 BLANKS: dict[str, StrOrPromise] = {
     "max_output_tokens": _("automatic"),
+    "proof_seconds": _("automatic"),
     "reasoning_effort": _("the provider's"),
     "task_agent": _("built-in"),
     "gate_mode": CHOICES["gate_mode"]["allowlist"],

@@ -62,6 +62,7 @@ SENTENCES = {
     "goal.copy_discarded": _("{who} discarded the unmerged work of {goal}."),
     "goal.created": _("{who} created {goal}."),
     "goal.failed": _("{goal} failed in round {round}."),
+    "goal.failures_accepted": _("{who} accepted the failing tests of {goal} as known."),
     "goal.imported": _("{who} imported {goal}."),
     "goal.in_place_allowed": _("{who} let {goal} work in the workspace itself, with no undo and no proof."),
     "goal.left_to_people": _("{goal} was left for a person to confirm."),
