@@ -30,8 +30,10 @@ def stored_changes(objects: Objects, before: Snapshot, after: Snapshot) -> Chang
     }
 
 
-def diff(objects: Objects, before: Snapshot, after: Snapshot) -> Diff:
+def diff(objects: Objects, before: Snapshot, after: Snapshot, only: str = "") -> Diff:
     changes = stored_changes(objects, before, after)
+    if only:
+        changes = {path: sides for path, sides in changes.items() if printable(path) == only}
     shown = dict(islice(changes.items(), values.MAX_DIFF_FILES))
     is_all = shown == objects.changes(before.tree, after.tree)
     sides = (before.tree, after.tree) if is_all else _sides(objects, shown)

@@ -90,9 +90,10 @@ class Store:
             scan = Scan(objects, root, ignoring, Index(), self._excluded(root), frozenset(), self._kept())
             return sorted([GIT_OBJECTS, *scan.ignored_folders()])
 
-    def diff(self, before: Snapshot, after: Snapshot) -> Diff:
+    def diff(self, before: Snapshot, after: Snapshot, *, only: str = "") -> Diff:
+        """`only` keeps the files and the patch to that one path, as a diff names it."""
         with self._open() as objects:
-            return diffs.diff(objects, before, after)
+            return diffs.diff(objects, before, after, only)
 
     def patch(self, before: Snapshot, after: Snapshot) -> Iterator[bytes]:
         """The whole change, binary files included, as `git apply` takes it."""

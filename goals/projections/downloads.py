@@ -26,7 +26,7 @@ def goal_diff(round: Round) -> Diff | None:
     """Returns the lineage's work up to a goal's `last_measured` round, without what has been undone."""
     if round.diff is None:
         return None
-    if undos := _undos_since(round):
+    if undos := undos_since(round):
         with suppress(SnapshotError):  # past the retention period, only the stored diff is left
             remaining = store_of(round.board).diff(Snapshot.parse(round.base), _remaining(round, undos))
             return Diff.from_json(masker_of(round.board).clean(remaining.to_json()))
@@ -38,7 +38,7 @@ def patch_bytes(goal: Goal, round: Round | None = None) -> bytes:
     last = round or last_measured(goal)
     if last is None or not last.after:
         raise NotFound(_("There is no patch: no change to the files was recorded."))
-    start, undos = (last.before, []) if round else (last.base, _undos_since(last))
+    start, undos = (last.before, []) if round else (last.base, undos_since(last))
     try:
         patch = b"".join(store_of(goal.board).patch(Snapshot.parse(start), _remaining(last, undos)))
     except SnapshotError:
@@ -46,7 +46,7 @@ def patch_bytes(goal: Goal, round: Round | None = None) -> bytes:
     return masker_of(goal.board).clean(in_whole_lines(patch))
 
 
-def _undos_since(last: Round) -> list[WorkspaceChange]:
+def undos_since(last: Round) -> list[WorkspaceChange]:
     """Returns the undos since that round began, oldest first. Earlier ones are in its snapshots already."""
     in_its_diff = Round.objects.filter(
         Q(goal=last.goal) | Q(goal__lineage_id=last.goal.lineage_id, goal__confirmed_at=None), pk__lte=last.pk

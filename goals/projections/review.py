@@ -37,7 +37,9 @@ class Review:
 
     @cached_property
     def changed_harness(self) -> list[str]:
-        return [change.path for change in self.round.found_harness.to_read]
+        """Those that the map does not show: all of them where there is none."""
+        mapped = {part.path for part in self.proof.parts} if self.proof else ()
+        return [change.path for change in self.round.found_harness.to_read if change.path not in mapped]
 
     @cached_property
     def missing_artifacts(self) -> list[str]:

@@ -4,13 +4,15 @@ from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from gate.proof.results import Part
 from gate.workspace import repository_of
 from goals import reverting
 from goals.models import Goal, Round, Status, WorkspaceChange
-from goals.projections.downloads import goal_diff
+from goals.projections.downloads import goal_diff, undos_since
 from goals.projections.shapes import Json
 
 NAMED_GOALS = 5
+LINES_SENT_UNASKED = 500
 
 
 def work_of(goal: Goal) -> Json:
@@ -25,9 +27,15 @@ def work_of(goal: Goal) -> Json:
     based_at = _based_at([each for each in rounds if each.copy == last.copy])
     # A goal that is at work, or that another has taken over, has no last word on its files.
     is_settled = not goal.is_running and goal.status != Status.SUPERSEDED
+    # After an undo, the diff is no longer the one that was measured.
+    is_as_measured = not undos_since(last)
+    parts = (last.proof or {}).get("parts", []) if is_as_measured else []
     return {
         "last": last,
         "diff": diff.to_json() if diff else None,
+        "sides": (goal.board, last.base, last.after) if is_as_measured and last.base else None,
+        "parts": [Part.model_validate(part) for part in parts],
+        "is_long": diff is not None and diff.patch.count("\n") > LINES_SENT_UNASKED,
         "has_changes": bool(changing),  # undone or not
         "to_undo": to_undo,
         "undone_count": changing - len(to_undo),

@@ -15,6 +15,7 @@ from django.utils.translation import gettext_lazy as _
 from cybernetics.masking import visible
 from cybernetics.models import Board
 from gate.models import Repository
+from gate.proof.results import Proof
 from gate.sandbox.hosts import covers
 from gate.workspace import environment_of, why_no_proxy
 from goals import reverting
@@ -44,6 +45,7 @@ register.filter(showing.count_broken)
 register.filter(reverting.has_changes)
 register.filter(reverting.not_undone)
 register.filter(diffs.by_file)
+register.filter(diffs.lines_to_read)
 
 LONG_LINES = 12
 LONG_CHARACTERS = 600
@@ -102,6 +104,16 @@ def asks_something(reason: str) -> bool:
 def proof_of(goal: Goal, stored: Json | None) -> Json | None:
     """`stored` is its latest round's."""
     return proof_json(goal, stored) if goal.status in (Status.MET, Status.CONFIRMED) else None
+
+
+@register.filter
+def line_counts(stored: Json | None) -> dict[str, int]:
+    """Returns how many changed lines a stored proof's map has of each kind. It is empty if there is no map."""
+    proof = Proof.model_validate(stored) if stored else None
+    if not (proof and proof.lines and proof.lines.changed):
+        return {}
+    held = sum(part.size for part in proof.parts if part.state == "held")
+    return dict(proof.lines) | {"held": held, "inert": proof.lines.changed - proof.lines.to_read - held}
 
 
 @register.filter

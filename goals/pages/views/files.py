@@ -21,13 +21,14 @@ from goals.projections.work import work_of
 
 @view("GET")
 def diff(request: HttpRequest, actor: Actor, goal: Goal, round: Round) -> HttpResponse:
-    files = by_file(round.diff and round.diff | {"patch": round.patch})
+    stored = round.diff and round.diff | {"patch": round.patch}
+    files = by_file({"diff": stored, "sides": round.after and (goal.board, round.before, round.after)})
     return render(request, "pages/goal/diff.html", {"files": files, "unfolded": True})
 
 
 @view("GET")
 def whole_diff(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
-    return render(request, "pages/goal/diff.html", {"files": by_file(work_of(goal).get("diff"))})
+    return render(request, "pages/goal/diff.html", {"files": by_file(work_of(goal))})
 
 
 @view("GET")
