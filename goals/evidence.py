@@ -113,6 +113,7 @@ def _checks(round: Round) -> list[Json]:
             "before": check.before and _outcome(check.before),
             "after": _outcome(check),
             "fixed": check.fixed,
+            "stillFailing": check.still_failing,
             "lost": check.lost,
         }
         for check in round.results

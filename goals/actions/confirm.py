@@ -185,10 +185,10 @@ def _compare_with_workspace(round: Round, drift: Drift) -> None:
     taken_in = Snapshot.parse(lineage.copy_base)
     if changed := [printable(edit.path) for edit in store.edits(taken_in, workspace)]:
         warning = _("The workspace has changed since this goal's copy was made, so the merge is unverified: %(paths)s.")
-        drift.stale.append(warning % {"paths": changes.named(changed)})
         drift.copy_is_behind = True
         try:
             store.plan(base=taken_in, ours=workspace, theirs=Snapshot.parse(round.after))
+            drift.stale.append(warning % {"paths": changes.named(changed)})
         except MergeConflict as error:
             drift.stale.append(str(_conflict(error)))
             drift.cannot_be_confirmed = True

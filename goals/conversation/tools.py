@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from cybernetics.access import Actor
 from cybernetics.audit import record
 from cybernetics.errors import Alive, Conflict, Refusal
+from gate.proof.results import Part
 from gate.sandbox import Access, Site, lasting
 from gate.tools import Picture, Tool, ToolError, parsed_as, schema_of
 from goals import tool
@@ -19,6 +20,7 @@ from goals.models import AgentRun, Message, WorkspaceChange
 
 SESSION_AGENT = Actor("agent", "session agent")
 LISTED_GOALS = 50
+LISTED_PARTS = 20
 LISTED_FIELDS = ("goalId", "title", "status", "round", "depth", "paused", "after", "waitsFor", "supersededBy")
 RESULT_FIELDS = ("proof", "report", "verdict", "harness", "triage", "warnings", "failed")
 LONGEST_RESULT = 30_000
@@ -59,6 +61,9 @@ class GoalTool(ConversationTool):
             reply["board"] = [_in_short(goal) for goal in reply["board"][:LISTED_GOALS]]
         if "result" in reply:
             reply["result"] = _only(reply["result"], RESULT_FIELDS)
+        for proof in filter(None, [reply.get("proof"), reply.get("result", {}).get("proof")]):
+            # The whole map could crowd the report out of the reply.
+            proof["parts"] = [part for part in proof["parts"] if Part.model_validate(part).is_to_read][:LISTED_PARTS]
         return json.dumps(reply, cls=DjangoJSONEncoder, ensure_ascii=False)[:LONGEST_RESULT]
 
 
@@ -112,7 +117,9 @@ class Writing(Tool):
 
 
 def _in_short(goal: dict[str, Any]) -> dict[str, Any]:
-    return _only(goal, LISTED_FIELDS) | ({"proof": _only(goal["proof"], ("level",))} if "proof" in goal else {})
+    return _only(goal, LISTED_FIELDS) | (
+        {"proof": _only(goal["proof"], ("level", "summary"))} if "proof" in goal else {}
+    )
 
 
 def _only(shape: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

@@ -36,7 +36,8 @@ INSTRUCTIONS = (
     "Cybernetics carries out goals on a board's workspace and verifies the result. Find the board's id, then give a "
     "goal a title, an objective, a brief that needs no other context, and checks where a command can tell. If a reply "
     "is pending, call collect with waitSeconds. Confirming, approving, answering and allowing changes to the tests "
-    "are for people, on the goal's page: tell your user when a goal waits for one, and a met goal's proof level."
+    "are for people, on the goal's page: tell your user when a goal waits for one. For a met goal, tell them "
+    "its proof's summary, the parts that are neither held nor inert, which they must read, and its level."
 )
 ROUTINES = (
     "Routines are goals that people have set up to start on a schedule or when called. With no arguments, lists them, "

@@ -13,12 +13,14 @@ from rich.text import Text
 
 from cybernetics import llm
 from cybernetics.access import TERMINAL
-from cybernetics.masking import shortened
+from cybernetics.masking import StreamMasker, shortened
+from gate.proof import showing
 from gate.proof.results import Check, Harness, Proof
 from gate.proof.words import named
 from gate.sandbox import Access
 from gate.sandbox.hosts import covers
-from gate.workspace import environment_of
+from gate.snapshots import Snapshot
+from gate.workspace import environment_of, masker_of, store_of
 from goals.models import Goal, Round, Status, Step
 from goals.projections.board_view import still_to_suggest
 from goals.projections.goals import goal_detail
@@ -27,11 +29,10 @@ from relay.models import Approval
 
 # Text from models and commands must not be able to move the cursor, or redraw a request for approval.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-OUTPUT_LINES = 6
 LISTED_PATHS = 20
 
-Line = tuple[str, str]
-"""Text, and its style."""
+Line = tuple[str, str] | showing.Block
+"""Text and its style, or what the proof engine shows."""
 
 
 class Display:
@@ -62,7 +63,7 @@ class Display:
         rounds = "1 round" if worked == 1 else f"{worked} rounds"
         self.say(f"\n{goal.pk} is {goal.status}{reason} after {rounds}.", "bold green" if met else "bold red")
         if met:
-            self._say_all(_proof(Proof.model_validate(detail["proof"]), detail["rounds"][-1]["checks"]))
+            self._say_all(_proof(Proof.model_validate(detail["proof"]), goal.rounds.get(number=goal.round_number)))
         self._say_all(_hidden_checks(goal))  # only now, since this output may be going to a file in the workspace
         for role, spent in [*usage["roles"].items(), ("in all", usage)]:
             cost = "price not known" if spent["usd"] is None else f"${spent['usd']:.4f}"
@@ -92,8 +93,8 @@ class Display:
         self._show_calls(steps, "task")
         if round.report and round.kind != Round.Kind.RECHECK:
             once("report", _report(round))
-        for check in round.checks:
-            once(("check", check["command"], check["pass"]), _check(check, with_output=True))
+        for check in round.results:
+            once(("check", check.command, check.passed), showing.of_checks([check]))
         if round.report:
             self._show_calls(steps, "verify")
         for host in round.refused_hosts:
@@ -122,14 +123,16 @@ class Display:
             self._say_all(lines)
 
     def _say_all(self, lines: Iterable[Line]) -> None:
-        for text, style in lines:
-            self.say(text, style)
+        for line in lines:
+            if isinstance(line, showing.Block):
+                self.console.print(showing.for_terminal([line]), end="")
+            else:
+                self.say(*line)
 
 
 def _baseline(checks: list[dict[str, Any]]) -> Iterator[Line]:
     yield "Before any work", "bold"
-    for check in checks:
-        yield from _check(check, with_output=False)
+    yield from showing.of_checks(Check.model_validate(check | {"output": ""}) for check in checks)
     if all(check["pass"] for check in checks):
         yield "  These already pass, so they prove nothing about this goal.", "yellow"
 
@@ -182,24 +185,6 @@ def _report(round: Round) -> Iterator[Line]:
         yield f"    Protected, and put back: {', '.join(round.restored[:LISTED_PATHS])}", "red"
 
 
-def _check(stored: dict[str, Any], *, with_output: bool) -> Iterator[Line]:
-    check = Check.model_validate(stored)
-    counts = check.tests.model_dump(exclude={"failing"}) if check.tests else {}
-    tests = ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count)
-    if check.passed:
-        yield f"  ✓ {check.command}{f': {tests}' if tests else ''}", "green"
-        return
-    causes = {"flaky": check.flaky, "could not start": check.start_error, "timed out": check.timed_out, "failed": True}
-    outcome = next(cause for cause, applies in causes.items() if applies)
-    yield f"  ✗ {check.command} ({outcome}){f': {tests}' if tests else ''}", "red"
-    if check.note:
-        yield f"      {check.note}", "red"
-    if check.tests and check.tests.failing:
-        yield f"      Failing: {named(check.tests.failing)}", ""
-    for line in check.output.strip().splitlines()[-OUTPUT_LINES:] if with_output else []:
-        yield f"      {line[:200]}", "dim"
-
-
 def _harness(harness: Harness) -> Iterator[Line]:
     if harness.changes:
         yield f"  Changes to the tests, or to how they run: {named([str(each) for each in harness.changes])}", "yellow"
@@ -209,21 +194,20 @@ def _harness(harness: Harness) -> Iterator[Line]:
         yield f"  If the objective needs them, a run can allow them beforehand: {flags}", "yellow"
 
 
-def _proof(proof: Proof, checks: list[dict[str, Any]]) -> Iterator[Line]:
-    yield f"  Proof level: {proof.level}", "bold yellow" if proof.level in ("none", "weak") else "bold green"
-    for reason in proof.reasons:
-        yield f"    {reason}", ""
-    if fixed := list(dict.fromkeys(name for check in checks for name in check["fixed"])):
-        yield f"    From red to green: {named(fixed)}", "green"
-    if proof.new_tests.proving:
-        yield f"    New tests that fail on the old code: {named(proof.new_tests.proving)}", "green"
+def _proof(proof: Proof, round: Round) -> Iterator[Line]:
+    store, masker = store_of(round.board), StreamMasker(masker_of(round.board), keep_lines=True)
+
+    def read(snapshot: str, path: str) -> bytes:
+        return masker.feed(store.read(Snapshot.parse(snapshot), path) or b"", last=True)
+
+    return showing.of_proof(proof, round.results, partial(read, round.base), partial(read, round.after))
 
 
 def _hidden_checks(goal: Goal) -> Iterator[Line]:
     for hidden in hidden_checks_for(goal, TERMINAL):
         if result := hidden["result"]:
             yield f"  Hidden check, as of round {result['round']}:", ""
-            yield from _check(result, with_output=True)
+            yield from showing.of_checks([Check.model_validate(result)])
         else:
             yield f"  Hidden check, which runs once all else passes: {hidden['command']}", "dim"
 

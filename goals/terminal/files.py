@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -14,9 +15,11 @@ from cybernetics.actions.organisations import local_organisation
 from cybernetics.errors import Invalid
 from cybernetics.models import Board
 from gate.caches import CACHE_FILES, CACHE_FOLDERS
+from gate.proof.words import named
 from gate.sandbox import Access, Mode
 from gate.sandbox.plan import make_plan
-from gate.snapshots import Snapshot
+from gate.snapshots import Snapshot, SnapshotError
+from gate.snapshots.values import printable_paths
 from gate.workspace import site_of, store_of
 from goals.evidence import evidence_of
 from goals.models import Goal
@@ -69,12 +72,17 @@ def save_patch(goal: Goal) -> str:
     last = last_measured(goal)
     if not (goal.lineage.copy and last):
         return ""
-    patch = b"".join(store_of(goal.board).patch(Snapshot.parse(last.base), Snapshot.parse(last.after)))
+    store, base, work = store_of(goal.board), Snapshot.parse(last.base), Snapshot.parse(last.after)
+    patch = b"".join(store.patch(base, work))
     if not patch:
         return ""
     file = last.data_folder / f"{goal.pk}.patch"
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(patch)
+    with suppress(SnapshotError):
+        edited = {edit.path for edit in store.edits(base, store.snapshot(goal.board.workspace))}
+        if both := printable_paths(edit.path for edit in store.edits(base, work) if edit.path in edited):
+            return f"The work and your folder have both changed {named(both)}. Merge this patch by hand:\n  {file}"
     command = shlex.join(["git", "apply", str(file)])
     return f"Your folder is as it was. The work is in a patch, which you can read or apply:\n  {command}"
 

@@ -128,11 +128,11 @@ def test_a_long_file_does_not_crowd_out_a_short_one(desk, ran):
     desk.put({"link": "a file\n"})
     ran(f"seq {diffs.LINES} > a.lock; ln -sf calc.py link; printf 'diff --git a b\\r\\n\\342\\200\\256' > z", checks=[])
     round = Round.objects.get()
-    lock, link, last = diffs.by_file(round.diff | {"patch": round.patch}).items
+    lock, link, last = diffs.by_file({"diff": round.diff | {"patch": round.patch}}).items
     assert [(file.cut, file.unfolded) for file in (lock, link, last)] == [(True, False), (False, True), (False, True)]
-    assert sum(len(file.lines) for file in (lock, link, last)) == diffs.LINES
-    assert {("bad", "-a file"), ("good", "+calc.py")} < set(link.lines)
-    assert last.lines[1:3] == [("good", "+diff --git a b"), ("good", "+\\u202e")]
+    assert sum(len(file.shown) for file in (lock, link, last)) == diffs.LINES
+    assert {("bad", "-a file"), ("good", "+calc.py")} < {line[:2] for line in link.lines}
+    assert [line[:2] for line in last.lines[1:3]] == [("good", "+diff --git a b"), ("good", "+\\u202e")]
 
 
 def hidden_of(goal):

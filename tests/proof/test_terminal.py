@@ -36,9 +36,9 @@ def test_a_hidden_check_overturns_the_verifier_and_then_gives_the_level(run, pro
     assert HiddenCheck.objects.get().files == {"more/test_more.py": HELD_OUT}
     assert "cannot be asked for" in model.asked("task")[1].results[0]
     assert re.search(
-        r"1 passed, 1 failed\s+Failing: test_calc.Calc.test_sum.*Round 1.*✓.*: 2 passed.*say otherwise.*hidden check"
-        r".*Round 2.*Permissions.*test_calc.py.*Verifier: met.*Proof level: held-out.*From red to green: test_calc"
-        r".*Hidden check, as of round 2:\s+✓",
+        r"1 passed, 1 failed.\s+Failing:\s+test_calc.Calc.test_sum.*Round 1.*✓ 2 passed.*say otherwise.*hidden check"
+        r".*Round 2.*Permissions.*test_calc.py.*Verifier: met.*Proof level: held-out.*pass with it:\s+test_calc"
+        r".*Hidden check, as of round 2:\n[^\n]+✓",
         printed,
         re.S,
     ), printed

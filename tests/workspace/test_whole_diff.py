@@ -113,8 +113,9 @@ def test_no_secret_or_hidden_check_is_in_it_even_after_an_undo(desk, model):
 
 def test_each_side_is_coloured_by_itself_and_numbered():
     patch = 'diff --git a/a.py b/a.py\n@@ -8,2 +9,2 @@ <f>\n-"""\n+if <b>:\n pass\n\\ No newline at end of file\n'
-    (file,) = diffs.by_file({"patch": patch, "files": [{"path": "a.py"}], "totalFiles": 1, "truncated": False}).items
-    assert file.shown == [
+    diff = {"patch": patch, "files": [{"path": "a.py"}], "totalFiles": 1, "truncated": False}
+    (file,) = diffs.by_file({"diff": diff}).items
+    assert [(line.kind, str(line.new or ""), coloured) for line, coloured in file.runs[0].lines] == [
         ("info", "", "@@ -8,2 +9,2 @@ &lt;f&gt;"),
         ("bad", "", '-<i class="string">&quot;&quot;&quot;</i>'),
         ("good", "9", '+<i class="keyword">if</i> &lt;b&gt;:'),

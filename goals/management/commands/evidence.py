@@ -11,6 +11,7 @@ from django.core.management.base import BaseCommand, CommandError
 from cybernetics import envelopes
 from cybernetics.cli import COMMANDS
 from cybernetics.errors import Invalid
+from gate.proof.results import Part
 from gate.snapshots import SnapshotError, Store
 from gate.snapshots.values import printable
 
@@ -38,16 +39,27 @@ class Command(BaseCommand):
                 _require_tree(workspace, tree, goal["workspace"], beside=[file, key])
         except (Invalid, SnapshotError, OSError, json.JSONDecodeError) as error:
             raise CommandError(f"{printable(str(file))} is not verified. {error}") from None
-        title = "".join(filter(str.isprintable, goal["title"]))
         confirmed = f"confirmed by {goal['confirmed']['by']}" if goal["confirmed"] else "not confirmed"
         if goal["confirmed"] and goal["confirmed"].get("standingDecision"):
             confirmed += "'s standing decision"
         lines = [
-            f"Verified: “{title}” ({goal['goalId']}) was met, and {confirmed}.",
+            f"Verified: “{_plain(goal['title'])}” ({goal['goalId']}) was met, and {confirmed}.",
+            *_map(goal["proof"]),
             f"Proof: {goal['proof']['level']}. {' '.join(goal['proof']['reasons'])}",
             f"Tree: {tree}. {'The workspace matches it.' if workspace else 'No workspace was compared with it.'}",
         ]
         self.stdout.write("\n".join(lines))
+
+
+def _map(proof: dict[str, Any]) -> list[str]:
+    """Returns the map's sentence and the places to read. Evidence holds no code, and some holds no map."""
+    parts = [Part.model_validate(part) for part in proof.get("parts", ())]
+    places = [f"  {_plain(part.path)}:{part.start}-{part.end} ({part.state})" for part in parts if part.is_to_read]
+    return [proof["summary"], *places] if proof.get("summary") else []
+
+
+def _plain(text: str) -> str:
+    return "".join(filter(str.isprintable, text))
 
 
 def _read(path: Path) -> bytes:
