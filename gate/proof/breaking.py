@@ -179,7 +179,9 @@ def _forced(source: Source, node: SgNode) -> list[Way]:
     is_condition = node == parent.field("condition") or kind == "if_clause"
     if operator in ("and", "&&"):
         templates = [spelling.true]
-    elif operator in ("or", "||") or (is_condition and re.match("while|for|do", kind)):
+    elif operator in ("or", "||"):
+        templates = [spelling.false]
+    elif is_condition and re.match("while|for|do", kind):
         templates = [spelling.false]
     elif is_condition or (kind == "conditional_expression" and node == parent.named_children()[1]):
         has_own_lines = lines_of(parent.field("consequence") or node).stop > lines_of(node).stop
