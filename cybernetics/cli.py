@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 from importlib.metadata import version
 
 from django.conf import settings
@@ -20,6 +21,7 @@ COMMANDS = {
     "export": "Write a board as the files of the dsh-cybernetics plugin.",
     "import": "Read the files of the dsh-cybernetics plugin into an organisation.",
     "newkey": "Replace an organisation's lost or exposed key for signing evidence, and print the new public key.",
+    "prove": "Say which lines of your change its tests hold, and which to read. It needs no model or server.",
     "prune": "Delete the transcripts, files and snapshots of goals that were closed long ago.",
     "redact": "Replace a secret, read from standard input, wherever an organisation's records hold it.",
     "run": "Run one goal on a folder, here in the terminal. Exit 0 met and landed, 1 not, 2 wrong call.",
@@ -30,7 +32,6 @@ COMMANDS = {
 
 
 def main() -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cybernetics.settings")
     arguments = sys.argv[1:]
     if arguments == ["--version"]:
         print(f"cybernetics {version('cybernetics-server')}")
@@ -42,5 +43,8 @@ def main() -> None:
     elif arguments[0] == "evidence":
         settings.configure()  # ours would make a data directory, and whoever verifies needs none
         load_command_class("goals", "evidence").run_from_argv(["cybernetics", *arguments])
+    elif arguments[0] == "prove":
+        sys.exit(import_module("gate.prove.command").main(arguments[1:]))  # without the settings, too
     else:
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "cybernetics.settings")
         execute_from_command_line(["cybernetics", *arguments])

@@ -24,6 +24,7 @@ DOWNLOADS = ".deps"
 """For the package managers that the machine may lack, and for what they keep outside a project."""
 FOR_TESTS = ("test", "tests", "testing")
 FOR_DEVELOPMENT = ("dev", "develop", "development")
+VENVS = (".venv", "venv", "env")
 PYTHON = ".venv/bin/python"
 PIP = f"{PYTHON} -m pip install -q"
 PNPM_OF_LOCK = {"5": "7", "6": "8"}
@@ -47,6 +48,8 @@ class Suggestions:
 class Recipe:
     steps: list[str]
     check: str
+    as_installed: str
+    """The check for a person's own machine, where no step is needed."""
 
 
 class Folder:
@@ -77,18 +80,20 @@ class Folder:
             return {}
 
 
-def suggest(workspace: Path) -> Suggestions:
+def suggest(workspace: Path, *, installed: bool = False) -> Suggestions:
+    """With `installed`, the checks use the dependencies that a person has installed, and there is no set-up."""
     root = Folder(workspace.resolve())
     parts = [root.child(name) for name in PARTS if root.entries.get(name)]
     steps, checks = [], []
     for read in (_python, _node, _go, _cargo):
         at_root = read(root)
         for folder, recipe in [(root, at_root)] if at_root else [(part, read(part)) for part in parts]:
-            if recipe and recipe.steps:
+            if recipe and recipe.steps and not installed:
                 joined = " &&\n".join(recipe.steps)
                 steps.append(f"(cd {folder.name} && {joined})" if folder.name else joined)
             if recipe and recipe.check:
-                checks.append(f"cd {folder.name} && {recipe.check}" if folder.name else recipe.check)
+                check = recipe.as_installed if installed else recipe.check
+                checks.append(f"cd {folder.name} && {check}" if folder.name else check)
     setup = " &&\n".join(steps)
     # A Makefile's tests usually wrap those found above, with tools that only its authors have.
     if not checks and (check := _make(root)):
@@ -110,7 +115,8 @@ def _python(folder: Folder) -> Recipe | None:
     if arguments == "-m pytest":
         steps.append(f"{pip} pytest")
     check = f"{PYTHON if steps else 'python3'} {arguments}" if arguments else ""
-    return Recipe(steps, check) if steps or check else None
+    own_python = next((f"{name}/bin/python" for name in VENVS if "pyvenv.cfg" in folder.child(name)), "python3")
+    return Recipe(steps, check, f"{own_python} {arguments}") if steps or check else None
 
 
 def _python_tests(folder: Folder, requirements: list[str]) -> str:
@@ -222,9 +228,11 @@ def _node(folder: Folder) -> Recipe | None:
         steps = []
     script = _at(str, package, "scripts", "test")
     if not script.strip() or "no test specified" in script:
-        return Recipe(steps, "")
-    would_watch = "react-scripts" in script and manager != "pnpm"
-    return Recipe(steps, f"{'CI=true ' if would_watch else ''}{prefix}{manager} test")
+        return Recipe(steps, "", "")
+    once = "CI=true " if "react-scripts" in script else ""  # or it would watch
+    # npm runs the script on what any manager has installed, where the others may try to install again.
+    own = f"{once}{'yarn' if '.pnp.cjs' in folder else 'npm'} test"
+    return Recipe(steps, f"{'' if manager == 'pnpm' else once}{prefix}{manager} test", own)
 
 
 def _node_manager(folder: Folder, declared: str) -> tuple[str, str]:
@@ -245,10 +253,10 @@ def _go(folder: Folder) -> Recipe | None:
     if "go.mod" not in folder:
         return None
     if "vendor" in folder or "require" not in folder.text("go.mod"):
-        return Recipe([], "go test ./...")
+        return Recipe([], "go test ./...", "go test ./...")
     go = f'GOPATH="$PWD/{DOWNLOADS}/go" go'
     # Go makes its cache read-only, and then nobody could delete the workspace.
-    return Recipe([_hidden(DOWNLOADS), f"{go} mod download -modcacherw"], f"{go} test ./...")
+    return Recipe([_hidden(DOWNLOADS), f"{go} mod download -modcacherw"], f"{go} test ./...", "go test ./...")
 
 
 def _cargo(folder: Folder) -> Recipe | None:
@@ -257,7 +265,8 @@ def _cargo(folder: Folder) -> Recipe | None:
     cargo = f'CARGO_HOME="$PWD/{DOWNLOADS}/cargo" cargo'
     members = " --workspace" if "workspace" in folder.parsed("Cargo.toml", tomllib.loads) else ""
     fetch = _leaving_no("Cargo.lock", folder, f"{cargo} fetch")
-    return Recipe([_hidden(DOWNLOADS), _hidden("target"), fetch], f"{cargo} test --offline{members}")
+    test = f"test --offline{members}"
+    return Recipe([_hidden(DOWNLOADS), _hidden("target"), fetch], f"{cargo} {test}", f"cargo {test}")
 
 
 def _make(folder: Folder) -> str:

@@ -1,4 +1,4 @@
-"""Git never gets the server user's configuration or credentials, and a failure is always an exception."""
+"""Git gets a user's configuration or credentials only from its caller, and a failure is always an exception."""
 
 import os
 import re
@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import IO, NamedTuple
 
 OLDEST = (2, 34)
@@ -49,10 +50,11 @@ def run(
     given: bytes = b"",
     codes: Container[int] = (0,),
     seconds: float = 60,
+    folder: Path | None = None,
 ) -> Result:
     """`codes` are the exit codes that are no failure."""
     require()
-    with _start(arguments, variables) as process:
+    with _start(arguments, variables, folder=folder) as process:
         try:
             output, errors = process.communicate(given, timeout=seconds)
         except subprocess.TimeoutExpired:
@@ -134,7 +136,10 @@ def settings(values: Mapping[str, str]) -> dict[str, str]:
 
 @contextmanager
 def _start(
-    arguments: Sequence[str], variables: Mapping[str, str], errors: IO[bytes] | int = subprocess.PIPE
+    arguments: Sequence[str],
+    variables: Mapping[str, str],
+    errors: IO[bytes] | int = subprocess.PIPE,
+    folder: Path | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     environment = {
         "PATH": os.environ.get("PATH", os.defpath),
@@ -143,7 +148,8 @@ def _start(
         "GIT_TERMINAL_PROMPT": "0",
         **variables,
     }
-    folder = variables.get("GIT_DIR", "/")  # never one in which it could find a repository or attributes by itself
+    # Unless one is named, never a folder in which it could find a repository or attributes by itself.
+    folder = folder or Path(variables.get("GIT_DIR", "/"))
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(

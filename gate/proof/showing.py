@@ -16,7 +16,7 @@ MOST_PLACES, MOST_LINES, MOST_NAMES, LONGEST_LINE = 15, 20, 10, 160
 WHY = {
     "untested": "No check notices this.",
     "harness": "It changes an existing test, how tests run, or what agents are told.",
-    "untried": "It was not tried: time ran out, or it cannot be taken apart.",
+    "untried": "Time ran out, or it cannot be taken apart.",
     "exercised": "The checks pass without it, but notice when it is broken.",
 }
 """The states that are to be read, in the order in which they are shown."""
@@ -55,7 +55,8 @@ def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterat
                 yield Block("Its output ends:", quoted=output)
         yield from _names("Tests that are gone or skipped:", check.lost)
     if harness:
-        yield from _names("Changes to the tests, or to how they run:", [str(each) for each in harness.to_read])
+        changes = [str(each) for each in harness.to_read if not each.keeps_tests]
+        yield from _names("Changes to the tests, or to how they run:", changes)
 
 
 def of_proof(proof: Proof, checks: Iterable[Check], old: Reader, new: Reader) -> Iterator[Block]:

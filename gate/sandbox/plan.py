@@ -4,8 +4,9 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from gate.sandbox.access import Access
@@ -56,7 +57,7 @@ def make_plan(site: Site, access: Access, content: Path, layer: Path | None = No
     tools, machine = toolchains(site), machine_settings()
     routing = through_machines_proxy() if site.network or site.backend is Backend.NONE else {}
     trusted = [path for path in machine.paths if not within(path, site.workspace, *site.hidden)]
-    writable = outermost(_granted(site, access.write_paths))
+    writable = outermost([*site.caches, *_granted(site, access.write_paths)])
     readable = outermost([*tools.paths, *trusted, *site.read_paths, *_granted(site, access.read_paths)])
     layers = site.layers(content)
     is_measuring = (content != site.folder or layer is not None) and not site.before_work
@@ -66,7 +67,7 @@ def make_plan(site: Site, access: Access, content: Path, layer: Path | None = No
         readable=tuple(path for path in readable if not within(path, *writable)),
         writable=tuple(writable),
         links=tools.links,
-        variables={**_variables(site, content), **tools.variables, **machine.variables, **routing, **site.variables},
+        variables=_variables(site, content) | {**tools.variables, **machine.variables, **routing} | _own(site, content),
         checkout=checkout_of(site),
         public_hosts=site.public_hosts or access.network,
         hosts=(*site.hosts, *access.hosts),
@@ -100,22 +101,31 @@ def _variables(site: Site, content: Path) -> dict[str, str]:
     if site.backend is not Backend.BUBBLEWRAP and site.mode is Mode.THROWAWAY and any(content.glob("*/pyvenv.cfg")):
         # A copied virtual environment still imports from the real workspace, whose caches were not left out.
         variables["PYTHONPYCACHEPREFIX"] = str(content / "__pycache__")
-    if site.backend is not Backend.BUBBLEWRAP and (folders := _editable_folders(site, content)):
-        variables["PYTHONPATH"] = os.pathsep.join(folders)
+    if site.backend is not Backend.BUBBLEWRAP:
+        packages = content.glob("*/lib/python*/site-packages")
+        if folders := editable_folders(packages, [site.folder, site.workspace], content):
+            variables["PYTHONPATH"] = os.pathsep.join(folders)
     return variables
 
 
-def _editable_folders(site: Site, content: Path) -> list[str]:
-    """Where `content` has the packages that were installed with `pip install -e`.
+def _own(site: Site, content: Path) -> dict[str, str]:
+    """The site's variables. With nothing mounted, search paths that lead into the workspace must lead to `content`."""
+    inside = re.compile(rf"(?<![^:]){re.escape(str(site.workspace))}(?![^/:])")
+    paths = [name for name in site.variables if name.endswith("PATH") and site.backend is not Backend.BUBBLEWRAP]
+    return {**site.variables, **{name: inside.sub(lambda _: str(content), site.variables[name]) for name in paths}}
 
-    Such an install names the folder that it was made in, so with nothing mounted it would import other files.
+
+def editable_folders(packages: Iterable[Path], made_in: Iterable[Path], content: Path) -> list[str]:
+    """Returns where `content` has what `pip install -e` put into these folders of `packages`.
+
+    Such an install names the folder that it was `made_in`, so with nothing mounted it would import other files.
     """
-    made_in = "|".join(re.escape(str(folder)) for folder in (site.folder, site.workspace))
+    origins = "|".join(re.escape(str(folder)) for folder in made_in)
     folders = []
-    for pattern in ("*.pth", "__editable__*_finder.py"):
-        for file in content.glob(f"*/lib/python*/site-packages/{pattern}"):
+    for installed, pattern in product(packages, ("*.pth", "__editable__*_finder.py")):
+        for file in installed.glob(pattern):
             text = os.fsdecode(read_start(None, str(file)))
-            for inside in re.findall(rf"(?:{made_in})(/[^'\n]*|$)", text, re.MULTILINE):
+            for inside in re.findall(rf"(?:{origins})(/[^'\n]*|$)", text, re.MULTILINE):
                 path = Path(f"{content}{inside}")
                 folders.append(str(path if file.suffix == ".pth" else path.parent))  # a finder names each package
     return list(dict.fromkeys(folders))

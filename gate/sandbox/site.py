@@ -46,6 +46,7 @@ class Site:
     hidden: tuple[Path, ...] = ()  # never reachable, never askable
     roots: tuple[Path, ...] = ()  # paths under these may be asked for
     read_paths: tuple[Path, ...] = ()
+    caches: tuple[Path, ...] = ()  # folders that commands may write, and that outlast the site
     attachments: Path | None = None  # a read-only folder that shows through the hidden data directory
     variables: Mapping[str, str] = field(default_factory=dict)
     masker: Masker = field(default_factory=Masker)  # for what commands print and tools read, before it is cut
