@@ -69,7 +69,7 @@ def test_the_readmes_run_example(installation, tmp_path):
     mended += "    return [cents // people + (each < cents % people) for each in range(people)]\n"
     installation.model.task = writes("bill.py", mended)
     printed = installation.command(*shlex.split(example("README.md", "cybernetics run"))[1:], cwd=project).stdout
-    assert re.search(r"✗ python3 -m unittest.*✓ python3 -m unittest.*is met after 1 round", printed, re.S)
+    assert re.search(r"python3 -m unittest[^\n]*✗.*python3 -m unittest[^\n]*✓.*is met after 1 round", printed, re.S)
 
 
 def test_the_api_example(installation):

@@ -117,9 +117,8 @@ class Writing(Tool):
 
 
 def _in_short(goal: dict[str, Any]) -> dict[str, Any]:
-    return _only(goal, LISTED_FIELDS) | (
-        {"proof": _only(goal["proof"], ("level", "summary"))} if "proof" in goal else {}
-    )
+    proof = {"proof": _only(goal["proof"], ("level", "summary"))} if "proof" in goal else {}
+    return _only(goal, LISTED_FIELDS) | proof
 
 
 def _only(shape: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

@@ -51,6 +51,7 @@ of_a_goal: list[URLPattern | URLResolver] = [
     path("drift/", goal.drift, name="drift"),
     path("confirm/", goal.confirm, name="confirm"),
     path("allow-changes/", goal.allow, name="allow_changes"),
+    path("accept-failures/", goal.accept, name="accept_failures"),
     path("work-in-place/", goal.work_in_place, name="work_in_place"),
     path("recheck/", goal.recheck, name="recheck"),
     path("resolve/", goal.resolve, name="resolve"),

@@ -20,7 +20,7 @@ LATEST = 50
 
 
 def goal_view(goal: Goal, page: int) -> Json:
-    latest = goal.rounds.defer("patch", "goal_diff", "progress").filter(number=goal.round_number).first()
+    latest = goal.rounds.defer("patch", "goal_diff").filter(number=goal.round_number).first()
     rounds = page_of(shown(goal.rounds.order_by("-number")), page, ROUNDS)
     work, newest = work_of(goal), newest_of(goal.board, goal.after)
     approvals = Approval.objects.filter(goal_id=goal.pk)

@@ -25,9 +25,14 @@ class Review:
 
     @property
     def reasons(self) -> list[str]:
-        """New tests that show nothing are named among the things to look at."""
+        """New tests that show nothing, and known failures, are named among the things to look at."""
         assert self.proof
-        return [reason for reason in self.proof.reasons if reason != words.IDLE] or self.proof.reasons
+        named = (words.IDLE, words.KNOWN_FAILURES.partition("{")[0])
+        return [reason for reason in self.proof.reasons if not reason.startswith(named)] or self.proof.reasons
+
+    @cached_property
+    def known_failures(self) -> list[str]:
+        return sorted({name for check in self.round.results for name in check.still_failing})
 
     @cached_property
     def fixed(self) -> list[str]:

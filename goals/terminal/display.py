@@ -21,6 +21,7 @@ from gate.sandbox import Access
 from gate.sandbox.hosts import covers
 from gate.snapshots import Snapshot
 from gate.workspace import environment_of, masker_of, store_of
+from goals.control.measuring import harness_gap
 from goals.models import Goal, Round, Status, Step
 from goals.projections.board_view import still_to_suggest
 from goals.projections.goals import goal_detail
@@ -30,6 +31,11 @@ from relay.models import Approval
 # Text from models and commands must not be able to move the cursor, or redraw a request for approval.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 LISTED_PATHS = 20
+PATCH_LINES = 60
+HEADINGS: dict[str, str] = {
+    Round.Kind.RECHECK: "Measuring again",
+    Round.Kind.STRENGTHEN: "Round {}, to test the lines that no check notices",
+}
 
 Line = tuple[str, str] | showing.Block
 """Text and its style, or what the proof engine shows."""
@@ -54,6 +60,17 @@ class Display:
         wanted = Access.from_json(approval.access).describe(in_full=True)
         self.say(f"  The {approval.agent} asks to {wanted}: {approval.reason}", "yellow", self.asking_console)
         self.say(f"    {approval.tool} {json.dumps(approval.args, ensure_ascii=False)}", "", self.asking_console)
+
+    def show_changes_to_allow(self, round: Round) -> None:
+        self.say(harness_gap(round.found_harness, round.results), "yellow", self.asking_console)
+        store, base, work = store_of(round.board), Snapshot.parse(round.base), Snapshot.parse(round.after)
+        for change in [each for each in round.found_harness.to_read if not each.allowed][:LISTED_PATHS]:
+            patch = masker_of(round.board).clean(store.diff(base, work, only=change.path).patch)
+            lines = patch.replace("\r", "␍").splitlines()
+            for line in lines[:PATCH_LINES]:
+                self.say(f"  {shortened(line, 200)}", {"+": "green", "-": "red"}.get(line[:1], ""), self.asking_console)
+            if lines[PATCH_LINES:]:
+                self.say(f"  … and {len(lines) - PATCH_LINES:,} more lines", "yellow", self.asking_console)
 
     def show_outcome(self, goal: Goal) -> None:
         detail = goal_detail(goal.pk)
@@ -87,7 +104,7 @@ class Display:
         if round.stage == Round.Stage.PREPARE and not round.decision:
             return
         scripted = " (scripted model)" if round.board.is_demo else ""
-        heading = "Measuring again" if round.kind == Round.Kind.RECHECK else f"Round {round.number}"
+        heading = HEADINGS.get(round.kind, "Round {}").format(round.number)
         once("heading", [(f"\n{heading}{scripted}", "bold")])
         steps = Step.objects.filter(run__round=round, kind=Step.Kind.REPLY, pk__gt=self.last_step).select_related("run")
         self._show_calls(steps, "task")
@@ -101,6 +118,9 @@ class Display:
             once(("refused", host), _refused(host, round))
         if round.state == Round.State.WAITING and round.resume_at:
             once(round.resume_at, [(f"  Waiting for {round.waits_for.rstrip('.')}. Ctrl-C cancels.", "yellow")])
+        if total := round.so_far.to_map:
+            done = round.so_far.mapped
+            once(("map", 4 * done // total), [(f"  Finding the lines to read: {done} of {total} parts", "dim")])
         if round.verdict and round.stage == Round.Stage.TRIAGE:  # until then, testing the proof may overturn it
             once("verdict", [*_verdict(round.verdict), *_harness(round.found_harness)])
         if round.decision:

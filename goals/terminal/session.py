@@ -15,11 +15,10 @@ from cybernetics.access import TERMINAL
 from cybernetics.audit import live
 from cybernetics.errors import Conflict
 from goals.actions import terminals
-from goals.actions.allow import allow_changes, allow_work_in_place
+from goals.actions.allow import accept_failures, allow_changes, allow_work_in_place
 from goals.actions.cancel import cancel_goal
 from goals.actions.confirm import confirm_goal
 from goals.actions.state import Seen
-from goals.control.measuring import harness_gap
 from goals.models import Goal, PauseCause, PauseReason, Round, Status
 from goals.rounds.runner import work_on_round
 from goals.sweep import finish_abandoned_changes, wake_waiting
@@ -44,6 +43,8 @@ def run_goal(start: Callable[[], Round], display: Display, *, in_place: bool = F
     while True:
         if goal.pause_cause == PauseCause.TOO_LARGE and (in_place or _agrees("Work in the folder itself?", display)):
             allow = allow_work_in_place
+        elif goal.pause_cause == PauseCause.OLD_FAILURES and _agrees("Accept these failures as known?", display):
+            allow = accept_failures
         elif _allows_changes(goal, display):
             allow = allow_changes
         else:
@@ -134,7 +135,7 @@ def _allows_changes(goal: Goal, display: Display) -> bool:
     has_a_question = (goal.status, goal.pause_reason) == (Status.PAUSED, PauseReason.HUMAN_INPUT)
     if not (has_a_question and round.found_harness.asks and sys.stdin.isatty()):
         return False
-    display.say(harness_gap(round.found_harness, round.results), "yellow", display.asking_console)
+    display.show_changes_to_allow(round)
     return _agrees("Allow these changes?", display)
 
 

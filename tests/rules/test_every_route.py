@@ -185,6 +185,7 @@ def pages(scene, team):
         ("resolve", DECIDERS, goal, {}, 409),  # it is not isolated
         ("discard", DECIDERS, goal, {}, 409),
         ("allow_changes", DECIDERS, goal, {}, 409),  # it changed no test
+        ("accept_failures", DECIDERS, goal, {}, 409),
         ("work_in_place", DECIDERS, goal, {}, 409),
         ("recheck", DECIDERS, goal, {}, 302),
         ("answer", DECIDERS, goal, {"text": "More"}, 302),

@@ -12,7 +12,7 @@ from cybernetics.access import Actor, Right
 from cybernetics.accounts.pages import View
 from cybernetics.config import settings_of
 from goals.actions import budgets, start
-from goals.actions.allow import allow_changes, allow_work_in_place
+from goals.actions.allow import accept_failures, allow_changes, allow_work_in_place
 from goals.actions.cancel import cancel_goal
 from goals.actions.changes import FilesConflict
 from goals.actions.confirm import Unwarned, confirm_goal, discard_copy, drift_of, recheck_goal, resolve_conflict
@@ -147,19 +147,23 @@ def confirm(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
     return stay(request, "goal", goal.pk)
 
 
-def button(action: Callable[..., object]) -> View:
-    """Returns the view for a button that only calls an action on the goal, in the state that the page showed."""
+def button(action: Callable[..., object], *options: str) -> View:
+    """Returns the view for a button that only calls an action on the goal, in the state that the page showed.
+
+    Each of the action's `options` is true if the form sends it.
+    """
 
     @view("POST")
     def press(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
-        action(goal, actor=actor, seen=seen_in(request))
+        action(goal, actor=actor, seen=seen_in(request), **{name: name in request.POST for name in options})
         return stay(request, "goal", goal.pk)
 
     return press
 
 
 carry_on = button(partial(start.drive_goal, given=NO_CHANGES))
-allow = button(allow_changes)
+allow = button(allow_changes, "confirm")
+accept = button(accept_failures, "confirm")
 work_in_place = button(allow_work_in_place)
 recheck = button(recheck_goal)
 resolve = button(resolve_conflict)

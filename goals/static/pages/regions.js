@@ -5,6 +5,7 @@ import { holdSteady, keptCards } from "./steady.js";
 
 const GAP_MS = 150;
 const RETRY_MS = 3000;
+const POLL_MS = 1000;
 const [thisYear, otherYears] = [undefined, "numeric"].map((year) => new Intl.DateTimeFormat(document.documentElement.lang, {
   year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
 }));
@@ -82,6 +83,12 @@ function apply(fragment) {
   known = lengths();
   showWaiting(document.getElementById("waiting").textContent);
   document.dispatchEvent(new Event("page:updated"));
+  poll();
+}
+
+/** For progress that is no event, and so is not pushed. */
+function poll() {
+  if (document.querySelector("[data-polls]")) update(POLL_MS);
 }
 
 function refocus(focused, around) {
@@ -90,3 +97,5 @@ function refocus(focused, around) {
   if (!focused.isConnected && fallback) fallback.tabIndex = -1;
   (focused.isConnected ? focused : fallback)?.focus({ preventScroll: true });
 }
+
+poll();
