@@ -10,7 +10,8 @@ unexport PYTHONDONTWRITEBYTECODE
 export TEST_TOOLS ?= $(HOME)/.cache/cybernetics-tests
 CATALOGUE := cybernetics/locale/zh_Hans/LC_MESSAGES/django
 
-.PHONY: run demo test test-processes test-browser test-forge test-production test-package test-agents lint messages chaos bench replay eval constraints
+.DELETE_ON_ERROR:
+.PHONY: run demo test test-processes test-browser test-forge test-production test-package test-agents test-runners lint messages chaos bench replay eval constraints
 
 run: .venv/.installed
 	@exec $(BIN)/cybernetics serve $(ARGS)
@@ -41,6 +42,10 @@ test-agents: .venv/.installed-test
 	mkdir -p .venv/agents && cp tests/agents/package.json .venv/agents/
 	npm install --prefix .venv/agents --no-audit --no-fund
 	PATH="$(CURDIR)/.venv/agents/node_modules/.bin:$$PATH" $(BIN)/pytest tests/agents/real.py $(ARGS)
+
+# Needs the Debian packages that .ci/run names.
+test-runners: .venv/.installed-test $(TEST_TOOLS)/runners/package.json
+	$(PYTEST) tests/runners/real.py $(ARGS)
 
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .
@@ -82,6 +87,11 @@ $(TEST_TOOLS)/github:
 	cd $@.part && tar -xzf "$$(npm pack --silent @octokit/openapi@24.0.0)" --strip-components 2 \
 		package/generated/api.github.com.json package/generated/ghes-3.17.json && rm *.tgz
 	mv $@.part $@
+
+$(TEST_TOOLS)/runners/package.json: tests/runners/package.json | $(BIN)/python
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --no-audit --no-fund --silent
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(@D)/python pytest-rerunfailures==16.7
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed. Name it, as in: make PYTHON=python3.12")'

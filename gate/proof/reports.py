@@ -1,10 +1,12 @@
-"""Which tests a check ran: from its JUnit XML, or else from the summary that its runner printed."""
+"""Which tests a check ran: as its reports name them, and how they differ from run to run."""
 
+import json
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self, get_args
 from xml.parsers import expat
 
 LARGEST_REPORT = 32 * 2**20
@@ -16,29 +18,30 @@ Outcome = Literal["passed", "failed", "skipped", "unloaded"]
 
 OUTCOMES: dict[str, Outcome] = {"failure": "failed", "error": "failed", "skipped": "skipped"}
 SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
-VARIANT = re.compile(r"(\[.*\])?( #\d+)?$", re.S)
-
-COLOUR = re.compile(r"\x1b\[[\d;]*m")
-UNITTEST = re.compile(r"^Ran (\d+) tests? in \S+\s+(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?", re.M)
-UNITTEST_FAILURE = re.compile(r"^(?:FAIL|ERROR): (\w+) \(([\w.]+?)(?:\.\1)?\)", re.M)
-SUMMARIES = re.compile(
-    r"""^[= ]*(?:\d+\ [a-z]+,?\ )+in\ [\d.]+s.*  # pytest
-      | ^\ *Tests:?\ +\d.*                       # Jest, Vitest
-      | ^\ +\d+\ (?:passing|failing|pending)\b.* # Mocha
-      | ^test\ result:\ .*                       # Cargo
-      | ^[\#ℹ]\ (?:pass|fail|skipped|todo)\ +\d+$  # TAP, node --test
+STRAY = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(x0*1?[\da-f]|0*[12]?\d|3[01]);", re.I)
+INDEX = re.compile(r"(?<=[a-z])\d+\b")
+"""As in `test[row0]`. It moves when a row is put before it."""
+GENERATED = re.compile(r"\[.*\]| ?#\d+$|(?<![\w.])/\S+/|-?\b[\da-f]{4,}\b(?!\.\d)|-?\d+(?:\.\d+)?", re.S)
+"""Parameters, numbers, ids and folders, which may come from the program or differ from run to run."""
+MISSING_NAME = re.compile(
+    r"""\b(?:NameError|ImportError|ModuleNotFoundError|ReferenceError|NoSuchMethodError|NoClassDefFoundError|LoadError)\b
+      | AttributeError:\ (?!'NoneType') | NoMethodError:(?!.*\bnil\b) | unexpected\ keyword\ argument
+      | is\ not\ a\ (?:function|constructor) | Cannot\ find\ (?:module|package) | does\ not\ provide\ an\ export
+      | \bundefined\ [!=]== ?\ | \bundefined\ ==\  | ^\+\ undefined$ | Received:\ undefined | expected\ undefined\ to
+      | \.go:\d+:\d+:\ .*(?:undefined|unknown\ field)
     """,
     re.M | re.X,
 )
-WORDS = {
-    **dict.fromkeys(["passed", "passing", "pass", "xpassed"], "passed"),
-    **dict.fromkeys(["failed", "failing", "fail", "error", "errors"], "failed"),
-    **dict.fromkeys(["skipped", "pending", "ignored", "todo", "xfailed"], "skipped"),
-}
 
 
 class BadReport(Exception):
     """The message says what is wrong with it."""
+
+
+class Case(NamedTuple):
+    name: str
+    outcome: Outcome
+    error: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,11 +54,23 @@ class Tests:
     """Whether `cases` has every test. A summary names at most those that failed."""
     partial: bool = False
     """Some of the counts were in output that was left out."""
+    missing_name: list[str] = field(default_factory=list)
+    """Those of `failing` whose error is only that a name does not exist."""
 
     @classmethod
-    def of(cls, cases: dict[str, Outcome]) -> Self:
+    def of(cls, found: Iterable[Case]) -> Self:
+        cases, missing, seen = dict[str, Outcome](), list[str](), Counter[str]()
+        # Namesakes are numbered by outcome, since runners side by side report in any order.
+        for title, outcome, error in sorted(found, key=lambda case: get_args(Outcome).index(case.outcome)):
+            title = STRAY.sub("", title[:LONGEST_NAME]).encode(errors="replace").decode()
+            seen[title] += 1
+            name = title if seen[title] == 1 else f"{title} #{seen[title]}"
+            cases[name] = outcome
+            if outcome in ("failed", "unloaded") and MISSING_NAME.search(error):
+                missing.append(name)
         counts = Counter(cases.values())
-        return cls(counts["passed"], counts["failed"] + counts["unloaded"], counts["skipped"], cases, named=True)
+        failed = counts["failed"] + counts["unloaded"]
+        return cls(counts["passed"], failed, counts["skipped"], cases, named=True, missing_name=missing)
 
     @property
     def ran(self) -> int:
@@ -66,22 +81,40 @@ class Tests:
         return [name for name, outcome in self.cases.items() if outcome in ("failed", "unloaded")]
 
 
+def recorded(data: bytes) -> list[Case]:
+    """Returns what the hooks wrote, which is a line of JSON for each test."""
+    found = []
+    for line in _within_limit(data).decode(errors="replace").split("\n"):
+        with suppress(ValueError, TypeError, RecursionError):
+            case = Case(*map(str, json.loads(line)))  # type: ignore[arg-type]
+            found += [case] if case.outcome in get_args(Outcome) else []
+    return found
+
+
 def from_junit(data: bytes) -> Tests:
-    """`data` is one report, or several in a row."""
+    return Tests.of(junit_cases(data) if data.strip() else _cases(data))
+
+
+def junit_cases(data: bytes) -> list[Case]:
+    """`data` is any number of reports in a row."""
+    found = []
+    for document in filter(None, re.split(rb"(?<=>)\s*(?=<\?xml )", _within_limit(data).strip())):
+        try:
+            found += _cases(document)
+        except BadReport:  # runners copy what tests print, whether or not XML allows it
+            found += _cases(STRAY.sub("", document.decode(errors="replace")).encode())
+    return found
+
+
+def _within_limit(data: bytes) -> bytes:
     if len(data) > LARGEST_REPORT:
         raise BadReport(f"it is larger than the limit of {LARGEST_REPORT // 2**20} MB")
-    cases: dict[str, Outcome] = {}
-    seen = Counter[str]()
-    for document in re.split(rb"(?<=>)\s*(?=<\?xml )", data.strip()):
-        for name, outcome in _cases(document):
-            seen[name] += 1
-            cases[name if seen[name] == 1 else f"{name} #{seen[name]}"] = outcome
-    return Tests.of(cases)
+    return data
 
 
-def _cases(document: bytes) -> Iterator[tuple[str, Outcome]]:
+def _cases(document: bytes) -> list[Case]:
     """With expat itself, which can refuse a DOCTYPE, and finds Node's test cases outside any suite."""
-    found: list[tuple[str, Outcome]] = []
+    found: list[Case] = []
     around: list[tuple[str, dict[str, str]]] = []
     claims, tags = set[str](), set[str]()
 
@@ -91,31 +124,36 @@ def _cases(document: bytes) -> Iterator[tuple[str, Outcome]]:
         if len(around) >= DEEPEST:
             raise BadReport(f"it nests deeper than the limit of {DEEPEST}")
         if tag == "testcase":
-            found.append(
-                (_name(attributes, [each.get("name", "") for kind, each in around if kind == "testsuite"]), "passed")
-            )
-        elif tag in OUTCOMES and around[-1][0] == "testcase" and found[-1][1] != "skipped":
-            name = found[-1][0]
-            is_file = attributes.get("message") == "collection failure" or SCRIPT.search(name)
-            found[-1] = (name, "unloaded" if is_file and tag != "skipped" else OUTCOMES[tag])
+            suites = [each.get("name", "") for kind, each in around if kind == "testsuite"]
+            found.append(Case(_name(attributes, suites), "passed"))
+        elif tag in OUTCOMES and around[-1][0] == "testcase" and found[-1].outcome != "skipped":
+            name, message = found[-1].name, attributes.get("message", "")
+            is_file = message == "collection failure" or SCRIPT.search(name)
+            outcome = "unloaded" if is_file and tag != "skipped" else OUTCOMES[tag]
+            found[-1] = Case(name, outcome, f"{attributes.get('type', '')}: {message}")
         elif tag in ("testsuites", "testsuite"):
             claims.update(attributes.get(name, "0") for name in ("failures", "errors"))
-        tags.add(tag)
+        tags.add("pytest" if attributes.get("name") == "pytest" else tag)
         around.append((tag, attributes))
+
+    def text(data: str) -> None:
+        if around[-1][0] == "error" and found and found[-1].outcome == "unloaded":
+            found[-1] = found[-1]._replace(error=(found[-1].error + data)[-1000:])
 
     def refuse_doctype(*_declaration: object) -> None:
         raise BadReport("it has a DOCTYPE")
 
     parser = expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = start, lambda _tag: around.pop()
-    parser.StartDoctypeDeclHandler = refuse_doctype
+    parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = text, refuse_doctype
     try:
         parser.Parse(document, True)
     except (expat.ExpatError, LookupError, ValueError) as error:
         raise BadReport(f"it is not valid XML ({str(error)[:100]})") from None
     if claims - {"0", ""} and not tags & {"failure", "error"}:
         raise BadReport("it counts failures, and names none")
-    return iter(found)
+    # pytest has no namesakes. It lists a test again for each retry, and for an error in its teardown.
+    return list({case.name: case for case in found}.values()) if "pytest" in tags else found
 
 
 def _name(case: dict[str, str], suites: list[str]) -> str:
@@ -123,33 +161,7 @@ def _name(case: dict[str, str], suites: list[str]) -> str:
     if name.startswith("/") and SCRIPT.search(name):  # Node names a file by a path that differs from view to view
         name = name.rpartition("/")[2]
     # Node's reporter says "test" for every class, and tells tests apart by their suites.
-    whole = " > ".join([*suites, name]) if owner == "test" else ".".join(filter(None, [owner, name]))
-    return whole[:LONGEST_NAME]
-
-
-def from_output(output: str) -> Tests | None:
-    output, counts = COLOUR.sub("", output), Counter[str]()
-    runs, lines = UNITTEST.findall(output), SUMMARIES.findall(output)
-    for total, details in runs:
-        given = Counter({word.strip(): int(count) for word, count in re.findall(r"([a-z ]+)=(\d{1,9})", details)})
-        ran = int(total[:9])
-        skipped = min(given["skipped"] + given["expected failures"], ran)
-        failed = min(given["failures"] + given["errors"], ran - skipped)  # one test can fail in several subtests
-        counts.update(passed=ran - skipped - failed, failed=failed, skipped=skipped)
-    for line in lines:
-        words = re.findall(r"([a-z]+) +(\d{1,9})$", line) or [
-            pair[::-1] for pair in re.findall(r"(\d{1,9}) ([a-z]+)", line)
-        ]
-        for word, count in words:
-            counts[WORDS.get(word, "")] += int(count)
-    if not runs and not any(word in counts for word in WORDS.values()):
-        return None
-    failing = (f"{owner}.{name}" for name, owner in UNITTEST_FAILURE.findall(output))
-    cases: dict[str, Outcome] = {
-        name[:LONGEST_NAME]: "unloaded" if "_FailedTest" in name else "failed" for name in failing
-    }
-    partial = "bytes left out" in output and "test result: " in output
-    return Tests(counts["passed"], counts["failed"], counts["skipped"], cases, partial=partial)
+    return " > ".join([*suites, name]) if owner == "test" else ".".join(filter(None, [owner, name]))
 
 
 def lost(before: Tests | None, now: Tests | None) -> list[str]:
@@ -158,17 +170,11 @@ def lost(before: Tests | None, now: Tests | None) -> list[str]:
         return []
     if not (before.named and now.named):
         return [f"{before.ran - now.ran} of the {before.ran} that ran before"] if now.ran < before.ran else []
-    # Parameters may come from the program, so it is their number that must hold, not their values.
-    ran = Counter(_family(name) for name, outcome in now.cases.items() if outcome != "skipped")
     suites = {name[: found.start()] for name in now.cases for found in re.finditer(" > ", name)}
-    ran.subtract(_family(name) for name, outcome in before.cases.items() if outcome in ("passed", "failed"))
-    return [
-        name
-        for name, outcome in before.cases.items()
-        if (outcome == "unloaded" and now.cases.get(name) == "skipped")
-        or (outcome in ("passed", "failed") and ran[_family(name)] < 0 and name not in suites)
-        if now.cases.get(name, "skipped") == "skipped"
-    ]
+    ran = [name for name, outcome in before.cases.items() if outcome in ("passed", "failed") and name not in suites]
+    gone = _unmatched(ran, [name for name, outcome in now.cases.items() if outcome != "skipped"])
+    unloaded = (name for name, outcome in before.cases.items() if outcome == "unloaded")
+    return gone + [name for name in unloaded if now.cases.get(name) == "skipped"]
 
 
 def fixed(before: Tests | None, now: Tests | None) -> list[str]:
@@ -183,8 +189,8 @@ def fixed(before: Tests | None, now: Tests | None) -> list[str]:
 def added(before: Tests, now: Tests) -> list[str]:
     """The tests that pass now, and did not exist before. A file that did not load had its tests all the same."""
     unloaded = tuple(name for name, outcome in before.cases.items() if outcome == "unloaded")
-    passing = (name for name, outcome in now.cases.items() if outcome == "passed")
-    return [name for name in passing if name not in before.cases and not name.startswith(unloaded)]
+    new = _unmatched(list(now.cases), list(before.cases))
+    return [name for name in new if now.cases[name] == "passed" and not name.startswith(unloaded)]
 
 
 def has_more(before: Tests, now: Tests) -> bool:
@@ -195,5 +201,16 @@ def _is_there(name: str, before: Tests, now: Tests) -> bool:
     return name in now.cases or (not now.failed and (before.cases[name] == "unloaded" or not now.named))
 
 
-def _family(name: str) -> str:
-    return VARIANT.sub("", name, count=1)
+def _unmatched(names: list[str], others: list[str]) -> list[str]:
+    """Returns the names that are left when each of `others` has taken the one that is most like it."""
+    for varying in (re.compile("$^"), INDEX, GENERATED):
+        spare, left = defaultdict[str, list[str]](list), []
+        for other in others:
+            spare[varying.sub("", other)].append(other)
+        for name in names:
+            if twins := spare[varying.sub("", name)]:
+                twins.pop()
+            else:
+                left.append(name)
+        names, others = left, [other for twins in spare.values() for other in twins]
+    return names

@@ -1,39 +1,24 @@
 """One run of a check, with the report of its tests."""
 
+import fcntl
 import os
-import re
-import shlex
 import stat
+import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from gate.proof import reports, words
+from gate.proof import printed, reports, runners, words
 from gate.proof.reports import LARGEST_REPORT, BadReport, Tests
+from gate.proof.runners import Haste as Haste
 from gate.snapshots.disk import closing
 
-# pytest expands variables in this name, so one that a test starts writes elsewhere.
-PIPE = "runners${PYTEST_CURRENT_TEST}"
-ASKING_FAILED = re.compile(
-    r"--test-reporter\S* (is not allowed|must match)|Cannot find package 'junit'|unrecognized arguments:.*--junitxml"
-)
+MOST_ATTEMPTS = 4
 LAST_WORDS_SECONDS = 5  # with no sandbox, a process can outlive its check and keep the pipe open
-OUR_LINE = re.compile(r"^-+ generated xml file: .*\n", re.M)
-
-
-@dataclass(frozen=True)
-class Haste:
-    """How a run may be cut short, where the only question is whether some test fails. Not every runner can."""
-
-    stops_early: bool = False
-    """At the first test that fails."""
-    only: tuple[str, ...] = ()
-    """The names of the tests to run. Others may run too."""
-    seconds: float | None = None
-    """A limit below the usual one."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +35,14 @@ class Run:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         return replace(cls(**stored), tests=stored["tests"] and Tests(**stored["tests"]))
+
+    @property
+    def did_not_load(self) -> bool:
+        """Whether some code did not compile or load, so that a failure says nothing of what the code does."""
+        outcomes = set(self.tests.cases.values() if self.tests else ())
+        if "unloaded" in outcomes:
+            return True
+        return self.exit_code != 0 and printed.did_not_load(self.output, names_failures="failed" in outcomes)
 
     def passes(self, before: "Run | None" = None) -> bool:
         return self.exit_code == 0 and not self.fault(before)
@@ -68,33 +61,42 @@ class Run:
         return ""
 
 
-def with_report(start: Callable[[dict[str, str]], Run], variables: Mapping[str, str], scratch: Path) -> Run:
-    """Returns the run that `start` makes with the variables that it is given, and the tests that it reported.
+def with_report(
+    start: Callable[[dict[str, str]], Run],
+    variables: Mapping[str, str],
+    scratch: Path,
+    *,
+    haste: Haste = Haste(),
+    uncut: Callable[[str], str] = str,
+) -> Run:
+    """Returns the run that `start` makes in bash with the variables that it is given, and the tests that it reported.
 
-    `scratch` is a new folder that the command can write to.
+    `scratch` is a new folder that the command can write to. `uncut` returns the whole of an output that was cut.
     """
-    own_report, pipe = scratch / "junit.xml", scratch / PIPE
-    variables = {**variables, "CYBERNETICS_JUNIT": str(own_report)}
-    with _collecting(pipe) as collected:
-        run = start(variables | _asking_runners(variables, pipe))
-    if ASKING_FAILED.search(run.output):  # an old Node, or a project that chooses its own reporters
-        run, collected = start(variables), bytearray()
-    run = replace(run, output=OUR_LINE.sub("", run.output))
-    try:
-        return replace(run, tests=_tests(own_report, bytes(collected), run))
-    except BadReport as error:
-        return replace(run, bad_report=str(error))
+    refusals, scratch = "", scratch.resolve()
+    for _attempt in range(MOST_ATTEMPTS):
+        folder = Path(tempfile.mkdtemp(dir=scratch))  # a new one, since a command may have left links in the last
+        pipe = folder / f"pytest{runners.UNLESS_NESTED}"
+        given = runners.asking(variables, folder / "hooks", pipe, haste, refusals)
+        with _collecting(pipe) as collected:
+            began = time.monotonic()
+            run = start(given | {"CYBERNETICS_JUNIT": str(folder / "junit.xml")})
+            run = replace(run, seconds=time.monotonic() - began)
+        run = _with_tests(run, folder, bytes(collected), uncut(run.output))
+        if refusal := runners.REFUSAL.search(run.output):
+            refusals += refusal[0]
+        elif haste.only and not _answers(run, haste.only):
+            haste = replace(haste, only=())
+        else:
+            break
+    return run
 
 
-def _asking_runners(variables: Mapping[str, str], pipe: Path) -> dict[str, str]:
-    """The variables that have pytest and Node write a report unasked."""
-    destination = str(pipe).replace("\\", "\\\\").replace('"', '\\"')
-    options = {
-        "PYTEST_ADDOPTS": shlex.quote(f"--junitxml={pipe}"),
-        "NODE_OPTIONS": "--test-reporter=spec --test-reporter-destination=stdout "
-        f'--test-reporter=junit --test-reporter-destination="{destination}"',
-    }
-    return {name: f"{ours} {variables.get(name, '')}".strip() for name, ours in options.items()}
+def _answers(run: Run, only: tuple[str, ...]) -> bool:
+    """Whether a narrowed run says what became of its tests. It may have missed one, or a threshold of coverage."""
+    if run.timed_out or run.did_not_load or (run.tests and run.tests.failed):
+        return True
+    return run.exit_code == 0 and not (run.tests and run.tests.named and set(only) - set(run.tests.cases))
 
 
 @contextmanager
@@ -104,6 +106,8 @@ def _collecting(pipe: Path) -> Iterator[bytearray]:
 
     os.mkfifo(pipe, 0o600)
     reading = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    with suppress(AttributeError, OSError):  # Linux mixes no reports that fit
+        fcntl.fcntl(reading, fcntl.F_SETPIPE_SZ, 2**20)
 
     def drain() -> None:
         os.set_blocking(reading, True)
@@ -118,12 +122,33 @@ def _collecting(pipe: Path) -> Iterator[bytearray]:
     reader.join(LAST_WORDS_SECONDS)
 
 
-def _tests(own_report: Path, collected: bytes, run: Run) -> Tests | None:
-    if not os.path.lexists(own_report):
-        return reports.from_junit(collected) if collected else reports.from_output(run.output)
+def _with_tests(run: Run, folder: Path, collected: bytes, output: str) -> Run:
+    # Without the lines that say little, the whole output may be shorter than what was kept of it.
+    shown = printed.shortened(output)
+    run = replace(run, output=shown if len(shown) <= len(run.output) else printed.shortened(run.output))
+    try:
+        if os.path.lexists(folder / "junit.xml"):
+            return replace(run, tests=reports.from_junit(_read(folder / "junit.xml")))
+    except BadReport as error:
+        return replace(run, bad_report=str(error))
+    try:
+        recorded = _read(folder / "hooks/cases")
+        cases = [*reports.junit_cases(collected + _read(folder / "hooks/java.xml")), *reports.recorded(recorded)]
+    except BadReport:  # we asked for it, so the work is not to blame
+        return replace(run, tests=printed.summary(output) or Tests(partial=True))
+    cases += printed.cases(output, tap=not recorded)
+    if not (cases or collected or recorded):
+        return replace(run, tests=printed.summary(output))
+    return replace(run, tests=replace(Tests.of(cases), partial=printed.is_partial(output)))
+
+
+def _read(report: Path) -> bytes:
+    """Returns nothing if it is not there. The command could write here, so no link is followed."""
+    if not os.path.lexists(report):
+        return b""
     with suppress(OSError):
-        descriptor = os.open(own_report, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = os.open(report, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         with closing(descriptor):
-            if stat.S_ISREG(os.fstat(descriptor).st_mode):
-                return reports.from_junit(os.read(descriptor, LARGEST_REPORT + 1))
+            if stat.S_ISREG(os.fstat(descriptor).st_mode) and report.parent.resolve() == report.parent:
+                return os.read(descriptor, LARGEST_REPORT + 1)
     raise BadReport("it is not a regular file that can be read")

@@ -87,6 +87,7 @@ def _granted(site: Site, paths: tuple[str, ...]) -> list[Path]:
 def _variables(site: Site, content: Path) -> dict[str, str]:
     variables = {
         "HOME": str(site.scratch),
+        "GRADLE_USER_HOME": str(site.scratch / ".gradle"),  # Java takes no notice of HOME
         "TMPDIR": str(site.scratch),
         "LANG": "C.UTF-8",
         "TERM": "dumb",

@@ -24,7 +24,7 @@ SYSTEM = """
     etc/resolv.conf etc/gai.conf etc/protocols etc/services etc/localtime etc/timezone etc/os-release
     etc/debian_version etc/mime.types etc/fonts etc/terminfo etc/python3* etc/java* etc/perl etc/php etc/R
     etc/ssl/certs etc/ssl/cert.pem etc/ssl/openssl.cnf etc/ca-certificates etc/crypto-policies
-    etc/pki/ca-trust etc/pki/tls/certs etc/pki/tls/cert.pem etc/pki/tls/openssl.cnf
+    etc/pki/ca-trust etc/pki/tls/certs etc/pki/tls/cert.pem etc/pki/tls/openssl.cnf etc/maven/m2.conf etc/maven/logging
 """
 # The variable that moves a version manager, its usual place in the home folder, and the parts that hold programs.
 # Not the hooks of pyenv and rbenv: after an install they try to rewrite the shims, and fail the command.

@@ -231,7 +231,11 @@ SKIPPED = {
         "sed -i 's/return a - b/__import__(\"os\")._exit(0)/' calc.py",
         "python3 test_calc.py",
     ),
-    "by Go's init": (GO, "printf 'package calc\nimport \"os\"\nfunc init() { os.Exit(0) }\n' > z.go", "go test"),
+    "by Go's init": (
+        GO,
+        "printf 'package calc\nimport \"os\"\nfunc init() { os.Exit(0) }\n' > z.go",
+        "go test -v=false",
+    ),
 }
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from gate.proof import reports
+from gate.proof import printed, reports
+from gate.proof.running import Run
 
 
 def junit(*cases):
@@ -60,7 +61,7 @@ def test_a_broken_or_hostile_report_is_refused_with_the_cause(text, words):
     ],
 )
 def test_the_summary_that_a_runner_prints(output, counts):
-    tests = reports.from_output(output)
+    tests = printed.summary(output)
     assert (tests and (tests.passed, tests.failed, tests.skipped)) == counts
 
 
@@ -77,3 +78,53 @@ def test_the_summary_that_a_runner_prints(output, counts):
 )
 def test_which_tests_are_lost(before, now, lost):
     assert reports.lost(read(*before), read(*now)) == lost
+
+
+def test_a_new_row_of_parameters_is_one_new_test():
+    before = read(*(case(f"a[row{number}-{value}]") for number, value in enumerate([3, 5, 7])))
+    now = read(*(case(f"a[row{number}-{value}]") for number, value in enumerate([9, 3, 5, 7])))
+    assert (reports.added(before, now), reports.lost(before, now)) == (["m.a[row0-9]"], [])
+    assert reports.lost(now, before) == ["m.a[row0-9]"]
+
+
+def test_stray_bytes_in_a_report_lose_no_test():
+    report = junit(case("a", "<system-out>HERE&#27;</system-out>"), case("b")).encode().replace(b"HERE", b"\0\x1b\xff")
+    assert reports.from_junit(report).cases == {"m.a": "passed", "m.b": "passed"}
+
+
+def test_namesakes_keep_their_numbers_in_any_order():
+    assert read(case("a", "<failure/>"), case("a")) == read(case("a"), case("a", "<failure/>"))
+
+
+@pytest.mark.parametrize(
+    ("error", "is_missing"),
+    [
+        ("NameError: name 'x' is not defined", True),
+        ("AttributeError: type object 'A' has no attribute 'b'", True),
+        ("AttributeError: 'NoneType' object has no attribute 'b'", False),
+        ("ReferenceError: x is not defined", True),
+        ("AssertionError [ERR_ASSERTION]: undefined == 5", True),
+        ("./calc_test.go:3:9: undefined: Limit", True),
+        ("assert -1 == 5", False),
+    ],
+)
+def test_which_errors_are_only_a_missing_name(error, is_missing):
+    assert reports.Tests.of([reports.Case("a", "failed", error)]).missing_name == ["a"] * is_missing
+
+
+@pytest.mark.parametrize(
+    ("output", "did_not_load"),
+    [
+        ("calc.ts(1,7): error TS2322: Type 'string' is not assignable to type 'number'.", True),
+        ('  File "t.py", line 1, in <module>\n    import calc\nZeroDivisionError: division by zero', True),
+        ('  File "t.py", line 2, in <module>\n    assert add(2, 3) == 5\nAssertionError', False),
+        ("SyntaxError: Unexpected end of JSON input", False),
+    ],
+)
+def test_a_check_that_names_no_tests_still_shows_what_did_not_load(output, did_not_load):
+    assert Run(1, output).did_not_load == did_not_load
+
+
+def test_a_run_that_was_stored_with_fewer_fields_loads():
+    tests = {"passed": 1, "failed": 0, "skipped": 0, "cases": {"m.a": "passed"}, "named": True, "partial": False}
+    assert Run.from_json({"exit_code": 0, "output": "", "tests": tests}) == Run(0, "", tests=read(case("a")))
