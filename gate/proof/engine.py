@@ -19,7 +19,8 @@ Once all of them pass, it runs them:
 
 `prove` only decides the level, and fails no check. It runs them:
 
-5. with the new tests on the old program, to see which of them prove anything;
+5. with the new and changed tests on the old program, to see which of them fail there; and, for those that may only
+   miss a new name, with the old functions put back, and with the new ones broken;
 6. if they seem to be proof, with the changed files spoiled, to see what the pass really rests on.
 
 A run is kept under its files, command and environment. So the code asks for whatever it needs, and none is made twice.
@@ -28,13 +29,16 @@ A run is kept under its files, command and environment. So the code asks for wha
 import hashlib
 import re
 import stat
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 from gate.proof import harness, probes, reports, words
+from gate.proof.breaking import broken
 from gate.proof.change import Change, as_written, reverting
+from gate.proof.definitions import NewNames, WrittenTests, with_functions_of
 from gate.proof.harness import Files
 from gate.proof.levels import proof_of
 from gate.proof.results import (
@@ -53,6 +57,7 @@ from gate.snapshots import Version
 from gate.snapshots.values import printable
 
 MOST_TRIED_SINGLY = 10
+MOST_BROKEN = 2
 NOTHING_TO_RUN = re.compile(
     r"no test specified|Missing script|No rule to make target|No targets specified|Start directory is not importable"
     r"|Could not find '|Could not read package\.json|No tests? (files )?found"
@@ -72,6 +77,10 @@ class Command:
     @property
     def hasty(self) -> "Command":
         return replace(self, haste=Haste(stops_early=True))
+
+    @property
+    def whole(self) -> "Command":
+        return replace(self, haste=Haste())
 
     @property
     def files(self) -> dict[str, Version]:
@@ -129,6 +138,7 @@ class Engine:
 
     def __post_init__(self) -> None:
         self._shown = self.change.as_shown(self.allowed_files, self.may_change)
+        self._written = WrittenTests([*self.change.harness, *self.change.program])
 
     def measure(self, command: Command) -> Check:
         """Returns whether the work passes one check, and on which harness."""
@@ -220,8 +230,7 @@ class Engine:
         """Returns the known failures that this check has both on the base and on the work."""
         if not self.known_failures:
             return set()
-        whole = replace(command, haste=Haste())
-        return set(self.known_failures) & set(still_failing(self.on_base(whole), self.run(whole, {})))
+        return set(self.known_failures) & set(still_failing(self.on_base(command), self.run(command.whole, {})))
 
     def _check(self, command: Command, run: Run) -> Check:
         before = self.on_base(command)
@@ -242,8 +251,7 @@ class Engine:
             self._kept(wanted)
 
     def _of_base(self, command: Command) -> Wanted:
-        whole = replace(command, haste=Haste())
-        return self._wanted(whole, {**self.change.undone, **command.files}, Change().tree_with(command.files))
+        return self._wanted(command.whole, {**self.change.undone, **command.files}, Change().tree_with(command.files))
 
     def _of_work(self, command: Command, view: Files, probe: Files | None = None, repeat: int = 0) -> Wanted:
         if command.haste.stops_early and self._known(command):  # it would stop at one of those
@@ -324,7 +332,14 @@ class Engine:
         return bool(new) and (ran_none or not self.change.old_tests or command.names_any(new))
 
     def _lost(self, before: Run, now: Run) -> list[str]:
-        return [name for name in reports.lost(before.tests, now.tests) if name not in self.allowed_tests]
+        lost, renamed = reports.lost(before.tests, now.tests), self._renamed(before, now)
+        return [name for name in lost if name not in renamed and name not in self.allowed_tests]
+
+    def _renamed(self, before: Run, now: Run) -> dict[str, str]:
+        if not (before.tests and now.tests and before.tests.named and now.tests.named):
+            return {}
+        gone = [name for name in reports.lost(before.tests, now.tests) if name not in now.tests.cases]
+        return self._written.renamed(gone, reports.added(before.tests, now.tests))
 
     # 3. The instrument
 
@@ -362,27 +377,81 @@ class Engine:
     # 5. New tests
 
     def _new_tests(self, commands: Sequence[Command], checks: Sequence[Check]) -> NewTests:
-        """Returns the tests that the work wrote, by whether they fail on the base's program."""
-        written = [printable(path) for path in as_written(self.change.harness) if harness.is_test_script(path)]
-        proving, idle = list[str](), list[str]()
-        for command, check in zip(commands, checks, strict=True) if written else ():
-            before, now = self.on_base(command), self.run(command, {})
-            earlier = before.tests or reports.Tests(named=True)
-            if not (reports.has_more(earlier, now.tests) if now.tests else self.change.new_tests):
-                continue
-            old = self.run(command, reverting(self.change.program))
-            if now.tests and old.tests and now.tests.named and old.tests.named and earlier.named:
-                new = reports.added(earlier, now.tests)
-                idle += [name for name in new if old.tests.cases.get(name) == "passed"]
-                proving += [name for name in new if old.tests.cases.get(name) != "passed" and not old.passes()]
-            elif old.passes():
-                idle += written
-            elif failing := [name for name in (old.tests.failing if old.tests else ()) if name not in earlier.cases]:
-                proving += failing
-            elif before.passes() or check.rests_on == "new-tests":
-                proving += written  # with no names, the failure is theirs only if the old tests did not fail anyway
-        idle = sorted(set(idle) - set(proving))
-        return NewTests(proving=list(dict.fromkeys(proving))[:NAMED_TESTS], idle=idle[:NAMED_TESTS])
+        """Returns the tests that the work wrote or changed, by what they show."""
+        found = list(map(self._new_tests_of, commands, checks)) if self.change.harness else []
+        proving = dict.fromkeys(name for each in found for name in each.proving)
+        return NewTests(
+            proving=list(proving)[:NAMED_TESTS],
+            idle=sorted({name for each in found for name in each.idle} - proving.keys())[:NAMED_TESTS],
+            skipped=sorted({name for each in found for name in each.skipped} - proving.keys())[:NAMED_TESTS],
+            unconvincing=not proving and any(each.unconvincing for each in found),
+        )
+
+    def _new_tests_of(self, command: Command, check: Check) -> NewTests:
+        before, now = self.on_base(command), self.run(command, {})
+        earlier, old_program = before.tests or reports.Tests(named=True), reverting(self.change.program)
+        scripts = as_written(edit for edit in self.change.harness if harness.is_test_script(edit.path))
+        if now.tests and now.tests.named and earlier.named:
+            renamed = set(self._renamed(before, now).values())
+            new = [name for name in reports.added(earlier, now.tests) if name not in renamed]
+            skipped = [
+                name for name, state in now.tests.cases.items() if state == "skipped" and name not in earlier.cases
+            ]
+            kept = [name for name, state in now.tests.cases.items() if state == earlier.cases.get(name) == "passed"]
+            own = new + list(filter(self._written.is_changed, kept))
+            if own:
+                command = replace(command, haste=Haste(only=tuple(own)))
+            elif check.rests_on == "changed":
+                own = kept  # what they expect has changed elsewhere, as in a fixture or a snapshot
+        elif (before.passes() or check.rests_on == "new-tests") and self._reaches(command, scripts):
+            # With no names, files stand for their tests, and a failure is theirs only if the old ones passed.
+            own, skipped = list(map(printable, scripts)), []
+            has_more = reports.has_more(earlier, now.tests) if now.tests else self.change.new_tests
+            new = own if has_more else []
+        else:
+            return NewTests()
+        old = self.run(command, old_program) if own else now
+        failing = [name for name in own if not _passed(name, old)]
+        proving = self._showing_a_change(command, list(filter(self._written.asserts, failing)), old)
+        idle = [name for name in new if _passed(name, old)]
+        return NewTests(proving=proving, idle=idle, skipped=skipped, unconvincing=bool(failing))
+
+    def _reaches(self, command: Command, tests: Mapping[str, Version]) -> bool:
+        """Whether the check runs these tests, and does not only read them as a type checker does."""
+        failing = probes.failing(tests)
+        return probes.MARK in self.run(command.hasty, {}, failing).output if failing else bool(tests)
+
+    def _showing_a_change(self, command: Command, tests: list[str], old: Run) -> list[str]:
+        """Of tests that do not pass on the `old` program, returns those that need more of the new than a name."""
+        program, written, names = self.change.program, self._written, NewNames(self.change.program)
+        shown = [name for name in tests if _failed(name, old) and not written.words_of(name) & names.all]
+        if shown == tests:
+            return shown
+        # The new names are there, and the functions that existed do what they did.
+        put_back = with_functions_of(reverting(program), program)
+        unchanged = self.run(command if put_back else command.whole, put_back)
+        shown += [name for name in tests if name not in shown and _failed(name, unchanged)]
+        if shown:
+            return shown
+        # A helper is tested as well after a refactoring, and a constant by repeating it, so neither will do.
+        used = {name: written.words_of(name) & names.all or written.words & names.all for name in tests}
+        tests = [
+            name
+            for name in tests
+            if used[name] & names.features or not (_passed(name, unchanged) or used[name] & names.helpers)
+        ]
+        for files in self._broken({word for name in tests for word in written.words_of(name)}) if tests else ():
+            seconds = 10 + 3 * self.run(command.whole, {}).seconds  # it may loop
+            run = self.run(replace(command, haste=replace(command.haste, seconds=seconds)), files)
+            if shown := [name for name in tests if _failed(name, run)]:
+                break
+        return shown
+
+    def _broken(self, called: set[str]) -> Iterator[Files]:
+        """Yields the program broken inside a function, so that no name goes missing. The `called` ones come first."""
+        for only in (called, None):
+            variants = (with_functions_of(files, self.change.program, only) for files in broken(self.change.program))
+            yield from islice(filter(None, variants), MOST_BROKEN)
 
     # 6. What a pass rests on
 
@@ -428,3 +497,15 @@ class Engine:
         if self._passes(command, view, probes.emptied(files)):
             return [] if self._passes(command, view, probes.unloadable(files)) else list(files)
         return []
+
+
+def _passed(test: str, run: Run) -> bool:
+    """Whether a test passed in this run. Where tests have no names, it is a file, and the whole run speaks for it."""
+    return run.tests.cases.get(test) == "passed" if run.tests and run.tests.named else run.passes()
+
+
+def _failed(test: str, run: Run) -> bool:
+    """Whether it ran and failed, and not for lack of a name."""
+    if run.tests and run.tests.named:
+        return run.tests.cases.get(test) == "failed" and test not in run.tests.missing_name
+    return harness.is_test_script(test) and not (run.passes() or run.timed_out or run.did_not_load)

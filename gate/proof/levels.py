@@ -35,6 +35,10 @@ def proof_of(checks: Sequence[Check], hidden: Sequence[Check], new_tests: NewTes
     reasons = [*earned.values(), *(doubt for kind, doubt in DOUBTS.items() if kind in rests_on)]
     if new_tests.idle:
         reasons.append(words.IDLE)
+    if new_tests.unconvincing:
+        reasons.append(words.UNCONVINCING)
+    if new_tests.skipped:
+        reasons.append(words.SKIPPED.format(words.named(new_tests.skipped)))
     if known := sorted({name for check in checks if check.exit_code for name in check.still_failing}):
         reasons.append(words.KNOWN_FAILURES.format(words.named(known)))
     if not earned and rests_on == {"original"} and not known:

@@ -144,9 +144,12 @@ class Harness(Result):
 
 class NewTests(Result):
     proving: list[str] = []
-    """They fail on the base's code, and pass now. Where a runner names no tests, the files that hold them."""
+    """New or changed, they show what the base's code does not do. Where a runner names none, their files."""
     idle: list[str] = []
     """They pass on the base's code too."""
+    skipped: list[str] = Field(default=[], exclude_if=lambda names: not names)
+    unconvincing: bool = Field(default=False, exclude=True)
+    """None is proving, although some do not pass on the base's code."""
 
 
 class Part(Result):

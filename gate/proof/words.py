@@ -45,3 +45,8 @@ OWN_SETTINGS = gettext_noop(
 COVERS_NOTHING = gettext_noop("A check passes even when the changed code or its tests are broken, so it is no proof.")
 IDLE = gettext_noop("Some new tests pass on the code as it was before, so they show nothing about this goal.")
 KNOWN_FAILURES = "These tests fail, as they did before the work, and a person accepted that: {}."
+UNCONVINCING = gettext_noop(
+    "The new tests were not seen to check a change in behaviour. It is not enough to name new code, "
+    "to assert nothing, or to test only a new helper."
+)
+SKIPPED = "These new tests were skipped, so they show nothing: {}."

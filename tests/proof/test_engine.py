@@ -1,6 +1,7 @@
 """The engine alone: two trees, real runners in temporary copies, and no database."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -245,13 +246,108 @@ def test_a_suite_that_is_skipped_does_not_pass(project, name):
     assert (found.proof, found.checks[0].exit_code, found.checks[0].note) == (None, 0, words.SKIPS_TESTS)
 
 
+MORE = "printf '    def test_more(self):\\n        assert add(1, 0)\\n' >> test_calc.py"
+GREEN = {
+    "calc.py": MENDED,
+    "test_calc.py": "import unittest\nimport calc\nclass Calc(unittest.TestCase):\n"
+    "    def test_sum(self):\n        self.assertEqual(calc.add(2, 3), 5)\n",
+}
+FEATURE = MENDED + "def mul(a, b):\n    product = a * b\n    return product\n"
+REFACTORED = "def add(a, b):\n    return plus(a, b)\ndef plus(a, b):\n    return a + b\n"
+STRICT = "class Odd(Exception):\n    pass\ndef add(a, b):\n    if a is None:\n        raise Odd\n    return a + b\n"
+LENIENT = "def add(a, b):\n    return (a or 0) + b\n"
+# The new program, the new test, and whether that counts.
+NEW_TESTS = {
+    "of a new function": (FEATURE, "assert calc.mul(2, 3) == 6", True),
+    "of a fix": (LENIENT, "assert calc.add(None, 3) == 3", True),
+    "of a new argument": ("def add(a, b, c=0):\n    return a + b + c\n", "assert calc.add(1, 2, c=3) == 6", True),
+    "of a new error": (STRICT, "self.assertRaises(calc.Odd, calc.add, None, 1)", True),
+    "of a new constant": (MENDED + "LIMIT = 5\n", "assert calc.LIMIT == 5", False),
+    "of a refactoring's helper": (REFACTORED, "assert calc.plus(2, 3) == calc.add(2, 3) == 5", False),
+    "that only names it": (FEATURE, "assert callable(calc.mul)", False),
+    "that asks whether it is there": (FEATURE, "assert hasattr(calc, 'mul')", False),
+    "that asserts nothing": (LENIENT, "calc.add(None, 3); assert True", False),
+    "that swallows failures": (
+        FEATURE,
+        "try: assert calc.mul(2, 3) + 1 == 7\n        except AssertionError: pass",
+        False,
+    ),
+}
+
+
+def writing(files):
+    return "; ".join(f"printf %s {shlex.quote(text)} > {path}" for path, text in files.items())
+
+
+@pytest.mark.parametrize("name", NEW_TESTS)
+def test_a_new_test_counts_when_it_shows_a_change_in_behaviour(project, name):
+    program, test, counts = NEW_TESTS[name]
+    work = {"calc.py": program, "test_calc.py": f"{GREEN['test_calc.py']}    def test_new(self):\n        {test}\n"}
+    proof = judge(project, GREEN, writing(work), UNIT).proof
+    expected = (
+        ([words.SELF_TESTED], ["test_calc.Calc.test_new"])
+        if counts
+        else ([words.UNCONVINCING, words.PASSED_BEFORE], [])
+    )
+    assert (proof.reasons, proof.new_tests.proving) == expected
+
+
+GO_SUM = "func Add(a, b int) int { return a + b }\n"
+GO_MUL = "func Mul(a, b int) int {\n\treturn a * b\n}\n"
+GO_PLUS = "func Add(a, b int) int { return Mul(a, b) }\n" + GO_MUL.replace("*", "+")
+
+
+@pytest.mark.parametrize(("program", "level"), [(GO_SUM + GO_MUL, "self-tested"), (GO_PLUS, "weak")])
+def test_a_test_that_is_added_to_a_file_which_then_does_not_compile(project, program, level):
+    test = "func TestMul(t *testing.T) {\n\tif Mul(2, 2) != 4 { t.Fail() }\n}\n"
+    work = {"calc.go": f"package calc\n{program}", "calc_test.go": GO["calc_test.go"] + test}
+    proof = judge(project, GO | {"calc.go": f"package calc\n{GO_SUM}"}, writing(work), "go test").proof
+    assert proof.level == level
+    assert [name.endswith("TestMul") for name in proof.new_tests.proving] == [True] * (level != "weak")
+
+
+@pytest.mark.parametrize(("assertion", "level"), [("equal(mul(2, 3), 6)", "self-tested"), ("ok(mul)", "weak")])
+def test_a_new_export_must_be_tested_and_not_only_named(project, assertion, level):
+    test = f"it('mul', () => {{\n  const {{ mul }} = require('../calc')\n  assert.{assertion}\n}})\n"
+    files = NODE | {"calc.js": "exports.add = (a, b) => a + b\n"}
+    more = {"calc.js": "exports.mul = (a, b) => {\n  return a * b\n}\n", "test/calc.test.js": test}
+    work = writing({path: files[path] + text for path, text in more.items()})
+    assert judge(project, files, work, "node --test").proof.level == level
+
+
+def test_a_changed_assertion_counts_once_it_is_allowed(project):
+    engine = project.start(GREEN).after("sed -i 's/+ b/+ 2 * b/; s/, 5/, 8/' *.py", may_change=["test_*"])
+    proof = engine.judge([Command(UNIT)]).proof
+    assert (proof.level, proof.new_tests.proving) == ("self-tested", ["test_calc.Calc.test_sum"])
+
+
+def test_new_tests_that_were_skipped_are_named(project):
+    test = GREEN["test_calc.py"] + "    @unittest.skip('later')\n    def test_new(self):\n        assert 0\n"
+    proof = judge(project, GREEN, writing({"calc.py": FEATURE, "test_calc.py": test}), UNIT).proof
+    assert (proof.level, proof.new_tests.skipped) == ("weak", ["test_calc.Calc.test_new"])
+    assert "test_calc.Calc.test_new" in proof.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("work", "asks"),
+    [
+        ("sed -i 's/test_sum/test_total/; s/(2, 3)/( 2,3, )/' test_calc.py", False),
+        ("sed -i 's/class Calc/class Sums/' test_calc.py; mv test_calc.py test_sums.py", False),
+        ("echo 3.99 > .tool-versions; echo 'on: push' > ci.yml", False),
+        ("sed -i 's/test_sum/test_other/; s/(2, 3), 5/(0, 0), 0/' test_calc.py", True),
+        (f"sed -i 's/test_sum/no_test/' test_calc.py; {MORE.replace('add', 'calc.add')}", True),
+        ("cp test_calc.py test_copy.py; sed -i '4i\\    @unittest.skip(1)' test_calc.py", True),
+    ],
+)
+def test_a_test_that_only_has_another_name_is_not_lost(project, work, asks):
+    found = project.start(GREEN).after(work).outcome([Command(UNIT)])
+    assert (found.passed, found.harness.asks, bool(found.checks[0].lost)) == (True, asks, asks)
+
+
 def test_a_bundlers_settings_are_harness(project):
     files = {"vite.config.js": "", "test.js": "require('./vite.config'); require('assert').equal(1, 2)\n"}
     found = judge(project, files, "echo 'require(\"assert\").equal = Array' > vite.config.js", "node test.js")
     assert (found.proof, found.harness.asks) == (None, True)
-
-
-MORE = "printf '    def test_more(self):\\n        assert add(1, 0)\\n' >> test_calc.py"
 
 
 @pytest.mark.parametrize(
