@@ -23,7 +23,9 @@ WORD = re.compile(r"\w+")
 MEANING = re.compile(r"(?!self\b)\b\w+|[^\s\w'\"`(),;]")
 """What stays of a test when it is formatted anew, or moved into a class."""
 PARAMETERS = re.compile(r"(\bTest\w*)/.*|(?:\[.*\]|\(\))?(?: #\d+)?$", re.S)
-SWALLOWED = re.compile(r"\btry\b(?s:(?!\bfinally\b).)*?\b(except|catch)\b|( +)with .*suppress\(.*(\n\2 .*)*|#.*|//.*")
+SWALLOWED = re.compile(
+    r"\btry\b(?s:(?!\bfinally\b).)*?\b(except|catch)\b[^:{]*|( +)with .*suppress\(.*(\n\2 .*)*|#.*|//.*"
+)
 """Where a failure would be caught, and comments."""
 ASSERTS = re.compile(
     r"""assert(?!\w*[ (.!]*(ok\()?(true|1)\)?;?$) | expect | raise | throw | reject | warns | should | must | fail
