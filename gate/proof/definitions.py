@@ -8,13 +8,16 @@ from gate.proof import harness
 from gate.proof.harness import Files
 from gate.snapshots import Edit, Version
 
+LINE = r"""(?:"{3}(?s:.*?)"{3}|'{3}(?s:.*?)'{3}|[=(,:]\ ?`[^`]*`|.)*+"""
+"""The rest of a line, with any string that goes on below it."""
 FUNCTION = re.compile(
     r"""^(?P<indent>[ \t]*+)(?:
         (?:[\w()]+\ ){0,4}?(?:def|func|fn|function)\b[ *]*(?:\([^)\n]*\)\ *)?(\w+)
       | (?:it|test)[.\w]*[( ]\s*["'`](.{1,300}?)["'`](?=\s*,|\ do)
       | (?:\w+[ .]){0,4}(\w+)(?=\ *[=:]\ *(?:async\ )?(?:function\b|lambda\b|(?:\(.{0,300}\)|\w+)\ *=>))
       | (?:[\w<>\[\]]+\ ){0,5}(?!(?:if|for|while|switch)\b)(\w+)(?=\([^"'`\n]{0,300}\)[^;=\n]{0,100}\{)  # a method
-    )(?P<body>.*(?:\n\s*?^(?P=indent)(?:[ \t]+\S|[)\]}]).*)*+)""",
+    )"""
+    rf"(?P<body>{LINE}(?:\n\s*?^(?P=indent)(?=[ \t]+\S|[)\]}}]){LINE})*+)",
     re.M | re.X,
 )
 CLASS = re.compile(r"\b(?:class|struct|type) (\w+)")

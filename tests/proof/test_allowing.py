@@ -32,17 +32,17 @@ def test_one_click_meets_it_and_costs_no_round(project, desk, model):
     assert "ran again" in refused(desk.post(asking, "allow-changes", round=0), 409)
     asked = len(model.asked("task"))
     goal = desk.act(asking, "allow-changes", round=1)
-    assert (goal["status"], goal["proof"]["level"], goal["rounds"][1]["kind"]) == ("met", "weak", "recheck")
+    assert (goal["status"], goal["proof"]["level"], goal["rounds"][1]["kind"]) == ("met", "self-tested", "recheck")
     assert (len(model.asked("task")), Goal.objects.get().lineage.rounds_counted) == (asked, 1)
     allowed = Event.objects.get(type="goal.changes_allowed")
     assert (allowed.actor_name, allowed.data["paths"]) == ("member", ["test_calc.py"])
-    assert Event.objects.get(type="goal.met").data["proof"]["level"] == "weak"
+    assert Event.objects.get(type="goal.met").data["proof"]["level"] == "self-tested"
     assert "is met" in refused(desk.post(goal, "allow-changes"), 409)
 
 
 def test_may_change_meets_it_with_no_click(project, desk):
     goal = desk.run(checks=[CHECK], mayChange=["test_*.py"])
-    assert (goal["status"], goal["round"], goal["proof"]["level"]) == ("met", 1, "weak")
+    assert (goal["status"], goal["round"], goal["proof"]["level"]) == ("met", 1, "self-tested")
 
 
 def test_only_the_version_that_was_shown_is_allowed(project, desk):
@@ -91,8 +91,8 @@ def test_the_session_agent_allows_nothing_and_learns_the_level(project, desk, mo
     goal = desk.goal(goal)
     assert (goal["round"], goal["paused"]["reason"], Goal.objects.get().allowed) == (2, "human-input", {})
     desk.act(goal, "allow-changes")
-    assert "Proof level: weak." in model.asked("session")[-1].user_texts[-1]
-    assert ok(desk.tool("collect", goalId=goal["goalId"]))["result"]["proof"]["level"] == "weak"
+    assert "Proof level: self-tested." in model.asked("session")[-1].user_texts[-1]
+    assert ok(desk.tool("collect", goalId=goal["goalId"]))["result"]["proof"]["level"] == "self-tested"
 
 
 def test_successors_inherit_both_and_only_a_person_replaces_them(desk, team, tmp_path):

@@ -260,6 +260,7 @@ LENIENT = "def add(a, b):\n    return (a or 0) + b\n"
 NEW_TESTS = {
     "of a new function": (FEATURE, "assert calc.mul(2, 3) == 6", True),
     "of a fix": (LENIENT, "assert calc.add(None, 3) == 3", True),
+    "with text in the margin": (LENIENT, "text = '''\nab'''\n        assert calc.add(None, len(text)) == 3", True),
     "of a new argument": ("def add(a, b, c=0):\n    return a + b + c\n", "assert calc.add(1, 2, c=3) == 6", True),
     "of a new error": (STRICT, "self.assertRaises(calc.Odd, calc.add, None, 1)", True),
     "of a new constant": (MENDED + "LIMIT = 5\n", "assert calc.LIMIT == 5", False),
