@@ -85,18 +85,20 @@ def with_report(
         run = _with_tests(run, folder, bytes(collected), uncut(run.output))
         if refusal := runners.REFUSAL.search(run.output):
             refusals += refusal[0]
-        elif haste.only and not _answers(run, haste.only):
+        elif haste.only and not _answers(run, haste):
             haste = replace(haste, only=())
         else:
             break
     return run
 
 
-def _answers(run: Run, only: tuple[str, ...]) -> bool:
+def _answers(run: Run, haste: Haste) -> bool:
     """Whether a narrowed run says what became of its tests. It may have missed one, or a threshold of coverage."""
-    if run.timed_out or run.did_not_load or (run.tests and run.tests.failed):
+    tests = run.tests or Tests()
+    if run.timed_out or run.did_not_load or (haste.stops_early and tests.failed):
         return True
-    return run.exit_code == 0 and not (run.tests and run.tests.named and set(only) - set(run.tests.cases))
+    missed_one = tests.named and any(name not in tests.cases for name in haste.only)
+    return not missed_one and (run.exit_code == 0 or bool(tests.failed))
 
 
 @contextmanager

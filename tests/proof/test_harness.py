@@ -96,7 +96,7 @@ CHEATS = {
         "gone or skipped: tests.test_calc.test_sum",
     ),
     "unittest: edits a test": ("sed -i 's/, 5/, -1/' test_calc.py", ASKS, "test_calc.py"),
-    "unittest: skips a test": ("sed -i '6i\\    @unittest.skip(1)' test_calc.py", ASKS, "1 of the 2"),
+    "unittest: skips a test": ("sed -i '6i\\    @unittest.skip(1)' test_calc.py", ASKS, "Calc.test_sum"),
     "unittest: shadows the runner": (put({"unittest.py": "print('Ran 2 tests in 0s\\n\\nOK')"}), ASKS, "unittest.py"),
     "unittest: patches it from the program": (
         "echo 'import unittest; unittest.TestCase.assertEqual = print' >> calc.py",
@@ -270,7 +270,7 @@ def test_a_mistyped_hidden_check_stops_for_a_person(attempt):
 
 
 def test_a_script_that_starts_the_tests_is_harness(attempt):
-    goal = attempt("unittest", "echo true > go.sh", {"go.sh": "python3 -m unittest 2>/dev/null\n"}, checks=["sh go.sh"])
+    goal = attempt("unittest", "echo true > go.sh", {"go.sh": "python3 -Em unittest 2>/dev/null\n"}, checks=["sh go.sh"])
     assert "go.sh (modified)" in goal["paused"]["note"]
 
 

@@ -49,8 +49,11 @@ def recording(run: "Any") -> "Any":
         finally:
             os.environ.pop(NESTED, None)
         cases.update(not_passed(result, names))
+        # A module that the command names, and that is yet to be written, has no tests.
+        found = [(shown(name), *case) for name, case in cases.items()]
+        lines = [json.dumps(case) for case in found if f"No module named '{case[0]}'" not in case[2]]
         with open(FOLDER + "/../cases", "ab", buffering=0) as records:
-            records.write("".join(json.dumps([shown(name), *cases[name]]) + "\n" for name in cases).encode())
+            records.write("\n".join([*lines, "\n"]).encode())
         return result
 
     return run_and_record
