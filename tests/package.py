@@ -12,6 +12,8 @@ from pathlib import Path
 
 import httpx2
 
+from tests.prove.projects import FIX, repository
+from tests.support.driving import put
 from tests.support.installation import Installation
 from tests.support.scripts import ScriptedModel, writes
 
@@ -48,6 +50,7 @@ def use(environment):
         assert "  serve " in installation.command("--help").stdout
         for sandbox in ("bubblewrap", "landlock") if environment.name == "git" else ("",):
             fix_a_folder(installation, sandbox)
+        prove_a_change(installation)
         open_a_page(installation)
 
 
@@ -62,6 +65,15 @@ def fix_a_folder(installation, sandbox):
     goal = json.loads(installation.command(*arguments, cwd=project, CYBERNETICS_SANDBOX=sandbox).stdout)
     assert (goal["status"], goal["baseline"][0]["pass"]) == ("met", False)
     assert (project / "answer.txt").read_text() == "42\n"
+
+
+def prove_a_change(installation):
+    project, home = repository(installation.folder / "proved"), installation.folder / "no-home"
+    put(project, FIX)
+    result = json.loads(installation.command("prove", "--json", cwd=project, CYBERNETICS_HOME=str(home)).stdout)
+    assert (result["outcome"], result["proof"]["level"]) == ("pass", "self-tested")
+    assert [part["state"] for part in result["proof"]["parts"] if part["path"] == "calc.py"] == ["held"]
+    assert not home.exists()
 
 
 def open_a_page(installation):

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -56,8 +57,10 @@ def main(arguments: Sequence[str]) -> int:
     settings.configure(HOME=scratch, USE_I18N=False)
     terminal = Terminal(options)
     try:
-        trial = Trial(options.workspace.resolve(), options.base, options.head, scratch, lambda: not stopped.is_set())
-        return 0 if _prove(trial, options, terminal) == "pass" else 1
+        with ThreadPoolExecutor() as pool:
+            backend = pool.submit(detect_backend)
+            trial = Trial(options.workspace.resolve(), options.base, options.head, scratch, lambda: not stopped.is_set())
+        return 0 if _prove(trial, backend.result(), options, terminal) == "pass" else 1
     except Interrupted:
         terminal.note("Stopped. Nothing was changed.", "red")
         return 1
@@ -69,14 +72,13 @@ def main(arguments: Sequence[str]) -> int:
         remove_tree(scratch)
 
 
-def _prove(trial: Trial, options: Namespace, terminal: "Terminal") -> str:
+def _prove(trial: Trial, backend: Backend, options: Namespace, terminal: "Terminal") -> str:
     """Prints the outcome as soon as it is known and then the map, and returns the outcome."""
     if not trial.change.edits:
         raise Invalid(f"There is no change to prove: comparing {trial.compares} finds none in this folder.")
     terminal.note(f"Comparing {trial.compares}.")
     if trial.changes_outside:
         terminal.note(f"Changed files outside this folder ({trial.changes_outside}) count as part of the base.")
-    backend = detect_backend()
     if backend is Backend.NONE:
         terminal.note("There is no sandbox here, so the checks run in temporary copies, with your own rights.")
 
@@ -109,6 +111,8 @@ def _prove(trial: Trial, options: Namespace, terminal: "Terminal") -> str:
             found.proof, engine, commands, seconds=options.seconds, cores=CORES, progress=terminal.count
         )
         old, new = (partial(trial.store.read, snapshot) for snapshot in (trial.base, trial.work))
+        if found.harness.needs_permission:
+            terminal.show(Block("What follows is how it would be once those changes are allowed.", "yellow"))
         terminal.show(*showing.of_proof(found.proof, found.checks, old, new))
     terminal.finish({"outcome": outcome, **found.model_dump(include={"proof", "checks", "harness"})})
     return outcome

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,59 +19,85 @@ ASK_PYTHON = "import site, sys; print(site.getuserbase(), sys.prefix, sys.base_p
 
 def equipped(site: Site, origins: Sequence[Path], start: Path, commands: Sequence[str]) -> Site:
     """Returns the site with what the commands need. They `start` in a folder of its workspace, a copy of `origins`."""
-    copy = site.workspace
-    around = [folder / name for folder in (start, *start.parents) if within(folder, copy) for name in VENVS]
-    venvs = [*_venvs(around)[:1], *_venvs([Path(os.environ.get("VIRTUAL_ENV", "/"))])]
-    programs = [*(f"{venv}/bin" for venv in venvs), *os.get_exec_path()]
-    user_base, *python = _ask([shutil.which("python3", path=":".join(programs[len(venvs) :])), "-c", ASK_PYTHON], 1)
-    named = [Path(path) for path in re.findall(r"(/[^\s'\"]+)/bin/", " ".join(commands))]
-    venvs += _venvs([*named, *(folder for name in VENVS for folder in start.glob(f"*/{name}"))])
-    packages = [*map(Path, python), *(each for venv in venvs for each in venv.glob("lib/python*/site-packages"))]
-    imported = [*filter(None, os.environ.get("PYTHONPATH", "").split(":")), *editable_folders(packages, origins, copy)]
-
-    variables = {
-        "PATH": _towards(copy, origins, programs),
-        "PYTHONPATH": _towards(copy, origins, imported),
-        "PYTHONUSERBASE": user_base,
-        # Installed packages keep the bytecode that they have, and gain none.
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTHONPYCACHEPREFIX": "",
-    }
-    shared = [*programs, *imported, *python, *map(real, venvs)]
-    shared += [real(venv / "bin/python").parent.parent for venv in venvs if not within(real(venv), site.private.parent)]
-    if (start / "Cargo.toml").exists():
-        variables["CARGO_HOME"] = cargo = os.environ.get("CARGO_HOME") or str(Path.home() / ".cargo")
-        shared += [f"{cargo}/registry", f"{cargo}/git"]
-    if any([*start.glob("go.*"), *start.glob("*/go.mod"), *copy.glob("go.*")]):
-        built, modules, flags = _ask([shutil.which("go"), "env", "GOCACHE", "GOMODCACHE", "GOFLAGS"], 3)
-        cache = site.private.with_name("go-build")
-        if built and Path(built).is_dir() and not cache.exists():  # it begins with links to what Go has built already
-            shutil.copytree(built, cache, copy_function=os.symlink, ignore=shutil.ignore_patterns("*.txt", "fuzz"))
-        cache.mkdir(exist_ok=True)
-        # Builds are kept by their content, so variants can share them. Results of tests must not be kept at all.
-        variables |= {"GOCACHE": str(cache), "GOMODCACHE": modules, "GOFLAGS": f"{flags} -count=1".strip()}
-        site, shared = replace(site, caches=(cache,)), [*shared, built, modules]
-    if site.backend is Backend.NONE:  # there is nothing to keep from them, and tests on a CI runner need its variables
+    if site.backend is Backend.NONE:  # nothing could be kept from them, and tests on a CI runner need its variables
         passed_over = (*LOCAL_VARIABLES, "TMPDIR", "TERM")
-        variables = {name: value for name, value in os.environ.items() if name not in passed_over} | variables
-    narrow = [Path(path) for path in shared if within(path, "/") and not within(Path.home(), path) and path]
-    return replace(site, variables=variables, read_paths=(*site.read_paths, *narrow))
+        site = replace(site, variables={name: os.environ[name] for name in os.environ if name not in passed_over})
+    site = _with_python(site, origins, start, commands)
+    if (start / "Cargo.toml").exists():
+        cargo = os.environ.get("CARGO_HOME") or str(Path.home() / ".cargo")
+        site = _with(site, [f"{cargo}/registry", f"{cargo}/git"], CARGO_HOME=cargo)
+    if any(start.glob("*/go.mod")) or any((folder / "go.mod").exists() for folder in _around(start, site)):
+        site = _with_go(site)
+    return site
 
 
-def _venvs(folders: Sequence[Path]) -> list[Path]:
+def _with_python(site: Site, origins: Sequence[Path], start: Path, commands: Sequence[str]) -> Site:
+    """The project's own virtual environment leads the `PATH`, or else the active one. Imports lead to the copy."""
+    copy = site.workspace
+    own = [folder / name for folder in _around(start, site) for name in VENVS]
+    venvs = _venvs([*own, Path(os.environ.get("VIRTUAL_ENV", "/"))])[:1]
+    programs = [*(f"{venv}/bin" for venv in venvs), *os.get_exec_path()]
+    python = _ask("python3", "-c", ASK_PYTHON) if not venvs and any(start.rglob("*.py")) else []
+    named = map(Path, re.findall(r"(/[^\s'\"]+)/bin/", " ".join(commands)))
+    venvs += _venvs([*named, *(folder for name in VENVS for folder in start.glob(f"*/{name}"))])
+    # A link in the copy may lead anywhere, if a commit or a set-up made it.
+    bases = [real(venv / "bin/python").parent.parent for venv in venvs if not within(real(venv), site.private.parent)]
+
+    hook = copy / ".git/python"
+    hook.mkdir(exist_ok=True)
+    shutil.copy(Path(__file__).with_name("redirecting.py"), hook / "sitecustomize.py")
+    (hook / "origins").write_bytes(b"\0".join(map(bytes, origins)))
+    packages = [*map(Path, python), *(each for venv in venvs for each in venv.glob("lib/python*/site-packages"))]
+    imported = [str(hook), *os.environ.get("PYTHONPATH", "").split(":"), *editable_folders(packages, origins, copy)]
+    programs, imported = (_towards(copy, origins, entries) for entries in (programs, imported))
+    return _with(
+        site,
+        [*programs, *imported, *(path for path in python[1:] if not within(path, *origins)), *map(real, venvs), *bases],
+        PATH=":".join(programs),
+        PYTHONPATH=":".join(imported),
+        PYTHONUSERBASE=python[0] if python else "",
+        # Installed packages keep the bytecode that they have, and gain none.
+        PYTHONDONTWRITEBYTECODE="1",
+        PYTHONPYCACHEPREFIX="",
+    )
+
+
+def _with_go(site: Site) -> Site:
+    """Runs share one build cache, which begins as links to the person's. It goes by content, so variants never mix."""
+    if not (answer := _ask("go", "env", "GOCACHE", "GOMODCACHE", "GOFLAGS")):
+        return site
+    built, modules, flags = answer
+    cache = site.private.with_name("go-build")
+    if built and Path(built).is_dir() and not cache.exists():
+        shutil.copytree(built, cache, copy_function=os.symlink, ignore=shutil.ignore_patterns("*.txt", "fuzz"))
+    cache.mkdir(exist_ok=True)
+    flags = f"{flags} -count=1".strip()  # Go keeps the results of tests too, by less than all that they depend on
+    return _with(replace(site, caches=(cache,)), [built, modules], GOCACHE=str(cache), GOMODCACHE=modules, GOFLAGS=flags)
+
+
+def _with(site: Site, readable: Iterable[str | Path], **variables: str) -> Site:
+    """Returns the site with more variables and more to read, but never with the whole of the home folder."""
+    paths = [path for path in map(Path, readable) if path.is_absolute() and not within(Path.home(), path)]
+    return replace(site, variables={**site.variables, **variables}, read_paths=(*site.read_paths, *paths))
+
+
+def _around(start: Path, site: Site) -> list[Path]:
+    return [folder for folder in (start, *start.parents) if within(folder, site.workspace)]
+
+
+def _venvs(folders: Iterable[Path]) -> list[Path]:
     return [folder for folder in folders if (folder / "pyvenv.cfg").exists()]
 
 
-def _towards(copy: Path, origins: Sequence[Path], entries: Sequence[str]) -> str:
+def _towards(copy: Path, origins: Sequence[Path], entries: Sequence[str]) -> list[str]:
     """Returns a search path in which the entries that lead into one of the origins lead into the copy."""
     inside = re.compile(rf"^({'|'.join(re.escape(str(origin)) for origin in origins)})(?![^/])")
-    return ":".join(dict.fromkeys(inside.sub(lambda _: str(copy), entry) for entry in entries))
+    return [entry if within(entry, copy) else inside.sub(lambda _: str(copy), entry) for entry in entries if entry]
 
 
-def _ask(command: Sequence[str | None], lines: int) -> list[str]:
-    """Returns at least that many lines of what one of the machine's programs prints. A missing one prints none."""
-    if not command[0]:
-        return [""] * lines
+def _ask(*command: str) -> list[str]:
+    """Returns the lines that one of the machine's programs prints, or none if it is missing."""
+    if not shutil.which(command[0]):
+        return []
     variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
-    printed = subprocess.run(list(map(str, command)), cwd="/", env=variables, capture_output=True).stdout
-    return [*os.fsdecode(printed).splitlines(), *[""] * lines][: max(lines, printed.count(b"\n"))]
+    return os.fsdecode(subprocess.run(command, cwd="/", env=variables, capture_output=True).stdout).splitlines()

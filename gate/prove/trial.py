@@ -89,6 +89,7 @@ class Trial:
             timeout=LONGEST_SECONDS,
             alive=self._alive,
             access=Access(unsandboxed=self._site.backend is Backend.NONE),
+            haste=command.haste,
             replacing={str(self._under / path): file for path, file in files.items()},
         )
 

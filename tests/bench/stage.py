@@ -23,6 +23,7 @@ BENCHMARKS = {
     "requests": False,
     "repositories": False,
     "proof": False,
+    "prove": False,
     "copies": False,
     "gateway": False,
 }
