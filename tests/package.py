@@ -12,8 +12,8 @@ from pathlib import Path
 
 import httpx2
 
+from tests.gate.snapshots.folders import write
 from tests.prove.projects import FIX, repository
-from tests.support.driving import put
 from tests.support.installation import Installation
 from tests.support.scripts import ScriptedModel, writes
 
@@ -69,7 +69,7 @@ def fix_a_folder(installation, sandbox):
 
 def prove_a_change(installation):
     project, home = repository(installation.folder / "proved"), installation.folder / "no-home"
-    put(project, FIX)
+    write(project, FIX)
     result = json.loads(installation.command("prove", "--json", cwd=project, CYBERNETICS_HOME=str(home)).stdout)
     assert (result["outcome"], result["proof"]["level"]) == ("pass", "self-tested")
     assert [part["state"] for part in result["proof"]["parts"] if part["path"] == "calc.py"] == ["held"]

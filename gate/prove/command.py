@@ -41,6 +41,9 @@ HEADLINES = {
     "review": Block("Review: the checks pass only with changes to the tests, or to how they run.", "bold yellow"),
     "fail": Block("Fail: a check does not pass.", "bold red"),
 }
+MAY_BE_THE_SANDBOX = (
+    "It does so without the change too. If it needs the network or your variables, set CYBERNETICS_SANDBOX=none."
+)
 
 
 class CannotRun(Exception):
@@ -59,7 +62,9 @@ def main(arguments: Sequence[str]) -> int:
     try:
         with ThreadPoolExecutor() as pool:
             backend = pool.submit(detect_backend)
-            trial = Trial(options.workspace.resolve(), options.base, options.head, scratch, lambda: not stopped.is_set())
+            trial = Trial(
+                options.workspace.resolve(), options.base, options.head, scratch, lambda: not stopped.is_set()
+            )
         return 0 if _prove(trial, backend.result(), options, terminal) == "pass" else 1
     except Interrupted:
         terminal.note("Stopped. Nothing was changed.", "red")
@@ -88,6 +93,8 @@ def _prove(trial: Trial, backend: Backend, options: Namespace, terminal: "Termin
     if unstarted := next(filter(_cannot_start, found.checks), None):
         headline = Block("Fail: a check could not start. Install what it needs, or give --setup.", "bold red")
         checks = [Block(unstarted.start_error or unstarted.output.strip().split("\n")[-1], "red", unstarted.command)]
+    if backend is not Backend.NONE and any(check.failed_before and not check.passed for check in found.checks):
+        checks.append(Block(MAY_BE_THE_SANDBOX))
     if not options.require:
         terminal.show(headline, *checks)
 

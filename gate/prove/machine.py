@@ -14,7 +14,7 @@ from gate.sandbox.paths import real, within
 from gate.sandbox.plan import editable_folders
 from gate.suggestions import VENVS
 
-ASK_PYTHON = "import site, sys; print(site.getuserbase(), sys.prefix, sys.base_prefix, *sys.path[1:], sep='\\n')"
+ASK_PYTHON = "import site, sys; print(sys.executable, site.getuserbase(), sys.prefix, *sys.path[1:], sep='\\n')"
 
 
 def equipped(site: Site, origins: Sequence[Path], start: Path, commands: Sequence[str]) -> Site:
@@ -37,7 +37,11 @@ def _with_python(site: Site, origins: Sequence[Path], start: Path, commands: Seq
     own = [folder / name for folder in _around(start, site) for name in VENVS]
     venvs = _venvs([*own, Path(os.environ.get("VIRTUAL_ENV", "/"))])[:1]
     programs = [*(f"{venv}/bin" for venv in venvs), *os.get_exec_path()]
-    python = _ask("python3", "-c", ASK_PYTHON) if not venvs and any(start.rglob("*.py")) else []
+    answer = _ask("python3", "-c", ASK_PYTHON) if not venvs and any(start.rglob("*.py")) else []
+    interpreter, user_base, *python = answer or ["", ""]
+    shims = str(Path(shutil.which("python3") or "").parent)
+    if interpreter and shims in programs and not (start / ".python-version").exists():
+        programs.insert(programs.index(shims), str(Path(interpreter).parent))  # a version manager's shim is slow
     named = map(Path, re.findall(r"(/[^\s'\"]+)/bin/", " ".join(commands)))
     venvs += _venvs([*named, *(folder for name in VENVS for folder in start.glob(f"*/{name}"))])
     # A link in the copy may lead anywhere, if a commit or a set-up made it.
@@ -52,10 +56,10 @@ def _with_python(site: Site, origins: Sequence[Path], start: Path, commands: Seq
     programs, imported = (_towards(copy, origins, entries) for entries in (programs, imported))
     return _with(
         site,
-        [*programs, *imported, *(path for path in python[1:] if not within(path, *origins)), *map(real, venvs), *bases],
+        [*programs, *imported, *(path for path in python if not within(path, *origins)), *map(real, venvs), *bases],
         PATH=":".join(programs),
         PYTHONPATH=":".join(imported),
-        PYTHONUSERBASE=python[0] if python else "",
+        PYTHONUSERBASE=user_base,
         # Installed packages keep the bytecode that they have, and gain none.
         PYTHONDONTWRITEBYTECODE="1",
         PYTHONPYCACHEPREFIX="",
@@ -72,7 +76,9 @@ def _with_go(site: Site) -> Site:
         shutil.copytree(built, cache, copy_function=os.symlink, ignore=shutil.ignore_patterns("*.txt", "fuzz"))
     cache.mkdir(exist_ok=True)
     flags = f"{flags} -count=1".strip()  # Go keeps the results of tests too, by less than all that they depend on
-    return _with(replace(site, caches=(cache,)), [built, modules], GOCACHE=str(cache), GOMODCACHE=modules, GOFLAGS=flags)
+    return _with(
+        replace(site, caches=(cache,)), [built, modules], GOCACHE=str(cache), GOMODCACHE=modules, GOFLAGS=flags
+    )
 
 
 def _with(site: Site, readable: Iterable[str | Path], **variables: str) -> Site:

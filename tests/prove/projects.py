@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.driving import git, put
+from tests.gate.snapshots.folders import git, write
 
 PROGRAM = [sys.executable, str(Path(__file__).parents[2] / "manage.py"), "prove"]
 CALC = "def add(a, b):\n    return a - b\n"
@@ -23,7 +23,7 @@ FIX = {"calc.py": MENDED, "test_calc.py": TEST + NEW_TEST}
 
 
 def commit(folder, files):
-    put(folder, files)
+    write(folder, files)
     git(folder, "add", "--", *files)
     git(folder, "commit", "-m", "Change it")
 

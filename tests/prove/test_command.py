@@ -7,8 +7,8 @@ import venv
 import pytest
 
 from gate.sandbox import Backend, problem_with
+from tests.gate.snapshots.folders import git, write
 from tests.prove.projects import BASE, CALC, FIX, MENDED, NEW_TEST, TEST, Person, commit, repository, stamps
-from tests.support.driving import git, put
 
 pytestmark = [pytest.mark.processes, pytest.mark.once]
 NO_MAP = "--seconds=0"
@@ -30,7 +30,7 @@ def make_venv(folder):
 
 
 def test_with_no_arguments_it_shows_the_outcome_and_then_the_lines_to_read(person, project):
-    put(project, FIX | {"calc.py": MENDED.replace("    return", "    print('leaked')\n    return")})
+    write(project, FIX | {"calc.py": MENDED.replace("    return", "    print('leaked')\n    return")})
     before = stamps(project)
 
     done = person.call(project)
@@ -44,7 +44,7 @@ def test_with_no_arguments_it_shows_the_outcome_and_then_the_lines_to_read(perso
 
 
 def test_a_changed_test_goes_to_review_with_its_map(person, project):
-    put(project, {"calc.py": MENDED.replace("a + b", "b"), "test_calc.py": TEST.replace("0), 1", "0), 0")})
+    write(project, {"calc.py": MENDED.replace("a + b", "b"), "test_calc.py": TEST.replace("0), 1", "0), 0")})
 
     result = person.prove(project)
 
@@ -54,11 +54,11 @@ def test_a_changed_test_goes_to_review_with_its_map(person, project):
 
 
 def test_it_fails_on_a_red_check_and_below_the_required_level(person, project):
-    put(project, {"test_calc.py": TEST + NEW_TEST})
+    write(project, {"test_calc.py": TEST + NEW_TEST})
     red = person.prove(project)
     assert (red["outcome"], red["proof"], red["checks"][0]["pass"]) == ("fail", None, False)
 
-    put(project, FIX)
+    write(project, FIX)
     done = person.call(project, "--require=tested", "--markdown", NO_MAP)
     assert done.returncode == 1
     assert done.stdout.startswith("### Fail: the proof is self-tested, and tested is required.")
@@ -67,7 +67,7 @@ def test_it_fails_on_a_red_check_and_below_the_required_level(person, project):
 def test_no_change_no_check_and_a_check_that_cannot_start_get_a_sentence(person, tmp_path):
     project = repository(tmp_path / "project", {"notes.txt": ""})
     unchanged = person.call(project)
-    put(project, {"notes.txt": "more"})
+    write(project, {"notes.txt": "more"})
     unchecked, unstarted = person.call(project), person.call(project, "--check=no-such-runner")
 
     assert [done.returncode for done in (unchanged, unchecked, unstarted)] == [2, 2, 1]
@@ -85,8 +85,8 @@ def test_an_editable_install_leads_to_the_variant_and_never_to_the_folder(person
     # The new test fails on the base only if the new module is missing there.
     test = "    def test_more(self):\n        import more\n        self.assertEqual(more.two(), 2)\n"
     commit(project, {"src/more.py": "def two():\n    return 2\n", "test_calc.py": TEST + test + "        import dep\n"})
-    put(project, {"src/calc.py": "raise SystemExit('uncommitted')"})
-    put(make_venv(project / ".venv"), {"calc.pth": f"{project}/src\n", "dep.py": ""})
+    write(project, {"src/calc.py": "raise SystemExit('uncommitted')"})
+    write(make_venv(project / ".venv"), {"calc.pth": f"{project}/src\n", "dep.py": ""})
     before = stamps(project)
 
     done = person.call(project, "--head=work", "--json", NO_MAP, CYBERNETICS_SANDBOX=backend)
@@ -104,7 +104,7 @@ def test_a_package_of_a_monorepo_uses_what_is_installed_at_the_top(person, tmp_p
         "packages/calc/test.js": "require('assert').equal(require('@own/calc').add(2, 3), 5);\n",
     }
     project = repository(tmp_path / "project", files)
-    put(project, {"node_modules/zero/index.js": "module.exports = 0;", "node_modules/@own/.keep": ""})
+    write(project, {"node_modules/zero/index.js": "module.exports = 0;", "node_modules/@own/.keep": ""})
     (project / "node_modules/@own/calc").symlink_to(project / "packages/calc")
     commit(project, {"packages/calc/index.js": files["packages/calc/index.js"].replace("-", "+"), "other.txt": ""})
 
@@ -116,7 +116,7 @@ def test_a_package_of_a_monorepo_uses_what_is_installed_at_the_top(person, tmp_p
 def test_a_set_up_runs_in_a_copy_even_of_the_virtual_environment(person, tmp_path):
     project = repository(tmp_path / "project", BASE | {"test_calc.py": f"import dep\n{TEST}{NEW_TEST}"})
     packages = make_venv(project / ".venv")
-    put(project, {"calc.py": MENDED, ".venv/bin/install-dep": f"#!/bin/sh\ntouch {packages}/dep.py\n"})
+    write(project, {"calc.py": MENDED, ".venv/bin/install-dep": f"#!/bin/sh\ntouch {packages}/dep.py\n"})
     (project / ".venv/bin/install-dep").chmod(0o755)
     before = stamps(project)
 
@@ -129,7 +129,7 @@ def test_a_set_up_runs_in_a_copy_even_of_the_virtual_environment(person, tmp_pat
 
 
 def test_ctrl_c_ends_the_checks_and_leaves_nothing(person, project):
-    put(project, FIX)
+    write(project, FIX)
     git(project, "add", ".")
     check = f"{sys.executable} -c 'import time; time.sleep(600)'"
 

@@ -3,8 +3,8 @@ import pytest
 from cybernetics.errors import Invalid
 from gate.prove.repository import TARGET_VARIABLES, Repository
 from gate.prove.trial import Trial
+from tests.gate.snapshots.folders import git, write
 from tests.prove.projects import BASE, CALC, FIX, commit, repository, stamps
-from tests.support.driving import git, put
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def test_the_change_is_all_since_the_merge_base_but_what_is_ignored_or_installed
     commit(project, {"later.py": ""})
     git(project, "switch", "work")
     commit(project, {"calc.py": FIX["calc.py"]})
-    put(project, {"new é.py": "", "same.py": "", "run.log": "", "node_modules/a/a.js": "", "venv/pyvenv.cfg": ""})
+    write(project, {"new é.py": "", "same.py": "", "run.log": "", "node_modules/a/a.js": "", "venv/pyvenv.cfg": ""})
     (project / "old.py").unlink()
     before = stamps(project)
 
@@ -40,7 +40,7 @@ def test_the_change_is_all_since_the_merge_base_but_what_is_ignored_or_installed
 
 def test_line_ends_that_git_converts_are_no_change(tmp_path, tmp_path_factory):
     project = repository(tmp_path, {".gitattributes": "*.py eol=crlf\n", "calc.py": CALC.replace("\n", "\r\n")})
-    put(project, {"calc.py": FIX["calc.py"].replace("\n", "\r\n")})
+    write(project, {"calc.py": FIX["calc.py"].replace("\n", "\r\n")})
 
     [edit] = Trial(project, None, None, tmp_path_factory.mktemp("scratch"), lambda: True).change.edits
 
@@ -51,7 +51,7 @@ def test_a_worktree_and_a_default_branch_of_any_name(tmp_path, changed):
     project = repository(tmp_path / "project", branch="production")
     git(project, "switch", "production")
     git(project, "worktree", "add", tmp_path / "beside", "work")
-    put(tmp_path / "beside", {"calc.py": FIX["calc.py"]})
+    write(tmp_path / "beside", {"calc.py": FIX["calc.py"]})
 
     assert changed(tmp_path / "beside") == {"calc.py": "modified"}
     git(project, "branch", "third")

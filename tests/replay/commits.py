@@ -71,6 +71,7 @@ class Project:
         return not any(codes), time.perf_counter() - began
 
     def check_out(self, commit, texts=None):
+        time.sleep(1.02 - time.time() % 1)  # Python takes a file of the same size and second for the one it compiled
         git(self.copy, "checkout", "--quiet", "--force", "--detach", commit)
         for path, text in (texts or {}).items():
             (self.copy / path).write_bytes(os.fsencode(text))
