@@ -57,7 +57,7 @@ class Person:
     def call(self, folder, *arguments, **variables):
         with self.start(folder, *arguments, **variables) as process:
             printed, notes = process.communicate()
-        assert "Traceback" not in notes, notes
+        assert "\nTraceback" not in f"\n{notes}", notes
         assert not list(self.home.glob("*cybernetics*"))
         return subprocess.CompletedProcess(arguments, process.returncode, printed, notes)
 
