@@ -49,7 +49,7 @@ def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterat
         else:
             causes = {"flaky": check.flaky, "could not start": check.start_error, "timed out": check.timed_out}
             cause = next((cause for cause, applies in causes.items() if applies), tests or "failed")
-            yield Block(f"✗ {cause}. {check.note}".strip(), "red", check.command)
+            yield Block(f"✗ {cause}. {check.note}" if check.note else f"✗ {cause}", "red", check.command)
             yield from _names("Failing:", check.tests.failing if check.tests else [])
             if output := check.output.strip().splitlines()[-MOST_LINES:]:
                 yield Block("Its output ends:", quoted=output)

@@ -36,6 +36,7 @@ from gate.suggestions import suggest
 
 LEVELS = get_args(Level)
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+MISSING = re.compile(r"No module named|Cannot find (module|package)")
 HEADLINES = {
     "pass": Block("Pass: the checks pass.", "bold green"),
     "review": Block("Review: the checks pass only with changes to the tests, or to how they run.", "bold yellow"),
@@ -128,7 +129,7 @@ def _prove(trial: Trial, backend: Backend, options: Namespace, terminal: "Termin
 def _measure(
     trial: Trial, backend: Backend, options: Namespace, terminal: "Terminal"
 ) -> tuple[Engine, list[Command], Judgement]:
-    """Runs the checks. If those that the project suggests cannot start, they get the set-up that it suggests."""
+    """Runs the checks. If those that the project suggests lack something, they get the set-up that it suggests."""
     if options.setup:
         terminal.step("Setting up")
         result = trial.set_up(backend, options.setup)
@@ -141,13 +142,17 @@ def _measure(
     terminal.step("Running the checks")
     engine = Engine(trial.change, trial.execute, cores=CORES + 1)
     found = engine.outcome(commands)
-    if not (options.check or options.setup) and any(map(_cannot_start, found.checks)):
+    if not (options.check or options.setup) and any(map(_lacks_a_dependency, found.checks)):
         suggested = suggest(trial.folder)
         if suggested.setup:
             terminal.note("What the checks need is not installed, so the copy gets the set-up that its files suggest.")
             given = Namespace(check=suggested.checks, setup=suggested.setup)
             return _measure(trial, backend, given, terminal)
     return engine, commands, found
+
+
+def _lacks_a_dependency(check: Check) -> bool:
+    return _cannot_start(check) or (check.failed_before and not check.passed and bool(MISSING.search(check.output)))
 
 
 def _cannot_start(check: Check) -> bool:
