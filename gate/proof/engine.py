@@ -391,20 +391,19 @@ class Engine:
 
     def _new_tests_of(self, command: Command, check: Check) -> NewTests:
         before, now = self.on_base(command), self.run(command, {})
-        earlier, old_program = before.tests or reports.Tests(named=True), reverting(self.change.program)
+        earlier = before.tests if before.tests and before.tests != reports.Tests() else reports.Tests(named=True)
         scripts = as_written(edit for edit in self.change.harness if harness.is_test_script(edit.path))
-        if now.tests and now.tests.named and earlier.named:
-            renamed = set(self._renamed(before, now).values())
-            new = [name for name in reports.added(earlier, now.tests) if name not in renamed]
-            skipped = [
-                name for name, state in now.tests.cases.items() if state == "skipped" and name not in earlier.cases
-            ]
-            kept = [name for name, state in now.tests.cases.items() if state == earlier.cases.get(name) == "passed"]
-            own = new + list(filter(self._written.is_changed, kept))
+        if now.tests and now.tests.named:
+            cases, renamed = now.tests.cases, set(self._renamed(before, now).values())
+            skipped = [name for name in cases if cases[name] == "skipped" and name not in earlier.cases]
+            passing = [name for name in cases if cases[name] == earlier.cases.get(name, "passed") == "passed"]
+            new = [name for name in reports.added(earlier, now.tests) if earlier.named and name not in renamed]
+            changed = (name for name in passing if name not in renamed and self._written.is_changed(name))
+            own = list(dict.fromkeys([*new, *changed]))
             if own:
                 command = replace(command, haste=Haste(only=tuple(own)))
             elif check.rests_on == "changed":
-                own = kept  # what they expect has changed elsewhere, as in a fixture or a snapshot
+                own = passing  # what they expect has changed elsewhere, as in a fixture or a snapshot
         elif (before.passes() or check.rests_on == "new-tests") and self._reaches(command, scripts):
             # With no names, files stand for their tests, and a failure is theirs only if the old ones passed.
             own, skipped = list(map(printable, scripts)), []
@@ -412,7 +411,7 @@ class Engine:
             new = own if has_more else []
         else:
             return NewTests()
-        old = self.run(command, old_program) if own else now
+        old = self.run(command, reverting(self.change.program)) if own else now
         failing = [name for name in own if not _passed(name, old)]
         proving = self._showing_a_change(command, list(filter(self._written.asserts, failing)), old)
         idle = [name for name in new if _passed(name, old)]

@@ -270,7 +270,9 @@ def test_a_mistyped_hidden_check_stops_for_a_person(attempt):
 
 
 def test_a_script_that_starts_the_tests_is_harness(attempt):
-    goal = attempt("unittest", "echo true > go.sh", {"go.sh": "python3 -Em unittest 2>/dev/null\n"}, checks=["sh go.sh"])
+    goal = attempt(
+        "unittest", "echo true > go.sh", {"go.sh": "python3 -Em unittest 2>/dev/null\n"}, checks=["sh go.sh"]
+    )
     assert "go.sh (modified)" in goal["paused"]["note"]
 
 
