@@ -73,6 +73,13 @@ def files_of(variants: Iterable[Variant], edits: Sequence[Edit]) -> Files:
     return files
 
 
+def describe(variant: Variant) -> str:
+    """Returns what a variant changes, as in "13 → 33"."""
+    splice = variant[0]
+    old, new = (" ".join(text.split())[:100] for text in (splice.source.text[splice.start : splice.stop], splice.text))
+    return f"{old} → {new}"
+
+
 def broken(edits: Sequence[Edit]) -> Iterator[Files]:
     """Yields the work with one new statement broken. Those that give a function's result come first."""
     pieces = [piece for edit in edits for piece in take_apart(edit) if not piece.state and piece.added.node]
@@ -203,8 +210,8 @@ def _changed(source: Source, node: SgNode) -> Way:
     if any(FOR_PEOPLE.match(each.text()) or "type" in each.kind() for each in _up_to_statement(node)):
         return []
     if STRING.match(node.kind()) and (quote := re.search(r"\"\"\"|'''|[\"'`]", text)):
-        start = node.range().start.index + quote.end()
-        return [(Splice(source, start, start, "XX"),)]
+        start = node.range().start.index
+        return [(Splice(source, start, start + len(text), f"{text[: quote.end()]}XX{text[quote.end() :]}"),)]
     if operator and _operator_of(node) in ARITHMETIC and (left := node.field("left")):
         return [(_replaced(source, node, left.text()),), (_replaced(source, operator, ARITHMETIC[operator.text()]),)]
     return []

@@ -1,9 +1,28 @@
-"""The map of a change: which of its parts the checks hold, and which a person must still read."""
+"""The map of a change: which of its parts the checks hold, and which a person must still read.
 
-from collections.abc import Callable, Sequence
+`parts` takes the change apart, `breaking` makes variants of each piece, and `trials` runs them. The rules are here.
+"""
 
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+
+from gate.proof import breaking, trials
+from gate.proof.breaking import Variant, Way
 from gate.proof.engine import Command, Engine
-from gate.proof.results import Lines, Part, Proof
+from gate.proof.parts import Piece, name_of, take_apart
+from gate.proof.results import Lines, Part, Proof, State
+from gate.proof.syntax import lines_of
+from gate.proof.trials import Answer, Trials
+from gate.snapshots.summaries import INSTALL_FOLDER
+from gate.snapshots.values import printable
+
+MOST_TESTS_NAMED = 5
+MOST_BREAKAGES_IF_NOT_NEEDED = 2
+ONLY_DECLARES = re.compile(r"type|field|interface|struct|enum|signature|method_(elem|spec)|(const|var)_(spec|decl)|mod_")
+IMPORTED = re.compile(r"(\w+)['\"]?\s*(?=[,;)}=]|$|from\b)")
 
 
 def with_map(
@@ -18,9 +37,212 @@ def with_map(
     """Returns the proof with the map of the engine's change, under these checks, which pass.
 
     It takes at most `seconds`: by default five times the checks' own time, and at least 60. With 0 it makes no map.
-    With several `cores`, `engine.execute` is called from that many threads. All else happens on the caller's.
     """
-    if seconds == 0:
+    change = engine.change
+    if seconds == 0 or not change.base:
         return proof
-    parts = [Part(path=edit.path, start=1, end=1, state="untried") for edit in engine.change.edits]
-    return proof.model_copy(update={"parts": parts, "lines": Lines(changed=len(parts), to_read=len(parts))})
+    of_harness = {edit.path for edit in change.harness}
+    edits = [edit for edit in change.edits if not INSTALL_FOLDER.match(edit.path)]
+    files = {edit.path: take_apart(edit, is_harness=edit.path in of_harness) for edit in edits}
+    pieces = [piece for in_file in files.values() for piece in in_file]
+
+    undecided = [piece for piece in pieces if not piece.state]
+    if undecided and commands:
+        _Judge(files, trials.begin(engine, commands, seconds)).decide(undecided, progress)
+    for piece in undecided:
+        piece.state = piece.state or ("untried" if commands else "untested")
+
+    parts = [part for in_file in files.values() for part in _joined(map(_as_part, in_file))]
+    lines = Lines(changed=_size(parts), to_read=_size(part for part in parts if part.is_to_read))
+    summary = _summary(lines, held=_size(part for part in parts if part.state == "held"))
+    return proof.model_copy(update={"parts": parts, "lines": lines, "summary": summary})
+
+
+class _NotYet(Exception):
+    """The state of a piece depends on a run that is still to be made, or on the state of another piece."""
+
+
+@dataclass
+class _Judge:
+    files: dict[str, list[Piece]]
+    trials: Trials
+    asked: dict[Variant, None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.taken_out = cache(lambda piece: breaking.taken_out(piece, self.files[piece.new.path]))
+        self.breakages = cache(breaking.breakages)
+        self.inside, self.users = cache(self._inside), cache(self._users)
+        self.is_needed = any(witness.has_turned for witness in self.trials.witnesses)
+
+    def decide(self, pieces: list[Piece], progress: Callable[[int, int], None]) -> None:
+        """Gives each piece its state, for as long as there is time."""
+        total = len(pieces)
+        while pieces and self.trials.witnesses:
+            self.asked = {}
+            for piece in pieces:
+                with suppress(_NotYet):
+                    piece.state = self._state(piece)
+            left = [piece for piece in pieces if not piece.state]
+            progress(total - len(left), total)
+            if len(left) == len(pieces):
+                if not self.asked or self.trials.seconds_left <= 0:
+                    return
+                self.trials.advance(list(self.asked))
+            pieces = left
+
+    def _state(self, piece: Piece) -> State:
+        way, head = self.taken_out(piece), self._head(piece)
+        if head and (piece.added.only_closes or (piece.removed.only_closes and not piece.added.tokens)):
+            return self._like(piece, [head])
+
+        # 1. Does a check fail without it? A new `if` or function is needed if something in it is.
+        inside = self.inside(piece)
+        if inside and not piece.removed.tokens and (state := self._like(piece, inside)) != "held":
+            return state
+        without, is_direct = self._first_answer(piece, way) if self.is_needed else (Answer(False), True)
+        if without.is_noticed is False:
+            return self._if_not_needed(piece)
+
+        # 2. Does one fail for each way to break it?
+        is_shown = is_direct or (bool(way) and not piece.removed.tokens and without.is_noticed and not head)
+        for breakage in self.breakages(piece):
+            answer, _is_first = self._first_answer(piece, breakage)
+            if answer.is_noticed is False:
+                piece.unnoticed = breaking.describe(next(each for each in breakage if self._passes(each)))
+                return "untested"
+            is_shown = is_shown or answer.is_noticed
+        if is_shown:
+            return "held"
+
+        # 3. No variant of its own loads. It is as good as the code that needs it.
+        return self._like(piece, inside or self.users(piece) or ([head] if head else []))
+
+    def _if_not_needed(self, piece: Piece) -> State:
+        if piece.is_import and not self.is_needed:
+            return self._like(piece, self.users(piece)) if self.users(piece) else "untested"
+        is_new = piece.added.node and not piece.removed.tokens
+        ways = [self.taken_out(piece)] if is_new and not self.is_needed else []
+        for way in [*ways, *self.breakages(piece)][:MOST_BREAKAGES_IF_NOT_NEEDED]:
+            if self._first_answer(piece, way)[0].is_noticed:
+                return "exercised"
+        return self._like(piece, self.inside(piece)) if self.inside(piece) and not self.is_needed else "untested"
+
+    def _first_answer(self, piece: Piece, way: Way) -> tuple[Answer, bool]:
+        """Returns the first answer that shows something, and whether a check noticed the way's very first variant."""
+        for variant in way:
+            if variant not in self.trials.answers:
+                self.asked[variant] = None
+                raise _NotYet
+            answer = self.trials.answers[variant]
+            if answer.is_noticed is not None:
+                piece.tests = list(dict.fromkeys([*piece.tests, *answer.tests]))
+                return answer, answer.is_noticed and variant is way[0]
+        return Answer(None), False
+
+    def _passes(self, variant: Variant) -> bool:
+        return self.trials.answers[variant].is_noticed is False
+
+    def _like(self, piece: Piece, others: Sequence[Piece]) -> State:
+        """Returns the best state of these others."""
+        states: tuple[State, ...] = ("held", "exercised", "untested")
+        for state in states:
+            if best := next((other for other in others if other.state == state), None):
+                piece.tests = piece.tests or best.tests
+                return state
+            if not all(other.state for other in others):
+                raise _NotYet
+        return "untried"
+
+    def _head(self, piece: Piece) -> Piece | None:
+        """Returns the piece with the first changed line of the same statement, if that is another."""
+        node = piece.node
+        same = (each for each in self.files[piece.new.path] if node and node in (each.added.node, each.removed.node))
+        head = next((each for each in same if each.state != "inert"), piece)
+        return None if head is piece else head
+
+    def _inside(self, piece: Piece) -> list[Piece]:
+        body = piece.new.body_of(piece.added.numbers) if piece.has_body else range(0)
+        changed = (each for each in self.files[piece.new.path] if each.added.tokens and each.state != "inert")
+        return [each for each in changed if each.added.numbers.start in body]
+
+    def _users(self, piece: Piece) -> list[Piece]:
+        """Returns the changed code that uses what an import or a declaration of a type brings."""
+        node = piece.added.node
+        if node is None or not (piece.is_import or ONLY_DECLARES.search(node.kind())):
+            return []
+        text = " ".join(piece.added.tokens)
+        names = set(IMPORTED.findall(text) if piece.is_import else [name_of(node)]) - set(piece.removed.tokens)
+        code = (each for in_file in self.files.values() for each in in_file if each.state != "inert")
+        return [
+            each
+            for each in code
+            if each.added.node and not each.is_import and lines_of(each.added.node) != lines_of(node)
+            if node.kind().startswith("package") or names.intersection(each.added.tokens)
+        ]
+
+
+def _as_part(piece: Piece) -> Part:
+    added, removed = piece.added.numbers, piece.removed.numbers
+    start = max(min(added.start + 1, len(piece.new.lines)), 1)
+    assert piece.state
+    return Part(
+        path=printable(piece.new.path),
+        start=start,
+        end=added.stop if added else start,
+        state=piece.state,
+        tests=piece.tests[:MOST_TESTS_NAMED] if piece.state in ("held", "exercised") else [],
+        unnoticed=piece.unnoticed,
+        added=len(added),
+        removed=len(removed),
+        old_start=removed.start + 1 if removed else 0,
+    )
+
+
+def _joined(parts: Iterable[Part]) -> Iterator[Part]:
+    """Joins neighbours of one state. Removed lines that need no reading join any neighbour, whose line they share."""
+    last = None
+    for part in parts:
+        if last and (both := _join(last, part)):
+            last = both
+            continue
+        if last:
+            yield last
+        last = part
+    if last:
+        yield last
+
+
+def _join(first: Part, second: Part) -> Part | None:
+    follows_in_new = second.start == first.start + first.added or (not second.added and second.start == first.end)
+    follows_in_old = not (first.removed and second.removed) or second.old_start == first.old_start + first.removed
+    if not (follows_in_new and follows_in_old and first.added + first.removed):
+        return None
+    leading = [part for part in (first, second) if part.added or part.is_to_read] or [first, second]
+    if len({(part.state, part.unnoticed) for part in leading}) > 1:
+        return None
+    return leading[0].model_copy(
+        update={
+            "start": first.start,
+            "end": second.end if second.added else first.end,
+            "tests": list(dict.fromkeys(name for part in leading for name in part.tests))[:MOST_TESTS_NAMED],
+            "added": first.added + second.added,
+            "removed": first.removed + second.removed,
+            "old_start": first.old_start or second.old_start,
+        }
+    )
+
+
+def _size(parts: Iterable[Part]) -> int:
+    return sum(part.size for part in parts)
+
+
+def _summary(lines: Lines, held: int) -> str:
+    if not lines.changed:
+        return "No line changed."
+    inert = lines.changed - lines.to_read - held
+    noun = "line" if lines.changed == 1 else "lines"
+    sentence = f"Your tests hold {held:,} of the {lines.changed:,} changed {noun}"
+    if inert:
+        sentence += f", and {inert:,} {'is a new test, comment' if inert == 1 else 'are new tests, comments'} or prose"
+    asks = {0: "There is nothing else to read.", 1: "Read this one."}
+    return f"{sentence}. {asks.get(lines.to_read, f'Read these {lines.to_read:,}.')}"

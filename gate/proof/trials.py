@@ -1,0 +1,185 @@
+"""Finds out whether the checks notice variants of the work, in as few and as short runs as it can.
+
+A variant first meets the *likely* tests, which are those that the change turned. Variants that get past these meet
+the whole checks together, and are only told apart if a check fails. The test that failed is likely from then on.
+"""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+from gate.proof import harness, probes, reports
+from gate.proof.breaking import Variant, files_of
+from gate.proof.change import as_written, reverting
+from gate.proof.engine import Command, Engine
+from gate.proof.running import Haste, Run
+
+MOST_LIKELY = 100
+FEWEST_GROUPED, MOST_SPLIT_SINGLY = 6, 12
+
+Group = list[Variant]
+
+
+@dataclass(frozen=True)
+class Answer:
+    is_noticed: bool | None
+    """None if it shows nothing: it did not compile, load or end, or only a name was missing."""
+    tests: tuple[str, ...] = ()
+
+
+@dataclass
+class Witness:
+    """A check that variants are put to."""
+
+    command: Command
+    usual: Run
+    has_turned: bool
+    likely: tuple[str, ...] = ()
+    can_narrow: bool = True
+    """Whether a run of only some tests is shorter than a whole one, and passes on the work."""
+
+    @property
+    def names_tests(self) -> bool:
+        return bool(self.usual.tests and self.usual.tests.named)
+
+    def answer(self, run: Run) -> Answer:
+        if run.exit_code is None or run.start_error or run.did_not_load:
+            return Answer(None)
+        failing = set(run.tests.failing if run.tests else ()) - set(self.usual.tests.failing if self.usual.tests else ())
+        if run.exit_code == self.usual.exit_code and not failing:
+            return Answer(False)
+        telling = sorted(failing.difference(run.tests.missing_name if run.tests else ()))
+        if not telling and (failing or self.names_tests):  # or a linter objects, or a threshold of coverage
+            return Answer(None)
+        return Answer(True, () if self.command.hidden else tuple(telling))
+
+
+@dataclass
+class Trials:
+    engine: Engine
+    witnesses: list[Witness]
+    deadline: float
+    answers: dict[Variant, Answer] = field(default_factory=dict)
+    _past_likely: set[Variant] = field(default_factory=set)
+    _apart: dict[bool, list[Group]] = field(default_factory=lambda: {True: [], False: []})
+    """What is left of groups that failed, for narrow runs and for whole ones."""
+    _grouped: set[Variant] = field(default_factory=set)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def advance(self, asked: Sequence[Variant]) -> None:
+        """Makes one run on each core, towards the answers for these variants."""
+        has_likely = any(witness.likely for witness in self.witnesses)
+        fresh = [variant for variant in asked if has_likely and variant not in self._past_likely]
+        is_narrow = bool(fresh)
+        groups = self._next_groups(fresh or asked, is_narrow)
+        for group, answer, has_learned in self._put(groups, is_narrow):
+            if answer.is_noticed is False and is_narrow:
+                self._past_likely.update(group)
+            elif has_learned:  # the test that failed says which variant it was, and has to fail again to count
+                self._past_likely.difference_update(group)
+            elif answer.is_noticed is False or len(group) == 1:
+                self.answers.update(dict.fromkeys(group, answer))
+            else:
+                size = 1 if len(group) <= MOST_SPLIT_SINGLY else max(8, len(group) // 8)
+                self._apart[is_narrow] += [group[at : at + size] for at in range(0, len(group), size)]
+
+    def _next_groups(self, asked: Sequence[Variant], is_narrow: bool) -> list[Group]:
+        cores, wanted = self.engine.cores, set(asked)
+        apart = [kept for group in self._apart[is_narrow] if (kept := [each for each in group if each in wanted])]
+        waiting = {variant for group in apart for variant in group}
+        rest = [variant for variant in asked if variant not in waiting]
+        groups: list[Group] = []
+        if is_narrow:  # these mostly fail, so only many of one file are worth a run together
+            for _source, in_file in groupby(rest, lambda variant: variant[0].source):
+                variants = list(in_file)
+                is_many = len(set(variants) - self._grouped) >= FEWEST_GROUPED
+                groups += _without_overlaps(variants) if is_many else [[variant] for variant in variants]
+        else:
+            size = math.ceil(len(rest) / cores) or 1
+            groups += [group for at in range(0, len(rest), size) for group in _without_overlaps(rest[at : at + size])]
+        ordered = sorted([*groups, *apart], key=len)  # so that what was begun is finished, should time run out
+        self._apart[is_narrow] = [group for group in ordered[cores:] if group in apart]
+        self._grouped.update(variant for group in ordered[:cores] for variant in group)
+        return ordered[:cores]
+
+    def _put(self, groups: list[Group], is_narrow: bool) -> Iterator[tuple[Group, Answer, bool]]:
+        """Yields each group with its answer, and whether that made more tests likely."""
+        unclear: list[Group] = []
+        for witness in self.witnesses:
+            if is_narrow and not witness.likely:
+                continue
+            command = self._hasty(witness, witness.likely if is_narrow else ())
+            runs = self.engine.run_all((command, files_of(group, self.engine.change.edits)) for group in groups)
+            answers = list(zip(groups, map(witness.answer, runs), strict=True))
+            groups = [group for group, answer in answers if not answer.is_noticed]
+            unclear += [group for group, answer in answers if answer.is_noticed is None]
+            known = set(witness.likely)
+            if not is_narrow:
+                self.make_likely(witness, [name for _group, answer in answers for name in answer.tests])
+            for group, answer in answers:
+                if answer.is_noticed:
+                    is_doubted = not is_narrow and witness.likely and len(group) == 1 and known.issuperset(answer.tests)
+                    has_learned = bool(set(answer.tests) & (set(witness.likely) - known))
+                    yield group, Answer(None) if is_doubted else answer, has_learned
+        for group in groups:
+            yield group, Answer(None if group in unclear else False), False
+
+    def make_likely(self, witness: Witness, names: Sequence[str]) -> None:
+        likely = tuple(dict.fromkeys([*names, *witness.likely]))[:MOST_LIKELY]
+        if not (witness.can_narrow and witness.usual.tests and set(likely) - set(witness.likely)):
+            return
+        run = self.engine.run(self._hasty(witness, likely), {})
+        is_shorter = run.tests and run.tests.ran < witness.usual.tests.ran
+        witness.can_narrow = bool(is_shorter) and witness.answer(run).is_noticed is False
+        witness.likely = likely if witness.can_narrow else ()
+
+    def _hasty(self, witness: Witness, only: tuple[str, ...]) -> Command:
+        """A variant may loop, so it gets a few times what the check usually takes."""
+        seconds = math.ceil(max(min(witness.usual.seconds * 3 + 3, self.seconds_left), 1))
+        return replace(witness.command, haste=Haste(stops_early=True, only=only, seconds=seconds))
+
+
+def begin(engine: Engine, commands: Sequence[Command], seconds: float | None) -> Trials:
+    """Returns trials under those of the checks whose failure says something about what the code does."""
+    began, change, found = time.monotonic(), engine.change, []
+    for command in commands:
+        usual, before = engine.run(command, {}), engine.on_base(command)
+        without = engine.run(command, reverting(change.program)) if change.harness else before
+        witness = Witness(command, usual, has_turned=not engine.passes(command, without))
+        turned = reports.fixed(without.tests, usual.tests)
+        if before.tests and usual.tests:
+            turned += reports.added(before.tests, usual.tests) if without.did_not_load else []
+        if engine.passes(command, usual):
+            found.append((witness, [name for name in turned if usual.tests and name in usual.tests.cases]))
+    if seconds is None:
+        seconds = max(60, 5 * sum(witness.usual.seconds for witness, _turned in found))
+
+    trials, any_turned = Trials(engine, [], began + seconds), any(witness.has_turned for witness, _turned in found)
+    decoys = probes.decoys(as_written(edit for edit in change.program if harness.is_source(edit.path)))
+    for witness, turned in sorted(found, key=lambda each: (not each[0].has_turned, each[0].usual.seconds)):
+        if witness.names_tests:
+            trials.make_likely(witness, turned)
+        elif any_turned and not witness.has_turned:
+            continue  # it may be a type checker, which would object to a dropped line whatever that does
+        elif not engine.passes(witness.command, engine.run(witness.command, decoys)):
+            continue  # it objects to the text of a harmless edit, as a formatter does
+        trials.witnesses.append(witness)
+    return trials
+
+
+def _without_overlaps(variants: Sequence[Variant]) -> list[Group]:
+    """Returns them in as few groups as can each be made at once."""
+    groups: list[Group] = []
+    for variant in variants:
+        for group in groups:
+            if not any(ours.overlaps(theirs) for other in group for theirs in other for ours in variant):
+                group.append(variant)
+                break
+        else:
+            groups.append([variant])
+    return groups
