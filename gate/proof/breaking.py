@@ -43,10 +43,10 @@ class Spelling:
 
 SPELLINGS = {
     "python": Spelling("pass", "(True or (%s))", "(False and (%s))", ("(None and (%s))",)),
-    "javascript": Spelling("if (false) { %s }", blanks=("(undefined && (%s))",)),
+    "javascript": Spelling("if (false) { %s }", blanks=("(null && (%s))",)),
     **dict.fromkeys(
         ["typescript", "tsx"],
-        Spelling("if (+'0') { %s }", "(!+'0' || (%s))", "(!+'1' && (%s))", ("(+'0' ? (%s) : undefined as never)",)),
+        Spelling("if (+'0') { %s }", "(!+'0' || (%s))", "(!+'1' && (%s))", ("(+'0' ? (%s) : null as never)",)),
     ),
     "go": Spelling("if false { %s }"),
     "rust": Spelling("if false { %s; }", blanks=("(if true { Default::default() } else { %s })",)),
@@ -186,9 +186,7 @@ def _forced(source: Source, node: SgNode) -> list[Way]:
     is_condition = node == parent.field("condition") or kind == "if_clause"
     if operator in ("and", "&&"):
         templates = [spelling.true]
-    elif operator in ("or", "||"):
-        templates = [spelling.false]
-    elif is_condition and re.match("while|for|do", kind):
+    elif operator in ("or", "||") or (is_condition and re.match("while|for|do", kind)):
         templates = [spelling.false]
     elif is_condition or (kind == "conditional_expression" and node == parent.named_children()[1]):
         has_own_lines = lines_of(parent.field("consequence") or node).stop > lines_of(node).stop

@@ -21,7 +21,9 @@ from gate.snapshots.values import printable
 
 MOST_TESTS_NAMED = 5
 MOST_BREAKAGES_IF_NOT_NEEDED = 2
-ONLY_DECLARES = re.compile(r"type|field|interface|struct|enum|signature|method_(elem|spec)|(const|var)_(spec|decl)|mod_")
+ONLY_DECLARES = re.compile(
+    r"type|field|interface|struct|enum|signature|method_(elem|spec)|(const|var)_(spec|decl)|mod_"
+)
 IMPORTED = re.compile(r"(\w+)['\"]?\s*(?=[,;)}=]|$|from\b)")
 
 

@@ -12,7 +12,7 @@ from ast_grep_py import SgNode
 from gate.git import running
 from gate.proof import harness
 from gate.proof.results import State
-from gate.proof.syntax import Span, Source, functions_around, is_item, is_statement, lines_of
+from gate.proof.syntax import Source, Span, functions_around, is_item, is_statement, lines_of
 from gate.snapshots import Edit, Version
 
 LARGEST_FILE = 2**20

@@ -47,7 +47,9 @@ class Witness:
     def answer(self, run: Run) -> Answer:
         if run.exit_code is None or run.start_error or run.did_not_load:
             return Answer(None)
-        failing = set(run.tests.failing if run.tests else ()) - set(self.usual.tests.failing if self.usual.tests else ())
+        failing = set(run.tests.failing if run.tests else ()) - set(
+            self.usual.tests.failing if self.usual.tests else ()
+        )
         if run.exit_code == self.usual.exit_code and not failing:
             return Answer(False)
         telling = sorted(failing.difference(run.tests.missing_name if run.tests else ()))
@@ -150,10 +152,11 @@ def begin(engine: Engine, commands: Sequence[Command], seconds: float | None) ->
     for command in commands:
         usual, before = engine.run(command, {}), engine.on_base(command)
         without = engine.run(command, reverting(change.program)) if change.harness else before
-        witness = Witness(command, usual, has_turned=not engine.passes(command, without))
         turned = reports.fixed(without.tests, usual.tests)
-        if before.tests and usual.tests:
-            turned += reports.added(before.tests, usual.tests) if without.did_not_load else []
+        if before.tests and usual.tests:  # new tests that do not load without the program, or that are part of it
+            ran_without = without.tests.cases if without.tests else {}
+            turned += [name for name in reports.added(before.tests, usual.tests) if name not in ran_without]
+        witness = Witness(command, usual, has_turned=bool(turned) or not engine.passes(command, without))
         if engine.passes(command, usual):
             found.append((witness, [name for name in turned if usual.tests and name in usual.tests.cases]))
     if seconds is None:

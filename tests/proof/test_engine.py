@@ -58,11 +58,11 @@ class Project:
                 (view / path).chmod(file.mode)
 
         def start(variables):
-            shell = ["bash", "-c", f"exec 2>&1; {command.text}"]
+            shell = ["timeout", str(command.haste.seconds or 0), "bash", "-c", f"exec 2>&1; {command.text}"]
             ended = subprocess.run(shell, cwd=view, env=variables, stdout=subprocess.PIPE, text=True, check=False)
-            return Run(ended.returncode, ended.stdout)
+            return Run(None if ended.returncode == 124 else ended.returncode, ended.stdout, ended.returncode == 124)
 
-        return with_report(start, VARIABLES, scratch)
+        return with_report(start, VARIABLES, scratch, haste=command.haste)
 
 
 @pytest.fixture

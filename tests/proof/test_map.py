@@ -65,7 +65,7 @@ def double(a):
         CALC.replace("return a - b", "a += b; print(a); return a  <- untested"),
         [SUM],
     ),
-    "a comment that ends early": (CALC.replace("return a - b", "# note\rx = 1  <- untested\n    return a + b"), [SUM]),
+    "a comment that ends early": (CALC.replace("return a - b", "# note\rx = 1  <- untried\n    return a + b"), [SUM]),
     "a refactoring beside a fix": (
         "def add(a, b):\n    return a + b  <- held\n\ndef double(a):\n"
         "    twice = a * 2  <- exercised\n    return twice  <- exercised\n",
@@ -89,7 +89,7 @@ def unused(a):  <- untested
     ),
     "a hollow test": (f"{CALC}def half(a):  <- untested\n    return a / 2  <- untested\n", ["calc.half"]),
     "a variant that loops": (
-        "def add(a, b):\n    while b:  <- held\n        a += 1  <- held\n        b -= 1  <- held\n    return a  <- held\n"
+        "def add(a, b):\n    while b:  <- held\n        a += 1  <- held\n        b -= 1  <- held\n    return a\n"
         + CALC.partition("a - b\n")[2],
         [SUM, "calc.add(0, 9) == 9"],
     ),
@@ -119,7 +119,7 @@ def test_the_sentence_counts_the_lines_and_held_parts_name_their_tests(tmp_path)
 
 
 def test_a_removed_line_that_no_test_misses_is_to_be_read(tmp_path):
-    before = PYTHON | {"calc.py": CALC.replace("    return a - b", "    assert a < 100\n    return a - b")}
+    before = PYTHON | {"calc.py": CALC.replace("    return a - b", "    print(a)\n    return a - b")}
     after = {"calc.py": CALC.replace("a - b", "a + b"), "test_calc.py": unit_tests(*OLD_TESTS, SUM)}
     proof, *_ = mapped(tmp_path, before, after, UNIT)
     [part] = [part for part in proof.parts if part.is_to_read]
@@ -129,7 +129,10 @@ def test_a_removed_line_that_no_test_misses_is_to_be_read(tmp_path):
 def test_a_linter_holds_nothing(tmp_path):
     code = CALC.replace("return a - b", "print(a)  <- untested\n    return a + b  <- held")
     after = {"calc.py": code, "test_calc.py": unit_tests(*OLD_TESTS, SUM)}
-    for folder, checks in {"apart": [UNIT, "! grep -w pass calc.py"], "in one": [f"! grep -w pass calc.py && {UNIT}"]}.items():
+    for folder, checks in {
+        "apart": [UNIT, "! grep -w pass calc.py"],
+        "in one": [f"! grep -w pass calc.py && {UNIT}"],
+    }.items():
         proof, found, _wanted = mapped(tmp_path / folder, PYTHON, after, *checks)
         assert found["calc.py", 2] in ("untested", "untried")
         assert found["calc.py", 3] == "held"
@@ -148,16 +151,23 @@ def test_when_time_is_up_the_rest_is_untried(tmp_path):
 
 
 def go_test(*conditions):
-    tests = (f"func Test{n}(t *testing.T) {{\n\tif !({each}) {{\n\t\tt.Fail()\n\t}}\n}}\n" for n, each in enumerate(conditions))
+    tests = (
+        f"func Test{n}(t *testing.T) {{\n\tif !({each}) {{\n\t\tt.Fail()\n\t}}\n}}\n"
+        for n, each in enumerate(conditions)
+    )
     return 'package calc\n\nimport "testing"\n\n' + "".join(tests)
 
 
 def node_test(*conditions):
     tests = (f"test('case {n}', () => {{\n  assert({each})\n}})\n" for n, each in enumerate(conditions))
-    return "const { test } = require('node:test'), assert = require('assert'), calc = require('./calc')\n" + "".join(tests)
+    return "const { test } = require('node:test'), assert = require('assert'), calc = require('./calc')\n" + "".join(
+        tests
+    )
 
 
-RUST_TESTS = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn zero() {\n        assert_eq!(super::add(1, 0), 1);\n    }\n"
+RUST_TESTS = (
+    "#[cfg(test)]\nmod tests {\n    #[test]\n    fn zero() {\n        assert_eq!(super::add(1, 0), 1);\n    }\n"
+)
 LANGUAGES = {
     "go test ./...": (
         {
@@ -178,16 +188,19 @@ func Add(a, b int) int {
 func Text(a int) string {  <- held
 	text := strconv.Itoa(a)  <- held
 	return text  <- held
-}  <- held
+}
 """,
             "calc_test.go": go_test("Add(1, 0) == 1", "Add(2, 3) == 5", 'Text(7) == "7"'),
         },
     ),
     "node --test": (
-        {"calc.js": "exports.add = function (a, b) {\n  return a - b\n}\n", "calc.test.js": node_test("calc.add(1, 0)")},
+        {
+            "calc.js": "exports.add = function (a, b) {\n  return a - b\n}\n",
+            "calc.test.js": node_test("calc.add(1, 0)"),
+        },
         {
             "calc.js": """exports.add = function (a, b) {
-  if (a === 13) process.exit()  <- exercised
+  if (a === 13) return 0  <- exercised
   const sum = a + b  <- held
   return sum  <- held
 }
