@@ -92,7 +92,7 @@ def broken(edits: Sequence[Edit]) -> Iterator[Files]:
 
 
 def taken_out(piece: Piece, neighbours: Sequence[Piece]) -> Way:
-    """Returns the work without this piece. Where that cannot load, it is without its function's changes, or its file's."""
+    """Returns the work without this piece. If that cannot load, its function or its file is put back."""
     node = piece.added.node
     if node and not piece.removed.tokens and lines_of(node).start in piece.added.numbers:
         return [] if piece.has_body else _dropped(piece.new, node)

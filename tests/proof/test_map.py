@@ -133,7 +133,7 @@ def test_a_linter_holds_nothing(tmp_path):
         "apart": [UNIT, "! grep -w pass calc.py"],
         "in one": [f"! grep -w pass calc.py && {UNIT}"],
     }.items():
-        proof, found, _wanted = mapped(tmp_path / folder, PYTHON, after, *checks)
+        _proof, found, _wanted = mapped(tmp_path / folder, PYTHON, after, *checks)
         assert found["calc.py", 2] in ("untested", "untried")
         assert found["calc.py", 3] == "held"
 
