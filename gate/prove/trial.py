@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cybernetics.errors import Alive
+from cybernetics.errors import Alive, Invalid
 from gate.checks import run_check
 from gate.proof.change import Change
 from gate.proof.engine import Command
@@ -22,7 +22,7 @@ from gate.snapshots import Store
 from gate.snapshots.layers import is_under
 
 LONGEST_SECONDS = 3600
-MEMORY_MB = 8192
+MEMORY_VARIABLE = "CYBERNETICS_SANDBOX_MEMORY_MB"
 
 
 class Trial:
@@ -94,6 +94,9 @@ class Trial:
         )
 
     def _equip(self, backend: Backend, commands: Sequence[str], shared: Sequence[Path]) -> None:
+        memory = os.environ.get(MEMORY_VARIABLE) or "8192"
+        if not memory.isdecimal():
+            raise Invalid(f"{MEMORY_VARIABLE} must be a whole number, and is {memory!r}.")
         site = Site(
             workspace=self._copy,
             folder=self._copy,
@@ -102,7 +105,7 @@ class Trial:
             backend=backend,
             roots=(Path("/"),),
             read_paths=tuple(shared),
-            caps=Caps(memory_mb=int(os.environ.get("CYBERNETICS_SANDBOX_MEMORY_MB") or MEMORY_MB)),
+            caps=Caps(memory_mb=int(memory)),
         )
         self._site = equipped(site, self._origins, self.folder, commands)
 

@@ -27,6 +27,7 @@ def git(folder, *arguments):
 def prove(*arguments, **variables):
     """Returns what `prove --json` prints, with the seconds until its outcome showed and until it ended."""
     command = [sys.executable, CHECKOUT / "manage.py", "prove", "--json", *arguments]
+    variables["PYTHONDONTWRITEBYTECODE"] = ""  # or each start would compile our source, as no installed copy does
     with tempfile.TemporaryFile() as printed:
         began, notes, seconds = time.perf_counter(), [], {}
         with subprocess.Popen(command, stdout=printed, stderr=subprocess.PIPE, env=os.environ | variables) as process:
