@@ -51,7 +51,7 @@ def test_the_person_at_the_terminal_is_asked_about_changed_tests(typed, run, pro
     model.task = runs(DOUBLE)
     monkeypatch.setattr("sys.stdin", Keyboard(typed) if typed else io.StringIO("y\n"))
     if typed == "y\n":
-        assert re.search("Measuring again.*met after 1 round.*Proof level: weak", run("--check", CHECK), re.S)
+        assert re.search("Measuring again.*met after 1 round.*Proof level: self-tested", run("--check", CHECK), re.S)
     else:
         with pytest.raises(SystemExit, match="1"):
             run("--check", CHECK)
