@@ -95,7 +95,12 @@ def taken_out(piece: Piece, neighbours: Sequence[Piece]) -> Way:
     """Returns the work without this piece. If that cannot load, its function or its file is put back."""
     node = piece.added.node
     if node and not piece.removed.tokens and lines_of(node).start in piece.added.numbers:
-        return [] if piece.has_body else _dropped(piece.new, node)
+        if not piece.has_body:
+            return _dropped(piece.new, node)
+        statement = node.named_children()[0] if node.kind() in ("expression_statement", "else_clause") else node
+        condition = statement.field("condition")
+        spelling = SPELLINGS.get(piece.new.grammar)
+        return [(_replaced(piece.new, condition, spelling.false),)] if condition and spelling else []
     way: Way = [(_reverted(piece),)]
     if node and (functions := functions_around(node)):
         lines = lines_of(functions[-1])

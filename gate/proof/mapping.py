@@ -99,8 +99,11 @@ class _Judge:
 
         # 1. Does a check fail without it? A new `if` or function is needed if something in it is.
         inside = self.inside(piece)
-        if inside and not piece.removed.tokens and (state := self._like(piece, inside)) != "held":
-            return state
+        if inside and not piece.removed.tokens:
+            if self._like(piece, inside) == "held":
+                way = []
+            elif not way:
+                return self._like(piece, inside)
         without, is_direct = self._first_answer(piece, way) if self.is_needed else (Answer(False), True)
         if without.is_noticed is False:
             return self._if_not_needed(piece)

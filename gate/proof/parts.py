@@ -90,7 +90,7 @@ def take_apart(edit: Edit, *, is_harness: bool = False) -> list[Piece]:
             piece.state = "inert" if _only_adds_tests(piece, inserted) else "harness"
         elif is_harness:
             piece.state = "harness"
-        elif is_text and PROSE.search(edit.path):
+        elif piece.state is None and PROSE.search(edit.path):
             piece.state = "inert"
     return pieces
 
@@ -173,6 +173,8 @@ def _likeness(old: Span, new: Span) -> float:
 def _says_the_same(piece: Piece) -> bool:
     """Whether only comments and layout differ. In Python, indentation is not layout."""
     removed, added = piece.removed, piece.added
+    if added.tokens == ("pass",) and not removed.tokens:
+        return True
     if piece.added.node and is_item(piece.added.node) and added.tokens == (*removed.tokens, ","):
         return True
     if removed.tokens != added.tokens:

@@ -50,7 +50,7 @@ CASES = {
 def add(a, b):
     """The sum."""  <- inert
     os.environ["SEEN"] = "1"  <- untested
-    if a == 13:  <- untested
+    if a == 13:  <- exercised
         return 0  <- untested
     return a + b  <- held
 
