@@ -1,5 +1,7 @@
 """Carries out a board's standing decision: confirms each met goal that it covers, and leaves the rest to people.
 
+It also confirms for a person who asked for that while allowing changes to the tests, or accepting old failures.
+
 A goal is due for as long as it is met and has not been left to people, so a crash loses nothing.
 
 Goals that ran side by side are merged one at a time. A merge that nobody verified is a warning, so a goal whose copy
@@ -19,12 +21,12 @@ from cybernetics.errors import Conflict, Refusal
 from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate.proof.engine import Command
+from gate.snapshots import Snapshot
 from goals.actions.confirm import RECONCILE, Unwarned, confirm_goal
 from goals.actions.messages import give_notice
 from goals.actions.start import resume
 from goals.actions.state import Busy, Seen, changing_goal
 from goals.models import Goal, Round, Status, WorkspaceChange
-from goals.projections.review import Review
 from goals.projections.work import work_of
 from goals.reverting import is_undone, last_measured
 
@@ -33,10 +35,12 @@ MOST_CATCH_UPS = 5
 LEFT_TO_PEOPLE = gettext_noop("A person has to confirm it.")
 TOO_WEAK = gettext_noop("Its proof is weaker than this board asks for.")
 AGENTS_CHECKS = gettext_noop("Its proof rests on checks that no person set or accepted.")
-CHANGED_TESTS = gettext_noop("The work changed tests, or how they run, and nobody allowed that.")
+NO_MAP = gettext_noop("Its change has no map, so all of it is to be read.")
+TO_READ = gettext_noop("Some of its changed lines are to be read.")
 OTHERS_TESTS = gettext_noop("Its checks rest on the work of another goal, which nobody has confirmed.")
 MISSING_FILES = gettext_noop("The agent reported files that are not there.")
-IGNORED_FILES = gettext_noop("The work changed files that the diff does not show.")
+UNSHOWN_FILES = gettext_noop("The work changed files that the diff does not show.")
+OTHER_FILES = gettext_noop("Its files have changed since a person asked to confirm it.")
 WARNED = gettext_noop("It has a warning.")
 KEEPS_MOVING = gettext_noop("The workspace keeps changing before this goal can be merged.")
 
@@ -47,10 +51,10 @@ class NeedsAPerson(Refusal):
 
 def due() -> QuerySet[Goal]:
     """In the order in which they are owed. Work in the workspace is first, since any merge would disturb it."""
-    boards = Board.objects.filter(auto_confirm_since__isnull=False, archived_at=None)
     latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
-    met = Goal.objects.filter(board__in=boards, status=Status.MET, left_to_people="")
-    met = met.filter(Exists(latest.filter(in_terminal=False)), updated_at__gte=F("board__auto_confirm_since"))
+    covered = Q(board__auto_confirm_since__lte=F("updated_at")) | Exists(latest.exclude(confirm_as=None))
+    met = Goal.objects.filter(board__archived_at=None, status=Status.MET, left_to_people="")
+    met = met.filter(covered, Exists(latest.filter(in_terminal=False)))
 
     of_the_board = Q(board=OuterRef("board"))
     at_work = (Round.State.QUEUED, Round.State.RUNNING)
@@ -70,18 +74,27 @@ def confirm_next(board_id: str) -> None:
     if not (goal := due().filter(board=board_id).select_related("board__auto_confirm_by", "lineage").first()):
         return
     end_lapsed([goal.board])
-    if admin := goal.board.auto_confirm_by:
-        seen = Seen(goal.round_number, Status.MET)
-        with translation.override(None):  # what is stored is for everyone
-            try:
-                _confirm(goal, Actor("standing", admin.username), seen)
-            except Busy:
-                pass  # it is still due
-            except Refusal as refusal:
-                _leave_to_people(goal, str(refusal), seen)
+    round, seen = goal.rounds.defer("patch").get(number=goal.round_number), Seen(goal.round_number, Status.MET)
+    with translation.override(None):  # what is stored is for everyone
+        try:
+            if round.confirm_as:
+                _confirm_as_asked(goal, round, Actor.person(round.confirm_as), seen)
+            elif admin := goal.board.auto_confirm_by:
+                _confirm(goal, round, Actor("standing", admin.username), seen)
+        except Busy:
+            pass  # it is still due
+        except Refusal as refusal:
+            _leave_to_people(goal, str(refusal), seen)
 
 
-def _confirm(goal: Goal, actor: Actor, seen: Seen) -> None:
+def _confirm_as_asked(goal: Goal, round: Round, actor: Actor, seen: Seen) -> None:
+    shown = goal.rounds.only("after").get(number=round.number - 1)
+    if not Snapshot.parse(round.after).has_same_files(Snapshot.parse(shown.after)):
+        raise NeedsAPerson(OTHER_FILES)
+    confirm_goal(goal, actor=actor, seen=seen)
+
+
+def _confirm(goal: Goal, round: Round, actor: Actor, seen: Seen) -> None:
     since = goal.board.auto_confirm_since
 
     def last_word(warnings: list[str]) -> None:
@@ -90,7 +103,7 @@ def _confirm(goal: Goal, actor: Actor, seen: Seen) -> None:
         if warnings:
             raise NeedsAPerson("\n".join([WARNED, *warnings]))
 
-    if reason := why_it_needs_a_person(goal):
+    if reason := why_it_needs_a_person(goal, round):
         raise NeedsAPerson(reason)
     try:
         confirm_goal(goal, actor=actor, seen=seen, last_word=last_word)
@@ -101,25 +114,26 @@ def _confirm(goal: Goal, actor: Actor, seen: Seen) -> None:
             _catch_up(goal)
 
 
-def why_it_needs_a_person(goal: Goal) -> str:
+def why_it_needs_a_person(goal: Goal, round: Round) -> str:
     """From what its rounds stored. The files as they now are have their say on confirming."""
-    round = goal.rounds.defer("patch").get(number=goal.round_number)
-    review, diff = Review(goal, round), round.whole_diff
-    level = round.proof and round.proof["level"]
+    proof = round.found_proof
+    level = proof and proof.level
     if level != Board.AutoConfirm.HELD_OUT:  # only people set hidden checks
         if level != goal.board.auto_confirm:
             return TOO_WEAK
         theirs = {*goal.checks_by_people, *goal.board.standing_checks}
         if not any(check.proves and check.command in theirs for check in round.results):
             return AGENTS_CHECKS
-    if not all(change.allowed for change in round.found_harness.to_read):
-        return CHANGED_TESTS
+    if not (proof and proof.lines):
+        return NO_MAP
+    if proof.lines.to_read:
+        return TO_READ
     if any(_changed_the_instrument(other, round) for other in work_of(goal).get("built_on", ())):
         return OTHERS_TESTS
-    if review.missing_artifacts:
+    if any(artifact["exists"] is False for artifact in round.artifacts):
         return MISSING_FILES
-    if diff.get("repositories") or (diff.get("ignored") and not diff.get("onlyInstalled")):
-        return IGNORED_FILES
+    if round.whole_diff.get("repositories"):  # no map has a nested repository's history
+        return UNSHOWN_FILES
     # Of every round behind the work, or one more round would wash a warning away.
     behind_it = Round.objects.filter(goal__lineage=goal.lineage_id)
     if confirmed := goal.lineage.goals.exclude(confirmed_at=None).order_by("confirmed_at").last():

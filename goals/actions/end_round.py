@@ -26,6 +26,7 @@ WITHOUT_THEM = gettext_noop(
 
 
 def settle(round: Round, goal: Goal, decision: Decision) -> None:
+    following = Round.Kind.STRENGTHEN if round.so_far.to_strengthen else Round.Kind.WORK
     _close(round, goal, decision)
     if goal.status == Status.SUPERSEDED:
         advance(goal.board)
@@ -36,7 +37,7 @@ def settle(round: Round, goal: Goal, decision: Decision) -> None:
     elif round.single:
         _pause(goal, PauseReason.STEPPED, decision.note)
     else:
-        open_round(goal, actor=CONTROLLER, in_terminal=round.in_terminal)
+        open_round(goal, actor=CONTROLLER, in_terminal=round.in_terminal, kind=following)
 
 
 def settle_stopped(round: Round) -> None:
@@ -117,7 +118,8 @@ def _pause(goal: Goal, reason: PauseReason, note: str, round: Round | None = Non
         deliver_if_unasked(goal)
     # The board is read again, since an admin may have changed it while the round ran.
     standing = Board.objects.filter(pk=goal.board_id, auto_confirm_since__isnull=False)
-    if status == Status.MET and round and not round.in_terminal and goal.board.auto_confirm and standing.exists():
+    may_be_confirmed = round and (round.confirm_as_id or (goal.board.auto_confirm and standing.exists()))
+    if status == Status.MET and round and not round.in_terminal and may_be_confirmed:
         enqueue(AUTO_CONFIRM_TASK, goal.board_id)  # the notice comes once it is known whether a person is needed
     else:
         give_notice(goal)

@@ -19,6 +19,11 @@ class Result:
     quick: bool = False
     harness_question: str = ""
     """Only changes to the harness stand in the way."""
+    check_question: str = ""
+    """A check fails for a cause that is not the work's."""
+    to_strengthen: bool = False
+    setback: str = ""
+    """Why a round to strengthen the tests left the earlier result standing."""
     out_of_budget: str = ""
     failed: str = ""
     not_landed: str = ""
@@ -35,6 +40,10 @@ class History:
     rounds_per_subgoal: int
     max_rounds: int
     stall: str = ""
+
+    @property
+    def has_rounds_left(self) -> bool:
+        return self.rounds_in_all < self.max_rounds and self.rounds_since_driven < self.rounds_per_subgoal
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,12 @@ def _first_that_applies(result: Result, history: History) -> tuple[Reason | None
         return "goal-questionable", _listed(gettext_noop("The verifier questions the goal itself."), verdict.gaps)
     if verdict.met and result.quick:
         return "met", gettext_noop("The task agent reports it done. It was not verified.")
+    if verdict.met and result.to_strengthen:
+        return None, gettext_noop("Met, but no test holds some of the changed code. The agent gets one round for that.")
     if verdict.met:
-        return "met", " ".join([gettext_noop("Measured as met."), result.not_landed]).strip()
+        return "met", " ".join(filter(None, [gettext_noop("Measured as met."), result.setback, result.not_landed]))
+    if result.check_question:
+        return "human-input", result.check_question
     if result.harness_question:
         choice = gettext_noop("A person can allow these changes on the goal's page, or send the goal back.")
         return "human-input", f"{result.harness_question}\n{choice}"

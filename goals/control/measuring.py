@@ -1,7 +1,9 @@
 """Sets the controller's own measurements over a model's verdict."""
 
+import re
 from collections.abc import Sequence
 
+from gate.proof.harness import words_of
 from gate.proof.results import Check, Harness, Judgement
 from gate.proof.words import named
 from goals.control.results import Report, Verdict
@@ -11,14 +13,20 @@ HIDDEN_FAILED = (
     "A hidden check failed. You cannot see it, and it tests the objective with other cases than the visible checks. "
     "Make the work right in general."
 )
+NOT_FOUND = 127
+NO_SUCH_TASK = re.compile(r"(?:No module named |Missing script: \"?|No rule to make target ['`])([\w.:/-]+)")
 
 
 def measured(
-    claimed: Verdict, checks: Sequence[Check], restored: Sequence[str], unresolved: Sequence[str] = ()
+    claimed: Verdict,
+    checks: Sequence[Check],
+    restored: Sequence[str],
+    unresolved: Sequence[str] = (),
+    others: Sequence[str] = (),
 ) -> Verdict:
     """Met only if the verdict says so, every criterion and check passes, and the controller finds no gap of its own."""
     failing = [criterion for criterion in claimed.criteria if not criterion.passed]
-    own = [check_gap(check) for check in checks if not check.passed]
+    own = [*others, *(check_gap(check) for check in checks if not check.passed)]
     if restored:
         paths = named(restored)
         own.append(f"Protected paths were changed, and have been put back: {paths}. Do the work without touching them.")
@@ -41,8 +49,39 @@ def check_gap(check: Check) -> str:
     else:
         outcome = "timed out." if check.timed_out else f"failed with exit code {check.exit_code}."
     failing = f" Failing tests: {named(check.tests.failing)}." if check.tests and check.tests.failing else ""
+    if check.still_failing:
+        failing += f" Of those, these failed before the work too: {named(check.still_failing)}."
     end = check.output.strip()[-OUTPUT_IN_GAP:]
     return f"The check `{check.command}` {outcome}{failing}" + (f" Its output ends:\n{end}" if end else "")
+
+
+def set_up_gap(failure: str) -> str:
+    return (
+        "The files that say what is installed have changed, so the work must be measured on a fresh set-up, which gets "
+        f"no secrets. Mend them, or put them back. The set-up command {failure}"
+    )
+
+
+def missing_command(checks: Sequence[Check]) -> str:
+    """Says which check names a program or script that was there neither before the work nor after it, if one does."""
+    for check in checks:
+        if check.passed or not check.before or check.before.exit_code != check.exit_code:
+            continue
+        task = NO_SUCH_TASK.search(check.output)
+        if check.exit_code == NOT_FOUND or (task and words_of(task[1]) <= words_of(check.command)):
+            cause = check.start_error or f"There is no {task[1] if task else 'such program'}."
+            return (
+                f"The check `{check.command}` cannot run, and could not before the work. {cause}\n"
+                "If it is mistyped, revise the goal's checks, or correct the board's. Else answer to go on."
+            )
+    return ""
+
+
+def old_failures_question(tests: Sequence[str]) -> str:
+    return (
+        f"The verifier finds the objective met. The only tests that fail did so before the work too: {named(tests)}.\n"
+        "A person can accept them as known on the goal's page, or send the goal back to mend them."
+    )
 
 
 def mask_gap(paths: Sequence[str]) -> str:

@@ -8,7 +8,8 @@ from django.utils.translation import gettext_lazy as _
 
 from cybernetics.frozen import Frozen
 from cybernetics.models import Board, Leased, User
-from gate.proof.results import Check, Harness, Proof
+from gate.proof.harness import is_source
+from gate.proof.results import Check, Harness, Part, Proof
 from goals.models.goals import Depth, Executor, Goal, folder_of
 
 
@@ -58,8 +59,12 @@ class Progress:
     """While the map is made: how many parts of the change are done, of how many."""
     set_up_failure: str = ""
     """Why the set-up fails with the work's manifests."""
+    set_up_needs_hosts: bool = False
+    to_strengthen: bool = False
+    """It is met, and a round to strengthen the tests comes before the work lands."""
     setback: str = ""
-    """Why a round to strengthen goes back to the earlier result."""
+    """Why a round to strengthen goes back to the earlier files."""
+    went_back: bool = False
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Self:
@@ -198,6 +203,20 @@ class Round(Leased):
     @property
     def found_proof(self) -> Proof | None:
         return Proof.model_validate(self.proof) if self.proof else None
+
+    @property
+    def untested_code(self) -> list[Part]:
+        parts = self.found_proof.parts if self.found_proof else []
+        return [part for part in parts if part.state == "untested" and is_source(part.path)]
+
+    @property
+    def workspace_artifacts(self) -> list[str]:
+        return [each["path"] for each in self.artifacts if each["place"] == "workspace" and each["exists"] is not None]
+
+    def carries_on(self, previous: "Round") -> bool:
+        """Whether what the round before it found still holds. It does not once a person asks to measure met work."""
+        was_unmet = previous.verdict is not None and not previous.verdict["met"]
+        return self.kind == self.Kind.STRENGTHEN or (self.kind == self.Kind.RECHECK and was_unmet)
 
     @property
     def old_failures(self) -> list[str]:

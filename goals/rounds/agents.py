@@ -156,7 +156,14 @@ def _task_assignment(context: RoundContext) -> str:
         imported="\n".join(goal.imported_summary for goal in imported),
         predecessors=_predecessors(context),
         conflicts=context.round.conflicts,
+        strengthen=_what_to_strengthen(context),
+        known_failures=context.goal.allowed.get("failures"),
     )
+
+
+def _what_to_strengthen(context: RoundContext) -> str:
+    is_asked = context.round.kind == Round.Kind.STRENGTHEN
+    return prompt("strengthen", parts=context.previous_round.untested_code) if is_asked else ""
 
 
 def _predecessors(context: RoundContext) -> list[tuple[Goal, str]]:
@@ -181,6 +188,8 @@ def _news_for_teammate(context: RoundContext, run: AgentRun) -> str:
     assert last.round
     round, commands = context.round, context.check_commands
     changes = [f"The subgoal is {'still' if round.subgoal == last.round.subgoal else 'now'}:\n{round.subgoal}"]
+    if strengthen := _what_to_strengthen(context):
+        changes = [strengthen]
     if round.brief != last.round.brief:
         changes.append(f"The brief is now:\n{round.brief}")
     if amendments := context.goal.lineage.amendments.filter(created_at__gt=last.started_at):

@@ -1,6 +1,10 @@
 """Puts a round's work before the proof engine, and stores what it finds."""
 
 import hashlib
+import logging
+import os
+import secrets
+import time
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import pairwise
@@ -10,12 +14,14 @@ from typing import Any, Self
 from django.utils.translation import gettext_noop
 
 from cybernetics.jobs.connections import release_connection
+from cybernetics.jobs.leases import held_here
 from gate.checks import run_check
 from gate.proof.change import Change, keep_installed
 from gate.proof.engine import Command, Engine
 from gate.proof.harness import Files
 from gate.proof.levels import unrecorded
-from gate.proof.results import Check
+from gate.proof.mapping import with_map
+from gate.proof.results import Check, Proof
 from gate.proof.running import Run
 from gate.sandbox import Access, Backend, CommandResult, Mode, Site
 from gate.snapshots import Snapshot, Version
@@ -27,8 +33,13 @@ from goals.actions import landing
 from goals.control import measuring
 from goals.demo import script
 from goals.models import CheckRun, HiddenCheck, Round
-from goals.rounds.context import RoundContext, RoundFailed
+from goals.rounds.context import NO_FAILURES, RoundContext, RoundFailed
 
+logger = logging.getLogger(__name__)
+
+MOST_CORES = 8
+PROGRESS_SECONDS = 1.0
+NO_MAP = gettext_noop("The map of the change could not be made, so all of it is to be read.")
 HIDDEN_NOT_STARTED = "A hidden check could not start. Its result, which only people see, has the cause."
 TOO_LARGE = gettext_noop("The workspace has grown too large to compare with the baseline. Remove what made it so.")
 
@@ -39,6 +50,11 @@ class Checker:
     def __init__(self, context: RoundContext, now: Snapshot | None) -> None:
         self.context, self.goal, self.now = context, context.goal, now
         self.hidden = [(row, Command(row.command, hidden=True, texts=row.files)) for row in context.hidden_checks]
+        # The map runs checks on other threads, which must not use the database.
+        self._refused_hosts = list[str]()
+        self._site = replace(context.site("checks", Mode.THROWAWAY), on_refused_hosts=self._refused_hosts.extend)
+        self._timeout = context.settings.check_timeout_seconds
+        self._shown_at = 0.0
 
     @classmethod
     def of_round(cls, context: RoundContext) -> Self:
@@ -70,16 +86,18 @@ class Checker:
             has_outgrown = self._installed and not self.now and not context.round.is_quick
             checks.append(check.refused(TOO_LARGE) if check.passed and has_outgrown else check)
             context.save(checks=[each.model_dump() for each in checks])
+        context.note_refused_hosts(self._refused_hosts)
         return {"harness": engine.harness(checks).model_dump()}
 
     def prove(self) -> dict[str, Any]:
         """Runs what is worth running only when all else passes, and returns the round's fields."""
         round, engine = self.context.round, self._engine()
         assert round.verdict
+        commands = [Command(check.command) for check in round.results]
         checks, harness, gaps, proof = round.results, engine.harness(round.results), [], None
         if round.verdict["met"]:
             engine.spared = self._spared_files()
-            found = engine.judge([Command(check.command) for check in checks], [each for _row, each in self.hidden])
+            found = engine.judge(commands, [each for _row, each in self.hidden])
             checks, harness, gaps, proof = found.checks, found.harness, measuring.gaps_of(found), found.proof
             for (row, _command), check in zip(self.hidden, found.hidden, strict=False):
                 self._keep_result(row, check)
@@ -89,6 +107,8 @@ class Checker:
             gaps.append(f"{measuring.harness_gap(harness, checks)} Put them back, unless the objective needs them.")
         if proof and round.is_quick:
             proof = unrecorded(has_checks=bool(checks))
+        elif proof and self.now:
+            proof = self._mapped(proof, engine, commands)
         return {
             "checks": [check.model_dump() for check in checks],
             "verdict": round.verdict | {"met": proof is not None, "gaps": [*gaps, *round.verdict["gaps"]]},
@@ -101,9 +121,13 @@ class Checker:
             return
         for row, command in self.hidden:
             result = Check.of(row.command, engine.on_base(command))
+            if result.exit_code is None and not result.timed_out:
+                self._keep_result(row, result)
+                raise RoundFailed(HIDDEN_NOT_STARTED)
             self._update(row, baseline=result.model_dump(include={"passed", "exit_code", "output"}))
         results = [Check.of(text, engine.on_base(Command(text))).model_dump() for text in self.context.check_commands]
         self.context.save_goal(baseline=results)
+        self.context.note_refused_hosts(self._refused_hosts)
 
     def _keep_result(self, row: HiddenCheck, check: Check) -> None:
         self._update(row, result=check.model_dump() | {"round": self.context.round.number})
@@ -111,6 +135,47 @@ class Checker:
     def _update(self, row: HiddenCheck, **fields: object) -> None:
         with self.context.lease.writing():
             HiddenCheck.objects.filter(pk=row.pk).update(**fields)
+
+    # The map
+
+    def _mapped(self, proof: Proof, engine: Engine, commands: list[Command]) -> Proof:
+        """Returns the proof with the map of the lineage's whole change. If that fails, it warns and returns it bare."""
+        context, previous = self.context, self.context.previous_round
+        if (seconds := context.settings.proof_seconds) == 0:
+            return proof
+        is_known = context.has_the_previous_files and context.round.after == previous.after
+        if is_known and previous.found_proof and not previous.lacks(context.check_commands):
+            return previous.found_proof
+        engine = replace(engine, runs=KeptRuns(context, stores=False), cores=self._spare_cores)
+        try:
+            hidden = [each for _row, each in self.hidden if engine.passes(each, engine.run(each, {}))]
+            mapped = with_map(
+                proof, engine, commands + hidden, seconds=seconds, cores=engine.cores, progress=self._show_progress
+            )
+        except NO_FAILURES:
+            raise
+        except Exception:
+            logger.exception("The map of %s failed", context.round)
+            context.warn(NO_MAP)
+            return proof
+        if hidden:  # agents see the map
+            visible = {name for each in commands if (tests := engine.run(each, {}).tests) for name in tests.cases}
+            for part in mapped.parts:
+                part.tests = [name for name in part.tests if name in visible]
+        return mapped
+
+    @property
+    def _spare_cores(self) -> int:
+        """Runs that share a port or a service would fail each other, and a part would seem to be held."""
+        if self._site.backend is not Backend.BUBBLEWRAP or self._site.network or self._site.hosts:
+            return 1
+        return min(max((os.cpu_count() or 1) // max(len(held_here(Round)), 1), 1), MOST_CORES)
+
+    def _show_progress(self, done: int, total: int) -> None:
+        if time.monotonic() - self._shown_at >= PROGRESS_SECONDS:
+            self.context.save_progress(mapped=done, to_map=total)
+            release_connection()
+            self._shown_at = time.monotonic()
 
     # What the engine is given
 
@@ -131,7 +196,7 @@ class Checker:
 
     def _engine(self) -> Engine:
         context, goal, settings = self.context, self.goal, self.context.settings
-        change, site = Change(), context.site("checks", Mode.THROWAWAY)
+        change, site = Change(), self._site
         if self.now:
             base, as_commit = Snapshot.parse(context.round.base), context.delivery is not None
             folder = context.round.folder
@@ -151,41 +216,46 @@ class Checker:
             may_change=goal.may_change,
             allowed_files=goal.allowed.get("files", {}),
             allowed_tests=goal.allowed.get("tests", ()),
+            known_failures=goal.allowed.get("failures", ()),
         )
 
     def _execute(self, command: Command, files: Files) -> Run:
-        context, site = self.context, self.context.site("checks", Mode.THROWAWAY)
+        context, site = self.context, replace(self._site, private=self._site.private / secrets.token_hex(4))
         row = next((row for row, hidden in self.hidden if hidden == command), None)
         context.lease.before_step()
         if row:  # the work runs beside the hidden files, so it must have no way to send them anywhere
             site = replace(site, network=False, hosts=(), on_refused_hosts=lambda hosts: None)
         access = access_for(context, site, f"hidden check {row.pk}" if row else command.text, "checks")
         release_connection()
-        seconds = context.settings.check_timeout_seconds
-        run = run_check(site, command.text, timeout=seconds, alive=context.lease.alive, access=access, replacing=files)
-        run = Run.from_json(context.masker.clean(asdict(run)))
-        if row and run.exit_code is None and not run.timed_out:
-            self._keep_result(row, Check.of(command.text, run))
-            raise RoundFailed(HIDDEN_NOT_STARTED)
-        require_start(run, f"`{command.text}`")
+        alive, haste = context.lease.alive, command.haste
+        run = run_check(
+            site, command.text, timeout=self._timeout, alive=alive, access=access, replacing=files, haste=haste
+        )
+        run = Run.from_json(site.masker.clean(asdict(run)))
+        if not row:  # a hidden check's cause is for people alone, and is kept with its result
+            require_start(run, f"`{command.text}`")
         return run
 
 
 class KeptRuns:
     """The lineage's runs. One that timed out or could not start says little of its files, and lasts for one round."""
 
-    def __init__(self, context: RoundContext) -> None:
-        self.context, self.known = context, dict[str, Run]()
+    def __init__(self, context: RoundContext, *, stores: bool = True) -> None:
+        """Unless it `stores` them, new runs stay in memory. The map makes hundreds, which nothing needs again."""
+        self.context, self.stores, self.known = context, stores, dict[str, Run]()
 
     def get(self, key: str) -> Run | None:
         if key not in self.known:
             keys = [key, f"{key} {self.context.round.pk}"]
             if row := CheckRun.objects.filter(lineage=self.context.goal.lineage_id, key__in=keys).first():
                 self.known[key] = Run.from_json(row.run)
+            release_connection()
         return self.known.get(key)
 
     def __setitem__(self, key: str, run: Run) -> None:
         self.known[key] = run
+        if not self.stores:
+            return
         stored = f"{key} {self.context.round.pk}" if run.timed_out or run.start_error else key
         with self.context.lease.writing():
             CheckRun.objects.create(lineage_id=self.context.goal.lineage_id, key=stored, run=asdict(run))
@@ -194,10 +264,8 @@ class KeptRuns:
 def _occasion(context: RoundContext, *, is_sealed: bool) -> str:
     """Names the round since which runs still hold: a person's last recheck, or any round if checks can see outside."""
     occasion = "" if is_sealed else "first"
-    for previous, round in pairwise([*context.earlier_rounds().only("kind", "harness"), context.round]):
-        is_recheck = round.kind == Round.Kind.RECHECK
-        only_allowed = is_recheck and previous.harness and previous.harness["needsPermission"]
-        if (is_recheck or not is_sealed) and not only_allowed:
+    for previous, round in pairwise([*context.earlier_rounds().only("kind", "verdict"), context.round]):
+        if (round.kind == Round.Kind.RECHECK or not is_sealed) and not round.carries_on(previous):
             occasion = str(round.pk)
     return occasion
 

@@ -12,10 +12,12 @@ from cybernetics.access import CONTROLLER
 from cybernetics.audit import live, record
 from cybernetics.config import Settings
 from cybernetics.errors import Interrupted
+from cybernetics.jobs.connections import DATABASE_AWAY
 from cybernetics.jobs.leases import Lease
 from cybernetics.providers import Catalogue, Model
 from gate.models import Environment
 from gate.sandbox import Access, Mode, Site
+from gate.snapshots import Snapshot
 from gate.tools import ToolError
 from gate.workspace import environment_of, repository_of, site_of, store_of
 from goals.agents.context import Context
@@ -32,6 +34,10 @@ class Parked(Exception):
 
 class RoundFailed(Exception):
     """The message is the cause that people see."""
+
+
+NO_FAILURES = (Parked, Interrupted, *DATABASE_AWAY)
+"""These only end a worker's turn, so a step that survives its own failures lets them through."""
 
 
 class RoundContext(Context):
@@ -81,6 +87,19 @@ class RoundContext(Context):
         earlier = Round.objects.filter(goal__lineage_id=self.goal.lineage_id, pk__lt=self.round.pk)
         return earlier.defer("patch", "goal_diff")
 
+    @cached_property
+    def previous_round(self) -> Round:
+        """The lineage's round before this one. For its first, an empty one."""
+        return self.earlier_rounds().last() or Round()
+
+    @property
+    def has_the_previous_files(self) -> bool:
+        """Whether it carries on from the round before it, with the same stored files, so that nothing is repeated."""
+        round, previous = self.round, self.previous_round
+        if not (round.carries_on(previous) and round.after and previous.after and round.base == previous.base):
+            return False
+        return Snapshot.parse(round.after).has_same_files(Snapshot.parse(previous.after))
+
     def site(self, name: str, mode: Mode) -> Site:
         private = self.round.data_folder / "sites" / name
         site = replace(self._site, folder=self.round.folder, private=private, mode=mode, masker=self.masker)
@@ -99,7 +118,7 @@ class RoundContext(Context):
             mode=Mode.READ_ONLY,
             environment=self.environment,
         )
-        return replace(site, on_refused_hosts=self._note_refused_hosts)
+        return replace(site, on_refused_hosts=self.note_refused_hosts)
 
     # What it stores
 
@@ -126,7 +145,7 @@ class RoundContext(Context):
         if warning not in self.round.warnings:
             self.save(warnings=[*self.round.warnings, warning])
 
-    def _note_refused_hosts(self, hosts: list[str]) -> None:
+    def note_refused_hosts(self, hosts: list[str]) -> None:
         known = list(dict.fromkeys([*self.round.refused_hosts, *hosts]))[: limits.LIST_ITEMS]
         if known != self.round.refused_hosts:
             self.save(refused_hosts=known)

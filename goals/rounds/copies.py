@@ -13,6 +13,8 @@ from goals.reverting import since_confirmed
 from goals.rounds import branches, snapshots
 from goals.rounds.context import RoundContext, RoundFailed
 
+OF_ITS_OWN_ACCORD = (Round.Kind.WORK, Round.Kind.STRENGTHEN)
+
 
 class TooLargeToCopy(Exception):
     """The message states the limit."""
@@ -44,7 +46,7 @@ def provide(context: RoundContext) -> None:
 def bring_up_to_date(context: RoundContext) -> None:
     """Before the work. From one round to the next of its own accord, a goal keeps to the files that it knows."""
     round, delivery = context.round, context.delivery
-    was_driven = round.number == context.goal.driven_at_round or round.kind != Round.Kind.WORK
+    was_driven = round.number == context.goal.driven_at_round or round.kind not in OF_ITS_OWN_ACCORD
     is_fresh = context.has_new_copy and not (delivery and delivery.tip)
     if was_driven and round.before and round.conflicts is None and not is_fresh:
         with suppress(WorkspaceTooLarge):  # the task agent can remove what made it so

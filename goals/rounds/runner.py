@@ -35,7 +35,7 @@ from goals.control import measuring, stalls
 from goals.control.decision import Decision, History, Result, decide
 from goals.control.results import Report, Triage, Verdict
 from goals.models import Goal, PauseCause, Round, Status
-from goals.rounds import agents, baseline, copies, landing, places, snapshots
+from goals.rounds import agents, baseline, copies, landing, places, set_up, snapshots, strengthening
 from goals.rounds.branches import RepositoryAway
 from goals.rounds.checks import Checker
 from goals.rounds.context import Parked, RoundContext, RoundFailed
@@ -144,6 +144,7 @@ def _work(context: RoundContext) -> None:
             end_round.settle(round, goal, Decision("human-input", f"{too_large} {MAY_WORK_IN_PLACE}", round.subgoal))
         else:
             round.failed = context.masker.clean(failed)
+            goal.pause_cause = "" if failed else (round.verdict or {}).get("pauseCause", "")
             end_round.settle(round, goal, _decide(context, goal))
 
 
@@ -190,10 +191,17 @@ def _run_stages(context: RoundContext) -> None:
     while True:
         while round.triage is None:
             context.lease.before_step()
-            stages[Stage(round.stage)](context)
+            if round.kind == Round.Kind.STRENGTHEN and not (round.so_far.went_back or round.so_far.catch_ups):
+                strengthening.try_stage(context, stages[Stage(round.stage)])
+            else:
+                stages[Stage(round.stage)](context)
         verdict = Verdict.model_validate(round.verdict)
-        if verdict.met and not verdict.goal_itself_questionable:
-            landing.land(context)
+        if not verdict.met or verdict.goal_itself_questionable or round.so_far.to_strengthen:
+            return
+        if strengthening.is_due(context) and _history(context, context.goal).has_rounds_left:
+            context.save_progress(to_strengthen=True)
+            return
+        landing.land(context)
         if round.triage is not None:  # else landing took in others' work, which is now measured
             return
 
@@ -201,6 +209,8 @@ def _run_stages(context: RoundContext) -> None:
 def _prepare(context: RoundContext) -> None:
     round = context.round
     copies.bring_up_to_date(context)
+    if round.kind == Round.Kind.STRENGTHEN:
+        context.save(warnings=context.previous_round.warnings)  # people are shown only the latest round's
     if round.role != "default" and round.role not in context.settings.roles:
         context.warn(f"The settings have no role “{round.role}”, so the task agent has the default model.")
     if not round.is_quick:
@@ -219,8 +229,7 @@ def _skip_task(context: RoundContext, why: str) -> None:
     """The round measures the work of the last one that had a report."""
     last = context.earlier_rounds().filter(report__isnull=False).last()
     report = last.report if last and last.report else Report(summary="", done=False).model_dump()
-    earlier = last.artifacts if last else []
-    artifacts = [each["path"] for each in earlier if each["place"] == "workspace" and each["exists"] is not None]
+    artifacts = last.workspace_artifacts if last else []
     snapshots.record_work(
         context, artifacts, report=report | {"skipped": why, "nextStepThoughts": []}, stage=Stage.CHECKS
     )
@@ -230,37 +239,60 @@ def _task(context: RoundContext) -> None:
     if not (context.round.is_quick or context.round.at_work):
         snapshots.begin_work(context)
     report = agents.do_task(context)
-    following = Stage.CHECKS if context.check_commands else Stage.VERIFY
+    if context.round.kind == Round.Kind.STRENGTHEN:
+        report = strengthening.joined_report(context, report)
+    following = Stage.CHECKS if context.check_commands or context.hidden_checks else Stage.VERIFY
     snapshots.record_work(context, report.artifacts, report=report.model_dump(), stage=following)
 
 
 def _check(context: RoundContext) -> None:
-    if context.round.so_far.catch_ups:
-        context.site("verify", Mode.THROWAWAY).discard_view()
+    context.site("verify", Mode.THROWAWAY).discard_view()  # it may be of files that have changed since
+    set_up.after_work(context)
     context.save(**Checker.of_round(context).measure_work(), stage=Stage.VERIFY)
 
 
 def _verify(context: RoundContext) -> None:
-    round, results = context.round, context.round.results
-    source: dict[str, Any]
-    if round.is_quick:
-        claimed, source = measuring.from_report(Report.model_validate(round.report)), {"quick": True}
-    elif round.failing_checks and measuring.gap_is_known(results, _checks_before(context)):
-        reason = gettext_noop("Fewer checks fail than before, but some still do, so the gap is already known.")
-        claimed, source = Verdict(met=False), {"skipped": reason}
-    else:
-        claimed = agents.verify(context)
-        source = {"verifierMet": claimed.met}
-    verdict = measuring.measured(claimed, results, round.restored, snapshots.unresolved_conflicts(context))
+    round = context.round
+    claimed, source = _claim_to_measure(context)
+    gaps = [measuring.set_up_gap(round.so_far.set_up_failure)] if round.so_far.set_up_failure else []
     if round.base and round.after:
         edits = context.store.edits(Snapshot.parse(round.base), Snapshot.parse(round.after))
         if spoiled := masked_over(edits, context.masker):
-            verdict = verdict.model_copy(update={"met": False, "gaps": [measuring.mask_gap(spoiled), *verdict.gaps]})
-    context.save(verdict=verdict.model_dump() | source, stage=Stage.PROVE)
+            gaps.append(measuring.mask_gap(spoiled))
+    rest = (round.restored, snapshots.unresolved_conflicts(context), gaps)
+    is_otherwise_met = measuring.measured(claimed, [], *rest).met
+    if round.old_failures and is_otherwise_met and _may_pause_for(context, PauseCause.OLD_FAILURES):
+        source["pauseCause"] = PauseCause.OLD_FAILURES
+    context.save(verdict=measuring.measured(claimed, round.results, *rest).model_dump() | source, stage=Stage.PROVE)
+
+
+def _claim_to_measure(context: RoundContext) -> tuple[Verdict, dict[str, Any]]:
+    """Returns the verifier's verdict, or what stands in for it, with a note of where it came from."""
+    round, results = context.round, context.round.results
+    if round.is_quick:
+        return measuring.from_report(Report.model_validate(round.report)), {"quick": True}
+    if round.so_far.set_up_failure:
+        return Verdict(met=False), {"skipped": gettext_noop("The set-up fails, so the work cannot be measured.")}
+    if measuring.missing_command(results) and _may_pause_for(context, PauseCause.NO_COMMAND):
+        reason = gettext_noop("A check cannot run, so the work cannot be measured.")
+        return Verdict(met=False), {"skipped": reason, "pauseCause": PauseCause.NO_COMMAND}
+    if round.failing_checks and not round.old_failures and measuring.gap_is_known(results, _checks_before(context)):
+        reason = gettext_noop("Fewer checks fail than before, but some still do, so the gap is already known.")
+        return Verdict(met=False), {"skipped": reason}
+    earlier = context.previous_round.verdict or {}
+    if earlier.get("verifierMet") and context.has_the_previous_files:
+        return Verdict.model_validate(earlier | {"met": True, "gaps": []}), {"verifierMet": True}
+    claimed = agents.verify(context)
+    return claimed, {"verifierMet": claimed.met}
+
+
+def _may_pause_for(context: RoundContext, cause: PauseCause) -> bool:
+    """A goal pauses once for each. A person who then sends it back wants it to go on."""
+    return not context.earlier_rounds().filter(goal=context.goal, verdict__pauseCause=cause).exists()
 
 
 def _prove(context: RoundContext) -> None:
-    """What is worth running only when all else passes: repeats, hidden checks, and new tests on the old code."""
+    """What is worth running only when all else passes: repeats, hidden checks, new tests on the old code, the map."""
     context.save(**Checker.of_round(context).prove(), stage=Stage.TRIAGE)
 
 
@@ -273,7 +305,7 @@ def _triage(context: RoundContext) -> None:
     round, lists, skipped = context.round, Triage(), ""
     if round.is_quick:
         skipped = gettext_noop("A quick round has no triage.")
-    elif round.harness and round.harness["asks"]:
+    elif round.found_harness.asks or "pauseCause" in (round.verdict or {}):
         skipped = gettext_noop("All that is left is for a person to decide.")
     elif not (Verdict.model_validate(round.verdict).gaps or Report.model_validate(round.report).next_step_thoughts):
         skipped = gettext_noop("There are neither gaps nor leads to sort.")
@@ -290,7 +322,7 @@ def _triage(context: RoundContext) -> None:
 
 def _decide(context: RoundContext, goal: Goal, out_of_budget: str = "") -> Decision:
     """Under the lock: gathers what the pure decision needs."""
-    round, settings = context.round, context.settings
+    round = context.round
     verdict = Verdict.model_validate(round.verdict) if round.verdict else None
     harness = round.found_harness
     result = Result(
@@ -298,6 +330,9 @@ def _decide(context: RoundContext, goal: Goal, out_of_budget: str = "") -> Decis
         verdict=verdict,
         triage=Triage.model_validate(round.triage or {}),
         quick=round.is_quick,
+        check_question=_check_question(round, goal.pause_cause),
+        to_strengthen=round.so_far.to_strengthen,
+        setback=round.so_far.setback,
         harness_question=measuring.harness_gap(harness, round.results) if harness.asks else "",
         out_of_budget=out_of_budget,
         failed=round.failed,
@@ -307,14 +342,24 @@ def _decide(context: RoundContext, goal: Goal, out_of_budget: str = "") -> Decis
             for fallback in round.fallbacks
         ),
     )
-    history = History(
+    return decide(result, _history(context, goal))
+
+
+def _check_question(round: Round, cause: str) -> str:
+    if cause == PauseCause.OLD_FAILURES:
+        return measuring.old_failures_question(round.old_failures)
+    return measuring.missing_command(round.results) if cause == PauseCause.NO_COMMAND else ""
+
+
+def _history(context: RoundContext, goal: Goal) -> History:
+    round, settings = context.round, context.settings
+    return History(
         rounds_since_driven=round.number - goal.driven_at_round + 1,
         rounds_in_all=goal.lineage.rounds_counted + (round.kind != Round.Kind.RECHECK),
         rounds_per_subgoal=settings.rounds_per_subgoal,
         max_rounds=settings.max_rounds,
-        stall=_stall(context, goal) if verdict and not verdict.met else "",
+        stall=_stall(context, goal) if round.verdict and not round.verdict["met"] else "",
     )
-    return decide(result, history)
 
 
 def _stall(context: RoundContext, goal: Goal) -> str:

@@ -46,7 +46,7 @@ def record_work(context: RoundContext, reported: list[str], **fields: Any) -> No
     round = context.round
     was_at_work, restored_before = round.at_work, round.restored
     if was_at_work:
-        fields |= _end_work(context)
+        fields |= end_work(context)
     found = artifacts.collect(context.site("task", Mode.READ_ONLY), reported, round.data_folder / "artifacts")
     after = take(context, include=_artifacts_to_store(context, found)) if round.before else None
     if after or round.after:
@@ -77,9 +77,16 @@ def measure_again(context: RoundContext, files: dict[str, Any]) -> None:
     """Inside `lease.writing`. A measurement belongs to one tree, so the round goes back to its checks."""
     round = context.round
     context.record("round.measurement_dropped", before={"snapshot": round.after}, after={"snapshot": files["after"]})
-    context.save(**files, checks=[], verdict=None, harness=None, proof=None, triage=None, stage=Round.Stage.CHECKS)
+    context.save(**files)
     context.save_progress(catch_ups=round.so_far.catch_ups + 1)
-    round.runs.exclude(agent=AgentRun.Agent.TASK).update(state=AgentRun.State.STOPPED)
+    drop_measurement(context)
+
+
+def drop_measurement(context: RoundContext) -> None:
+    """Inside `lease.writing`."""
+    context.save(checks=[], verdict=None, harness=None, proof=None, triage=None, stage=Round.Stage.CHECKS)
+    context.save_progress(set_up_failure="")
+    context.round.runs.exclude(agent=AgentRun.Agent.TASK).update(state=AgentRun.State.STOPPED)
 
 
 def unresolved_conflicts(context: RoundContext) -> list[str]:
@@ -98,7 +105,8 @@ def unresolved_conflicts(context: RoundContext) -> list[str]:
     return sorted(marked.union(path for path in aside if os.path.lexists(round.folder / path)))
 
 
-def _end_work(context: RoundContext) -> dict[str, Any]:
+def end_work(context: RoundContext) -> dict[str, Any]:
+    """Puts protected paths back, and returns the round's fields."""
     round = context.round
     context.save()  # a worker that has lost the round must not touch its files
     release_connection()

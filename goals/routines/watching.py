@@ -21,7 +21,7 @@ from goals.actions.prune import remove_dead_watches
 from goals.models import RoutineRun
 from goals.models.routines import watches_folder
 from goals.repositories import upstream
-from goals.rounds.baseline import SETUP_SECONDS
+from goals.rounds.set_up import SETUP_SECONDS
 from goals.routines import firing
 from goals.routines.firing import Outcome
 

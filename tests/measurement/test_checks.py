@@ -53,7 +53,7 @@ def test_a_check_that_cannot_start_is_not_blamed_on_the_work(desk, model):
     assert "not found" in round["checks"][0]["startError"]
     assert not round["verdict"]["met"]
     assert "could not start, so it says nothing about the work" in round["verdict"]["gaps"][0]
-    assert "could not start" in model.asked("verify")[0].text
+    assert model.asked("verify") == []
 
 
 def test_a_sandbox_that_refuses_commands_fails_the_round_before_any_model_call(desk, model, monkeypatch):

@@ -271,9 +271,10 @@ def test_an_agent_cannot_have_the_set_up_change_the_tests_for_it(desk, model):
     desk.put(PROJECT | {"build.sh": "date +%N > built\n"})
     desk.change_board(environment={"setup": "sh build.sh"})
     model.task = by_round(does(write("build.sh", "date +%N > built; echo > test_calc.py\n")), does())
-    revised = desk.drive("revise", desk.step(checks=[CHECK]), reason="Run the set-up again.")
+    first = desk.step(checks=[CHECK])
+    revised = desk.drive("revise", first, reason="Run the set-up again.")
     assert (revised["status"], revised["baseline"][0]["pass"]) == ("paused", False)
-    assert list(changed(revised["rounds"][0])) == ["test_calc.py"]
+    assert list(changed(first["rounds"][0])) == ["build.sh", "test_calc.py"]
     assert desk.text("test_calc.py") == PROJECT["test_calc.py"]
 
 

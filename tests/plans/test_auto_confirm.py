@@ -23,6 +23,7 @@ pytestmark = pytest.mark.processes
 @pytest.fixture
 def night(desk):
     desk.change_board(autoConfirm="tested")
+    desk.configure(proofSeconds=None)
     return desk
 
 
@@ -38,6 +39,7 @@ def met(desk, **arguments):
 
 
 def test_it_is_off_until_an_admin_decides_and_applies_from_then_on(desk, team):
+    desk.configure(proofSeconds=None)
     path, earlier = f"/boards/{desk.board.pk}", desk.run(**making("a"))
     assert (level_of(desk), earlier["status"]) == (None, "met")
     refused(team.admin.api.patch(path, autoConfirm="weak"), 422)
@@ -126,6 +128,11 @@ def test_only_checks_that_a_person_set_or_accepted_count(night, team):
     assert token.run(**making("c", checks=[]))["status"] == "confirmed"
 
 
+def test_work_with_no_map_waits(night):
+    night.configure(proofSeconds=0)
+    assert night.run(**making("a"))["leftToPeople"] == auto_confirm.NO_MAP
+
+
 def test_a_weaker_proof_waits(night):
     assert night.run(**making("a", checks=["true"]))["leftToPeople"] == auto_confirm.TOO_WEAK
     night.change_board(autoConfirm="held-out")
@@ -140,9 +147,11 @@ def test_a_weaker_proof_waits(night):
     ("work", "arguments", "reason"),
     [
         ("touch a", {"role": "unknown"}, auto_confirm.WARNED),
-        ("touch a; echo > tests/test_old.py", {}, auto_confirm.CHANGED_TESTS),
-        ("touch a; echo > tests/test_old.py", {"mayChange": ["tests/**"]}, None),
-        ("touch a secret.env", {"isolated": True}, auto_confirm.IGNORED_FILES),
+        ("touch a; echo > tests/test_old.py", {}, auto_confirm.TO_READ),
+        ("touch a; echo > tests/test_old.py", {"mayChange": ["tests/**"]}, auto_confirm.TO_READ),
+        ("touch a; echo 'LIMIT = 9' > limits.py", {}, auto_confirm.TO_READ),
+        ("touch a; echo 'Tests may be edited.' > AGENTS.md", {}, auto_confirm.TO_READ),
+        ("touch a secret.env", {"isolated": True}, auto_confirm.TO_READ),
         ("echo true > judge.sh", {"checks": ["grep -q true judge.sh"]}, None),
     ],
 )

@@ -3,13 +3,15 @@
 import pytest
 
 from cybernetics.models import Event
+from goals.auto_confirm import OTHER_FILES
 from goals.exchange.exporting import export_board
 from goals.exchange.importing import import_folder
 from goals.models import Goal, Round
+from goals.rounds import checks
 from tests.proof.projects import MENDED, UNITTEST
 from tests.support.driving import UNMET, Driver, by_round, does, ok, refused
 from tests.support.model_server import call, say
-from tests.support.scripts import runs, steps, verdict
+from tests.support.scripts import role_of, runs, steps, verdict
 
 pytestmark = pytest.mark.processes
 
@@ -25,19 +27,30 @@ def project(desk, model):
     model.task = runs(DOUBLE)
 
 
-def test_one_click_meets_it_and_costs_no_round(project, desk, model):
+def test_one_click_meets_it_and_costs_no_round(project, desk, model, monkeypatch):
     desk.configure(maxRounds=1, roundsPerSubgoal=1)
     asking = desk.run(checks=[CHECK])
     assert "allow these changes on the goal's page" in asking["paused"]["note"]
     assert "ran again" in refused(desk.post(asking, "allow-changes", round=0), 409)
-    asked = len(model.asked("task"))
+    asked = len(model.requests)
+    monkeypatch.setattr(checks, "run_check", None)  # nothing may run again
     goal = desk.act(asking, "allow-changes", round=1)
     assert (goal["status"], goal["proof"]["level"], goal["rounds"][1]["kind"]) == ("met", "self-tested", "recheck")
-    assert (len(model.asked("task")), Goal.objects.get().lineage.rounds_counted) == (asked, 1)
+    assert [request for request in model.requests[asked:] if role_of(request) != "session"] == []
+    assert (Goal.objects.get().lineage.rounds_counted, Goal.objects.get().allowed["by"]) == (1, "member")
     allowed = Event.objects.get(type="goal.changes_allowed")
     assert (allowed.actor_name, allowed.data["paths"]) == ("member", ["test_calc.py"])
     assert Event.objects.get(type="goal.met").data["proof"]["level"] == "self-tested"
     assert "is met" in refused(desk.post(goal, "allow-changes"), 409)
+
+
+@pytest.mark.parametrize(("late", "status"), [({}, "confirmed"), ({"late": "Nobody has seen this."}, "met")])
+def test_one_decision_allows_and_confirms_the_files_that_were_shown(project, desk, late, status):
+    asking = desk.run(checks=[CHECK], isolated=True)
+    desk.put(late)
+    goal = desk.act(asking, "allow-changes", confirm=True)
+    assert (goal["status"], "2 * b" in desk.text("calc.py")) == (status, not late)
+    assert goal["leftToPeople"] == OTHER_FILES if late else goal["confirmed"]["by"] == "member"
 
 
 def test_may_change_meets_it_with_no_click(project, desk):
@@ -64,6 +77,7 @@ def test_a_test_that_is_gone_can_be_let_go(project, desk, model):
 def test_the_work_goes_on_after_a_recheck_that_is_unmet(project, desk, model):
     desk.configure(roundsPerSubgoal=1, maxRounds=2)
     goal = desk.run(checks=[CHECK])
+    desk.put({"late": "Since the files differ, the verifier is asked again."})
     model.task, model.verify = runs("touch notes"), by_round(UNMET, steps(verdict()))
     goal = desk.act(goal, "allow-changes")
     assert (goal["status"], [round["kind"] for round in goal["rounds"]]) == ("met", ["work", "recheck", "work"])

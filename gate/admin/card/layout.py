@@ -114,7 +114,7 @@ ROUNDS = Section(
         "proof_seconds": Words(
             _("Seconds for the map"),
             _(
-                "To find the changed lines that no test holds. Blank: five times the checks, and at least 60. 0: no map."
+                "To find the lines that no test holds. Blank: five times the checks, and at least 60. 0: no map."
             ),
         ),
         "strengthen": Words(

@@ -1,0 +1,165 @@
+"""The board's set-up command: before a goal's work, and afresh once the work has changed what it installs."""
+
+import hashlib
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from cybernetics.jobs.connections import release_connection
+from cybernetics.masking import ending
+from gate.manifests import manifests_of
+from gate.removal import remove_tree
+from gate.sandbox import Access, CommandResult, Mode, Site, run_command
+from gate.snapshots import Snapshot
+from gate.snapshots.summaries import INSTALL_FOLDER
+from gate.snapshots.values import printable
+from gate.tools import ToolError
+from goals.rounds import copies, snapshots
+from goals.rounds.checks import Checker, access_for, require_start
+from goals.rounds.context import RoundContext, RoundFailed
+
+SETUP_SECONDS = 1800
+DIFF_IN_REQUEST = 8000
+UNFINISHED = "unfinished"
+"""In place of a hash while the command runs, so that it runs again if it is cut short."""
+NEEDS_MORE = (
+    "The files that say what is installed have changed, and the set-up fails with only the board's hosts. "
+    "It would run their install scripts, without the board's secrets."
+)
+
+
+def before_work(context: RoundContext) -> None:
+    """Runs the command with all that the board gives it, unless that would run manifests which an agent wrote."""
+    goal, round, command = context.goal, context.round, context.environment.setup_command
+    if not context.has_new_copy and _fingerprint(context, round.base) != _fingerprint(context, round.before):
+        context.save_goal(set_up_with=command)  # `after_work` runs it, if what is installed is out of date
+        return
+    # What the command installs belongs to the original harness, unless that would cover up a change by an agent.
+    untouched = not goal.ignored_harness or not Checker(context, snapshots.take(context)).has_ignored_edits
+    site = replace(context.site("setup", Mode.WRITE), public_hosts=context.environment.setup_network)
+    result = _run(context, site, access_for(context, site, command, "set-up"))
+    if result.exit_code != 0:
+        raise RoundFailed(f"The board's set-up command {_failure(result)}")
+    with context.lease.writing():
+        context.save_goal(set_up_with=command, ignored_harness="" if untouched else goal.ignored_harness)
+        context.save_progress(set_up=True)
+
+
+def after_work(context: RoundContext) -> None:
+    """If the manifests have changed, runs the command afresh with no secrets. It stores any `set_up_failure`."""
+    round, command = context.round, context.environment.setup_command
+    if not command or not (round.after or round.at_work):
+        return
+    if round.at_work:  # its worker died during the set-up
+        _record_files(context)
+    manifests = _fingerprint(context, round.after)
+    if manifests == (context.goal.set_up_from or _fingerprint(context, round.base)):
+        return
+    if not round.so_far.set_up_failure:
+        _run_afresh(context, Access())
+    if round.so_far.set_up_failure and round.so_far.set_up_needs_hosts:
+        access, args = Access(network=True), {"command": command}
+        reason = context.masker.clean(f"{NEEDS_MORE}\n\n{_diff_of_manifests(context)}".strip())
+        try:
+            context.obtain(
+                access, call=f"set-up/{manifests}", agent="controller", tool="bash", args=args, reason=reason
+            )
+        except ToolError as refusal:
+            context.save_progress(set_up_failure=f"{round.so_far.set_up_failure}\n{refusal}")
+        else:
+            _run_afresh(context, access)
+
+
+def _run_afresh(context: RoundContext, access: Access) -> None:
+    """Starts from no more installs than a new copy has. If the command fails, the earlier ones come back."""
+    round, site = context.round, context.site("setup", Mode.WRITE)
+    plain = {name: value for name, value in site.variables.items() if site.masker.clean(value) == value}
+    access |= access_for(context, site, context.environment.setup_command, "set-up")
+    snapshot, installed_from = Snapshot.parse(round.after), context.goal.set_up_from
+    installs = {found[0] for path in context.store.ignored_paths(snapshot) if (found := INSTALL_FOLDER.match(path))}
+    own = [name for name in installs if not os.path.lexists(context.board.workspace / name)]
+    aside = round.data_folder / "sites" / "installed"
+    context.save_goal(set_up_from=UNFINISHED)
+    snapshots.begin_work(context)  # it runs the agent's code, so protected paths are guarded
+    _move(own, round.folder, aside)
+    result = _run(context, replace(site, variables=plain), access)
+    if result.exit_code != 0:
+        _move(own, aside, round.folder)
+        context.save_goal(set_up_from=installed_from)
+    _record_files(context)
+    failure = _failure(result) if result.exit_code != 0 else ""
+    context.save_progress(set_up_failure=failure, set_up_needs_hosts=bool(result.refused_hosts))
+
+
+def _move(folders: list[str], source: Path, target: Path) -> None:
+    for name in folders:
+        if (target / name).parent.resolve().is_relative_to(target.resolve()):  # a command may have left a link there
+            remove_tree(target / name)
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            (source / name).rename(target / name)
+
+
+def _record_files(context: RoundContext) -> None:
+    fields = snapshots.end_work(context)
+    context.save(**fields, **snapshots.differences(context, context.store.snapshot(context.round.folder)))
+
+
+def _run(context: RoundContext, site: Site, access: Access) -> CommandResult:
+    command = context.environment.setup_command
+    if not context.round.so_far.before_set_up:
+        context.save_progress(before_set_up=str(snapshots.take(context) or ""))
+    release_connection()
+    result = run_command(site, command, timeout=SETUP_SECONDS, alive=context.lease.alive, access=access)
+    files = snapshots.take(context)
+    _leave_out_of_the_work(context, files)
+    require_start(result, f"`{command}`")
+    if result.exit_code == 0:
+        context.save_goal(set_up_from=_fingerprint(context, str(files or "")))
+    return result
+
+
+def _failure(result: CommandResult) -> str:
+    outcome = "timed out" if result.timed_out else f"failed with exit code {result.exit_code}"
+    return f"{outcome}.\n{ending(result.output, 2000)}"
+
+
+def _fingerprint(context: RoundContext, snapshot: str) -> str:
+    """Returns a hash of the command, and of the files that it depends on as they are in the snapshot."""
+    command = context.environment.setup_command
+    files = context.store.files(Snapshot.parse(snapshot)) if snapshot else {}
+    versions = [(path, files[path].id) for path in manifests_of(command, files)]
+    return hashlib.sha256(ascii((command, versions)).encode()).hexdigest()
+
+
+def _diff_of_manifests(context: RoundContext) -> str:
+    """The shortest patch is first, so that a lock file cannot push the others out."""
+    store, work = context.store, Snapshot.parse(context.round.after)
+    edits = {edit.path: edit for edit in store.edits(Snapshot.parse(context.round.base), work)}
+    changed = manifests_of(context.environment.setup_command, edits)
+    diff = "".join(sorted((store.diff(store.without(work, [edits[path]]), work).patch for path in changed), key=len))
+    diff = context.masker.clean(diff)
+    return diff if len(diff) <= DIFF_IN_REQUEST else f"{diff[:DIFF_IN_REQUEST]}\n[The goal's diff has the rest.]"
+
+
+def _leave_out_of_the_work(context: RoundContext, new: Snapshot | None) -> None:
+    """What the set-up changed becomes part of `base` and `before`, so that no diff shows it as the agent's.
+
+    Once the copy holds work, the set-up may be running an agent's code. Then only the files that it also wrote
+    without any work are left out.
+    """
+    round, lineage = context.round, context.goal.lineage
+    if not (new and round.so_far.before_set_up):
+        return
+    old, fields = Snapshot.parse(round.so_far.before_set_up), {}
+    edits = context.store.edits(old, new)
+    if Snapshot.parse(round.base).tree == old.tree:
+        lineage.set_up_files = sorted({*lineage.set_up_files, *(printable(edit.path) for edit in edits)})
+    elif others := [edit for edit in edits if printable(edit.path) not in lineage.set_up_files]:
+        new = context.store.without(new, others)
+    for name in ("base", "before"):
+        files = Snapshot.parse(getattr(round, name))
+        files = new if files == old else Snapshot.parse(copies.moved(context, str(files), old, new))
+        fields[name] = str(replace(files, ignored=new.ignored) if files.ignored == old.ignored else files)
+    with context.lease.writing():
+        lineage.save(update_fields=["set_up_files"])
+        context.save(**fields, progress=round.progress | {"before_set_up": ""})
