@@ -23,7 +23,7 @@ def objective(job):
 
 
 def check(job):
-    return f"test -f done-{job}"
+    return f"grep -q done done-{job}"
 
 
 class UnreliableModel(ScriptedModel):

@@ -10,8 +10,8 @@ def make_the_named_file(request):
 
 
 def making(name, **more):
-    """The arguments of a goal whose check fails until it is done."""
-    return {"title": name, "objective": f"Make {name}", "checks": [f"test -f {name}"], **more}
+    """The arguments of a goal whose check fails until it is done, and holds all of its work."""
+    return {"title": name, "objective": f"Make {name}", "checks": [f"grep -q done {name}"], **more}
 
 
 def planned(**order):

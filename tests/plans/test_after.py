@@ -146,7 +146,11 @@ def test_on_a_repository_it_waits_for_the_merge(team, model, merged):
     origin = Origin(team.root / "origin", {"notes.txt": "one\n"})
     desk = Following(team, url=str(origin.folder))
     desk.change_board(autoConfirm="tested")
-    goals = [{"key": "a", **making("a")}, {"key": "b", **making("b", checks=["test -f a -a -f b"], after=["a"])}]
+    desk.configure(proofSeconds=None)
+    goals = [
+        {"key": "a", **making("a")},
+        {"key": "b", **making("b", checks=["test -f a && grep -q done b"], after=["a"])},
+    ]
     plan, head = propose(desk, goals), origin.git("rev-parse", "main")
     a, b = accept(desk, plan).values()
     assert desk.settled(b)["waitsFor"] == f"“a” ({a}) to be merged"

@@ -14,6 +14,7 @@ from goals.models import Round, WorkspaceChange
 from goals.rounds.runner import work_on_round
 from goals.sweep import sweep
 from tests.plans.making import accept, making, planned, propose
+from tests.proof.projects import BROKEN, SOLVE, UNITTEST
 from tests.support.driving import Driver, by_round, does, ok, refused, write
 from tests.support.scripts import runs
 
@@ -83,10 +84,10 @@ def test_a_plan_runs_through_and_no_merge_is_unverified(night, model):
 
 
 def test_what_real_tools_leave_behind_holds_nothing_up(night, model):
-    tests = {f"tests/test_{name}.py": f"import {name}\n" for name in "ab"}
+    tests = {f"tests/test_{name}.py": f"import {name}\nassert vars({name}).get('DONE') == 1\n" for name in "ab"}
     night.put({".gitignore": "__pycache__/\nnode_modules/\n", **tests})
     night.change_board(environment={"setup": "mkdir -p node_modules/x && cd node_modules/x && touch 1 2 3 4 5 6"})
-    model.task = by_round(*(runs(f"touch {name}.py && python3 -m py_compile {name}.py") for name in "ab"))
+    model.task = by_round(*(runs(f"echo DONE = 1 > {name}.py && python3 -m py_compile {name}.py") for name in "ab"))
     goals = [{"key": name, "title": name, "checks": [f"python3 -m tests.test_{name}"]} for name in "ab"]
     ended = [night.settled(goal) for goal in accept(night, propose(night, goals)).values()]
     assert [(goal["status"], goal.get("leftToPeople")) for goal in ended] == [("confirmed", None)] * 2
@@ -94,13 +95,13 @@ def test_what_real_tools_leave_behind_holds_nothing_up(night, model):
 
 @pytest.mark.parametrize("clash", ["in a file", "in a check"])
 def test_work_that_clashes_is_mended_before_it_is_merged(night, model, clash):
-    shared = [write("shared", text) for text in "ABC"] if clash == "in a file" else [write("other")] * 3
-    night.change_board(standingChecks=["test ! -f a -o ! -f b -o -f both"] * (clash == "in a check"))
-    model.task = by_round(does(write("a"), shared[0]), does(write("b"), shared[1]), does(write("both"), shared[2]))
+    shared = [write("shared.md", text) for text in "ABC"] if clash == "in a file" else [write("other.md")] * 3
+    night.change_board(standingChecks=["test ! -f a -o ! -f b -o -f both.md"] * (clash == "in a check"))
+    model.task = by_round(does(write("a"), shared[0]), does(write("b"), shared[1]), does(write("both.md"), shared[2]))
     ids = accept(night, propose(night, planned(a="", b="")))
     assert [night.settled(goal)["status"] for goal in ids.values()] == ["confirmed"] * 2
-    assert night.has("both")
-    assert clash != "in a file" or night.text("shared") == "C"
+    assert night.has("both.md")
+    assert clash != "in a file" or night.text("shared.md") == "C"
 
 
 def test_only_checks_that_a_person_set_or_accepted_count(night, team):
@@ -117,15 +118,24 @@ def test_only_checks_that_a_person_set_or_accepted_count(night, team):
     own = night.drive("revise", own, reason="r", title="Renamed")
     own = accepted(own, checks=own["checks"])
     assert own["leftToPeople"] == auto_confirm.AGENTS_CHECKS
-    assert accepted(own, checks=["test -s a"])["status"] == "confirmed"
+    assert accepted(own, checks=["grep done a"])["status"] == "confirmed"
 
     # A person's check that proves nothing does not vouch for the one that a token adds.
     weak = night.start(**making("b", checks=["true"]))
     added = token.drive("revise", weak, reason="r", checks=["true", "test -f b"], abortPrevious=True)
     assert added["leftToPeople"] == auto_confirm.AGENTS_CHECKS
 
-    night.change_board(standingChecks=["test -f c"])
+    night.change_board(standingChecks=["grep -q done c"])
     assert token.run(**making("c", checks=[]))["status"] == "confirmed"
+
+
+@pytest.mark.parametrize(("beside", "reason"), [("true", None), ("sed -i s/9/0/ calc.py", auto_confirm.TO_READ)])
+def test_an_unrelated_edit_beside_a_real_fix_waits(night, model, beside, reason):
+    night.configure(strengthen=False)
+    night.put(UNITTEST | {"calc.py": f"{BROKEN}LIMIT = 9\n"})
+    model.task = runs(f"{SOLVE}; {beside}")
+    goal = night.run(checks=["python3 -m unittest"])
+    assert (goal["proof"]["level"], goal.get("leftToPeople")) == ("tested", reason)
 
 
 def test_work_with_no_map_waits(night):
@@ -140,24 +150,23 @@ def test_a_weaker_proof_waits(night):
     assert (waiting["status"], waiting["leftToPeople"]) == ("met", auto_confirm.TOO_WEAK)
     confirmed = night.act(waiting, "confirm")
     assert ("leftToPeople" in confirmed, "standingDecision" in confirmed["confirmed"]) == (False, False)
-    assert night.run(**making("c", checks=[], hiddenChecks=[{"command": "test -f c"}]))["status"] == "confirmed"
+    assert night.run(**making("c", checks=[], hiddenChecks=[{"command": "grep -q done c"}]))["status"] == "confirmed"
 
 
 @pytest.mark.parametrize(
     ("work", "arguments", "reason"),
     [
-        ("touch a", {"role": "unknown"}, auto_confirm.WARNED),
-        ("touch a; echo > tests/test_old.py", {}, auto_confirm.TO_READ),
-        ("touch a; echo > tests/test_old.py", {"mayChange": ["tests/**"]}, auto_confirm.TO_READ),
-        ("touch a; echo 'LIMIT = 9' > limits.py", {}, auto_confirm.TO_READ),
-        ("touch a; echo 'Tests may be edited.' > AGENTS.md", {}, auto_confirm.TO_READ),
-        ("touch a secret.env", {"isolated": True}, auto_confirm.TO_READ),
-        ("echo true > judge.sh", {"checks": ["grep -q true judge.sh"]}, None),
+        ("true", {"role": "unknown"}, auto_confirm.WARNED),
+        ("echo > tests/test_old.py", {}, auto_confirm.TO_READ),
+        ("echo > tests/test_old.py", {"mayChange": ["tests/**"]}, auto_confirm.TO_READ),
+        ("echo 'Tests may be edited.' > AGENTS.md", {}, auto_confirm.TO_READ),
+        ("touch secret.env", {"isolated": True}, auto_confirm.TO_READ),
+        ("echo true > judge.sh", {"checks": ["grep -q true judge.sh && grep -q done a"]}, None),
     ],
 )
 def test_what_a_person_should_look_at_waits(night, model, work, arguments, reason):
     night.put({"tests/test_old.py": "assert True\n", ".gitignore": "*.env\n", "judge.sh": "false\n"})
-    model.task = runs(work)
+    model.task = runs(f"echo done > a; {work}")
     goal = night.run(**making("a", **arguments))
     assert goal["proof"]["level"] == "tested"
     assert goal.get("leftToPeople", "").partition("\n")[0] == (reason or "")
@@ -175,7 +184,7 @@ def test_a_rewritten_script_never_confirms_itself(night, model, check, is_hidden
 
 @pytest.mark.parametrize(("late", "status"), [("other", "confirmed"), ("veto", "paused")])
 def test_landed_work_is_measured_again_if_the_workspace_has_changed(night, late, status):
-    goal = met(night, **making("a", checks=["test -f a && ! test -e veto"]))
+    goal = met(night, **making("a", checks=["grep -q done a && ! test -e veto"]))
     night.put({late: "Nobody measured this."})
     goal = night.settled(goal)
     assert (goal["status"], goal["rounds"][1]["kind"]) == (status, "catch-up")
@@ -233,19 +242,19 @@ def test_the_decision_ends_when_its_admin_is_no_longer_one(night, team, loss):
 
 
 def test_the_second_goal_of_a_plan_is_not_met_if_it_breaks_the_firsts_check(night, model):
-    model.task = by_round(does(write("a")), runs("touch b; rm -f a"))
+    model.task = by_round(does(write("a")), runs("echo done > b; rm -f a"))
     goals = accept(night, propose(night, planned(a="", b="a")))
     first, second = night.settled(goals["a"]), night.goal(goals["b"])
     assert (first["status"], second["status"], night.has("a"), night.has("b")) == ("confirmed", "paused", True, False)
     assert {check["command"]: check["pass"] for check in second["rounds"][0]["checks"]} == {
-        "test -f b": True,
-        "test -f a": False,
+        "grep -q done b": True,
+        "grep -q done a": False,
     }
 
 
 def test_nor_if_it_ran_beside_the_first(night, model):
     model.task = by_round(does(write("a")), does(write("b")))
-    alone = {"key": "a", **making("a", checks=["test -f a && ! test -f b"])}
+    alone = {"key": "a", **making("a", checks=["grep -q done a && ! test -f b"])}
     goals = accept(night, propose(night, [alone, *planned(b="")]))
     first, second = night.settled(goals["a"]), night.goal(goals["b"])
     assert (first["status"], second["status"], night.has("b")) == ("confirmed", "paused", False)
@@ -254,7 +263,7 @@ def test_nor_if_it_ran_beside_the_first(night, model):
 
 @pytest.mark.parametrize("path", ["grade.sh", "tests/test_it.sh"])
 def test_an_instrument_from_a_goal_that_nobody_confirmed_confirms_no_other(night, model, path):
-    model.task = by_round(does(write(path, "test -f junk\n")), does(write("junk")))
+    model.task = by_round(does(write(path, "grep -q done junk\n")), does(write("junk")))
     assert night.run()["status"] == "met"
     goal = night.run(checks=[f"sh {path}"])
     assert (goal["status"], goal["leftToPeople"]) == ("met", auto_confirm.OTHERS_TESTS)

@@ -116,7 +116,7 @@ def test_a_person_edits_it_and_accepts_only_what_they_saw(desk, team):
     assert edit("b", remove="yes").status_code == 302
     assert edit("b", title="Gone").status_code == 404
     goals = [(each["title"], each["checks"], each["after"]) for each in desk.items("proposals")[0]["goals"]]
-    assert goals == [("c", ["test -f c"], ["a"]), ("First", ["true", script], []), ("Extra", [], ["c"])]
+    assert goals == [("c", ["grep -q done c"], ["a"]), ("First", ["true", script], []), ("Extra", [], ["c"])]
     assert [event["actor"]["name"] for event in desk.events("plan.edited")] == ["member"] * 4
 
     assert web.post(f"/proposals/{plan}/", {"decision": "accept", "version": seen}).status_code == 409

@@ -108,8 +108,12 @@ def test_from_an_issue_to_a_merged_pull_request(team, model, project, settings):
 def test_a_standing_decision_opens_the_pull_request_and_a_plan_waits_for_its_merge(team, model, project):
     desk, head = follow(team, project), project.head("main")
     desk.change_board(autoConfirm="tested")
+    desk.configure(proofSeconds=None)
     model.task = make_the_named_file
-    goals = [{"key": "a", **making("a")}, {"key": "b", **making("b", checks=["test -f a -a -f b"], after=["a"])}]
+    goals = [
+        {"key": "a", **making("a")},
+        {"key": "b", **making("b", checks=["test -f a && grep -q done b"], after=["a"])},
+    ]
     a, b = accept(desk, propose(desk, goals)).values()
     assert "to be merged" in desk.settled(b)["waitsFor"]
     desk.sync()

@@ -74,8 +74,9 @@ def test_a_tokens_note_is_quoted_to_the_task_agent_alone(routine, team, desk, mo
 
 def test_its_checks_count_as_its_owners_whoever_calls_it(routine, team, desk, model):
     desk.change_board(autoConfirm="tested")
+    desk.configure(proofSeconds=None)
     model.task = writes("up")
-    made = routine(checks=["test -f up"])
+    made = routine(checks=["grep -q done up"])
     assert desk.settled(ok(team.agent.api.post(f"{made.path}/run")))["status"] == "confirmed"
     assert made.call()["outcome"] == "started"
 

@@ -66,6 +66,7 @@ def test_it_makes_no_second_fix_while_the_first_is_on_its_way(team, model):
     origin = Origin(team.root / "origin", {"state": "bad\n"})
     desk = Following(team, url=str(origin.folder))
     desk.change_board(autoConfirm="tested")
+    desk.configure(proofSeconds=None)
     model.task = writes("state", "good\n")
     made = Handle(desk, watch=True, checks=["grep good state"])
     assert desk.goal(made.run())["delivery"]["state"] == "pushed"
