@@ -1,6 +1,7 @@
 """What the agents do, behind an endpoint that fails now and then.
 
 Every command appends a mark of its own to a ledger in the workspace, so one that ran twice shows there.
+The ledger is Markdown, since a standing decision confirms prose that no check holds.
 """
 
 import re
@@ -48,7 +49,7 @@ def work(request):
     """Told that an outcome is unknown, it takes that step again with a new call."""
     job = int(re.search(r"job-(\d+)", request.text)[1])
     mark = f"mark-{uuid4().hex}"
-    command = f"echo {mark} >> ledger-{job}; sleep 1; echo {mark}"
+    command = f"echo {mark} >> ledger-{job}.md; sleep 1; echo {mark}"
     asks = {"network": True, "reason": "To need an approval."} if job % 6 == 0 else {}
     plan = [
         call("bash", command=command),
