@@ -18,7 +18,7 @@ def test_a_history_is_proved_and_spoiled_once(tmp_path, capsys):
 
     fix, red = map(json.loads, results.read_text().splitlines())
     assert (fix["outcome"], fix["level"], fix["lines"]["toRead"]) == ("pass", "self-tested", 0)
-    assert fix["harm"]["states"] == ["untested"]
+    assert fix["harm"]["states"] in (["untested"], ["exercised"])  # by the form, which the commit's id picks
     assert fix["hunk"] == {"path": "calc.py", "line": 2, "noticed": True, "held": True}
     assert fix["hollow"] == {"outcome": "pass", "counted": []}
     assert (red["green"], "outcome" in red) == (False, False)
