@@ -41,8 +41,11 @@ RSPEC_UNLOADED = re.compile(r"^(?:An error occurred w|W)hile loading (\S+?)\.?(?
 ECHOED = re.compile(r"^=+ (?:FAILURES|ERRORS) =+$.*?(?=^=+ |\Z)", re.M | re.S)
 
 ASKED_FOR = re.compile(
-    r"^(?:-+ generated xml file: |(?:Test results|JSON report) written to|=== (?:RUN|PAUSE|CONT) | *--- PASS: ).*\n",
-    re.M,
+    r"""^(?:-+\ generated\ xml\ file:\ | (?:Test\ results|JSON\ report)\ written\ to).*\n
+      | ^===\ RUN\ +(\S+)\n (?:\ {4}.*\n)*+ (?=---\ PASS:\ \1\ )  # with what a Go test logged that passed
+      | ^(?:===\ (?:RUN|PAUSE|CONT)\ | \ *---\ PASS:\ ).*\n
+    """,
+    re.M | re.X,
 )
 
 DID_NOT_COMPILE = re.compile(

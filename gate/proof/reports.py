@@ -152,8 +152,10 @@ def _cases(document: bytes) -> list[Case]:
         raise BadReport(f"it is not valid XML ({str(error)[:100]})") from None
     if claims - {"0", ""} and not tags & {"failure", "error"}:
         raise BadReport("it counts failures, and names none")
-    # pytest has no namesakes. It lists a test again for each retry, and for an error in its teardown.
-    return list({case.name: case for case in found}.values()) if "pytest" in tags else found
+    if "pytest" not in tags:
+        return found
+    # pytest has no namesakes. It lists a test again for an error in its teardown, and as passed for each retry.
+    return list(({case.name: case for case in found} | {case.name: case for case in found if case.error}).values())
 
 
 def _name(case: dict[str, str], suites: list[str]) -> str:

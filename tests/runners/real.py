@@ -24,15 +24,21 @@ VARIABLES = {
 
 
 @pytest.fixture
-def run(tmp_path):
+def backend():
+    return Backend.BUBBLEWRAP
+
+
+@pytest.fixture
+def run(tmp_path, backend):
     """Runs a check on a runner's project, with some files replaced."""
-    host = make_host(tmp_path, Backend.BUBBLEWRAP)
+    host = make_host(tmp_path, backend)
     site = host.site(mode=Mode.THROWAWAY, read_paths=(TOOLS, Path(sys.prefix).resolve()), variables=VARIABLES)
+    access = Access(unsandboxed=backend is Backend.NONE)
 
     def run(runner, files=None, check=None, **haste):
         for path, text in (PROJECTS[runner].files | (files or {})).items():
             put(host.workspace / path, text)
-        options = {"timeout": 120, "alive": lambda: True, "access": Access(), "replacing": {}}
+        options = {"timeout": 120, "alive": lambda: True, "access": access, "replacing": {}}
         ran = run_check(site, check or PROJECTS[runner].check, haste=Haste(**haste), **options)
         print(ran.output)
         return ran
@@ -112,12 +118,18 @@ def test_haste_has_a_limit_of_its_own(run):
 
 
 TEARDOWN = "@pytest.fixture(autouse=True)\ndef tidy():\n    yield\n    assert calc.add(2, 3) == 5\n"
+SUBTESTS = """import calc
+def test_sum(subtests):
+    for b in (3, 0):
+        with subtests.test(b=b): assert calc.add(2, b) == 2 + b
+"""
 CLASS_HOOK = "    @classmethod\n    def {}(cls): assert calc.add(2, 3) == 5\n"
 HOOK = "  {}(() => assert.equal(calc.add(2, 3), 5))\n}})\n"
 TITLES = "it(`at ${Date.now()} in ${require('crypto').randomUUID()} is ${calc.add(2, 3)}`, () => {})\n"
 SAME_TESTS = {
     "retries": ("pytest", {}, "python3 -m pytest -p pytest_rerunfailures --reruns 2"),
     "a teardown error": ("pytest", {"tests/test_calc.py": PYTEST + TEARDOWN}, None),
+    "pytest's subtests": ("pytest", {"tests/test_calc.py": SUBTESTS}, None),
     "setUpClass": ("unittest", {"test_calc.py": UNITTEST + CLASS_HOOK.format("setUpClass")}, None),
     "tearDownClass": ("unittest", {"test_calc.py": UNITTEST + CLASS_HOOK.format("tearDownClass")}, None),
     "Mocha's retries": ("mocha", {}, "mocha --retries 2"),
@@ -142,19 +154,21 @@ def test_runners_side_by_side(run):
     many = "for (let n = 0; n < 500; n++) require('node:test')(`%s ${n} \\x1b\\0`, () => {})"
     files = {f"{name}/a.test.js": many % name for name in "ab"} | CALC_JS
     files["c/test_c.py"] = "import pytest\n@pytest.mark.parametrize('n', range(500))\ndef test_c(n): pass\n"
-    files["Makefile"] = "test: A B C D\nA:\n\tnode --test a\nB:\n\tnode --test b\nC D:\n\tpython3 -m pytest c\n"
+    files["Makefile"] = (
+        "test: A B C D\nA:\n\tnode --test a/*.js\nB:\n\tnode --test b/*.js\nC D:\n\tpython3 -m pytest c\n"
+    )
     ran = run("node", files, "make -j4 test")
     assert (ran.passes(), ran.tests.passed) == (True, 2000)
 
 
 def test_a_long_output_loses_no_name_and_still_shows_the_failure(run):
-    many = "".join(f"func Test{n}(t *testing.T) {{}}\n" for n in range(1000))
+    many = "".join(f'func Test{n}(t *testing.T) {{ t.Log("fine") }}\n' for n in range(1000))
     ran = run(
         "go",
         {"a_test.go": f'package calc\nimport "testing"\n{many}', "calc_test.go": GO + many.replace("Test", "TestB")},
     )
     assert (ran.tests.passed, ran.tests.failed, ran.tests.partial) == (2001, 1, False)
-    assert "not five" in ran.output
+    assert ("not five" in ran.output, "fine" in ran.output) == (True, False)
 
 
 @pytest.mark.parametrize(("statement", "unloaded"), [('t.Errorf("%d", "")', True), ("panic(1)", False)])
@@ -211,3 +225,9 @@ def test_a_broken_report_that_we_asked_for_fails_nothing(run):
     before = run("pytest", check="python3 -m pytest -k zero")
     now = run("pytest", check='python3 -m pytest -k zero; echo "<" > "$(ls -d $HOME/*/pytest*)"')
     assert (now.passes(before), now.tests.named, reports.lost(before.tests, now.tests)) == (True, False, [])
+
+
+@pytest.mark.parametrize("backend", [Backend.LANDLOCK, Backend.NONE])
+@pytest.mark.parametrize("runner", ["unittest", "go"])
+def test_tests_are_named_without_bubblewrap(run, runner):
+    assert run(runner).tests.cases[PROJECTS[runner].name.format("zero")] == "passed"

@@ -29,7 +29,8 @@ def recording(run: "Any") -> "Any":
 
         with open(FOLDER + "/../haste.json") as file:
             haste = json.load(file)
-        tests, cases, make_result = flattened(suite), {}, runner._makeResult
+        tests, make_result = flattened(suite), runner._makeResult
+        cases: dict[str, tuple[str, str]] = {}
         if any(test.id() in haste["only"] for test in tests):
             tests = [test for test in tests if test.id() in haste["only"] or "._FailedTest." in test.id()]
             suite = unittest.TestSuite(tests)
