@@ -17,9 +17,10 @@ from cybernetics.errors import Conflict, Invalid
 from cybernetics.jobs.queue import enqueue
 from cybernetics.models import Board
 from gate import incoming
+from gate.proof.words import named
 from gate.workspace import attachments_of, masker_of
 from goals.model_choice import require_session_model
-from goals.models import Conversation, Goal, Message
+from goals.models import Conversation, Goal, Message, Status
 
 TURN_TASK = "goals.take_turn"
 COMMAND = "/cybernetics"
@@ -46,9 +47,13 @@ def send_again(message: Message, *, actor: Actor) -> Message:
 
 
 def give_notice(goal: Goal, note: str = "") -> None:
-    """Under the lock: tells the session agent how the goal stands, with `note` or else the pause's own."""
+    """Under the lock: tells the session agent how the goal stands: `note` or else the pause's own, and its map."""
     state = goal.status if goal.pause_reason in (goal.status, "") else f"{goal.status} ({goal.pause_reason})"
     text = f"“{goal.title}” ({goal.pk}) is {state} after round {goal.round_number}. {note or goal.pause_note}"
+    round = goal.rounds.only("proof").filter(number=goal.round_number).first()
+    if goal.status in (Status.MET, Status.CONFIRMED) and round and (proof := round.found_proof) and proof.summary:
+        places = [f"`{part.path}:{part.start}`" for part in proof.parts if part.is_to_read]
+        text = f"{text} {proof.summary} {named(places)}".rstrip()
     tell_session_agent(goal.board, text, goal)
 
 

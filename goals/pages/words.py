@@ -37,6 +37,15 @@ SENTENCES = (
     gettext_noop("An admin can enter it under Prices in the organisation's settings."),
     gettext_noop("It comes after “%(title)s” (%(goal)s), which was cancelled."),
     gettext_noop("It comes after “%(title)s” (%(goal)s), whose branch was closed."),
+    # The map's summary
+    gettext_noop("Your tests hold %(held)s of the 1 changed line."),
+    gettext_noop("Your tests hold %(held)s of the %(changed)s changed lines, and 1 is a new test, comment or prose."),
+    gettext_noop(
+        "Your tests hold %(held)s of the %(changed)s changed lines, and %(inert)s are new tests, comments or prose."
+    ),
+    gettext_noop("Your tests hold %(held)s of the %(changed)s changed lines."),
+    gettext_noop("Read these %(number)s."),
+    gettext_noop("No line changed."),
     # Subgoals and gaps
     gettext_noop("Close these gaps:"),
     gettext_noop("Do these next:"),
