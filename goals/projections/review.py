@@ -27,7 +27,7 @@ class Review:
     def reasons(self) -> list[str]:
         """New tests that show nothing, and known failures, are named among the things to look at."""
         assert self.proof
-        named = (words.IDLE, words.KNOWN_FAILURES.partition("{")[0])
+        named = tuple(each.partition("{")[0] for each in (words.IDLE, words.SKIPPED, words.KNOWN_FAILURES))
         return [reason for reason in self.proof.reasons if not reason.startswith(named)] or self.proof.reasons
 
     @cached_property
