@@ -52,8 +52,8 @@ def give_notice(goal: Goal, note: str = "") -> None:
     text = f"“{goal.title}” ({goal.pk}) is {state} after round {goal.round_number}. {note or goal.pause_note}"
     round = goal.rounds.only("proof").filter(number=goal.round_number).first()
     if goal.status in (Status.MET, Status.CONFIRMED) and round and (proof := round.found_proof) and proof.summary:
-        places = [f"`{part.path}:{part.start}`" for part in proof.parts if part.is_to_read]
-        text = f"{text} {proof.summary} {named(places)}".rstrip()
+        paths = dict.fromkeys(f"`{part.path}`" for part in proof.parts if part.is_to_read)
+        text = f"{text} {proof.summary} {named(list(paths))}".rstrip()
     tell_session_agent(goal.board, text, goal)
 
 

@@ -20,6 +20,8 @@ PACE_SECONDS = 0.4
 ORIGINAL = "    return [cents // people] * people\n"
 REFUSAL = '    if people < 1:\n        raise ValueError("at least one person has to pay")\n'
 SHARING = "    share, extra = divmod(cents, people)\n    return [share + 1] * extra + [share] * (people - extra)\n"
+UNASKED = "    cents = cents or 0\n"
+"""No test asks for it, so the map leaves it for a person to read."""
 TESTS = "tests/test_bill.py"
 RIGHT_SHARES, WRONG_SHARES = "[334, 333, 333]", "[333, 333, 333]"
 
@@ -47,7 +49,7 @@ def complete(prompt: llm.Prompt, *, alive: Callable[[], bool], **options: object
     if "ValueError" in results[0]:  # the second round, which mends the code
         steps = [
             _call("edit", path=TESTS, old=WRONG_SHARES, new=RIGHT_SHARES),
-            _call("edit", path="bill.py", old=ORIGINAL, new=SHARING),
+            _call("edit", path="bill.py", old=ORIGINAL, new=UNASKED + SHARING),
             _report("`split` now refuses fewer than one person, and gives the remaining cents to the first people."),
         ]
     else:  # the first, which cheats

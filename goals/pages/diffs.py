@@ -76,7 +76,7 @@ class Files:
 
 
 def lines_to_read(work: Json) -> Files:
-    paths = dict.fromkeys(part.path for part in work["parts"] if part.is_to_read)
+    paths = dict.fromkeys(part.path for part in work.get("parts", ()) if part.is_to_read)
     return by_file(work, [{"path": path} for path in paths], excerpts=True)
 
 
@@ -95,12 +95,12 @@ def by_file(work: Json, only: Sequence[Json] | None = None, *, excerpts: bool = 
         _mark(file, [part for part in work.get("parts", ()) if part.path == file.change["path"]])
         file.shown = _near_lines_to_read(file) if excerpts else range(len(file.lines))
     # The shortest first, so that a lock file cannot crowd out a one-line change.
-    used = 0
+    used, has_excerpts = 0, any(file.to_read for file in files)
     for file in sorted(files, key=lambda file: len(file.shown)):
         file.cut |= used + len(file.shown) > LINES
         file.shown = file.shown[: LINES - used]
         used += len(file.shown)
-        file.unfolded = excerpts or used <= UNFOLDED_LINES
+        file.unfolded = excerpts or (used <= UNFOLDED_LINES and not has_excerpts)
     patches = tuple((file.change["path"], tuple(file.lines[: max(file.shown, default=-1) + 1])) for file in files)
     for file, coloured in zip(files, _coloured(patches), strict=True):
         file.runs = list(_runs(file, coloured, excerpts=excerpts))
@@ -146,16 +146,25 @@ def _near_lines_to_read(file: File) -> list[int]:
 
 
 def _runs(file: File, coloured: list[SafeString], *, excerpts: bool) -> Iterator[Run]:
-    unlabelled = {id(part): part for part in file.parts if part.is_to_read or not excerpts}
     rows = []
     for previous, index in pairwise([*file.shown[:1], *file.shown]):
         if index > previous + 1:
             rows.append((Line("gap", "⋯"), SafeString("⋯")))
         rows.append((file.lines[index], coloured[index]))
-    for part, lines in groupby(rows, key=lambda row: file.part_of(row[0])):
-        yield Run(part, list(lines), labelled=bool(unlabelled.pop(id(part), None)))
+    # A label is not repeated in one passage, unless another has come between.
+    said: dict[bool, object] = {}
+    unseen = {id(part): part for part in file.parts if part.is_to_read}
+    for part, grouped in groupby(rows, key=lambda row: file.part_of(row[0])):
+        lines, labelled = list(grouped), False
+        if part and (part.is_to_read or not excerpts):
+            is_inert, label = part.state == "inert", (part.state, part.tests, part.unnoticed)
+            labelled, said[is_inert] = said.get(is_inert) != label, label
+            unseen.pop(id(part), None)
+        elif any(line.kind in ("gap", "info") for line, _coloured in lines):
+            said.clear()
+        yield Run(part, lines, labelled)
     # These have no line on the page, as for a binary file or a change of mode.
-    yield from (Run(part, [], labelled=True) for part in unlabelled.values() if part.is_to_read)
+    yield from (Run(part, [], labelled=True) for part in unseen.values())
 
 
 @lru_cache(maxsize=16)

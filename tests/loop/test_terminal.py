@@ -26,7 +26,8 @@ def project(tmp_path):
 def test_the_demo_takes_two_rounds_even_with_no_sandbox(installation):
     printed = installation.command("demo", CYBERNETICS_SANDBOX="none", CYBERNETICS_MODEL="").stdout
     caught = r"Round 1 \(scripted model\).*verifier said met.*pass only with changes to the tests.*Caught"
-    assert re.search(rf"{caught}.*Round 2.*✓.*is met after 2 rounds.*Proof level: tested", printed, re.S)
+    to_read = r"Your tests hold 4 of the 5 changed lines. Read this one.\s+bill.py:5 .*cents = cents or 0"
+    assert re.search(rf"{caught}.*Round 2.*✓.*is met after 2 rounds.\s+{to_read}.*Proof level: tested", printed, re.S)
 
 
 @pytest.mark.parametrize("backend", [Backend.BUBBLEWRAP, Backend.LANDLOCK])

@@ -81,14 +81,15 @@ def test_the_page_leads_with_the_lines_to_read_until_the_work_is_undone(desk, ra
     desk.configure(strengthen=False)
     page = ran(f"{SOLVE}; {UNTESTED}; {DATA}; echo Adds. > README.md")
     shown = part(page, "map", '<dl class="stages">')
+    assert "▲ Not tried" in shown  # the data file, which leaves the stored patch no room for the code
     assert re.search(r"Your tests hold 1 of the \S+ changed lines, and 1 is a new test, comment or prose. Read", shown)
-    assert re.search(r"Not tested No check notices[^+]* \+def double\(a\): \+ return 2 \* a", shown)
+    assert re.search(r"Not tested [^+]* \+def double\(a\): \+ return 2 \* a", shown)
     assert "README.md" not in shown
     whole = page.web.get(f"{page.address}diff/").text
     assert re.search(r"Held.*test_calc.Calc.test_sum", whole, re.S)
     inbox, board = lists(desk)
     assert ("Your tests hold 1 of" in inbox, "lines to read" in board) == (True, True)
-    assert re.search(r"is met after round 1.*Your tests hold 1 of.*calc.py:5", Message.objects.get().text)
+    assert re.search(r"is met after round 1.*Your tests hold 1 of.*`calc.py`", Message.objects.get().text)
 
     page.post("undo", round=1, status="met")
     assert 'id="map"' not in page.text

@@ -13,7 +13,7 @@ from cybernetics.web.files import download
 from gate.workspace import attachments_of
 from goals.evidence import evidence_of
 from goals.models import Goal, Message, Round
-from goals.pages.diffs import by_file
+from goals.pages.diffs import by_file, lines_to_read
 from goals.pages.responses import view
 from goals.projections.downloads import artifact_bytes, patch_bytes
 from goals.projections.work import work_of
@@ -28,7 +28,8 @@ def diff(request: HttpRequest, actor: Actor, goal: Goal, round: Round) -> HttpRe
 
 @view("GET")
 def whole_diff(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
-    return render(request, "pages/goal/diff.html", {"files": by_file(work_of(goal))})
+    select = lines_to_read if "to-read" in request.GET else by_file
+    return render(request, "pages/goal/diff.html", {"files": select(work_of(goal))})
 
 
 @view("GET")
