@@ -112,7 +112,8 @@ def _pause(goal: Goal, reason: PauseReason, note: str, round: Round | None = Non
     goal.pause_reason, goal.pause_note = reason, note
     proof = round.proof if round else None
     status, event = PAUSED_AS.get(reason, (Status.PAUSED, "goal.paused"))
-    level = {"proof": {key: proof[key] for key in ("level", "reasons")}} if proof and status == Status.MET else {}
+    told = {key: proof[key] for key in ("summary", "level", "reasons") if key in proof} if proof else {}
+    level = {"proof": told} if told and status == Status.MET else {}
     move(goal, status, event, actor=CONTROLLER, round=goal.round_number, reason=reason, note=note, **level)
     if status == Status.MET and goal.lineage.copy:
         deliver_if_unasked(goal)

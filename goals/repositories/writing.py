@@ -68,6 +68,9 @@ def _part(heading: str, round: Round) -> Iterator[str]:
     yield quoted(_summary(round))
     files = [f"{inert_line(each['path'])} (+{each['added']} -{each['removed']})" for each in diff.get("files", [])]
     yield _listed(files, diff.get("totalFiles", 0))
+    if (mapped := round.found_proof) and mapped.summary:
+        places = [f"{each.path}:{each.start}-{each.end} ({each.state})" for each in mapped.parts if each.is_to_read]
+        yield f"**{mapped.summary}**\n{_listed([inert_line(place) for place in places])}".rstrip()
     yield f"### Proof: {proof['level']}"
     yield _listed(proof["reasons"])
     yield from (f"**Note:** {inert_line(warning, LONGEST_TEXT)}" for warning in _left_out(round))

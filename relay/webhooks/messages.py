@@ -77,6 +77,7 @@ def _data(event: Event, masker: Masker) -> dict[str, Any]:
     topic, headline, text_keys = ANNOUNCED.get(event.type, (None, _("This is a test of the webhook"), ()))
     text = "\n".join(str(stored[key]) for key in text_keys if stored.get(key))
     if proof := stored.get("proof"):
+        text += f"\n{proof['summary']}" if proof.get("summary") else ""
         text += f"\nProof level: {proof['level']}. {' '.join(proof['reasons'])}"
     path = reverse("board", args=[event.board_id]) if event.board_id else reverse("home")
     if event.type.startswith("goal."):

@@ -6,6 +6,7 @@ from gate.proof.results import Part
 from gate.snapshots.values import MAX_PATCH_BYTES
 from goals.models import Message
 from goals.pages import diffs
+from goals.terminal.files import save_patch
 from tests.pages.test_review import CHEAT, lists, part, ran  # noqa: F401
 from tests.proof.projects import SOLVE, UNITTEST
 
@@ -78,11 +79,11 @@ def test_a_large_file_does_not_hide_the_test_change_that_is_to_be_allowed(ran):
 
 
 def test_the_page_leads_with_the_lines_to_read_until_the_work_is_undone(desk, ran):
-    desk.configure(strengthen=False)
+    desk.configure(proofSeconds=None)
     page = ran(f"{SOLVE}; {UNTESTED}; {DATA}; echo Adds. > README.md")
     shown = part(page, "map", '<dl class="stages">')
-    assert "▲ Not tried" in shown  # the data file, which leaves the stored patch no room for the code
-    assert re.search(r"Your tests hold 1 of the \S+ changed lines, and 1 is a new test, comment or prose. Read", shown)
+    assert re.search("a.dat.*Not tried", shown)  # the data file, which leaves the stored patch no room for the code
+    assert re.match(r"> Your tests hold 1 of the \d+ changed lines, and .* Read these 3\.", shown)
     assert re.search(r"Not tested [^+]* \+def double\(a\): \+ return 2 \* a", shown)
     assert "README.md" not in shown
     whole = page.web.get(f"{page.address}diff/").text
@@ -104,3 +105,12 @@ def test_old_failures_are_accepted_and_confirmed_in_one_decision(desk, ran, work
     work()
     assert page.goal.status == "confirmed"
     assert f"{desk.team.member.user.username} accepted that: test_old.Calc.test_sum" in part(page, "look-at")
+
+
+def test_a_conflict_is_warned_of_once_and_its_patch_is_not_offered_for_git_apply(desk, ran):
+    page = ran(f"{SOLVE}; sed -i 's/, 1)$/, 2 - 1)/' test_calc.py")
+    assert ('id="not-landed"' in page.text, "git apply" in save_patch(page.goal)) == (True, True)
+    desk.put({"calc.py": "def add(a, b):\n    return b + a\n"})
+    warnings = page.web.get(f"{page.address}drift/").text
+    assert (warnings.count('class="notice'), "conflicts with the workspace in: calc.py" in warnings) == (1, True)
+    assert "both changed calc.py. Merge this patch by hand" in save_patch(page.goal)

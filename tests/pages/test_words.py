@@ -4,11 +4,14 @@ import re
 from pathlib import Path
 
 import pytest
+from django.template.loader import render_to_string
 from django.utils import translation
 from django.utils.html import strip_tags
 
 from cybernetics.llm import errors
 from cybernetics.llm.providers.failures import _SUMMARIES
+from gate.proof.mapping import _summary
+from gate.proof.results import Lines
 from gate.sandbox.access import Access
 from goals.pages import words
 from goals.templatetags.pages import agent_label, gist, note
@@ -22,7 +25,7 @@ GAPS = "Close these gaps:\n- The check `ls <a>` failed with exit code 2. Its out
 @pytest.fixture
 def marked(monkeypatch):
     """Stands for a catalogue that has every sentence."""
-    known = {*words.SENTENCES, *words.ACCESS, "It is flaky."}
+    known = {*words.SENTENCES, *words.ACCESS, "It is flaky.", "Read this one.", "There is nothing else to read."}
     monkeypatch.setattr(words, "gettext", lambda text: f"«{text}»" if text in known else text)
 
 
@@ -74,8 +77,19 @@ def test_every_sentence_is_one_that_the_code_writes():
     files.remove(Path(words.__file__))
     source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files))
     in_pieces = r"%\(\w+\)s|[“”`().,]|(?<=^The goal's)|(?<=monthly)| to be "  # where the code may join a sentence
-    pieces = {piece.strip() for sentence in words.SENTENCES for piece in re.split(in_pieces, sentence)}
+    sentences = [each for each in words.SENTENCES if not each.startswith("Your tests hold")]  # see the next test
+    pieces = {piece.strip() for sentence in sentences for piece in re.split(in_pieces, sentence)}
     assert [piece for piece in pieces if piece not in source] == []
+
+
+@pytest.mark.parametrize("counts", [(1, 0, 0), (0, 0, 1), (4, 0, 1), (2, 1, 0), (12, 1029, 5)])
+def test_the_maps_summary_is_recognised_and_the_page_says_the_same(marked, counts):
+    held, inert, to_read = counts
+    lines = Lines(changed=sum(counts), to_read=to_read)
+    summary = _summary(lines, held)
+    assert re.fullmatch("«[^«]+» «[^«]+»", words.in_my_language(summary))
+    page = render_to_string("pages/parts/map_sentence.html", {"lines": dict(lines) | {"held": held, "inert": inert}})
+    assert " ".join(strip_tags(page).split()) == summary
 
 
 def test_backticks_are_code_and_a_list_on_one_line_has_no_marks():

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -87,6 +88,25 @@ def test_it_states_what_was_measured_and_other_tools_read_it(desk, model):
     assert (stated["confirmed"]["by"], stated["confirmed"]["gitTree"]) == ("member", tree)
     assert stated["audit"] == {"chain": chain.pk, "length": chain.length, "head": chain.head}
     assert [text for text in (b"withheld", b"was-declared", b"AssertionError") if text in envelope.payload] == []
+
+
+def test_verifying_leads_with_the_lines_to_read(desk, model, tmp_path):
+    desk.configure(proofSeconds=None, strengthen=False)
+    desk.put(UNITTEST)
+    model.task = does(write("calc.py", f"{MENDED}DEBUG = True\n"))
+    printed = verify(tmp_path, desk.download(desk.run(checks=[CHECK]), "evidence"), key_of(desk))
+    assert (
+        "\nYour tests hold 1 of the 2 changed lines. Read this one.\n  calc.py:3-3 (untested)\nProof: tested."
+        in printed
+    )
+
+
+def test_evidence_with_no_map_from_release_1_1_verifies(tmp_path):
+    replies = json.loads((Path(__file__).parents[1] / "release" / "1.1.0" / "replies.json").read_text())
+    replies = next(each for each in replies.values() if "/orgs/team/key" in each)
+    file = next(reply for address, reply in replies.items() if address.endswith("/evidence"))
+    printed = verify(tmp_path, json.dumps(file), replies["/orgs/team/key"]["publicKey"])
+    assert [line.partition(":")[0] for line in printed.splitlines()] == ["Verified", "Proof", "Tree"]
 
 
 def test_it_names_who_allowed_each_change_to_the_tests(desk, model):
