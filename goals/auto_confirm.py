@@ -51,9 +51,11 @@ class NeedsAPerson(Refusal):
 
 def due() -> QuerySet[Goal]:
     """In the order in which they are owed. Work in the workspace is first, since any merge would disturb it."""
+    asked_on = Round.objects.exclude(confirm_as=None).values("board")
+    boards = Board.objects.filter(Q(auto_confirm_since__isnull=False) | Q(pk__in=asked_on), archived_at=None)
     latest = Round.objects.filter(goal=OuterRef("pk"), number=OuterRef("round_number"))
     covered = Q(board__auto_confirm_since__lte=F("updated_at")) | Exists(latest.exclude(confirm_as=None))
-    met = Goal.objects.filter(board__archived_at=None, status=Status.MET, left_to_people="")
+    met = Goal.objects.filter(board__in=boards, status=Status.MET, left_to_people="")
     met = met.filter(covered, Exists(latest.filter(in_terminal=False)))
 
     of_the_board = Q(board=OuterRef("board"))
@@ -117,7 +119,7 @@ def _confirm(goal: Goal, round: Round, actor: Actor, seen: Seen) -> None:
 def why_it_needs_a_person(goal: Goal, round: Round) -> str:
     """From what its rounds stored. The files as they now are have their say on confirming."""
     proof = round.found_proof
-    level = proof and proof.level
+    level = str(proof.level) if proof else ""
     if level != Board.AutoConfirm.HELD_OUT:  # only people set hidden checks
         if level != goal.board.auto_confirm:
             return TOO_WEAK

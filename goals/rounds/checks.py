@@ -149,20 +149,13 @@ class Checker:
         engine = replace(engine, runs=KeptRuns(context, stores=False), cores=self._spare_cores)
         try:
             hidden = [each for _row, each in self.hidden if engine.passes(each, engine.run(each, {}))]
-            mapped = with_map(
-                proof, engine, commands + hidden, seconds=seconds, cores=engine.cores, progress=self._show_progress
-            )
+            return with_map(proof, engine, commands + hidden, seconds=seconds, progress=self._show_progress)
         except NO_FAILURES:
             raise
         except Exception:
             logger.exception("The map of %s failed", context.round)
             context.warn(NO_MAP)
             return proof
-        if hidden:  # agents see the map
-            visible = {name for each in commands if (tests := engine.run(each, {}).tests) for name in tests.cases}
-            for part in mapped.parts:
-                part.tests = [name for name in part.tests if name in visible]
-        return mapped
 
     @property
     def _spare_cores(self) -> int:

@@ -260,7 +260,7 @@ def _verify(context: RoundContext) -> None:
         if spoiled := masked_over(edits, context.masker):
             gaps.append(measuring.mask_gap(spoiled))
     rest = (round.restored, snapshots.unresolved_conflicts(context), gaps)
-    is_otherwise_met = measuring.measured(claimed, [], *rest).met
+    is_otherwise_met = measuring.measured(claimed, [], *rest).met and not claimed.goal_itself_questionable
     if round.old_failures and is_otherwise_met and _may_pause_for(context, PauseCause.OLD_FAILURES):
         source["pauseCause"] = PauseCause.OLD_FAILURES
     context.save(verdict=measuring.measured(claimed, round.results, *rest).model_dump() | source, stage=Stage.PROVE)

@@ -109,8 +109,8 @@ def _field(name: str, words: Words) -> forms.Field:
             widget=forms.TextInput({"placeholder": format_lazy(DEFAULT_IS, value=default)}), **options
         )
     # A number input would send what it cannot read as blank, and so restore the default without a word.
-    blank = BLANKS.get(name, default)
-    placeholder = _("No limit") if blank is None else format_lazy(DEFAULT_IS, value=blank)
+    unset = BLANKS.get(name, default)
+    placeholder = _("No limit") if unset is None else format_lazy(DEFAULT_IS, value=unset)
     widget = forms.TextInput({"inputmode": "decimal", "placeholder": placeholder})
     return (forms.FloatField if name.endswith(("_usd", "_minutes")) else forms.IntegerField)(widget=widget, **options)
 
