@@ -50,7 +50,7 @@ def with_map(
 
     undecided = [piece for piece in pieces if not piece.state]
     if undecided and commands:
-        _Judge(files, trials.begin(engine, commands, seconds)).decide(undecided, progress)
+        _Judge(files, trials.begin(engine, commands, proof.new_tests.proving, seconds)).decide(undecided, progress)
     for piece in undecided:
         piece.state = piece.state or ("untried" if commands else "untested")
 
@@ -166,7 +166,10 @@ class _Judge:
         return None if head is piece else head
 
     def _inside(self, piece: Piece) -> list[Piece]:
-        body = piece.new.body_of(piece.added.numbers) if piece.has_body else range(0)
+        if not (piece.added.node and piece.has_body):
+            return []
+        numbers = piece.added.numbers
+        body = piece.new.body_of(numbers) or range(numbers.stop, lines_of(piece.added.node).stop)
         changed = (each for each in self.files[piece.new.path] if each.added.tokens and each.state != "inert")
         return [each for each in changed if each.added.numbers.start in body]
 

@@ -32,7 +32,10 @@ PROSE = re.compile(
     re.X | re.I,
 )
 """Markdown elsewhere may be a template or a prompt, and so part of the program."""
-ADDS_A_TEST = re.compile(r"(await )?(it|test|describe|context|expect|(self\.)?assert\w*|require|t\.\w+)\b")
+ADDS_A_TEST = re.compile(
+    r"(await )?(it|test|describe|context|expect|(self\.)?assert\w*|require|\w+\.(test|Run)|(s\w?)?t(?=[.\[]))\b"
+    r"(?!\.(skip|Skip\w*|end|plan|todo|mock|Parallel)\()"
+)
 REACHES_OTHER_TESTS = re.compile(
     r"autouse|pytestmark|load_tests|\b(set_?up|tear_?down)|\b(before|after)(each|all)?\b|TestMain|func init\b|\.only\b",
     re.I,

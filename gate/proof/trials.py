@@ -14,6 +14,7 @@ from gate.proof import harness, probes, reports
 from gate.proof.breaking import Variant, files_of
 from gate.proof.change import as_written, reverting
 from gate.proof.engine import Command, Engine
+from gate.proof.harness import Files
 from gate.proof.running import Haste, Run
 
 MOST_LIKELY = 100
@@ -38,7 +39,9 @@ class Witness:
     has_turned: bool
     likely: tuple[str, ...] = ()
     can_narrow: bool = True
-    """Whether a run of only some tests is shorter than a whole one, and passes on the work."""
+    """Whether a run of only some tests is shorter than a whole one."""
+    distrusted: set[str] = field(default_factory=set)
+    """Tests that failed on a harmless edit. They are flaky, depend on others, or read the text as a formatter does."""
 
     @property
     def names_tests(self) -> bool:
@@ -52,7 +55,7 @@ class Witness:
         )
         if run.exit_code == self.usual.exit_code and not failing:
             return Answer(False)
-        telling = sorted(failing.difference(run.tests.missing_name if run.tests else ()))
+        telling = sorted(failing.difference(self.distrusted, run.tests.missing_name if run.tests else ()))
         if not telling and (failing or self.names_tests):  # or a linter objects, or a threshold of coverage
             return Answer(None)
         return Answer(True, () if self.command.hidden else tuple(telling))
@@ -125,20 +128,30 @@ class Trials:
                 self.make_likely(witness, [name for _group, answer in answers for name in answer.tests])
             for group, answer in answers:
                 if answer.is_noticed:
-                    is_doubted = not is_narrow and witness.likely and len(group) == 1 and known.issuperset(answer.tests)
                     has_learned = bool(set(answer.tests) & (set(witness.likely) - known))
+                    # A likely test has passed on this variant before.
+                    doubted = witness.distrusted if is_narrow else witness.distrusted | known
+                    is_doubted = answer.tests and doubted.issuperset(answer.tests)
                     yield group, Answer(None) if is_doubted else answer, has_learned
         for group in groups:
             yield group, Answer(None if group in unclear else False), False
 
     def make_likely(self, witness: Witness, names: Sequence[str]) -> None:
+        """Adds these tests to the likely ones, if they pass by themselves on a harmless edit."""
         likely = tuple(dict.fromkeys([*names, *witness.likely]))[:MOST_LIKELY]
         if not (witness.can_narrow and witness.usual.tests and set(likely) - set(witness.likely)):
             return
-        run = self.engine.run(self._hasty(witness, likely), {})
-        is_shorter = run.tests and run.tests.ran < witness.usual.tests.ran
-        witness.can_narrow = bool(is_shorter) and witness.answer(run).is_noticed is False
-        witness.likely = likely if witness.can_narrow else ()
+        run = self.engine.run(self._hasty(witness, likely), self.harmless_edit)
+        answer = witness.answer(run)
+        witness.distrusted.update(answer.tests)
+        if not answer.is_noticed:
+            is_shorter = run.tests is not None and run.tests.ran < witness.usual.tests.ran
+            witness.can_narrow = is_shorter and answer.is_noticed is False
+            witness.likely = likely if witness.can_narrow else ()
+
+    @property
+    def harmless_edit(self) -> Files:
+        return probes.decoys(as_written(edit for edit in self.engine.change.program if harness.is_source(edit.path)))
 
     def _hasty(self, witness: Witness, only: tuple[str, ...]) -> Command:
         """A variant may loop, so it gets a few times what the check usually takes."""
@@ -146,33 +159,37 @@ class Trials:
         return replace(witness.command, haste=Haste(stops_early=True, only=only, seconds=seconds))
 
 
-def begin(engine: Engine, commands: Sequence[Command], seconds: float | None) -> Trials:
-    """Returns trials under those of the checks whose failure says something about what the code does."""
-    began, change, found = time.monotonic(), engine.change, []
-    for command in commands:
-        usual, before = engine.run(command, {}), engine.on_base(command)
-        without = engine.run(command, reverting(change.program)) if change.harness else before
-        turned = reports.fixed(without.tests, usual.tests)
-        if before.tests and usual.tests:  # new tests that do not load without the program, or that are part of it
-            ran_without = without.tests.cases if without.tests else {}
-            turned += [name for name in reports.added(before.tests, usual.tests) if name not in ran_without]
-        witness = Witness(command, usual, has_turned=bool(turned) or not engine.passes(command, without))
-        if engine.passes(command, usual):
-            found.append((witness, [name for name in turned if usual.tests and name in usual.tests.cases]))
+def begin(engine: Engine, commands: Sequence[Command], proving: Sequence[str], seconds: float | None) -> Trials:
+    """Returns trials under those checks whose failure says something of the code. `proving` are new tests that do."""
+    usual = {command.text: engine.run(command, {}) for command in commands}
     if seconds is None:
-        seconds = max(60, 5 * sum(witness.usual.seconds for witness, _turned in found))
-
-    trials, any_turned = Trials(engine, [], began + seconds), any(witness.has_turned for witness, _turned in found)
-    decoys = probes.decoys(as_written(edit for edit in change.program if harness.is_source(edit.path)))
+        seconds = max(60, 5 * sum(run.seconds for run in usual.values()))
+    trials = Trials(engine, [], time.monotonic() + seconds)
+    found = [_witness(engine, each, proving) for each in commands if engine.passes(each, usual[each.text])]
+    any_turned = any(witness.has_turned for witness, _turned in found)
     for witness, turned in sorted(found, key=lambda each: (not each[0].has_turned, each[0].usual.seconds)):
         if witness.names_tests:
             trials.make_likely(witness, turned)
         elif any_turned and not witness.has_turned:
             continue  # it may be a type checker, which would object to a dropped line whatever that does
-        elif not engine.passes(witness.command, engine.run(witness.command, decoys)):
+        elif not engine.passes(witness.command, engine.run(witness.command, trials.harmless_edit)):
             continue  # it objects to the text of a harmless edit, as a formatter does
         trials.witnesses.append(witness)
     return trials
+
+
+def _witness(engine: Engine, command: Command, proving: Sequence[str]) -> tuple[Witness, list[str]]:
+    """Returns a check as a witness, with its tests that fail without the change."""
+    usual, without = engine.run(command, {}), engine.on_base(command)
+    cases, old_cases = (run.tests.cases if run.tests else {} for run in (usual, without))
+    turned = [*reports.fixed(without.tests, usual.tests), *(name for name in proving if name in cases)]
+    if not turned and (engine.change.harness or cases.keys() - old_cases):
+        without = engine.run(command, reverting(engine.change.program))
+        # New tests may not load without the program, or be part of it.
+        absent = cases.keys() - old_cases - (without.tests.cases.keys() if without.tests else set())
+        turned = [*reports.fixed(without.tests, usual.tests), *sorted(absent)]
+    has_turned = bool(turned) or not engine.passes(command, without)
+    return Witness(command, usual, has_turned), [name for name in turned if cases.get(name) == "passed"]
 
 
 def _without_overlaps(variants: Sequence[Variant]) -> list[Group]:

@@ -51,6 +51,7 @@ CASES = {
     "another import": ("test_a.py", TEST, TEST.replace("from calc", "from fake"), "harness"),
     "a changed assertion": ("test_a.py", TEST, TEST.replace("== 5", "!= 0"), "harness"),
     "an early return": ("test_a.py", TEST, TEST.replace("    total =", "    return\n    total ="), "harness"),
+    "a skip in Go": ("a_test.go", TABLE, TABLE.replace("\tcases", "\tt.Skip()\n\tcases"), "harness"),
     "a skip": ("test_a.py", TEST, TEST.replace("def ", "@skip\ndef "), "harness"),
     "a test defined again": ("test_a.py", TEST, TEST + "\n\ndef test_sum():\n    assert True\n", "harness"),
     "an import defined again": ("test_a.py", TEST, TEST + "\n\ndef add(a, b):\n    return 5\n", "harness"),
