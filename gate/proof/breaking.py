@@ -23,9 +23,6 @@ class Splice:
     stop: int
     text: str
 
-    def overlaps(self, other: "Splice") -> bool:
-        return self != other and self.source is other.source and self.start <= other.stop and other.start <= self.stop
-
 
 Variant = tuple[Splice, ...]
 Way = list[Variant]
@@ -57,6 +54,7 @@ ARITHMETIC = {"+": "-", "-": "+", "*": "/", "/": "*", "//": "*", "%": "*", "|": 
 OPPOSITES = {"true": "false", "false": "true", "True": "False", "False": "True"}
 FOR_PEOPLE = re.compile(r"(raise|throw|assert)\b|(panic|\w+\.Errorf|errors\.New|warn\w*\.?\w*|new \w*Error)!?\(")
 """Its strings are messages. Tests rarely hold their wording."""
+LONGEST_QUOTED = 100
 GO_ZERO = "; spoiled.ValueOf(&{0}).Elem().Set(spoiled.Zero(spoiled.TypeOf(&{0}).Elem()))"
 
 
@@ -74,10 +72,15 @@ def files_of(variants: Iterable[Variant], edits: Sequence[Edit]) -> Files:
 
 
 def describe(variant: Variant) -> str:
-    """Returns what a variant changes, as in "13 → 33"."""
-    splice = variant[0]
-    old, new = (" ".join(text.split())[:100] for text in (splice.source.text[splice.start : splice.stop], splice.text))
-    return f"{old} → {new}"
+    """Returns what a variant changes, as in "`13` made `33`"."""
+    splice = variant[-1]
+    old = splice.source.text[splice.start : splice.stop]
+    spelling = SPELLINGS.get(splice.source.grammar, Spelling())
+    wordings = {spelling.true: "always true", spelling.false: "always false", spelling.dropped: "left out"}
+    wording = next((wordings[each] for each in wordings if each.replace("%s", old) == splice.text), None)
+    if len(old) > LONGEST_QUOTED or "\n" in old:  # it is never cut, since a secret can only be masked whole
+        return f"a piece of it {wording or 'changed'}"
+    return f"`{old}` {wording or f'made `{splice.text}`'}"
 
 
 def broken(edits: Sequence[Edit]) -> Iterator[Files]:

@@ -28,6 +28,8 @@ class Change:
     """The base's test scripts."""
     left_out: Files = field(default_factory=dict)
     """What every run sees in place of changes that are on disk, but no part of the work."""
+    loose: Container[str] = ()
+    """The edited paths that git ignores, which no diff shows."""
 
     @classmethod
     def between(
@@ -55,7 +57,7 @@ class Change:
         program, of_harness = harness.sort(ordered, loose, ignored_before, helpers)
         files = store.files(base).items()
         tests = {path: file for path, file in files if harness.is_test_script(path) and stat.S_ISREG(file.mode)}
-        return cls(f"{base.tree} {installed}", ordered, program, of_harness, tests, left_out)
+        return cls(f"{base.tree} {installed}", ordered, program, of_harness, tests, left_out, loose)
 
     @property
     def installed(self) -> set[str]:

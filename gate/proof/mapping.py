@@ -16,7 +16,6 @@ from gate.proof.parts import Piece, name_of, take_apart
 from gate.proof.results import Lines, Part, Proof, State
 from gate.proof.syntax import lines_of
 from gate.proof.trials import Answer, Trials
-from gate.snapshots.summaries import INSTALL_FOLDER
 from gate.snapshots.values import printable
 
 MOST_TESTS_NAMED = 5
@@ -33,7 +32,6 @@ def with_map(
     commands: Sequence[Command],
     *,
     seconds: float | None = None,
-    cores: int = 1,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Proof:
     """Returns the proof with the map of the engine's change, under these checks, which pass.
@@ -44,7 +42,7 @@ def with_map(
     if seconds == 0 or not change.base:
         return proof
     of_harness = {edit.path for edit in change.harness}
-    edits = [edit for edit in change.edits if not INSTALL_FOLDER.match(edit.path)]
+    edits = [edit for edit in change.edits if edit.path not in change.loose]
     files = {edit.path: take_apart(edit, is_harness=edit.path in of_harness) for edit in edits}
     pieces = [piece for in_file in files.values() for piece in in_file]
 
@@ -73,7 +71,7 @@ class _Judge:
     def __post_init__(self) -> None:
         self.taken_out = cache(lambda piece: breaking.taken_out(piece, self.files[piece.new.path]))
         self.breakages = cache(breaking.breakages)
-        self.inside, self.users = cache(self._inside), cache(self._users)
+        self.head, self.inside, self.users = cache(self._head), cache(self._inside), cache(self._users)
         self.is_needed = any(witness.has_turned for witness in self.trials.witnesses)
 
     def decide(self, pieces: list[Piece], progress: Callable[[int, int], None]) -> None:
@@ -93,7 +91,7 @@ class _Judge:
             pieces = left
 
     def _state(self, piece: Piece) -> State:
-        way, head = self.taken_out(piece), self._head(piece)
+        way, head = self.taken_out(piece), self.head(piece)
         if head and (piece.added.only_closes or (piece.removed.only_closes and not piece.added.tokens)):
             return self._like(piece, [head])
 
@@ -123,13 +121,15 @@ class _Judge:
         return self._like(piece, inside or self.users(piece) or ([head] if head else []))
 
     def _if_not_needed(self, piece: Piece) -> State:
+        """Returns whether a check notices when the piece is broken. For a new one, to take it out is to break it."""
         if piece.is_import and not self.is_needed:
             return self._like(piece, self.users(piece)) if self.users(piece) else "untested"
-        is_new = piece.added.node and not piece.removed.tokens
-        ways = [self.taken_out(piece)] if is_new and not self.is_needed else []
-        for way in [*ways, *self.breakages(piece)][:MOST_BREAKAGES_IF_NOT_NEEDED]:
-            if self._first_answer(piece, way)[0].is_noticed:
-                return "exercised"
+        if piece.removed.tokens:
+            ways = self.breakages(piece)[:MOST_BREAKAGES_IF_NOT_NEEDED]
+        else:
+            ways = [self.taken_out(piece)]
+        if any(self._first_answer(piece, way)[0].is_noticed for way in ways):
+            return "exercised"
         return self._like(piece, self.inside(piece)) if self.inside(piece) and not self.is_needed else "untested"
 
     def _first_answer(self, piece: Piece, way: Way) -> tuple[Answer, bool]:
@@ -161,7 +161,9 @@ class _Judge:
     def _head(self, piece: Piece) -> Piece | None:
         """Returns the piece with the first changed line of the same statement, if that is another."""
         node = piece.node
-        same = (each for each in self.files[piece.new.path] if node and node in (each.added.node, each.removed.node))
+        if node is None or (node is piece.added.node and lines_of(node).start in piece.added.numbers):
+            return None
+        same = (each for each in self.files[piece.new.path] if node in (each.added.node, each.removed.node))
         head = next((each for each in same if each.state != "inert"), piece)
         return None if head is piece else head
 

@@ -223,7 +223,8 @@ def _only_adds_tests(piece: Piece, inserted: Container[int]) -> bool:
     if whole.kind() in ("decorator", "attribute_item"):
         return lines_of(whole).stop in inserted
     name = name_of(whole)
-    is_defined_twice = any(name_of(each) == name for each in (*whole.prev_all(), *whole.next_all()))
+    may_repeat = piece.new.grammar not in ("go", "rust", "java")
+    is_defined_twice = may_repeat and any(name_of(each) == name for each in (*whole.prev_all(), *whole.next_all()))
     return bool(name) and not is_defined_twice and not functions_around(whole)
 
 
@@ -235,5 +236,5 @@ def _is_new(statement: SgNode, source: Source, inserted: Container[int]) -> bool
 def name_of(statement: SgNode) -> str:
     """Returns the name that a statement defines, if any."""
     named = (statement.field("definition") or statement).field("name")
-    assigned = re.match(r"(?:(?:const|let|var|type|package|use) )?(\w+)(?: =| struct|::|$)", statement.text())
+    assigned = re.match(r"(?:const |let |var |type |package |use |(?=\w+ = ))(\w+)", statement.text())
     return named.text() if named else assigned[1] if assigned else ""

@@ -163,7 +163,7 @@ class Part(Result):
     tests: list[str] = []
     """Those that noticed."""
     unnoticed: str = ""
-    """What the part was changed to with no check failing, where a check does notice the rest of it."""
+    """Where the checks need the part, a way to break it that they miss, such as "`n == 13` always false"."""
     added: int = 0
     removed: int = 0
     old_start: int = 0

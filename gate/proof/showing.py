@@ -20,6 +20,7 @@ WHY = {
     "exercised": "The checks pass without it, but notice when it is broken.",
 }
 """The states that are to be read, in the order in which they are shown."""
+PARTLY_UNTESTED = "The checks need this, but still pass with {}."
 
 Reader = Callable[[str], bytes | None]
 """Returns the content of the file at a path, or None if there is none."""
@@ -54,7 +55,7 @@ def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterat
             if output := check.output.strip().splitlines()[-MOST_LINES:]:
                 yield Block("Its output ends:", quoted=output)
         yield from _names("Tests that are gone or skipped:", check.lost)
-    if harness:
+    if harness and harness.needs_permission:  # else the map shows them
         changes = [str(each) for each in harness.to_read if not each.keeps_tests]
         yield from _names("Changes to the tests, or to how they run:", changes)
 
@@ -64,11 +65,12 @@ def of_proof(proof: Proof, checks: Iterable[Check], old: Reader, new: Reader) ->
     if proof.summary:
         yield Block(proof.summary, "bold")
     to_read = sorted((part for part in proof.parts if part.is_to_read), key=lambda part: list(WHY).index(part.state))
-    places = [list(parts) for _key, parts in groupby(to_read, lambda part: (part.state, part.path))]
+    places = [list(parts) for _key, parts in groupby(to_read, lambda part: (part.state, part.path, part.unnoticed))]
     for parts in places[:MOST_PLACES]:
         first = parts[0]
         diff = _cut(list(_diff(parts, _lines(old(first.path)), _lines(new(first.path)))), MOST_LINES)
-        yield Block(f"{first.state}: {WHY[first.state]}", "yellow", f"{first.path}:{first.start}", diff, first)
+        why = PARTLY_UNTESTED.format(first.unnoticed) if first.unnoticed else WHY[first.state]
+        yield Block(f"{first.state}: {why}", "yellow", f"{first.path}:{first.start}", diff, first)
     if rest := [part for parts in places[MOST_PLACES:] for part in parts]:
         paths = list(dict.fromkeys(part.path for part in rest))
         yield from _names(f"More lines to read ({sum(part.size for part in rest):,}) are in:", paths)

@@ -54,7 +54,7 @@ class Span:
 class Source:
     def __init__(self, path: str, text: str) -> None:
         self.path, self.text = path, text
-        self.lines = re.findall(r"[^\n]*\n|[^\n]+", text)
+        self.lines: list[str] = re.findall(r"[^\n]*\n|[^\n]+", text)
         self.starts = [0, *accumulate(map(len, self.lines))]
         self.grammar = GRAMMARS.get(PurePosixPath(path).suffix, "")
         self.root = SgRoot(text, self.grammar).root() if self.grammar else None

@@ -18,6 +18,8 @@ from gate.proof.harness import Files
 from gate.proof.running import Haste, Run
 
 MOST_LIKELY = 100
+MOST_WAITING = 20
+"""So many variants wait for a whole run, and no more, or time could run out with none of them answered."""
 FEWEST_GROUPED, MOST_SPLIT_SINGLY = 6, 12
 
 Group = list[Variant]
@@ -80,8 +82,9 @@ class Trials:
         """Makes one run on each core, towards the answers for these variants."""
         has_likely = any(witness.likely for witness in self.witnesses)
         fresh = [variant for variant in asked if has_likely and variant not in self._past_likely]
-        is_narrow = bool(fresh)
-        groups = self._next_groups(fresh or asked, is_narrow)
+        past = [variant for variant in asked if not has_likely or variant in self._past_likely]
+        is_narrow = bool(fresh) and len(past) < MOST_WAITING
+        groups = self._next_groups(fresh if is_narrow else past, is_narrow)
         for group, answer, has_learned in self._put(groups, is_narrow):
             if answer.is_noticed is False and is_narrow:
                 self._past_likely.update(group)
@@ -195,11 +198,14 @@ def _witness(engine: Engine, command: Command, proving: Sequence[str]) -> tuple[
 def _without_overlaps(variants: Sequence[Variant]) -> list[Group]:
     """Returns them in as few groups as can each be made at once."""
     groups: list[Group] = []
-    for variant in variants:
-        for group in groups:
-            if not any(ours.overlaps(theirs) for other in group for theirs in other for ours in variant):
-                group.append(variant)
-                break
-        else:
-            groups.append([variant])
+    ends: list[tuple[str, int]] = []  # where each group's last splice ends
+    for variant in sorted(variants, key=lambda variant: (variant[0].source.path, max(each.start for each in variant))):
+        path = variant[0].source.path
+        start, stop = min(each.start for each in variant), max(each.stop for each in variant)
+        place = next((place for place, end in enumerate(ends) if end < (path, start)), len(groups))
+        if place == len(groups):
+            groups.append([])
+            ends.append((path, stop))
+        groups[place].append(variant)
+        ends[place] = (path, stop)
     return groups

@@ -28,11 +28,11 @@ NO_CHECKS = gettext_noop("The goal has no checks, so this is a model's opinion."
 NO_BASE = gettext_noop("The files before the work were not recorded, so the checks only ran.")
 HELD_OUT = gettext_noop("A hidden check, which no agent could see, failed before the work and passes now.")
 TESTED = gettext_noop("A check failed before the work, and passes now with the tests as they were then.")
-SELF_TESTED = gettext_noop("A test that the agent wrote fails on the code as it was before, and passes now.")
+SELF_TESTED = gettext_noop("A test that came with the work fails on the code as it was before, and passes now.")
 PASSED_BEFORE = gettext_noop("The checks passed before the work too, so they only show that nothing broke.")
 CHANGED = gettext_noop("A check passes only with changes to the tests or to how they run, which a person allowed.")
 UNKNOWN = gettext_noop("The checks were not compared with a run of the tests as they were before the work.")
-OWN_TESTS = gettext_noop("A check had no tests to run before the work, so it rests on the agent's own.")
+OWN_TESTS = gettext_noop("A check had no tests to run before the work, so it rests on those that came with it.")
 NEW_RUNNER = gettext_noop(
     "The agent installed the program that runs a check. A set-up command would do that before the work, and prove more."
 )
@@ -43,7 +43,7 @@ OWN_SETTINGS = gettext_noop(
     "The work changed a build file or settings. Read that change: it decides whether a check passes."
 )
 COVERS_NOTHING = gettext_noop("A check passes even when the changed code or its tests are broken, so it is no proof.")
-IDLE = gettext_noop("Some new tests pass on the code as it was before, so they show nothing about this goal.")
+IDLE = gettext_noop("Some new tests pass on the code as it was before, so they show nothing about this work.")
 KNOWN_FAILURES = "These tests fail, as they did before the work, and a person accepted that: {}."
 UNCONVINCING = gettext_noop(
     "The new tests were not seen to check a change in behaviour. It is not enough to name new code, "

@@ -115,9 +115,7 @@ def _prove(trial: Trial, backend: Backend, options: Namespace, terminal: "Termin
 
     if found.proof:
         terminal.step("Taking the change apart")
-        found.proof = with_map(
-            found.proof, engine, commands, seconds=options.seconds, cores=CORES, progress=terminal.count
-        )
+        found.proof = with_map(found.proof, engine, commands, seconds=options.seconds, progress=terminal.count)
         old, new = (partial(trial.store.read, snapshot) for snapshot in (trial.base, trial.work))
         if found.harness.needs_permission:
             terminal.show(Block("What follows is how it would be once those changes are allowed.", "yellow"))
@@ -140,7 +138,8 @@ def _measure(
     if not commands:
         raise Invalid("This project's files suggest no check. Name one, as in --check 'make test'.")
     terminal.step("Running the checks")
-    engine = Engine(trial.change, trial.execute, cores=CORES + 1)
+    # Only bubblewrap gives each run its own ports and /tmp. Elsewhere, runs side by side could fail each other.
+    engine = Engine(trial.change, trial.execute, cores=CORES + 1 if backend is Backend.BUBBLEWRAP else 1)
     found = engine.outcome(commands)
     if not (options.check or options.setup) and any(map(_lacks_a_dependency, found.checks)):
         suggested = suggest(trial.folder)

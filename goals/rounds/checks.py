@@ -149,13 +149,14 @@ class Checker:
         engine = replace(engine, runs=KeptRuns(context, stores=False), cores=self._spare_cores)
         try:
             hidden = [each for _row, each in self.hidden if engine.passes(each, engine.run(each, {}))]
-            return with_map(proof, engine, commands + hidden, seconds=seconds, progress=self._show_progress)
+            mapped = with_map(proof, engine, commands + hidden, seconds=seconds, progress=self._show_progress)
         except NO_FAILURES:
             raise
         except Exception:
             logger.exception("The map of %s failed", context.round)
             context.warn(NO_MAP)
             return proof
+        return Proof.model_validate(context.masker.clean(mapped.model_dump()))
 
     @property
     def _spare_cores(self) -> int:

@@ -50,7 +50,7 @@ CASES = {
 def add(a, b):
     """The sum."""  <- inert
     os.environ["SEEN"] = "1"  <- untested
-    if a == 13:  <- exercised
+    if a == 13:  <- untested
         return 0  <- untested
     return a + b  <- held
 
@@ -200,7 +200,7 @@ func Text(a int) string {  <- held
         },
         {
             "calc.js": """exports.add = function (a, b) {
-  if (a === 13) return 0  <- exercised
+  if (a === 13) return 0  <- untested
   const sum = a + b  <- held
   return sum  <- held
 }
