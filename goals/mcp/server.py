@@ -139,10 +139,11 @@ class Assistant:
 
 
 def _doing(goal_id: str, number: int) -> str:
-    round = Round.objects.only("state", "stage", "waits_for").get(goal_id=goal_id, number=number)
+    round = Round.objects.only("state", "stage", "waits_for", "progress").get(goal_id=goal_id, number=number)
     if round.state == Round.State.RUNNING:
         activity = round.runs.filter(state=AgentRun.State.OPEN).values_list("activity", flat=True).last()
-        words = [round.get_stage_display(), activity]
+        mapping = f"{round.so_far.mapped} of {round.so_far.to_map} parts mapped" if round.so_far.to_map else ""
+        words = [round.get_stage_display(), activity or mapping]
     else:
         words = [round.get_state_display(), round.waits_for]
     return f"{goal_id}, round {number}: {': '.join(filter(None, words))}"

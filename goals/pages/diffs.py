@@ -95,12 +95,13 @@ def by_file(work: Json, only: Sequence[Json] | None = None, *, excerpts: bool = 
         _mark(file, [part for part in work.get("parts", ()) if part.path == file.change["path"]])
         file.shown = _near_lines_to_read(file) if excerpts else range(len(file.lines))
     # The shortest first, so that a lock file cannot crowd out a one-line change.
-    used, has_excerpts = 0, any(file.to_read for file in files)
+    used, total = 0, sum(len(file.shown) for file in files)
+    stays_folded = total > UNFOLDED_LINES and any(file.to_read for file in files)  # those lines come first
     for file in sorted(files, key=lambda file: len(file.shown)):
         file.cut |= used + len(file.shown) > LINES
         file.shown = file.shown[: LINES - used]
         used += len(file.shown)
-        file.unfolded = excerpts or (used <= UNFOLDED_LINES and not has_excerpts)
+        file.unfolded = excerpts or (used <= UNFOLDED_LINES and not stays_folded)
     patches = tuple((file.change["path"], tuple(file.lines[: max(file.shown, default=-1) + 1])) for file in files)
     for file, coloured in zip(files, _coloured(patches), strict=True):
         file.runs = list(_runs(file, coloured, excerpts=excerpts))
@@ -160,7 +161,7 @@ def _runs(file: File, coloured: list[SafeString], *, excerpts: bool) -> Iterator
             is_inert, label = part.state == "inert", (part.state, part.tests, part.unnoticed)
             labelled, said[is_inert] = said.get(is_inert) != label, label
             unseen.pop(id(part), None)
-        elif any(line.kind in ("gap", "info") for line, _coloured in lines):
+        elif len(lines) > CONTEXT_LINES or any(line.kind in ("gap", "info") for line, _coloured in lines):
             said.clear()
         yield Run(part, lines, labelled)
     # These have no line on the page, as for a binary file or a change of mode.
