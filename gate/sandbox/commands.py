@@ -197,7 +197,7 @@ def unmount_layers(site: Site) -> None:
     sandbox, folders = sandboxes.get(site.lasting), site.layers().ignored
     if not (sandbox and folders):
         return
-    if sandbox.has_background:  # it stays listed, so that the next command tells the agent
+    if sandbox.background_seconds:  # it stays listed, so that the next command tells the agent
         sandbox.end(f"{', '.join(folders)} had to be mounted anew")
     else:
         _end_lasting(site)

@@ -4,6 +4,7 @@ import marshal
 import os
 import selectors
 import socket
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -21,6 +22,7 @@ class Job:
         self.output = output
         self._talk = [talk.fileno()] if talk else []  # its standard input and output; `output` then has only errors
         self.pid = 0  # of its shell and process group, as commands see it
+        self.began = time.monotonic()
         self.exit_code: int | None = None
         self.errno = 0  # why its shell could not be started
         self.finished = False  # none of its processes is left

@@ -137,8 +137,9 @@ class Sandbox:
                 self.end(BROKEN)
 
     @property
-    def has_background(self) -> bool:
-        return bool(self._background)
+    def background_seconds(self) -> float:
+        """How long the latest of the jobs in the background has run, or 0 if there is none."""
+        return min((time.monotonic() - job.began for job in list(self._background)), default=0)
 
     def take_refused(self) -> list[Refused]:
         return self._proxy.take_refused() if self._proxy else []

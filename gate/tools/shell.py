@@ -1,6 +1,7 @@
 """bash."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from cybernetics.errors import Alive
 from gate.sandbox import Access, Backend, CommandResult, Site, run_command
-from gate.sandbox.commands import refusal_of
+from gate.sandbox.commands import refusal_of, sandboxes
 from gate.sandbox.hosts import covers, valid_host
 from gate.tools.base import Arguments, BuiltinTool, CommandText, PathText, ToolError, require_approval
 from gate.tools.places import locate, to_read, to_write
@@ -65,10 +66,11 @@ class Bash(BuiltinTool[BashArguments]):
         )
         if result.exit_code is None and result.start_error:
             raise ToolError(result.start_error)
-        return "\n".join([result.output.rstrip(), *_notes(parsed, result, timeout)]).lstrip("\n")
+        return "\n".join([result.output.rstrip(), *_notes(parsed, site, result, timeout)]).lstrip("\n")
 
 
-def _notes(parsed: BashArguments, result: CommandResult, timeout: float) -> Iterator[str]:
+def _notes(parsed: BashArguments, site: Site, result: CommandResult, timeout: float) -> Iterator[str]:
+    sandbox = sandboxes.get(site.lasting)
     if result.refused_hosts:
         yield f"[To ask for them, call again with hosts: {json.dumps(result.refused_hosts)} and a reason.]"
     if parsed.timeout > timeout and not parsed.background:
@@ -78,6 +80,9 @@ def _notes(parsed: BashArguments, result: CommandResult, timeout: float) -> Iter
             f"[{'Started' if parsed.background else 'It left processes running'} in the background, until your run "
             f"ends. Output goes to {left.log} for read or grep. To stop it: kill -- -{left.group}]"
         )
+    elif sandbox and sandbox.background_seconds and re.search(r"\bsleep\b", parsed.command):
+        # The time makes each result differ, so an agent that waits for its job is not taken to go in circles.
+        yield f"[A job in the background is still running, after {sandbox.background_seconds:.2f} seconds.]"
     if result.timed_out:
         yield f"[Timed out after {timeout:g} seconds, and was stopped.]"
     elif result.exit_code is not None:

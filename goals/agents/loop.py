@@ -24,7 +24,7 @@ MOST_MISTAKES = 4
 WARN_AT_REPETITIONS, MOST_REPETITIONS = 3, 6
 MOST_SHRINKS = 4
 
-REPEATING = "[You keep making the same calls and getting the same results. Try something else, or finish.]"
+REPEATING = "[You keep making the same calls with the same results. Try something else, or finish. To wait, use sleep.]"
 CUT_OFF = (
     "Your reply was cut off at the limit on output (maxOutputTokens), so nothing in it was run. Reason more briefly, "
     "and send less at a time: write a long file in parts."

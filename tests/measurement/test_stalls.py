@@ -16,6 +16,10 @@ def assert_stalled(goal, round, words):
     assert words in goal["paused"]["note"]
 
 
+def shell(command):
+    return call("bash", command=command)
+
+
 def new_gap_each_time(model):
     return lambda request: verdict(False, gaps=[f"Gap {len(model.requests)}"])
 
@@ -48,6 +52,21 @@ def test_an_agent_that_repeats_its_calls_is_warned_and_then_stopped(desk, model,
     assert_stalled(desk.run(), 1, "repeated the same calls 6 times")
     assert len(model.asked("task")) == 6 * len(cycle)
     assert "Try something else" in model.asked("task")[-1].results[-1]
+
+
+@pytest.mark.parametrize("poll", [[shell("sleep .01; cat a")], [shell("sleep .01"), call("read", path="a")]])
+def test_waiting_for_a_running_job_is_no_loop(desk, model, bubblewrap, poll):
+    desk.put({"a": "A"})
+    build = call("bash", command="until [ -e ~/go ]; do sleep .05; done", background=True)
+    model.task, model.verify = does(build, *poll * 7, shell("touch ~/go")), steps(verdict(True))
+    assert desk.run()["status"] == "met"
+    assert "Try something else" not in model.asked("task")[-1].text
+
+
+@pytest.mark.parametrize(("job", "repeated"), [("true", "sleep .01"), ("sleep 100 &", "echo again")])
+def test_sleeping_with_no_job_is_a_loop_and_so_is_repeating_beside_a_server(desk, model, bubblewrap, job, repeated):
+    model.task = lambda request: shell(repeated if request.step else job)
+    assert_stalled(desk.run(), 1, "repeated the same calls 6 times")
 
 
 def test_work_that_keeps_changing_is_no_stall(desk, model):

@@ -113,9 +113,7 @@ ROUNDS = Section(
         ),
         "proof_seconds": Words(
             _("Seconds for the map"),
-            _(
-                "To find the lines that no test holds. Blank: five times the checks, and at least 60. 0: no map."
-            ),
+            _("To find the lines that no test holds. Blank: five times the checks, and at least 60. 0: no map."),
         ),
         "strengthen": Words(
             _("Strengthen the tests"), _("If some changed code is untested, the agent gets one round to test it.")
