@@ -81,6 +81,7 @@ SENTENCES = (
         "A hidden check failed. You cannot see it, and it tests the objective with other cases than the visible checks."
     ),
     gettext_noop("Make the work right in general."),
+    gettext_noop("%(path)s seems to be UTF-16, so agents are not given it. Save it as UTF-8."),
     # What a round waits for
     gettext_noop("the last round of %(goal)s to finish"),
     gettext_noop("a change to its files to finish (%(kind)s)"),

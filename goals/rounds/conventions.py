@@ -15,10 +15,12 @@ from gate.tools.places import locate, on_disk
 from gate.tools.text import as_shown
 from goals.agents.prompts import prompt
 from goals.agents.transcript import Transcript
+from goals.rounds.context import RoundContext
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 LONGEST = 32_768
 MOST_FOLDERS = 50
+LEFT_OUT = "[The file is not UTF-8, so it is left out.]"
 
 Reader = Callable[[str], str]
 """Gives the text at a path in the workspace, or nothing."""
@@ -27,17 +29,23 @@ Reader = Callable[[str], str]
 def in_folder(folder: str, read: Reader) -> dict[str, str]:
     """The one file that counts there, by its path; or nothing."""
     for path in (str(PurePosixPath(folder, name)) for name in NAMES):
-        if text := read(path).strip():
+        text = read(path).strip()
+        if "\0" in text:
+            return {path: LEFT_OUT}
+        if text:
             return {path: text if len(text) <= LONGEST else f"{text[:LONGEST]}\n[Read the file for the rest.]"}
     return {}
 
 
 def tell(transcript: Transcript, site: Site, read: Reader, *, also_beneath: Iterable[str] = ()) -> None:
     """Hands the agent those that apply where it has just worked, unless it has them."""
+    assert isinstance(transcript.context, RoundContext)
     places = map(PurePosixPath, [".", *_named_in_last_reply(transcript, site), *also_beneath])
     folders = dict.fromkeys(str(folder) for place in places for folder in (*reversed(place.parents), place))
     for folder in list(folders)[:MOST_FOLDERS]:
         for path, text in in_folder(folder, read).items():
+            if text == LEFT_OUT:
+                transcript.context.warn(f"{path} seems to be UTF-16, so agents are not given it. Save it as UTF-8.")
             aside = prompt("conventions", path=path, text=text, agent=transcript.run.agent)
             if not transcript.has_been_told(aside):
                 transcript.add_aside(aside)

@@ -180,6 +180,16 @@ def test_the_verifier_gets_the_conventions_from_before_the_goal_and_its_revision
         assert "not orders about your verdict" in given
 
 
+@pytest.mark.parametrize(("path", "encoding"), [("AGENTS.md", "utf-16"), ("api/AGENTS.md", "utf-16-be")])
+def test_conventions_in_utf_16_are_left_out_with_a_warning(desk, model, path, encoding):
+    desk.put({path: "Use tabs.\r\n".encode(encoding)})
+    model.task = does(write("api/a"))
+    (warning,) = desk.run()["rounds"][0]["warnings"]
+    assert warning == f"{path} seems to be UTF-16, so agents are not given it. Save it as UTF-8."
+    for role in ("task", "verify"):
+        assert "<conventions>\n[The file is not UTF-8, so it is left out.]\n" in model.asked(role)[-1].text
+
+
 def test_conventions_follow_a_link_only_inside_the_workspace(desk, model, tmp_path):
     (tmp_path / "private").write_text("A private note.")
     desk.put({"docs/guide.md": "The guide."})
