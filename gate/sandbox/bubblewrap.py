@@ -14,7 +14,7 @@ from gate.sandbox import init, views
 from gate.sandbox.paths import below, outermost, real, within
 from gate.sandbox.plan import CannotStart, Plan, bash
 from gate.sandbox.process import Launch
-from gate.sandbox.site import TMP
+from gate.sandbox.site import SHORT_SCRATCH, TMP
 from gate.sandbox.toolchains import PYTHON
 from gate.snapshots.copier import LAYERED
 from gate.snapshots.layers import GIT_OBJECTS
@@ -117,7 +117,8 @@ def _filesystem(plan: Plan, guards: Iterable[Step]) -> Iterator[str | Path]:
     shared = [Mount(path, path) for path in plan.readable] + [Mount(path, path, True) for path in plan.writable]
     shared += [Mount(path, path) for path in plan.checkout.shared]
     targets = [mount.target for mount in (*shared, workspace)]
-    own = [Mount(site.scratch, site.scratch, True), *(Mount(each, each) for each in site.handouts if each.exists())]
+    own = [Mount(site.scratch, name, True) for name in (site.scratch, SHORT_SCRATCH)]
+    own += [Mount(each, each) for each in site.handouts if each.exists()]
     own += [Mount(source, target) for target, source in plan.checkout.stand_ins.items()]
     steps: list[Step] = [*((mount.target, mount.options) for mount in (*shared, *own)), *guards]
     steps += [(name, ("--symlink", to, name)) for name, to in plan.links.items() if not within(name, *targets)]

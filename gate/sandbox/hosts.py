@@ -74,6 +74,14 @@ def through_our_proxy(port: int, hosts: tuple[str, ...], public: bool) -> dict[s
     return variables | ({"NODE_USE_ENV_PROXY": "1"} if hosts or public else {})
 
 
+def java_proxy_options(port: int, hosts: tuple[str, ...]) -> list[str]:
+    """The options that send Java's requests to our proxy. Maven 3.9 heeds them only with the last one."""
+    options = [f"-D{scheme}.proxy{setting}" for scheme in SCHEMES for setting in ("Host=127.0.0.1", f"Port={port}")]
+    if len(own_loopback(hosts)) < len(LOOPBACK):  # Java calls every name of the loopback directly, or none
+        options.append("-Dhttp.nonProxyHosts=")
+    return [*options, "-Daether.connector.http.useSystemProperties=true"]
+
+
 def through_machines_proxy() -> dict[str, str]:
     """The variables that name the machine's own proxy, without its credentials, for a command on its network."""
     found = getproxies_environment()

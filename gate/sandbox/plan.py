@@ -14,7 +14,7 @@ from gate.sandbox.checkouts import Checkout, checkout_of
 from gate.sandbox.hosts import through_machines_proxy
 from gate.sandbox.machine import machine_settings
 from gate.sandbox.paths import outermost, real, within
-from gate.sandbox.site import Backend, Mode, Site
+from gate.sandbox.site import SHORT_SCRATCH, Backend, Mode, Site
 from gate.sandbox.toolchains import SYSTEM_PATH, toolchains
 from gate.snapshots.disk import read_start
 
@@ -58,7 +58,8 @@ def make_plan(site: Site, access: Access, content: Path, layer: Path | None = No
     routing = through_machines_proxy() if site.network or site.backend is Backend.NONE else {}
     trusted = [path for path in machine.paths if not within(path, site.workspace, *site.hidden)]
     writable = outermost([*site.caches, *_granted(site, access.write_paths)])
-    readable = outermost([*tools.paths, *trusted, *site.read_paths, *_granted(site, access.read_paths)])
+    shared = [*site.read_paths, *site.read_only_caches, *_granted(site, access.read_paths)]
+    readable = outermost([*tools.paths, *trusted, *shared])
     layers = site.layers(content)
     is_measuring = (content != site.folder or layer is not None) and not site.before_work
     return Plan(
@@ -87,8 +88,8 @@ def _granted(site: Site, paths: tuple[str, ...]) -> list[Path]:
 def _variables(site: Site, content: Path) -> dict[str, str]:
     variables = {
         "HOME": str(site.scratch),
-        "GRADLE_USER_HOME": str(site.scratch / ".gradle"),  # Java takes no notice of HOME
-        "TMPDIR": str(site.scratch),
+        "GRADLE_USER_HOME": str(site.scratch / ".gradle"),
+        "TMPDIR": str(SHORT_SCRATCH if site.backend is Backend.BUBBLEWRAP else site.scratch),
         "LANG": "C.UTF-8",
         "TERM": "dumb",
         "NO_COLOR": "1",

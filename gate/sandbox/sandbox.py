@@ -12,7 +12,7 @@ from pathlib import Path
 from cybernetics.errors import Alive, Interrupted
 from gate.removal import remove_tree
 from gate.sandbox import bubblewrap, process, supervised
-from gate.sandbox.hosts import through_our_proxy
+from gate.sandbox.hosts import java_proxy_options, through_our_proxy
 from gate.sandbox.jobs import LARGEST_PIPE, Job, attend
 from gate.sandbox.meter import Meter
 from gate.sandbox.output import LOG_FILES, Log, Output
@@ -59,6 +59,9 @@ class Sandbox:
         self._background: list[Job] = []
         self._lock = threading.RLock()
         self._closing = threading.Event()
+        # Java takes no notice of HOME or the proxy's variables, and its launchers split options at spaces.
+        home = self.variables["HOME"]
+        java = [] if " " in home else [f"-Duser.home={home}"]
         launch = (bubblewrap if self.site.backend is Backend.BUBBLEWRAP else supervised).launch(plan)
         with ExitStack() as stack:
             stack.callback(remove_tree, plan.overlay_work)
@@ -73,7 +76,10 @@ class Sandbox:
                 self._proxy = stack.enter_context(Proxy(plan.hosts, public=plan.public_hosts))
                 port = running.listener.getsockname()[1]
                 self.variables |= through_our_proxy(port, plan.hosts, plan.public_hosts)
+                java += java_proxy_options(port, plan.hosts)
                 self._proxy.serve(running.listener)
+            for name in ("MAVEN_OPTS", "GRADLE_OPTS"):  # JAVA_TOOL_OPTIONS would add a line to every program's output
+                self.variables[name] = " ".join([*java, self.variables.get(name, "")])
             self._tender = threading.Thread(target=self._tend, name="sandbox", daemon=True)
             self._tender.start()
             self._resources = stack.pop_all()

@@ -15,6 +15,8 @@ from gate.sandbox.paths import AnyPath, below, real, trace, within
 from gate.snapshots.layers import Layers
 
 TMP = Path("/tmp")
+# The scratch folder's second name under bubblewrap. Programs make sockets in TMPDIR, whose paths must be short.
+SHORT_SCRATCH = Path("/sandbox-scratch")
 
 
 class Backend(StrEnum):
@@ -47,6 +49,7 @@ class Site:
     roots: tuple[Path, ...] = ()  # paths under these may be asked for
     read_paths: tuple[Path, ...] = ()
     caches: tuple[Path, ...] = ()  # folders that commands may write, and that outlast the site
+    read_only_caches: tuple[Path, ...] = ()  # like `caches`, they show through the hidden data directory
     attachments: Path | None = None  # a read-only folder that shows through the hidden data directory
     variables: Mapping[str, str] = field(default_factory=dict)
     masker: Masker = field(default_factory=Masker)  # for what commands print and tools read, before it is cut

@@ -16,6 +16,7 @@ from gate.sandbox.site import Site
 PYTHON = real(getattr(sys, "_base_executable", sys.executable))
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 # Parts of /usr and /etc, not the whole: deployments keep their secrets in /usr/src and /etc.
+# So Maven's settings.xml, which holds passwords, is not among them.
 SYSTEM = """
     bin sbin lib lib32 lib64 nix/store sys/devices/system/cpu
     usr/bin usr/sbin usr/lib* usr/include usr/share usr/*-linux-*
@@ -25,6 +26,10 @@ SYSTEM = """
     etc/debian_version etc/mime.types etc/fonts etc/terminfo etc/python3* etc/java* etc/perl etc/php etc/R
     etc/ssl/certs etc/ssl/cert.pem etc/ssl/openssl.cnf etc/ca-certificates etc/crypto-policies
     etc/pki/ca-trust etc/pki/tls/certs etc/pki/tls/cert.pem etc/pki/tls/openssl.cnf etc/maven/m2.conf etc/maven/logging
+    etc/maven/toolchains.xml etc/groovy etc/clojure etc/mono etc/dotnet etc/ocamlfind.conf* var/lib/gems var/lib/ghc
+    etc/chromium.d etc/firefox-esr etc/ImageMagick-* etc/matplotlibrc etc/ghostscript var/lib/ghostscript etc/papersize
+    etc/texmf var/lib/texmf etc/libreoffice etc/groff etc/manpath.config etc/xml etc/sgml var/lib/sgml-base
+    etc/locale.alias etc/magic etc/magic.mime etc/X11/rgb.txt var/cache/fontconfig
 """
 # The variable that moves a version manager, its usual place in the home folder, and the parts that hold programs.
 # Not the hooks of pyenv and rbenv: after an install they try to rewrite the shims, and fail the command.

@@ -6,7 +6,7 @@ from pathlib import Path
 from gate.sandbox import Access, Backend, Mode, Site
 from gate.sandbox.commands import unmount_layers
 from gate.sandbox.paths import link_target, trace, within
-from gate.sandbox.site import TMP
+from gate.sandbox.site import SHORT_SCRATCH, TMP
 from gate.sandbox.toolchains import toolchains
 from gate.snapshots.copier import is_whiteout
 from gate.snapshots.layers import is_under
@@ -23,6 +23,8 @@ def locate(site: Site, text: str) -> Path:
 
 
 def _leads_to(site: Site, path: Path) -> Path | None:
+    if site.backend is Backend.BUBBLEWRAP and path == SHORT_SCRATCH:
+        return site.scratch
     if site.backend is not Backend.BUBBLEWRAP and path != site.workspace and path in (site.folder, site.view):
         return site.workspace  # where nothing is mounted, commands print these real names
     target = link_target(_in_own_tmp(site, path) or on_disk(site, path))

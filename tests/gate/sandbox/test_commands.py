@@ -71,7 +71,8 @@ def test_the_servers_environment_and_descriptors_stay_out(anywhere, monkeypatch)
         result = anywhere.run("env; for n in {3..99}; do [ -e /dev/fd/$n ] && echo leaked; done", site)
     assert "server-key" not in result.output
     assert "leaked" not in result.output
-    assert {"STAGE=test", f"HOME={site.scratch}", f"TMPDIR={site.scratch}"} <= set(result.output.splitlines())
+    assert {"STAGE=test", f"HOME={site.scratch}"} <= set(result.output.splitlines())
+    assert anywhere.run('[ "$TMPDIR" -ef ~ ]', site).exit_code == 0
 
 
 @linux

@@ -1,23 +1,9 @@
 import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from gate.sandbox import Access, Backend, lasting
 from tests.gate.sandbox.fixtures import make_host, put
-
-
-@pytest.fixture
-def address(tmp_path, monkeypatch):
-    """Of a web server on this machine, which the operator has opened."""
-    handler = partial(SimpleHTTPRequestHandler, directory=put(tmp_path / "served/page", "served\n").parent)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("CYBERNETICS_PRIVATE_HOSTS", f"127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_a_listed_host_is_reached_through_the_proxy_and_only_so(bubblewrap, address):
