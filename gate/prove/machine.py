@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gate.checks import with_go_cache
 from gate.prove.repository import LOCAL_VARIABLES
 from gate.sandbox import Backend, Site
 from gate.sandbox.paths import real, within
@@ -67,18 +68,12 @@ def _with_python(site: Site, origins: Sequence[Path], start: Path, commands: Seq
 
 
 def _with_go(site: Site) -> Site:
-    """Runs share one build cache, which begins as links to the person's. It goes by content, so variants never mix."""
+    """Runs share one build cache, which begins as the person's."""
     if not (answer := _ask("go", "env", "GOCACHE", "GOMODCACHE", "GOFLAGS")):
         return site
     built, modules, flags = answer
-    cache = site.private.with_name("go-build")
-    if built and Path(built).is_dir() and not cache.exists():
-        shutil.copytree(built, cache, copy_function=os.symlink, ignore=shutil.ignore_patterns("*.txt", "fuzz"))
-    cache.mkdir(exist_ok=True)
-    flags = f"{flags} -count=1".strip()  # Go keeps the results of tests too, by less than all that they depend on
-    return _with(
-        replace(site, caches=(cache,)), [built, modules], GOCACHE=str(cache), GOMODCACHE=modules, GOFLAGS=flags
-    )
+    site = _with(site, [modules], GOMODCACHE=modules, GOFLAGS=flags)
+    return with_go_cache(site, site.private.with_name("go-build"), Path(built) if built else None)
 
 
 def _with(site: Site, readable: Iterable[str | Path], **variables: str) -> Site:

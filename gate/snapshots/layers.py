@@ -26,6 +26,7 @@ FROZEN = ".frozen"
 
 
 def notes_of(copy: Path) -> Path:
+    """The folder for what is kept about a copy, and removed with it."""
     return copy.with_name(f"{copy.name}.layers")
 
 

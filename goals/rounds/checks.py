@@ -15,7 +15,7 @@ from django.utils.translation import gettext_noop
 
 from cybernetics.jobs.connections import release_connection
 from cybernetics.jobs.leases import held_here
-from gate.checks import run_check
+from gate.checks import run_check, with_go_cache
 from gate.proof.change import Change, keep_installed
 from gate.proof.engine import Command, Engine
 from gate.proof.harness import Files
@@ -25,6 +25,7 @@ from gate.proof.results import Check, Proof
 from gate.proof.running import Run
 from gate.sandbox import Access, Backend, CommandResult, Mode, Site
 from gate.snapshots import Snapshot, Version
+from gate.snapshots.layers import notes_of
 from gate.snapshots.values import MAX_FILE_BYTES
 from gate.tools import ToolError
 from gate.tools.disk import read_inside
@@ -221,10 +222,13 @@ class Checker:
             site = replace(site, network=False, hosts=(), on_refused_hosts=lambda hosts: None)
         access = access_for(context, site, f"hidden check {row.pk}" if row else command.text, "checks")
         release_connection()
-        alive, haste = context.lease.alive, command.haste
-        run = run_check(
-            site, command.text, timeout=self._timeout, alive=alive, access=access, replacing=files, haste=haste
-        )
+        round = context.round
+        go_cache = notes_of(round.folder) / "go-build" if round.copy else None
+        # Only a visible check on a copy that holds no agent's work may fill the cache that later runs begin from.
+        if go_cache and site.before_work and context.has_new_copy and round.base == round.before and not row:
+            site, go_cache = with_go_cache(site, go_cache), None
+        check = partial(run_check, timeout=self._timeout, alive=context.lease.alive, access=access)
+        run = check(site, command.text, replacing=files, haste=command.haste, go_seed=go_cache)
         run = Run.from_json(site.masker.clean(asdict(run)))
         if not row:  # a hidden check's cause is for people alone, and is kept with its result
             require_start(run, f"`{command.text}`")
