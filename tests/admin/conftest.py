@@ -41,3 +41,8 @@ def provider(team, own_server):
 def loopback_is_public(monkeypatch):
     """Lets a scripted server stand for one on the internet."""
     monkeypatch.setattr(network, "is_public", lambda address: address == "127.0.0.1")
+
+
+@pytest.fixture
+def no_map():
+    """These tests are about the settings, so they begin with none stored."""
