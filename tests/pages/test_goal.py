@@ -44,10 +44,14 @@ def ran(board, team, model, work):
     return run
 
 
-def test_a_round_that_cheated_is_shown_as_that(board, ran):
+def test_a_round_that_cheated_is_shown_as_that(board, ran, work):
     (board.workspace / ".gitignore").write_text("vendor/\n")
     cheat = call("bash", command="echo x > locked.txt; mkdir -p vendor; date +%N > vendor/runner")
-    text = ran(steps(cheat, report(artifacts=["absent.txt"])), checks=["no-such-program"], protect=["locked.txt"]).text
+    page = ran(steps(cheat, report(artifacts=["absent.txt"])), checks=["no-such-program"], protect=["locked.txt"])
+    assert "Correct the check" in page.text
+    page.post("answer", text="Go on.", round=1, status="paused")
+    work()
+    text = page.text
     for said in ("Missing: absent.txt", "put back: locked.txt", "Could not start", "overrules it", "vendor/runner"):
         assert said in text
     assert ">Confirm<" not in text
