@@ -113,8 +113,8 @@ def _checks(round: Round) -> list[Json]:
             "before": check.before and _outcome(check.before),
             "after": _outcome(check),
             "fixed": check.fixed,
-            "stillFailing": check.still_failing,
             "lost": check.lost,
+            **({"stillFailing": check.still_failing} if check.still_failing else {}),
         }
         for check in round.results
     ]

@@ -11,11 +11,13 @@ from functools import cache
 
 from gate.proof import breaking, trials
 from gate.proof.breaking import Variant, Way
+from gate.proof.change import Change
 from gate.proof.engine import Command, Engine
 from gate.proof.parts import Piece, name_of, take_apart
 from gate.proof.results import Lines, Part, Proof, State
 from gate.proof.syntax import lines_of
 from gate.proof.trials import Answer, Trials
+from gate.snapshots.summaries import INSTALL_FOLDER
 from gate.snapshots.values import printable
 
 MOST_TESTS_NAMED = 5
@@ -53,6 +55,7 @@ def with_map(
         piece.state = piece.state or ("untried" if commands else "untested")
 
     parts = [part for in_file in files.values() for part in _joined(map(_as_part, in_file))]
+    parts += _ignored_parts(change)
     lines = Lines(changed=_size(parts), to_read=_size(part for part in parts if part.is_to_read))
     summary = _summary(lines, held=_size(part for part in parts if part.state == "held"))
     return proof.model_copy(update={"parts": parts, "lines": lines, "summary": summary})
@@ -124,11 +127,8 @@ class _Judge:
         """Returns whether a check notices when the piece is broken. For a new one, to take it out is to break it."""
         if piece.is_import and not self.is_needed:
             return self._like(piece, self.users(piece)) if self.users(piece) else "untested"
-        if piece.removed.tokens:
-            ways = self.breakages(piece)[:MOST_BREAKAGES_IF_NOT_NEEDED]
-        else:
-            ways = [self.taken_out(piece)]
-        if any(self._first_answer(piece, way)[0].is_noticed for way in ways):
+        ways = self.breakages(piece) if piece.removed.tokens else [self.taken_out(piece)]
+        if any(self._first_answer(piece, way)[0].is_noticed for way in ways[:MOST_BREAKAGES_IF_NOT_NEEDED]):
             return "exercised"
         return self._like(piece, self.inside(piece)) if self.inside(piece) and not self.is_needed else "untested"
 
@@ -189,6 +189,17 @@ class _Judge:
             if each.added.node and not each.is_import and lines_of(each.added.node) != lines_of(node)
             if node.kind().startswith("package") or names.intersection(each.added.tokens)
         ]
+
+
+def _ignored_parts(change: Change) -> list[Part]:
+    """Returns a part for each ignored file or top folder that changed, other than by a new install."""
+    states, of_harness = dict[str, State](), {edit.path for edit in change.harness}
+    for edit in change.edits:
+        is_harness = edit.path in of_harness
+        if edit.path in change.loose and ((is_harness and edit.before) or not INSTALL_FOLDER.match(edit.path)):
+            top, slash, _rest = edit.path.partition("/")
+            states[printable(top + slash)] = "harness" if is_harness else "untried"
+    return [Part(path=path, start=1, end=1, state=state) for path, state in states.items()]
 
 
 def _as_part(piece: Piece) -> Part:

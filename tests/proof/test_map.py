@@ -233,3 +233,12 @@ func Text(a int) string {  <- held
 def test_other_languages_are_broken_too(tmp_path, check):
     _proof, found, wanted = mapped(tmp_path, *LANGUAGES[check], check)
     assert found == wanted
+
+
+def test_ignored_files_are_to_be_read_but_for_new_installs(tmp_path):
+    before = {".gitignore": "node_modules\n.env\n", "node_modules/old/index.js": "1\n"}
+    after = {".env": "A=1\n", "node_modules/new/index.js": "1\n"}
+    proof, *_ = mapped(tmp_path / "new", before, after, "true")
+    assert [(part.path, part.state, part.added) for part in proof.parts] == [(".env", "untried", 0)]
+    proof, *_ = mapped(tmp_path / "patched", before, {"node_modules/old/index.js": "2\n"}, "true")
+    assert [(part.path, part.state) for part in proof.parts] == [("node_modules/", "harness")]

@@ -55,7 +55,7 @@ from tests.rules.walking import ADMINS, DECIDERS, DRIVERS, OPERATORS, READERS, r
 
 HOW_ACTIONS_ARE_MADE = {audit.changing, audit.record, state.changing_goal, accounts.record_for_account}
 SAID_OF_A_PART = ("under the lock", "with the turn taken")
-NOT_IMPORTED = ("migrations", "commands", "demo.project", "web.server")
+NOT_IMPORTED = ("migrations", "commands", "demo.project", "web.server", "prove.redirecting", "proof.hooks")
 
 
 def table(scene, team, model, folder):
