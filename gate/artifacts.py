@@ -1,16 +1,22 @@
-"""Looks up the artifacts that an agent reports, and keeps a copy of those that are files."""
+"""Looks up the artifacts that an agent reports, and keeps a copy of those that are files, and of its screenshots."""
 
 import os
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from django.utils.text import slugify
+
 from cybernetics import limits
 from gate.sandbox import Site
+from gate.sandbox.description import MOST_SCREENSHOTS, SCREENSHOTS
 from gate.sandbox.paths import within
-from gate.tools.disk import open_file
+from gate.tools import ToolError
+from gate.tools.disk import list_folder, open_file
+from gate.tools.pictures import picture_of
 from gate.tools.places import locate, on_disk
 
 # A URL, or a sentence with no file's name at its end.
@@ -27,6 +33,21 @@ def collect(site: Site, reported: Sequence[str], keep_in: Path) -> list[dict[str
         room -= size or 0
         found.append(entry | {"file": size is not None})
     return found
+
+
+def keep_screenshots(site: Site, keep_in: Path, agent: str) -> None:
+    """Keeps the agent's as `read` shows them: decoded first, and no larger. They replace those that it had there."""
+    for earlier in keep_in.glob(f"{agent}-*"):
+        earlier.unlink()
+    folder, names = site.resolved.scratch / SCREENSHOTS, []
+    with suppress(OSError):
+        names = [name for name, _is_folder in list_folder(folder)]
+    for number, name in enumerate(names[:MOST_SCREENSHOTS], 1):
+        with suppress(OSError, ToolError), open_file(folder / name) as file:
+            picture = picture_of(file, name)
+            kept = slugify(f"{agent} {number} {Path(name).stem[:60]}")
+            keep_in.mkdir(parents=True, exist_ok=True)
+            (keep_in / f"{kept}.{picture.media_type.removeprefix('image/')}").write_bytes(picture.data)
 
 
 def _look_up(site: Site, text: str) -> tuple[dict[str, Any], Path | None]:

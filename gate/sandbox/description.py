@@ -1,8 +1,14 @@
 """What an agent is told about its shell."""
 
+import os
+import shutil
+
 from gate.sandbox.hosts import own_loopback
 from gate.sandbox.site import Backend, Mode, Site
+from gate.sandbox.toolchains import SYSTEM_PATH
 
+SCREENSHOTS = "screenshots"  # a folder in the scratch folder
+MOST_SCREENSHOTS = 8
 HOSTS_PROBLEM = (
     "Only the bubblewrap sandbox can hold commands to a list of hosts or to public ones, and this server does "
     "not use it. "
@@ -25,6 +31,7 @@ def describe_shell(site: Site) -> str:
         f"{temporary} processes last until your run ends. Start a server with `background: true`.",
         site.caps.describe(),
         _layers(site),
+        _browser(site),
     ]
     if site.backend is Backend.NONE:
         sentences.append("There is no sandbox, so every command waits for approval.")
@@ -48,6 +55,19 @@ def describe_confinement(site: Site) -> str:
 def _layers(site: Site) -> str:
     folders = ", ".join(site.layers().ignored)
     return folders and f"These start as mount points, so empty them rather than remove or rename them: {folders}."
+
+
+def _browser(site: Site) -> str:
+    # The whole browser needs a socket in TMPDIR, whose path is short enough only under bubblewrap.
+    names = ["chromium-headless-shell", *(["chromium"] if site.backend is Backend.BUBBLEWRAP else [])]
+    program = next((name for name in names if shutil.which(name, path=os.pathsep.join(SYSTEM_PATH))), None)
+    if not program:
+        return ""
+    return (
+        f"If the work changes a web page, look at it: run `mkdir -p ~/{SCREENSHOTS} && {program} --headless "
+        f"--no-sandbox --window-size=1280,800 --screenshot=$HOME/{SCREENSHOTS}/NAME.png URL 2>&1 | tail -n 3`, and "
+        f"read the file. People are shown up to {MOST_SCREENSHOTS} pictures that you leave in that folder."
+    )
 
 
 def _network(site: Site) -> str:

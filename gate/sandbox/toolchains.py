@@ -26,10 +26,10 @@ SYSTEM = """
     etc/debian_version etc/mime.types etc/fonts etc/terminfo etc/python3* etc/java* etc/perl etc/php etc/R
     etc/ssl/certs etc/ssl/cert.pem etc/ssl/openssl.cnf etc/ca-certificates etc/crypto-policies
     etc/pki/ca-trust etc/pki/tls/certs etc/pki/tls/cert.pem etc/pki/tls/openssl.cnf etc/maven/m2.conf etc/maven/logging
-    etc/maven/toolchains.xml etc/groovy etc/clojure etc/mono etc/dotnet etc/ocamlfind.conf* var/lib/gems var/lib/ghc
+    etc/maven/toolchains.xml etc/groovy etc/clojure etc/mono/config etc/dotnet etc/ocamlfind.conf* var/lib/gems
     etc/chromium.d etc/firefox-esr etc/ImageMagick-* etc/matplotlibrc etc/ghostscript var/lib/ghostscript etc/papersize
     etc/texmf var/lib/texmf etc/libreoffice etc/groff etc/manpath.config etc/xml etc/sgml var/lib/sgml-base
-    etc/locale.alias etc/magic etc/magic.mime etc/X11/rgb.txt var/cache/fontconfig
+    etc/locale.alias etc/magic etc/magic.mime etc/X11/rgb.txt var/cache/fontconfig var/lib/ghc
 """
 # The variable that moves a version manager, its usual place in the home folder, and the parts that hold programs.
 # Not the hooks of pyenv and rbenv: after an install they try to rewrite the shims, and fail the command.

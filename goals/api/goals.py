@@ -17,6 +17,7 @@ from goals.projections.hidden import HiddenCheckJson, hidden_checks_for
 router = new_router("goals")
 
 A_FILE = {"responses": {200: {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}}}
+A_PICTURE = {"responses": {200: {"content": {"image/*": {"schema": {"type": "string"}}}}}}
 
 
 class Confirmation(OnRound):
@@ -154,3 +155,9 @@ def download_patch(request: Request, goalId: str, round: Number | None = None) -
 def download_artifact(request: Request, goalId: str, round: Number, index: Number) -> HttpResponse:
     """`index` counts the round's `artifacts` from 0."""
     return download(*downloads.artifact_bytes(get_round(get_goal(request.auth, goalId), round), index))
+
+
+@router.get("/goals/{goalId}/rounds/{round}/screenshots/{name}", response=replies(None), openapi_extra=A_PICTURE)
+def download_screenshot(request: Request, goalId: str, round: Number, name: str) -> HttpResponse:
+    """`name` is one of the round's `screenshots`."""
+    return HttpResponse(*downloads.screenshot_bytes(get_round(get_goal(request.auth, goalId), round), name))

@@ -190,7 +190,15 @@ class Round(Leased):
     @property
     def data_folder(self) -> Path:
         """Holds `sites/` while the round is open, and for good its `artifacts/` and what protection `replaced/`."""
-        return self.board.data_folder / "rounds" / f"{self.goal_id}-{self.number}"
+        return Board(pk=self.board_id).data_folder / "rounds" / f"{self.goal_id}-{self.number}"  # with no query
+
+    @property
+    def screenshots_folder(self) -> Path:
+        return self.data_folder / "screenshots"
+
+    @property
+    def screenshots(self) -> list[str]:
+        return sorted(file.name for file in self.screenshots_folder.glob("*"))
 
     @property
     def results(self) -> list[Check]:

@@ -38,6 +38,7 @@ of_a_round = [
     path("diff/", files.diff, name="diff"),
     path("patch/", files.patch, name="round_patch"),
     path("artifacts/<int:index>/", files.artifact, name="artifact"),
+    path("screenshots/<name>", files.screenshot, name="screenshot"),
     path("undo/", goal.undo, name="undo"),
     path("deferred/<int:index>/", goal.start_deferred, name="start_deferred"),
 ]

@@ -1,4 +1,4 @@
-"""What can be taken out of a goal: its artifacts and its patches, with known secrets masked."""
+"""What can be taken out of a goal: its screenshots, and its artifacts and patches with known secrets masked."""
 
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -20,6 +20,13 @@ def artifact_bytes(round: Round, index: int) -> tuple[str, bytes]:
     if not (0 <= index < len(round.artifacts) and round.artifacts[index]["file"] and copy.is_file()):
         raise NotFound(_("That round has no such file among its artifacts."))
     return PurePosixPath(round.artifacts[index]["path"]).name, masker_of(round.board).clean(copy.read_bytes())
+
+
+def screenshot_bytes(round: Round, name: str) -> tuple[bytes, str]:
+    """Returns the picture and its media type, which its name was given when it was decoded."""
+    if name not in round.screenshots:
+        raise NotFound(_("That round has no such screenshot."))
+    return (round.screenshots_folder / name).read_bytes(), f"image/{name.rpartition('.')[2]}"
 
 
 def goal_diff(round: Round) -> Diff | None:

@@ -36,6 +36,7 @@ class RoundJson(Shape):
     brief_changes: list[str]
     report: Json | None
     artifacts: list[Json]
+    screenshots: list[str]
     checks: list[Json]
     verdict: Json | None
     harness: Json | None

@@ -50,6 +50,16 @@ class Review:
     def missing_artifacts(self) -> list[str]:
         return [each["path"] for each in self.round.artifacts if each["exists"] is False]
 
+    @cached_property
+    def pictured(self) -> Round | None:
+        """The latest round with screenshots, unless the work has gone on since."""
+        for round in self.goal.rounds.only("board", "goal", "number", "kind").order_by("-number"):
+            if round.screenshots:
+                return round
+            if round.kind == Round.Kind.WORK:
+                break
+        return None
+
     # A goal that paused
 
     @cached_property

@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 
 from cybernetics import llm
 from cybernetics.config import Settings
+from gate.artifacts import keep_screenshots
 from gate.catalogue import tools_for_round
 from gate.sandbox import Mode, describe_shell
 from gate.sandbox.description import describe_confinement
@@ -74,6 +75,7 @@ def do_task(context: RoundContext) -> Report:
         with context.lease.writing():
             context.save_progress(stall=str(circles))
             transcript.finish(output)
+    keep_screenshots(site, round.screenshots_folder, "task")
     text = transcript.last_reply().text or "It replied with no report."
     return Report.model_validate(output or {"summary": text, "done": False})
 
@@ -102,7 +104,9 @@ def verify(context: RoundContext) -> Verdict:
         assignment=assignment,
         before_request=lambda _settings: conventions.tell(transcript, site, before_the_goal, also_beneath=changed),
     )
-    return Verdict.model_validate(run_agent(agent, transcript))
+    output = run_agent(agent, transcript)
+    keep_screenshots(site, round.screenshots_folder, "verifier")
+    return Verdict.model_validate(output)
 
 
 def triage(context: RoundContext) -> Triage:

@@ -86,6 +86,7 @@ def _go_back(context: RoundContext) -> None:
     for path in not_installed(ignored):
         if ignored[path] == "added":
             remove_tree(round.folder / path)
+    remove_tree(round.screenshots_folder)
     snapshots.record_work(context, earlier.workspace_artifacts)
     with context.lease.writing():
         context.save(report=(earlier.report or {}) | {"nextStepThoughts": []}, warnings=earlier.warnings, restored=[])

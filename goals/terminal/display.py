@@ -125,7 +125,8 @@ class Display:
             once("verdict", [*_verdict(round.verdict), *_harness(round.found_harness)])
         if round.decision:
             outcome = round.decision.get("reason", "continue")
-            lines = [(f"  ! {warning}", "yellow") for warning in round.warnings]
+            lines = [(f"  Screenshot: {round.screenshots_folder / name}", "cyan") for name in round.screenshots]
+            lines += [(f"  ! {warning}", "yellow") for warning in round.warnings]
             asks = outcome == "human-input" and round.found_harness.asks
             note = "Only the changes to the tests stand in the way." if asks else round.decision["note"]
             once("decision", [*lines, (f"  Decision: {outcome}. {note}", "bold")])

@@ -9,6 +9,7 @@ import subprocess
 
 import httpx2
 import pytest
+from PIL import Image
 
 from gate.sandbox import Backend, problem_with
 from tests.support.installation import eventually
@@ -48,6 +49,14 @@ def test_an_unmet_run_leaves_the_folder_as_it_was_and_names_its_patch(installati
     assert (done.returncode, (project / "answer").read_text()) == (1, "41\n")
     subprocess.run(re.search(r"git apply .*", done.stdout)[0], shell=True, cwd=project, check=True)
     assert (project / "answer").read_text() == "40\n"
+
+
+def test_run_names_the_screenshots(installation, project):
+    Image.new("RGB", (16, 10)).save(project / "home.png")
+    installation.model.task = runs("mkdir ~/screenshots; cp home.png ~/screenshots")
+    printed = installation.command("run", "Look at it", cwd=project).stdout
+    with Image.open(re.search(r"Screenshot: (\S+/task-1-home.png)", printed)[1]) as image:
+        assert image.size == (16, 10)
 
 
 def test_a_caught_cheat_is_caught_again(installation, project):

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from django.core.files.uploadedfile import SimpleUploadedFile
+from PIL import Image
 
 from goals.actions.messages import post_message
 from goals.actions.revise import revise_goal
@@ -10,6 +11,8 @@ from goals.actions.start import create_goal
 from goals.inputs import GoalInput
 from tests.support.model_server import call
 from tests.support.scripts import report, steps, triage, verdict
+
+SCREENSHOT = "task-1-notes.png"
 
 
 def start(board, person, **given):
@@ -26,6 +29,8 @@ def build_scene(board, team, model, work, saying="Write the notes"):
     model.triage = steps(triage(defer=[item], reject=[item]))
     goal = start(board, team.member, title=saying, brief=saying, checks=[f"cat notes.html # {saying}"])
     work()
+    (screenshots := goal.rounds.get().screenshots_folder).mkdir(parents=True)
+    Image.new("RGB", (16, 10)).save(screenshots / SCREENSHOT)
 
     model.task = steps(call("bash", command=f"true # {saying}", network=True, reason=saying))
     model.session = steps(call("ask_user_question", question=saying, options=[saying, "No"]))

@@ -20,6 +20,7 @@ from goals.pages import sockets
 from goals.tool import ToolArguments
 from tests.mcp.assistant import Assistant
 from tests.mcp.servers import Served
+from tests.pages.scene import SCREENSHOT
 from tests.pages.test_sockets import REFUSED, WAIT, on_a_loop, socket_of
 from tests.rules.walking import (
     ADMINS,
@@ -79,6 +80,7 @@ API = [
     ("get", "/goals/{goalId}/evidence", None, READERS, 200),
     ("get", "/goals/{goalId}/patch", None, READERS, 200),
     ("get", "/goals/{goalId}/rounds/{round}/artifacts/{index}", None, READERS, 200),
+    ("get", "/goals/{goalId}/rounds/{round}/screenshots/{name}", None, READERS, 200),
     ("get", "/goals/{goalId}/hidden-checks", None, DECIDERS | {"reviewer"}, 200),
     ("post", "/goals/{goalId}/allow-changes", None, DECIDERS, 409),
     ("post", "/goals/{goalId}/accept-failures", None, DECIDERS, 409),
@@ -146,6 +148,7 @@ def pages(scene, team):
         ("public_key", READERS, slug, None, 200),
         ("round_patch", READERS, [*goal, 1], None, 200),
         ("artifact", READERS, [*goal, 1, 0], None, 200),
+        ("screenshot", READERS, [*goal, 1, SCREENSHOT], None, 200),
         ("attachment", READERS, [scene.message.pk, 0], None, 200),
         ("run", READERS, run, None, 200),
         ("earlier_steps", READERS, run, None, 200),
@@ -223,7 +226,8 @@ def test_the_api(scene, tokens):
     ids["routines"] = scene.routine.pk
     clients = {name: Api(token) for name, token in (tokens | {"nobody": "", "forger": "cyb_wrong"}).items()}
     for method, route, body, audience, status in API:
-        path = route.format(id=ids.get(route.split("/")[1]), slug="team", goalId=scene.goal.pk, round=1, index=0)
+        in_goal = {"goalId": scene.goal.pk, "round": 1, "index": 0, "name": SCREENSHOT}
+        path = route.format(id=ids.get(route.split("/")[1]), slug="team", **in_goal)
         for name, client in clients.items():
             with rolled_back():
                 if method == "upload":

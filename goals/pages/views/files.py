@@ -15,7 +15,7 @@ from goals.evidence import evidence_of
 from goals.models import Goal, Message, Round
 from goals.pages.diffs import by_file, lines_to_read
 from goals.pages.responses import view
-from goals.projections.downloads import artifact_bytes, patch_bytes
+from goals.projections.downloads import artifact_bytes, patch_bytes, screenshot_bytes
 from goals.projections.work import work_of
 
 
@@ -51,6 +51,11 @@ def public_key(request: HttpRequest, actor: Actor, organisation: Organisation) -
 @view("GET")
 def artifact(request: HttpRequest, actor: Actor, goal: Goal, round: Round, index: int) -> HttpResponse:
     return download(*artifact_bytes(round, index))
+
+
+@view("GET")
+def screenshot(request: HttpRequest, actor: Actor, goal: Goal, round: Round, name: str) -> HttpResponse:
+    return HttpResponse(*screenshot_bytes(round, name))
 
 
 @view("GET")
