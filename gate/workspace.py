@@ -50,7 +50,8 @@ def make_copy(board: Board, destination: Path, *, protect: Sequence[str] = ()) -
     """Copies the workspace for a goal, with layers where they can be mounted. Raises WorkspaceTooLarge."""
     shareable = store_of(board).shareable_folders(board.workspace)
     can_mount = detect_backend() is Backend.BUBBLEWRAP and can_overlay(settings.HOME)
-    copy_workspace(board.workspace, destination, exclude=excluded_from(board), may_layer=shareable if can_mount else ())
+    may_layer, exclude = shareable if can_mount else (), excluded_from(board)
+    copy_workspace(board.workspace, destination, exclude=exclude, may_layer=may_layer, may_link=_is_git_read_only())
     with as_snapshot_errors():
         flatten_protected(Layers.of(destination), protect)  # now, or its files would later count as the goal's work
 
@@ -63,7 +64,12 @@ def repository_of(board: Board) -> Repository | None:
 
 
 def mirror_of(board: Board) -> Mirror:
-    return Mirror(board.data_folder / "mirror")
+    return Mirror(board.data_folder / "mirror", may_link=_is_git_read_only())
+
+
+def _is_git_read_only() -> bool:
+    """Whether commands cannot write in a copy's `.git`. If they can, a hard link would let them spoil the original."""
+    return detect_backend() is Backend.BUBBLEWRAP
 
 
 def excluded_from(board: Board) -> list[Path]:

@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -30,8 +30,9 @@ Files = Mapping[str, tuple[int, bytes] | None]
 
 
 class Mirror:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, *, may_link: bool = False) -> None:
+        """With `may_link`, checkouts get hard links to its objects, which stay whole whatever becomes of it."""
+        self.folder, self.may_link = folder, may_link
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -144,12 +145,9 @@ class Mirror:
     def _write_history(self, commit: str, git_dir: Path, branch: str, work_tree: Path | None = None) -> None:
         if not git_dir.exists():
             _create(git_dir, like=commit, bare=False)
-        # Copies, since a hard link would be a way to write to the mirror.
         ours, theirs = _object_files(self.folder), _object_files(git_dir)
         for name in ours - theirs:
-            (git_dir / name).parent.mkdir(exist_ok=True)
-            shutil.copyfile(self.folder / name, git_dir / "incoming")
-            (git_dir / "incoming").replace(git_dir / name)
+            self._hand_over(name, git_dir)
         for name in theirs - ours:
             (git_dir / name).unlink()
         if (self.folder / "shallow").exists():
@@ -163,6 +161,15 @@ class Mirror:
         (git_dir / "refs/heads" / branch).parent.mkdir(parents=True)
         (git_dir / "refs/heads" / branch).write_text(f"{commit}\n")
         (git_dir / "HEAD").write_text(f"ref: refs/heads/{branch}\n")
+
+    def _hand_over(self, name: Path, git_dir: Path) -> None:
+        (git_dir / name).parent.mkdir(exist_ok=True)
+        if self.may_link:
+            with suppress(OSError):  # not every file system has hard links
+                (git_dir / name).hardlink_to(self.folder / name)
+                return
+        shutil.copyfile(self.folder / name, git_dir / "incoming")
+        (git_dir / "incoming").replace(git_dir / name)
 
     def _objects(self, *, like: str) -> Objects:
         return Objects(self.folder, algorithm=_algorithm_of(like))

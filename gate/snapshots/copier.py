@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import re
 import shutil
 import stat
 import sys
@@ -16,6 +17,8 @@ from gate.snapshots import disk
 
 FICLONE = 0x40049409
 LARGE_FILE_BYTES = 100_000_000
+# Git never changes these files. It only adds and deletes them.
+GIT_OBJECT = re.compile(r"\.git/(modules/.+/)?objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.\w+)")
 # The extended attributes of a folder that layers.py relies on, and which a copy therefore keeps.
 OPAQUE, LAYERED = "user.overlay.opaque", "user.cybernetics.layered"
 
@@ -33,6 +36,10 @@ class Found(NamedTuple):
     @property
     def is_cache(self) -> bool:
         return self.name in CACHE_FILES or is_cache_folder(disk.split(self.path)[0], self.name)
+
+    @property
+    def is_git_object(self) -> bool:
+        return stat.S_ISREG(self.status.st_mode) and GIT_OBJECT.fullmatch(self.path) is not None
 
 
 def walk(root: Path, under: str = "", *, skip: Callable[[Found], bool] = lambda found: False) -> Iterator[Found]:
@@ -55,14 +62,17 @@ def without_caches(root: Path, under: str = "") -> Iterator[Found]:
     return (found for found in walk(root, under, skip=lambda found: found.is_cache) if not found.is_cache)
 
 
-def copy(entries: Iterable[Found], target: Path, *, as_view: bool = False) -> None:
+def copy(entries: Iterable[Found], target: Path, *, as_view: bool = False, may_link: bool = False) -> None:
     """Copies files, folders, links and whiteouts into a folder that nobody else writes in.
 
     What cannot be read is left out. A view keeps it, still unreadable: a check must trip over it, not miss it.
+    `may_link` makes hard links of git's objects, so it is only for a copy whose `.git` no command can write in.
     """
     folders = []
     for found in entries:
         new = target / found.path
+        if may_link and found.is_git_object and link(found, new):
+            continue
         try:
             _copy_one(found, new)
         except PermissionError:
@@ -76,6 +86,14 @@ def copy(entries: Iterable[Found], target: Path, *, as_view: bool = False) -> No
                 folders.append((new, found.status))
     for new, status in reversed(folders):
         _set_attributes(new, status, also=stat.S_IRWXU if as_view else 0)
+
+
+def link(found: Found, new: Path) -> bool:
+    """Makes a hard link, and returns whether that was possible."""
+    with suppress(OSError):
+        os.link(found.name, new, src_dir_fd=found.folder, follow_symlinks=False)
+        return True
+    return False
 
 
 def _copy_one(found: Found, new: Path) -> None:

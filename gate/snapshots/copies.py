@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gate.removal import discard_tree, remove_tree
 from gate.snapshots import copier, disk
-from gate.snapshots.layers import FROZEN, Layers, is_under, notes_of, prune_frozen, was_frozen
+from gate.snapshots.layers import FROZEN, GIT_OBJECTS, Layers, is_under, notes_of, prune_frozen, was_frozen
 from gate.snapshots.values import SnapshotError, WorkspaceTooLarge, check_size, printable
 
 logger = logging.getLogger(__name__)
@@ -21,11 +21,17 @@ ALWAYS_COPIED = (".gitignore", "pyvenv.cfg")
 
 
 def copy_workspace(
-    source: Path, destination: Path, *, exclude: Sequence[Path] = (), may_layer: Iterable[str] = ()
+    source: Path,
+    destination: Path,
+    *,
+    exclude: Sequence[Path] = (),
+    may_layer: Iterable[str] = (),
+    may_link: bool = False,
 ) -> None:
     """Copies everything but FIFOs, sockets and what cannot be read. A destination that exists is a finished copy.
 
     The large ones among the folders in `may_layer` become layers, which are frozen while the caller goes on.
+    With `may_link`, git's objects become hard links where the file system allows that.
     """
     draft, lock = (destination.with_name(f".{destination.name}.{suffix}") for suffix in ("partial", "lock"))
     try:
@@ -33,9 +39,11 @@ def copy_workspace(
         with disk.locked(lock):
             if not destination.exists():
                 excluded = disk.relative_paths(source, [*exclude, draft, lock])
-                large = tuple(folder for folder in may_layer if _is_worth_a_layer(source, folder, excluded))
-                _require_room(source, destination.parent, excluded, large)
-                _copy(Layers(destination, notes_of(destination), source.resolve(), large), draft, excluded)
+                linked = [GIT_OBJECTS] if may_link and _can_link_objects(source, draft) else []
+                unlinked = (folder for folder in may_layer if folder not in linked)
+                large = tuple(folder for folder in unlinked if _is_worth_a_layer(source, folder, excluded))
+                _require_room(source, destination.parent, excluded.union(linked), large)
+                _copy(Layers(destination, notes_of(destination), source.resolve(), large), draft, excluded, may_link)
             lock.unlink(missing_ok=True)
     except OSError as error:
         raise SnapshotError(f"The workspace could not be copied: {printable(str(error))}") from error
@@ -47,6 +55,15 @@ def discard_copy(copy: Path, *, trash: Path) -> None:
     discard_tree(copy, trash=trash)
     remove_tree(notes_of(copy))
     _freeze_and_prune(copy)
+
+
+def _can_link_objects(source: Path, trial: Path) -> bool:
+    """Trying is the test, since it depends on the mounts and on who owns the files."""
+    remove_tree(trial)
+    for found in copier.walk(source, GIT_OBJECTS):
+        if found.is_git_object:
+            return copier.link(found, trial)
+    return False
 
 
 def _is_worth_a_layer(source: Path, folder: str, excluded: frozenset[str]) -> bool:
@@ -72,12 +89,12 @@ def _require_room(source: Path, copies: Path, excluded: frozenset[str], large: S
         )
 
 
-def _copy(layers: Layers, draft: Path, excluded: frozenset[str]) -> None:
+def _copy(layers: Layers, draft: Path, excluded: frozenset[str], may_link: bool) -> None:
     remove_tree(draft)
     remove_tree(layers.notes)
     try:
         draft.mkdir(0o700)
-        copier.copy(_to_copy(layers, excluded), draft)
+        copier.copy(_to_copy(layers, excluded), draft, may_link=may_link)
         for folder in layers.folders:
             os.setxattr(draft / folder, copier.LAYERED, b"y")
         if layers.folders:

@@ -61,3 +61,15 @@ def test_a_discarded_tree_is_gone_at_once_and_takes_along_what_a_crash_left(work
         discard_tree(workspace, trash=tmp_path / "trash")
         assert not workspace.exists()
     eventually(lambda: not any((tmp_path / "trash").iterdir()))
+
+
+@pytest.mark.parametrize("may_link", [True, False])
+def test_a_copy_shares_gits_objects_only_if_allowed_and_outlives_them(workspace, tmp_path, may_link):
+    write(workspace, {"a": "1"})
+    commit_all(workspace)
+    git(workspace, "gc", "--quiet")
+    copy_workspace(workspace, copy := tmp_path / "copy", may_link=may_link)
+    shared = {path.suffix for path in copy.rglob("*") if path.is_file() and path.stat().st_nlink > 1}
+    assert shared - {".rev"} == ({".pack", ".idx"} if may_link else set())
+    remove_tree(workspace)
+    assert git(copy, "show", "HEAD:a") == b"1"
