@@ -1,5 +1,6 @@
 """Django settings. Everything an operator may change comes from the environment: see docs/configuration.md."""
 
+import os
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -36,6 +37,9 @@ METRICS_TOKEN = env.str("CYBERNETICS_METRICS_TOKEN", "").strip()
 SANDBOX_MEMORY_MB = whole_number("CYBERNETICS_SANDBOX_MEMORY_MB", 8192)
 SANDBOX_PROCESSES = whole_number("CYBERNETICS_SANDBOX_PROCESSES", 4096)
 SANDBOX_DISK_MB = whole_number("CYBERNETICS_SANDBOX_DISK_MB", 32_768)
+# How many checks and set-ups run at once on this machine.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CHECK_SLOTS = whole_number("CYBERNETICS_CHECK_SLOTS", CORES, least=1)
 # Room for a goal with every text at its limit, in any script.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20
 FILE_UPLOAD_HANDLERS = [

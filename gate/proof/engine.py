@@ -29,6 +29,7 @@ A run is kept under its files, command and environment. So the code asks for wha
 import hashlib
 import re
 import stat
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -73,6 +74,8 @@ class Command:
     """A hidden check's own files, by path."""
     haste: Haste = field(default=Haste(), compare=False)
     """It is the same check, however a run of it is cut short."""
+    has_passed: bool = field(default=False, compare=False)
+    """Whether this run repeats one that passed."""
 
     @property
     def hasty(self) -> "Command":
@@ -135,6 +138,8 @@ class Engine:
 
     Most outcomes take three whole runs, so on two processors 3 is quicker than 2.
     """
+    clock: Callable[[], float] = time.monotonic
+    """What the map's time is measured on."""
 
     def __post_init__(self) -> None:
         self._shown = self.change.as_shown(self.allowed_files, self.may_change)
@@ -371,7 +376,7 @@ class Engine:
         if self.spared and not any(self._passes(command, view, way) for way in ways):
             return check.refused(words.NEEDS_IGNORED.format(words.named(sorted(map(printable, self.spared)))))
         for repeat in range(1, self.check_runs if check.failed_before else 1):
-            again = self.run(command, view, repeat=repeat)
+            again = self.run(replace(command, has_passed=True), view, repeat=repeat)
             if not self.passes(command, again):
                 return self._check(command, again).model_copy(update={"flaky": True, "note": words.FLAKY})
         return check

@@ -5,7 +5,6 @@ the whole checks together, and are only told apart if a check fails. The test th
 """
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -76,7 +75,7 @@ class Trials:
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
+        return self.deadline - self.engine.clock()
 
     def advance(self, asked: Sequence[Variant]) -> None:
         """Makes one run on each core, towards the answers for these variants."""
@@ -167,7 +166,7 @@ def begin(engine: Engine, commands: Sequence[Command], proving: Sequence[str], s
     usual = {command.text: engine.run(command, {}) for command in commands}
     if seconds is None:
         seconds = max(60, 5 * sum(run.seconds for run in usual.values()))
-    trials = Trials(engine, [], time.monotonic() + seconds)
+    trials = Trials(engine, [], engine.clock() + seconds)
     found = [_witness(engine, each, proving) for each in commands if engine.passes(each, usual[each.text])]
     any_turned = any(witness.has_turned for witness, _turned in found)
     for witness, turned in sorted(found, key=lambda each: (not each[0].has_turned, each[0].usual.seconds)):

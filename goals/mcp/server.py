@@ -143,7 +143,8 @@ def _doing(goal_id: str, number: int) -> str:
     if round.state == Round.State.RUNNING:
         activity = round.runs.filter(state=AgentRun.State.OPEN).values_list("activity", flat=True).last()
         mapping = f"{round.so_far.mapped} of {round.so_far.to_map} parts mapped" if round.so_far.to_map else ""
-        words = [round.get_stage_display(), activity or mapping]
+        waiting = round.waits_for and f"waits for {round.waits_for}"
+        words = [round.get_stage_display(), waiting or activity or mapping]
     else:
         words = [round.get_state_display(), round.waits_for]
     return f"{goal_id}, round {number}: {': '.join(filter(None, words))}"

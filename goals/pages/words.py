@@ -86,6 +86,7 @@ SENTENCES = (
     gettext_noop("the last round of %(goal)s to finish"),
     gettext_noop("a change to its files to finish (%(kind)s)"),
     gettext_noop("another goal to land"),
+    gettext_noop("its turn, since the machine is busy with other checks"),
     gettext_noop("one of the organisation's %(number)s places for rounds (maxConcurrentRounds)"),
     gettext_noop("the model's provider, and will go on by itself."),
     gettext_noop("the repository, and will go on by itself."),

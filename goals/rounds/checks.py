@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 import secrets
 import time
 from dataclasses import asdict, replace
@@ -14,7 +13,6 @@ from typing import Any, Self
 from django.utils.translation import gettext_noop
 
 from cybernetics.jobs.connections import release_connection
-from cybernetics.jobs.leases import held_here
 from gate.checks import run_check, with_go_cache
 from gate.proof.change import Change, keep_installed
 from gate.proof.engine import Command, Engine
@@ -24,6 +22,7 @@ from gate.proof.mapping import with_map
 from gate.proof.results import Check, Proof
 from gate.proof.running import Run
 from gate.sandbox import Access, Backend, CommandResult, Mode, Site
+from gate.slots import despite_load
 from gate.snapshots import Snapshot, Version
 from gate.snapshots.layers import notes_of
 from gate.snapshots.values import MAX_FILE_BYTES
@@ -148,6 +147,7 @@ class Checker:
         if is_known and previous.found_proof and not previous.lacks(context.check_commands):
             return previous.found_proof
         engine = replace(engine, runs=KeptRuns(context, stores=False), cores=self._spare_cores)
+        engine.execute, engine.clock = partial(self._execute, is_map=True), context.turns.clock
         try:
             hidden = [each for _row, each in self.hidden if engine.passes(each, engine.run(each, {}))]
             mapped = with_map(proof, engine, commands + hidden, seconds=seconds, progress=self._show_progress)
@@ -164,7 +164,7 @@ class Checker:
         """Runs that share a port or a service would fail each other, and a part would seem to be held."""
         if self._site.backend is not Backend.BUBBLEWRAP or self._site.network or self._site.hosts:
             return 1
-        return min(max((os.cpu_count() or 1) // max(len(held_here(Round)), 1), 1), MOST_CORES)
+        return min(max(self.context.turns.free_slots(), 1), MOST_CORES)
 
     def _show_progress(self, done: int, total: int) -> None:
         if time.monotonic() - self._shown_at >= PROGRESS_SECONDS:
@@ -214,7 +214,7 @@ class Checker:
             known_failures=goal.allowed.get("failures", ()),
         )
 
-    def _execute(self, command: Command, files: Files) -> Run:
+    def _execute(self, command: Command, files: Files, *, is_map: bool = False) -> Run:
         context, site = self.context, replace(self._site, private=self._site.private / secrets.token_hex(4))
         row = next((row for row, hidden in self.hidden if hidden == command), None)
         context.lease.before_step()
@@ -228,7 +228,8 @@ class Checker:
         if go_cache and site.before_work and context.has_new_copy and round.base == round.before and not row:
             site, go_cache = with_go_cache(site, go_cache), None
         check = partial(run_check, timeout=self._timeout, alive=context.lease.alive, access=access)
-        run = check(site, command.text, replacing=files, haste=command.haste, go_seed=go_cache)
+        check = partial(check, site, command.text, replacing=files, haste=command.haste, go_seed=go_cache)
+        run = despite_load(check, partial(context.slot, is_map=is_map), command)
         run = Run.from_json(site.masker.clean(asdict(run)))
         if not row:  # a hidden check's cause is for people alone, and is kept with its result
             require_start(run, f"`{command.text}`")

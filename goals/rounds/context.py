@@ -1,10 +1,14 @@
 """A round in the hands of a worker."""
 
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 from django.utils.functional import cached_property
 
 from cybernetics import limits, llm
@@ -12,11 +16,12 @@ from cybernetics.access import CONTROLLER
 from cybernetics.audit import live, record
 from cybernetics.config import Settings
 from cybernetics.errors import Interrupted
-from cybernetics.jobs.connections import DATABASE_AWAY
+from cybernetics.jobs.connections import DATABASE_AWAY, release_connection
 from cybernetics.jobs.leases import Lease
 from cybernetics.providers import Catalogue, Model
 from gate.models import Environment
 from gate.sandbox import Access, Mode, Site
+from gate.slots import Turns
 from gate.snapshots import Snapshot
 from gate.tools import ToolError
 from gate.workspace import environment_of, repository_of, site_of, store_of
@@ -26,6 +31,8 @@ from goals.models import Amendment, Delivery, Goal, HiddenCheck, Round
 from goals.reverting import UNDONE_SINCE
 from relay import approvals
 from relay.models import Approval, Outcome
+
+A_SLOT = "its turn, since the machine is busy with other checks"
 
 
 class Parked(Exception):
@@ -47,6 +54,8 @@ class RoundContext(Context):
         self.goal = self.round.goal
         self.goal_id, self.lineage = self.goal.pk, self.goal.lineage
         self.store = store_of(self.board)
+        self.turns = Turns((self.round.started_at or timezone.now()).timestamp(), self.board.organisation_id)
+        self._thread = threading.current_thread()
 
     @property
     def check_commands(self) -> list[str]:
@@ -119,6 +128,24 @@ class RoundContext(Context):
             environment=self.environment,
         )
         return replace(site, on_refused_hosts=self.note_refused_hosts)
+
+    @contextmanager
+    def slot(self, *, alone: bool = False, is_map: bool = False) -> Iterator[Callable[[], bool]]:
+        """Holds one of the machine's slots, as `Turns.slot` does. While it waits, the goal says so and can stop."""
+
+        def waiting() -> None:
+            self.lease.before_step()
+            self._say_it_waits_for(A_SLOT)
+
+        with self.turns.slot(waiting, alone=alone, is_map=is_map) as had_company:
+            self._say_it_waits_for("")
+            yield had_company
+
+    def _say_it_waits_for(self, what: str) -> None:
+        if threading.current_thread() is self._thread:  # the map's other threads must not use the database
+            if self.round.waits_for != what:
+                self.save(waits_for=what)
+            release_connection()
 
     # What it stores
 

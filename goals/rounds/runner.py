@@ -124,6 +124,8 @@ def _work(context: RoundContext) -> None:
     except Exception as error:
         logger.exception("%s failed", round)
         failed = f"An internal error: {type(error).__name__}: {error}"
+    finally:
+        context.turns.leave()
 
     if round.at_work:  # it was cut short, and still has its protected paths put back and its edits recorded
         try:

@@ -1,6 +1,10 @@
 """A watch in the hands of a worker: its checks run in the sandbox, with no model. After a crash they run afresh."""
 
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from django.db.models import QuerySet
@@ -13,8 +17,10 @@ from cybernetics.jobs.leases import Lease, claim_first, draining, unheld
 from cybernetics.masking import ending
 from gate.checks import run_check
 from gate.git.running import GitError
+from gate.proof.engine import Command
 from gate.removal import remove_tree
 from gate.sandbox import Access, Backend, Mode, SandboxUnavailable, Site, run_command
+from gate.slots import Turns, despite_load
 from gate.snapshots import SnapshotError, copy_workspace
 from gate.workspace import environment_of, excluded_from, masker_of, mirror_of, repository_of, site_of
 from goals.actions.prune import remove_dead_watches
@@ -95,7 +101,8 @@ def _prepared_site(lease: Lease[RoutineRun], private: Path) -> Site:
     if command := environment.setup_command:
         writable = replace(site, private=private / "setup", mode=Mode.WRITE, public_hosts=environment.setup_network)
         release_connection()
-        result = run_command(writable, command, timeout=SETUP_SECONDS, alive=lease.alive, access=Access())
+        with _slot(lease):
+            result = run_command(writable, command, timeout=SETUP_SECONDS, alive=lease.alive, access=Access())
         if result.exit_code != 0:
             said = ending(result.output, OUTPUT_KEPT) or result.start_error
             raise CannotCheck(f"{SETUP_FAILED}\n{said}".strip())
@@ -108,10 +115,15 @@ def _first_failure(lease: Lease[RoutineRun], site: Site) -> str:
     for command in lease.row.routine.arguments["checks"]:
         lease.before_step()
         release_connection()
-        run = run_check(site, command, timeout=seconds, alive=lease.alive, access=Access(), replacing={})
+        check = partial(run_check, site, command, timeout=seconds, alive=lease.alive, access=Access(), replacing={})
+        run = despite_load(check, partial(_slot, lease), Command(command))
         if run.start_error:
             raise CannotCheck(f"{NOT_STARTED}\n$ {command}\n{run.start_error}")
         if not (failure or run.passes()):
             fault = "[timed out]" if run.timed_out else run.fault()
             failure = f"$ {command}\n{ending(run.output, OUTPUT_KEPT)}{fault}".strip()
     return failure
+
+
+def _slot(lease: Lease[RoutineRun], *, alone: bool = False) -> AbstractContextManager[Callable[[], bool]]:
+    return Turns(time.time() - lease.age, lease.board.organisation_id).slot(lease.before_step, alone=alone)

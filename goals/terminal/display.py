@@ -95,7 +95,7 @@ class Display:
             # No more until it ends, since this output may be going to a file in the folder, and keep it changing.
             once("catch-up", [("  The folder has changed, so the work is measured again with that.", "yellow")])
             return
-        if round.state == Round.State.BLOCKED:
+        if round.waits_for and round.state in (Round.State.BLOCKED, Round.State.RUNNING):
             once(round.waits_for, [(f"Waiting for {round.waits_for}.", "yellow")])
         elif round.number == 1 and not round.is_quick:
             once("set-up", _set_up(round))
