@@ -1,15 +1,18 @@
 """A board's bare copy of a repository, in the data directory, where only we write and only we configure.
 
-Files go in and out byte for byte: no attribute converts them, so what is measured is what is committed.
+Files go in and out as `.gitattributes` says. No filter runs, since only a setting could name its program.
 """
 
 import fcntl
 import os
+import re
 import shutil
+import stat
 import tempfile
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from gate.git import running
@@ -19,7 +22,8 @@ from gate.removal import remove_tree
 
 AUTHOR = {"NAME": "Cybernetics", "EMAIL": "cybernetics@noreply.invalid"}
 BRANCH_PREFIX = "cybernetics/"
-UNCONVERTED = "* -text -ident !working-tree-encoding\n"
+FOLLOWED = "refs/followed"
+TAGS = "+refs/tags/*:refs/tags/*"
 # A commit that a goal started from has to outlast a force-push.
 SETTINGS = {"gc.pruneExpire": "never", "gc.autoDetach": "false", "maintenance.autoDetach": "false"}
 
@@ -45,13 +49,21 @@ class Mirror:
     # The remote
 
     def fetch(self, remote: Remote, ref: str, *, history: bool = True) -> str:
-        """Gives the commit that `ref` names there. With `history` come our own branches too."""
+        """Gives the commit that `ref` names there. With `history` come the tags and our own branches too."""
         if not self.folder.exists():
             _create(self.folder, like=remote.find(ref)[1], bare=True)
-        wanted = [f"+{ref}:refs/followed", *[f"+refs/heads/{BRANCH_PREFIX}*:refs/ours/{BRANCH_PREFIX}*"] * history]
+        (self.folder / "info/attributes").unlink(missing_ok=True)  # in a mirror of 1.1.0, it overrides the project's
+        others = [TAGS, f"+refs/heads/{BRANCH_PREFIX}*:refs/ours/{BRANCH_PREFIX}*"] if history else []
         options = ("--prune", "--no-tags", "--no-recurse-submodules", "--update-shallow" if history else "--depth=1")
-        remote.run("fetch", *options, after=wanted, git_dir=self.folder, settings=SETTINGS)
-        return self._text("rev-parse", "refs/followed")
+        remote.run("fetch", *options, after=[f"+{ref}:{FOLLOWED}", *others], git_dir=self.folder, settings=SETTINGS)
+        return self._text("rev-parse", FOLLOWED)
+
+    def fetch_commit(self, remote: Remote, commit: str) -> None:
+        """Asks the remote only if the commit has not arrived whole before."""
+        if not self.folder.exists():
+            _create(self.folder, like=commit, bare=True)
+        if not self._text("for-each-ref", f"refs/kept/{commit}"):
+            self._run("update-ref", f"refs/kept/{commit}", self.fetch(remote, commit))
 
     def remote_tip(self, branch: str) -> str:
         """The commit of one of our branches there, as of the last fetch or push. Empty if it was not there."""
@@ -98,51 +110,77 @@ class Mirror:
                 for path, entry in entries.items()
             }
 
-    def submodules(self, commit: str) -> list[str]:
-        rows = self._run("ls-tree", "-r", "-d", "-z", commit).split(b"\0")
-        return [os.fsdecode(row.partition(b"\t")[2]) for row in rows if row.startswith(b"%o" % SUBMODULE)]
+    def checked_out(self, commit: str, entries: Entries) -> Files:
+        """As `contents`, for entries of this commit, and converted as a checkout would."""
+        files: dict[str, tuple[int, bytes] | None] = dict.fromkeys(entries)
+        modes = {path: entry[0] for path, entry in entries.items() if entry and entry[0] != SUBMODULE}
+        with self._scratch(commit) as (folder, git):
+            rows = git("checkout-index", "--temp", "-z", "--stdin", given=_terminated(modes)).split(b"\0")[:-1]
+            for name, _, path in (os.fsdecode(row).partition("\t") for row in rows):
+                files[path] = (modes[path], (folder / name).read_bytes())
+        return files
+
+    def submodules(self, commit: str) -> dict[str, str]:
+        """By path, the commit that each points to."""
+        rows = os.fsdecode(self._run("ls-tree", "-r", "-d", "-z", commit))
+        return {path: oid for oid, path in re.findall(rf"(?<![^\0]){SUBMODULE:o} commit (\w+)\t([^\0]+)", rows)}
+
+    def submodule_addresses(self, commit: str) -> dict[str, tuple[str, str]]:
+        """By path, the name and the address that the commit's `.gitmodules` gives."""
+        listed = self._text("config", "--no-includes", "-z", f"--blob={commit}:.gitmodules", "--list", codes=(0, 128))
+        paths, urls = (dict(re.findall(rf"submodule\.([^\0\n]+)\.{key}\n([^\0]+)", listed)) for key in ("path", "url"))
+        return {path: (name, urls.get(name, "")) for name, path in paths.items()}
 
     def uses_lfs(self, commit: str) -> bool:
         return bool(self._text("grep", "-l", "filter=lfs", commit, "--", ":(glob)**/.gitattributes", codes=(0, 1)))
 
     def in_lfs(self, commit: str, paths: Sequence[str]) -> list[str]:
-        """Those that the commit's attributes hand to Git LFS. It fails on a path that git would not check out."""
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            self._run("read-tree", commit, variables=index)
-            asked = "".join(f"{path}\0" for path in paths)
-            said = self._run("check-attr", "--cached", "-z", "--stdin", "filter", given=asked, variables=index)
+        """Those that the commit's attributes hand to Git LFS."""
+        with self._scratch(commit) as (_, git):
+            said = git("check-attr", "--cached", "-z", "--stdin", "filter", given=_terminated(paths))
         return [path for path, value in zip(paths, said.split(b"\0")[2::3], strict=True) if value == b"lfs"]
 
     def commit(self, *, base: str, files: Files, parents: Sequence[str], message: str, at: datetime) -> str:
         """The tree of `base` with these files. The same arguments give the same commit."""
         author = AUTHOR | {"DATE": f"@{int(at.timestamp())} +0000"}
         variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in author.items()}
-        tree = self._text("rev-parse", f"{base}^{{tree}}")
-        with self.locked(), self._objects(like=tree) as objects:
-            written = {path: file for path, file in files.items() if file}
-            entries: Entries = dict.fromkeys([*files, *objects.files_at(tree, written)])
-            for path, (mode, content) in written.items():
-                entries[path] = (mode, content.decode() if mode == SUBMODULE else objects.put(content))
-            tree = objects.build(entries, onto=tree)
+        with self.locked():
+            tree = self._tree(base, files)
         options = [f"-p{parent}" for parent in parents]
         return self._run("commit-tree", *options, tree, given=message, variables=variables).decode().strip()
+
+    def _tree(self, base: str, files: Files) -> str:
+        """Stores what `git add` makes of the files. Only regular ones are written to disk, so no link is followed."""
+        regular, rows = [], []
+        with self._scratch(base) as (folder, git), self._objects(like=base) as objects:
+            for path, file in files.items():
+                if file and stat.S_ISREG(file[0]):
+                    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / path).write_bytes(file[1])
+                    (folder / path).chmod(file[0] & 0o777)
+                    regular.append(path)
+                elif file:
+                    oid = file[1].decode() if file[0] == SUBMODULE else objects.put(file[1])
+                    rows.append(f"{file[0]:o} {oid}\t{path}")
+                else:
+                    rows.insert(0, f"0 {objects.empty_tree}\t{path}")
+            objects.finish_blobs()
+            git("update-index", "-z", "--index-info", given=_terminated(rows))
+            git("update-index", "--add", "--replace", "-z", "--stdin", given=_terminated(regular))
+            tree = git("write-tree").decode().strip()
+            written = {path for path, file in files.items() if file}
+            if refused := written - objects.files_at(tree, written).keys():
+                raise running.GitError(f"git does not allow the path {min(refused)!r}.")
+        return tree
 
     # Folders. Call these while it is locked.
 
     def check_out(self, commit: str, folder: Path, branch: str) -> None:
         """Brings a folder to the commit, with a `.git` of its own. Only for one that no agent can have written in."""
-        self._write_history(commit, folder / ".git", branch, work_tree=folder)
+        self.write_history(commit, folder / ".git", branch, work_tree=folder)
 
-    def replace_history(self, commit: str, folder: Path, branch: str) -> None:
-        """Gives a folder a new `.git` that is at the commit. Git never sees the folder itself."""
-        draft = self.folder.with_suffix(".draft")
-        remove_tree(draft)
-        self._write_history(commit, draft, branch)
-        remove_tree(folder / ".git")
-        draft.rename(folder / ".git")
-
-    def _write_history(self, commit: str, git_dir: Path, branch: str, work_tree: Path | None = None) -> None:
+    def write_history(self, commit: str, git_dir: Path, branch: str = "", *, work_tree: Path | None = None) -> None:
+        """Brings a git folder to the commit. With no branch, its HEAD is detached."""
         if not git_dir.exists():
             _create(git_dir, like=commit, bare=False)
         ours, theirs = _object_files(self.folder), _object_files(git_dir)
@@ -157,10 +195,13 @@ class Mirror:
         if work_tree:
             variables["GIT_WORK_TREE"] = str(work_tree)
         self._run("read-tree", *(["--reset", "-u"] if work_tree else []), commit, variables=variables)
+        tags = self._run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        (git_dir / "packed-refs").write_bytes(tags)
+        (git_dir / "HEAD").write_text(f"ref: refs/heads/{branch}\n" if branch else f"{commit}\n")
         remove_tree(git_dir / "refs/heads")
-        (git_dir / "refs/heads" / branch).parent.mkdir(parents=True)
-        (git_dir / "refs/heads" / branch).write_text(f"{commit}\n")
-        (git_dir / "HEAD").write_text(f"ref: refs/heads/{branch}\n")
+        if branch:
+            (git_dir / "refs/heads" / branch).parent.mkdir(parents=True)
+            (git_dir / "refs/heads" / branch).write_text(f"{commit}\n")
 
     def _hand_over(self, name: Path, git_dir: Path) -> None:
         (git_dir / name).parent.mkdir(exist_ok=True)
@@ -170,6 +211,16 @@ class Mirror:
                 return
         shutil.copyfile(self.folder / name, git_dir / "incoming")
         (git_dir / "incoming").replace(git_dir / name)
+
+    @contextmanager
+    def _scratch(self, commit: str) -> Iterator[tuple[Path, Callable[..., bytes]]]:
+        """An empty work tree whose index is at the commit, and a function that runs git there."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            folder = Path(name, "files")
+            folder.mkdir()
+            git = partial(self._run, variables={"GIT_INDEX_FILE": f"{name}/index", "GIT_WORK_TREE": str(folder)})
+            git("read-tree", commit)
+            yield folder, git
 
     def _objects(self, *, like: str) -> Objects:
         return Objects(self.folder, algorithm=_algorithm_of(like))
@@ -203,9 +254,11 @@ def _create(git_dir: Path, *, like: str, bare: bool) -> None:
     running.run("init", "--bare", "--template=", f"--object-format={_algorithm_of(like)}", str(draft))
     if not bare:
         running.run("config", "core.bare", "false", variables={"GIT_DIR": str(draft)})
-    (draft / "info").mkdir(exist_ok=True)
-    (draft / "info/attributes").write_text(UNCONVERTED)
     draft.rename(git_dir)
+
+
+def _terminated(rows: Iterable[str]) -> str:
+    return "".join(f"{row}\0" for row in rows)
 
 
 def _object_files(git_dir: Path) -> set[Path]:

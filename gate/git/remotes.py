@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -10,6 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 
 import httpx2
 from django.utils.translation import gettext as _
+from requests.utils import get_environ_proxies, select_proxy
 
 from cybernetics import network
 from cybernetics.errors import Invalid
@@ -53,7 +55,9 @@ class Remote:
         """Unless `anywhere`, git will reach only a public address that was tested, or a host the operator listed."""
         try:
             parts = urlsplit(url)
-            reach = {"protocol.file.allow": "always"} if anywhere else _confined(parts)
+            proxy = select_proxy(url, get_environ_proxies(url)) if parts.hostname else None
+            reach = {"protocol.file.allow": "always"} if anywhere else _confined(parts, has_proxy=bool(proxy))
+            reach |= {"http.proxy": proxy} if proxy else {}
             return cls(url, PROTOCOLS | reach | ({"http.extraHeader": header} if header else {}))
         except network.PrivateAddress as error:
             mend = _("The server's operator can allow it in CYBERNETICS_PRIVATE_HOSTS.")
@@ -142,7 +146,7 @@ def require_pinning() -> None:
     running.require(PINS_ADDRESSES, "Clones from a host that CYBERNETICS_PRIVATE_HOSTS does not list")
 
 
-def _confined(parts: SplitResult) -> dict[str, str]:
+def _confined(parts: SplitResult, *, has_proxy: bool) -> dict[str, str]:
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise Invalid(_("Give an http or https URL."))
     if not PLAIN_HOST.fullmatch(parts.netloc):
@@ -150,6 +154,11 @@ def _confined(parts: SplitResult) -> dict[str, str]:
     host, port = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
     confined = {"http.followRedirects": "false"}
     if network.is_listed_private(host, port):
+        return confined
+    if has_proxy:
+        # The proxy chooses the address, so nothing can be pinned. Behind one, a machine often resolves no outside name.
+        with suppress(httpx2.ConnectError):
+            network.public_addresses(host, port)
         return confined
     address = network.public_addresses(host, port)[0]
     if address == host:

@@ -149,7 +149,7 @@ def _start(
         **variables,
     }
     # Unless one is named, never a folder in which it could find a repository or attributes by itself.
-    folder = folder or Path(variables.get("GIT_DIR", "/"))
+    folder = folder or Path(variables.get("GIT_WORK_TREE") or variables.get("GIT_DIR", "/"))
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(

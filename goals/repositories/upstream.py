@@ -1,15 +1,17 @@
 """Connecting a board to a repository, and keeping its workspace at the followed branch."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext as _
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from cybernetics import folders, limits
+from cybernetics import folders, limits, network
 from cybernetics.access import CONTROLLER, Actor, Right, authorise
 from cybernetics.audit import changing, locked, record
 from cybernetics.config import CamelModel
@@ -17,10 +19,12 @@ from cybernetics.errors import Conflict, Invalid
 from cybernetics.jobs.connections import release_connection
 from cybernetics.masking import MASK, SHORTEST_DECLARED, storable
 from cybernetics.models import Board, Organisation
+from gate.git.clones import Clone
 from gate.git.mirror import BRANCH_PREFIX, is_branch_name
 from gate.git.remotes import Remote
 from gate.models import Repository
-from gate.workspace import mirror_of, repository_of
+from gate.sandbox.hosts import allows
+from gate.workspace import environment_of, mirror_of, others_folders, repository_of
 from goals.actions.deliver import poll_soon
 from goals.models import Delivery, WorkspaceChange
 from relay import forges
@@ -126,6 +130,26 @@ def remote_of(repository: Repository) -> Remote:
         # The operator may have taken the root away since.
         return Remote.in_folder(_allowed_folder(repository.organisation, repository.url))
     return Remote.at(repository.url, header=repository.token and git_header(repository.token))
+
+
+def clone_of(repository: Repository) -> Clone:
+    return Clone(mirror_of(repository.board), repository.url, partial(_remote_of_submodule, repository))
+
+
+def _remote_of_submodule(repository: Repository, url: str) -> Remote:
+    """Whoever can commit chooses this address. So it gets no more than an admin has given the board."""
+    board, ours, theirs = repository.board, urlsplit(repository.url), urlsplit(url)
+    if url.startswith("/") and repository.url.startswith("/"):
+        folder = _allowed_folder(repository.organisation, url)
+        if any(folders.overlap(folder, closed) for closed in others_folders(board)):
+            raise Invalid(_("“%(path)s” is the repository of another board.") % {"path": url})
+        return Remote.in_folder(folder)
+    if (theirs.scheme, theirs.netloc) == (ours.scheme, ours.netloc):
+        return Remote.at(url, header=repository.token and git_header(repository.token))
+    host, port = theirs.hostname or "", theirs.port or (443 if theirs.scheme == "https" else 80)
+    if network.is_listed_private(host, port) and not allows(environment_of(board).hosts, host, port):
+        raise Invalid(_("%(host)s is a private address, and not among the board's hosts.") % {"host": host})
+    return Remote.at(url)
 
 
 def forge_of(repository: Repository) -> Forge:

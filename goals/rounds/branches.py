@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cybernetics.errors import Refusal
 from cybernetics.jobs.connections import release_connection
+from gate.git.clones import Clone
 from gate.git.mirror import BRANCH_PREFIX, Entries, Files, Mirror
 from gate.git.objects import SUBMODULE
 from gate.git.remotes import Unreachable
@@ -15,8 +16,8 @@ from gate.git.running import GitError
 from gate.models import Repository
 from gate.removal import remove_tree
 from gate.snapshots import Snapshot
-from gate.snapshots.values import printable_paths
-from gate.workspace import mirror_of
+from gate.snapshots.values import printable, printable_paths
+from gate.workspace import mirror_of, repository_of
 from goals.actions.changes import named
 from goals.models import Delivery
 from goals.models.rounds import Incoming
@@ -34,7 +35,9 @@ CI_DEFINITION = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 CI_CHANGED = "This changes CI definitions, which run with the repository's secrets: {}. A person has to confirm it."
-NO_SUBMODULES = "Submodules are not fetched, and cannot be changed, since each is a repository of its own: {}."
+NO_SUBMODULES = "Submodules cannot be changed, since each is a repository of its own: {}."
+EMPTY_SUBMODULE = "The submodule {} stays empty. {}"
+CONVERTED = "Git converts these files as .gitattributes says, so a clone's bytes differ from those verified: {}."
 PURGED = (
     "The followed branch was rewritten, and {} still has commits that it dropped, which a merge would bring back. "
     "Delete that branch, then revise this goal: its work is kept, and is delivered without them."
@@ -105,12 +108,10 @@ def check_out(context: RoundContext, repository: Repository, folder: Path) -> Co
             tip = pushed = remote
         base, start = tip, delivery.start if mirror.contains(tip, delivery.start) else mirror.common(tip, head) or head
     release_connection()
-    with _git_trouble(), mirror.locked():
+    with _cloning(context, repository) as clone:
         remove_tree(folder)
         folder.mkdir(parents=True)
-        mirror.check_out(base, folder, delivery.branch)
-    if submodules := mirror.submodules(base):
-        context.warn(NO_SUBMODULES.format(named(printable_paths(submodules))))
+        clone.check_out(base, folder, delivery.branch)
     if mirror.uses_lfs(base):
         context.warn(NO_LFS)
     return {"base": base, "start": start, "tip": tip, "pushed": pushed} | ({"squashed": ""} if afresh else {})
@@ -126,7 +127,7 @@ def reset_to_last_commit(context: RoundContext, folder: Path) -> Commits:
     submodules = tuple(f"{path}/" for path in mirror.submodules(head))
     paths = (path for path in committed.keys() | found.keys() if not f"{path}/".startswith(submodules))
     differing = {path: committed.get(path) for path in paths if committed.get(path) != found.get(path)}
-    target = store.with_files(now, mirror.contents(differing))
+    target = store.with_files(now, mirror.checked_out(head, differing))
     store.apply(folder, current=now, target=target)
     if target.tree != now.tree:
         context.warn("The folder has uncommitted changes. They stay there, and this goal works without them.")
@@ -158,7 +159,8 @@ def incoming(context: RoundContext, repository: Repository) -> Incoming | None:
         common = mirror.common(new, delivery.start, delivery.tip) or delivery.base
 
     def files_of(commit: str) -> str:
-        changed = mirror.contents(mirror.changes(delivery.base, commit))
+        with _cloning(context, repository) as clone:
+            changed = clone.changes(delivery.base, commit)
         return str(context.store.with_files(Snapshot.parse(context.round.base), changed))
 
     files = files_of(new)
@@ -166,10 +168,11 @@ def incoming(context: RoundContext, repository: Repository) -> Incoming | None:
 
 
 def replace_history(context: RoundContext, commit: str) -> None:
-    mirror, delivery = mirror_of(context.board), context.delivery
+    repository, delivery = repository_of(context.board), context.delivery
+    assert repository
     assert delivery
-    with _git_trouble(), mirror.locked():
-        mirror.replace_history(commit, context.round.folder, delivery.branch)
+    with _cloning(context, repository) as clone:
+        clone.replace_history(commit, context.round.folder, delivery.branch)
 
 
 # The commit
@@ -217,15 +220,17 @@ def _left_out(context: RoundContext, mirror: Mirror, commit: str) -> list[str]:
             return version.read() != committed
         return not os.path.lexists(round.folder / path)
 
-    changed = printable_paths(
-        path for path, file in mirror.contents(suspects).items() if file and differs(path, file[1])
-    )
+    changed = {path for path, file in mirror.checked_out(commit, suspects).items() if file and differs(path, file[1])}
+    edited = {edit.path for edit in context.store.edits(Snapshot.parse(round.base), Snapshot.parse(round.after))}
     diff = round.whole_diff
     kinds = {
         "changes to files that git ignores": [] if diff.get("onlyInstalled") else diff.get("ignored", []),
-        "changes that no agent made, such as the set-up's": changed,
+        "changes that no agent made, such as the set-up's": printable_paths(changed - edited),
     }
-    return [f"{writing.LEFT_OUT} {kind}: {named(paths)}." for kind, paths in kinds.items() if paths]
+    warnings = [f"{writing.LEFT_OUT} {kind}: {named(paths)}." for kind, paths in kinds.items() if paths]
+    if converted := printable_paths(changed & edited):
+        warnings.append(CONVERTED.format(named(converted)))
+    return warnings
 
 
 def _moved_submodules(mirror: Mirror, base: str, parents: list[str]) -> Files:
@@ -233,6 +238,15 @@ def _moved_submodules(mirror: Mirror, base: str, parents: list[str]) -> Files:
     moved = (mirror.changes(common, each) for each in parents if (common := mirror.common(base, each)))
     entries = {path: entry for changes in moved for path, entry in changes.items()}
     return {path: (SUBMODULE, entry[1].encode()) for path, entry in entries.items() if entry and entry[0] == SUBMODULE}
+
+
+@contextmanager
+def _cloning(context: RoundContext, repository: Repository) -> Iterator[Clone]:
+    clone = upstream.clone_of(repository)
+    with _git_trouble(), clone.mirror.locked():
+        yield clone
+    for path, cause in clone.missing.items():
+        context.warn(context.masker.clean(printable(EMPTY_SUBMODULE.format(path, cause))))
 
 
 @contextmanager

@@ -89,7 +89,7 @@ def _prepared_site(lease: Lease[RoutineRun], private: Path) -> Site:
         release_connection()
         with mirror.locked():
             copy.mkdir(parents=True)
-            mirror.check_out(head, copy, repository.branch)
+            upstream.clone_of(repository).check_out(head, copy, repository.branch)
     elif not board.workspace.is_dir():
         raise CannotCheck(f"The workspace {board.workspace} does not exist.")
     elif not environment.setup_command:

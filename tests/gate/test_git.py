@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import ssl
 import subprocess
 import threading
@@ -92,4 +93,29 @@ def test_a_clone_goes_to_the_tested_address_and_trusts_what_the_machine_does(
     monkeypatch.delenv("GIT_SSL_CAINFO", raising=False)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
     remote.clone(tmp_path / "clone")
+    assert (tmp_path / "clone/README").read_text() == "cloned"
+
+
+def test_git_goes_through_the_machines_proxy_but_not_to_a_private_address(tmp_path, monkeypatch):
+    def unresolved(host, *_, **__):
+        raise socket.gaierror
+
+    class Proxy(SimpleHTTPRequestHandler):
+        def translate_path(self, path):
+            return super().translate_path(path.removeprefix("http://repository.test"))
+
+    write(tmp_path, {"origin/README": "cloned"})
+    commit_all(tmp_path / "origin")
+    git(tmp_path / "origin", "update-server-info")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Proxy, directory=tmp_path / "origin")) as proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "direct.test")
+        with pytest.raises(Invalid, match="private address"):
+            Remote.at(f"http://127.0.0.1:{proxy.server_port}/.git")
+        monkeypatch.setattr(socket, "getaddrinfo", unresolved)
+        with pytest.raises(Invalid, match="could not be resolved"):
+            Remote.at("http://direct.test/.git")
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        Remote.at("http://repository.test/.git").clone(tmp_path / "clone")
+        proxy.shutdown()
     assert (tmp_path / "clone/README").read_text() == "cloned"

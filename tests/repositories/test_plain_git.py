@@ -1,19 +1,21 @@
 """Boards that follow a repository in a folder, and `run --branch`."""
 
 import json
+import select
+import socket
 
 import pytest
 
 from cybernetics.models import Board
 from gate.git.mirror import Mirror
-from gate.sandbox import Access, Mode, run_command
-from gate.workspace import site_of
+from gate.sandbox import Access, Backend, Mode, detect_backend, run_command
+from gate.workspace import mirror_of, site_of
 from goals.demo import script
 from goals.models import Round
 from goals.repositories import writing
 from goals.repositories.upstream import webhook_secret
 from goals.rounds.runner import work_on_round
-from tests.repositories.origins import Following, Origin
+from tests.repositories.origins import Following, Origin, git
 from tests.support.driving import Desk, by_round, contents, does, ok, put, refused, write
 from tests.support.model_server import call
 from tests.support.scripts import runs, writes
@@ -45,7 +47,7 @@ def test_the_verified_changes_and_nothing_else_become_a_branch(team, model, algo
 
     goal = desk.run(checks=["test -x new*"])
     assert (goal["status"], goal["isolated"], origin.branches()) == ("met", True, ["main"])
-    assert "Submodules are not fetched" in goal["rounds"][0]["warnings"][0]
+    assert "The submodule library stays empty" in goal["rounds"][0]["warnings"][0]
     put(desk.copies()[0], {"late.txt": "Nobody measured this.\n"})
     assert "drops these changes: late.txt." in refused(desk.post(goal, "confirm"), 409)
     delivery = desk.act(goal, "confirm", acceptWarnings=True)["delivery"]
@@ -54,7 +56,8 @@ def test_the_verified_changes_and_nothing_else_become_a_branch(team, model, algo
     assert delivery == {"state": "pushed", "branch": branch, "commit": origin.git("rev-parse", branch)}
     assert origin.git("rev-parse", f"{branch}^", "main").split() == [start, start]
     assert origin.changes("main", branch) == ["A\tlink", 'A\t"new \\"\\303\\251\\".sh"', "D\told.txt"]
-    assert origin.git("cat-file", "blob", f'{branch}:new "é".sh') == "a\r"
+    assert origin.git("cat-file", "blob", f'{branch}:new "é".sh') == "a"
+    assert "Git converts these files" in goal["rounds"][0]["warnings"][1]
     assert sorted(origin.git("ls-tree", "--format=%(objectmode)", branch).split())[-3:] == [
         "100755",
         "120000",
@@ -62,6 +65,70 @@ def test_the_verified_changes_and_nothing_else_become_a_branch(team, model, algo
     ]
     assert not trap.exists()
     assert (desk.has("old.txt"), desk.has("link")) == (True, False)
+
+
+def with_submodule(origin, path, url, commit):
+    origin.git("config", "--file", ".gitmodules", f"submodule.{path}.path", path)
+    origin.git("config", "--file", ".gitmodules", f"submodule.{path}.url", url)
+    origin.git("update-index", "--add", "--cacheinfo", f"160000,{commit},{path}")
+    return origin.commit({".gitmodules": (origin.folder / ".gitmodules").read_text()})
+
+
+def test_a_copy_is_a_clone_with_tags_submodules_and_line_endings(team, model, origin):
+    inner, library = (Origin(team.root / name, {"code": f"{name}\n", "gone": ""}) for name in ("inner", "library"))
+    with_submodule(origin, "lib", "../library", with_submodule(library, "in", "../inner", inner.commit({"a": ""})))
+    origin.commit({"old.crlf": "kept\r\n"})
+    origin.commit({".gitattributes": "* text=auto\n*.bat text eol=crlf\n", "run.bat": "one\r\n"})
+    origin.git("tag", "--annotate", "v1.0", "-m", "Release")
+    desk = Following(team, url=str(origin.folder))
+    desk.change_board(environment={"setup": "git submodule update --init --recursive"})
+    model.task = by_round(runs("printf 'two\\r\\n' | tee -a run.bat old.crlf"), does())
+    checks = [
+        "git describe --tags | grep ^v1.0",
+        "grep inner lib/in/code && git -C lib diff --exit-code && git diff --exit-code lib",
+        "test $(cat *.bat | grep -vc $'\\r') = 0",
+    ]
+    goal = desk.run(checks=checks)
+    assert (goal["status"], goal["rounds"][0]["warnings"]) == ("met", [])
+
+    library.git("rm", "gone")
+    with_submodule(origin, "lib", "../library", library.commit({"code": "moved\n"}))
+    origin.commit({"new.bat": "new\r\n"})
+    goal = desk.revise(goal)
+    [copy], mirror = desk.copies(), mirror_of(desk.board).folder
+    assert ((copy / "lib/code").read_text(), (copy / "lib/gone").exists()) == ("moved\n", False)
+    if detect_backend() is Backend.BUBBLEWRAP:
+        assert all(path.stat().st_nlink > 1 for path in copy.glob(".git/**/objects/??/*"))
+    git(mirror, "repack", "-a", "-d")
+    git(copy, "fsck", "--full")
+    branch = desk.act(goal, "confirm")["delivery"]["branch"]
+    assert origin.changes("main", branch) == ["M\told.crlf", "M\trun.bat"]
+    assert origin.git("show", f"{branch}:run.bat", f"{branch}:old.crlf") == "one\ntwo\nkept\r\ntwo\r"
+
+
+def test_a_submodules_address_reaches_only_what_the_board_may(team, model, origin, tmp_path_factory, monkeypatch):
+    outside = Origin(tmp_path_factory.mktemp("outside") / "library", {"code": ""})
+    closed = Origin(team.root / "closed", {"code": ""})
+    Board.objects.filter(pk=Following(team, url=str(closed.folder)).board.pk).update(private=True)
+    with socket.create_server(("127.0.0.1", 0)) as listed, socket.create_server(("127.0.0.1", 0)) as unlisted:
+        hosts = [f"127.0.0.1:{server.getsockname()[1]}" for server in (listed, unlisted)]
+        monkeypatch.setenv("CYBERNETICS_PRIVATE_HOSTS", hosts[0])
+        causes = {
+            str(outside.folder): "roots",
+            "../closed": "repository of another board",
+            f"file://{closed.folder}": "http or https",
+            f"ext::touch {team.root}/trap": "http or https",
+            f"http://{hosts[0]}/a.git": "not among the board's hosts",
+            f"http://{hosts[1]}/a.git": "is a private address",
+        }
+        for number, url in enumerate(causes):
+            with_submodule(origin, f"lib{number}", url, closed.git("rev-parse", "HEAD"))
+        desk, model.task = Following(team, url=str(origin.folder)), writes("a")
+        warnings = desk.run()["rounds"][0]["warnings"]
+        assert select.select([listed, unlisted], [], [], 0)[0] == []
+    for cause, warning in zip(causes.values(), warnings, strict=True):
+        assert cause in warning
+    assert not list(desk.copies()[0].glob("lib*/*"))
 
 
 def test_undone_work_is_neither_pushed_nor_attested(team, model, origin):
