@@ -7,6 +7,7 @@ RUN python -m venv /opt/cybernetics \
 FROM python:3.13-slim-bookworm
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends bubblewrap ca-certificates curl git procps tini \
+        build-essential nodejs npm \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --create-home cybernetics \
     && install --directory --owner cybernetics --group cybernetics --mode 700 /data

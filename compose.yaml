@@ -8,6 +8,8 @@ x-server: &server
     DATABASE_URL: postgres://cybernetics:${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}@postgres/cybernetics
     # With a password, because a command that is granted the network can reach Redis too.
     REDIS_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}@redis/0
+    # Workers put it in the links of pull requests and webhooks.
+    CYBERNETICS_URL: ${CYBERNETICS_URL:-http://localhost:8000}
   volumes:
     - data:/data
   # bubblewrap needs user namespaces and a /proc of its own. An Ubuntu host must allow them too: see docs/sandbox.md.

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from django.core.cache import cache
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -16,6 +17,7 @@ from gate.snapshots import MergeConflict
 from goals.actions import changes, landing, undo
 from goals.actions.budgets import wake_affordable
 from goals.actions.messages import queue_turn
+from goals.actions.prune import free_disk
 from goals.actions.scheduling import advance, queue
 from goals.actions.terminals import cancel_orphans
 from goals.models import Conversation, PauseCause, Round, WorkspaceChange
@@ -23,6 +25,8 @@ from goals.rounds import places
 from relay.models import Approval
 
 logger = logging.getLogger(__name__)
+
+TIDY_SECONDS = 3600
 
 
 def sweep() -> None:
@@ -39,6 +43,12 @@ def sweep() -> None:
     for board in Board.objects.filter(pk__in=blocked.values("board")):
         with locked(board):
             advance(board)
+
+
+def tidy() -> None:
+    """Frees disk, once an hour."""
+    if cache.add("tidied", True, TIDY_SECONDS):
+        free_disk()
 
 
 def wake_round(approval: Approval, **_signal: object) -> None:

@@ -42,6 +42,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 CHECK_SLOTS = whole_number("CYBERNETICS_CHECK_SLOTS", CORES, least=1)
 # Room for a goal with every text at its limit, in any script.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20
+FILE_UPLOAD_TEMP_DIR = HOME  # where a sweep finds what a killed server left
 FILE_UPLOAD_HANDLERS = [
     "cybernetics.web.files.WholeNames",
     "django.core.files.uploadhandler.MemoryFileUploadHandler",
@@ -116,6 +117,7 @@ if REDIS_URL:
 # What every worker does every few seconds to mend what a crash or a lost message left behind.
 SWEEPS = [
     "goals.sweep.sweep",
+    "goals.sweep.tidy",
     "goals.routines.firing.sweep",
     "relay.approvals.sweep",
     "relay.webhooks.dispatch.sweep",

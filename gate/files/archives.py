@@ -1,7 +1,9 @@
 """Reads the members of a zip, tar or tar.gz. It writes nothing, so a member's name is only text here."""
 
 import gzip
+import re
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -18,7 +20,8 @@ from gate.snapshots.disk import CHUNK
 
 GZIP, ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")
 MADE_ON_UNIX = (3, 19)
-ENCRYPTED = 0x1
+ENCRYPTED, NAMED_IN_UTF8 = 0x1, 0x800
+UNICODE_PATH = 0x7075
 HEADER_BYTES = 8 * tarfile.BLOCKSIZE  # of a tar's member with the longest path, and its padding
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
@@ -67,16 +70,36 @@ def _chunks(file: IO[bytes] | None) -> Iterator[bytes]:
 
 
 def _of_zip(archive: IO[bytes]) -> Iterator[Member]:
-    # macOS writes names in UTF-8 and does not say so.
-    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as zipped:
+    with zipfile.ZipFile(archive) as zipped:
         for info in zipped.infolist():
             # Python unpacks the other methods with no bound on memory.
             if info.flag_bits & ENCRYPTED or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise Invalid(_("It has a password or an unusual compression. Make a plain zip, or a tar.gz."))
             mode = info.external_attr >> 16 if info.create_system in MADE_ON_UNIX else 0
-            kind = stat.S_IFDIR if info.filename.endswith(("/", "\\")) else stat.S_IFMT(mode) or stat.S_IFREG
+            name = _name_of(info)
+            kind = stat.S_IFDIR if name.endswith(("/", "\\")) else stat.S_IFMT(mode) or stat.S_IFREG
             with zipped.open(info) as file:
-                yield Member(info.orig_filename, kind | stat.S_IMODE(mode), _chunks(file))
+                yield Member(name, kind | stat.S_IMODE(mode), _chunks(file))
+
+
+def _name_of(info: zipfile.ZipInfo) -> str:
+    """A member's name, in whichever way the zip spells it. Raises UnicodeDecodeError rather than garble one."""
+    if info.flag_bits & NAMED_IN_UTF8:
+        return info.orig_filename
+    raw, extra = info.orig_filename.encode("cp437"), info.extra
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == UNICODE_PATH and field[:5] == struct.pack("<BI", 1, zlib.crc32(raw)):
+            return field[5:].decode()
+    try:
+        return raw.decode()  # macOS writes UTF-8 and does not say so
+    except UnicodeDecodeError:
+        # Windows uses its language's code page. Only a Western one can be told: it has a few accented letters.
+        name = raw.decode("cp850")
+        if all(run.isalpha() and len(run) <= 2 for run in re.findall(r"[^\0-\x7f]+", name)):
+            return name
+        raise
 
 
 def _of_tar(stream: Any) -> Iterator[Member]:

@@ -105,7 +105,9 @@ def drift_of(goal: Goal) -> Drift:
     drift, round = Drift(), _measured_round(goal)
     if round is None:
         if goal.lineage.copy:
-            warning = _("A quick round verifies nothing, so earlier work is left out. It is kept in %(folder)s.")
+            warning = _(
+                "A quick round verifies nothing, so earlier work is left out. %(folder)s keeps it for a week."
+            )
             drift.risks.append(warning % {"folder": folder_of(goal.board, goal.lineage.copy)})
         return drift
     if added := round.lacks(goal.board.standing_checks):
@@ -150,11 +152,13 @@ def discard_copy(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> None:
     """The only way in which unmerged work is dropped. Its diffs stay on the rounds."""
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.CANCELLED)
-        copy = _require_copy(goal)
+        copy = goal.lineage.copy if goal.lineage.shelved else _require_copy(goal)
         undoing = goal.board.changes.filter(copy=copy, state=WorkspaceChange.State.PENDING)
         if open_rounds_of(goal.lineage_id).exists() or undoing.exists():
             raise Conflict(_("The goal's last round is still stopping. Try again in a moment."))
         landing.release_copy(goal.lineage, has_landed=False)
+        goal.lineage.shelved = []
+        goal.lineage.save(update_fields=["shelved"])
         record(goal.board, "goal.copy_discarded", {"copy": copy}, actor=actor, goal_id=goal.pk)
     landing.remove_copy(goal.board, copy)
 

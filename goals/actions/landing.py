@@ -101,7 +101,7 @@ def left_behind(round: Round, workspace: Snapshot | None) -> list[str]:
     histories = round.whole_diff.get("repositories", [])
     if not (paths or histories):
         return []
-    warning = _("Ignored paths are not merged: %(paths)s. They are kept in %(folder)s.")
+    warning = _("Ignored paths are not merged: %(paths)s. They are kept in %(folder)s for a week.")
     return [warning % {"paths": changes.named(histories + folded(paths)), "folder": round.folder}]
 
 

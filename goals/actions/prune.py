@@ -1,27 +1,92 @@
-"""Retention: drops the bulk of old work. Rounds with their results and diffs, messages and the audit log stay."""
+"""Retention: old copies go by themselves, and the bulk of old work when the operator asks.
 
+Rounds with their results and diffs, messages and the audit log stay.
+"""
+
+import logging
+import time
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
 
-from django.db.models import Q, QuerySet
+from django.conf import settings
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
 
-from cybernetics.access import Actor, Right, authorise
+from cybernetics.access import CONTROLLER, Actor, Right, authorise
 from cybernetics.audit import locked, record
 from cybernetics.jobs.connections import release_connection
 from cybernetics.models import Board
 from gate.removal import remove_tree
+from gate.snapshots import SnapshotError
 from gate.workspace import store_of
-from goals.actions.landing import remove_copy
+from goals.actions.landing import release_copy, remove_copy
 from goals.models import AgentRun, CheckRun, Goal, Lineage, Round, RoutineRun, Status, Step, WorkspaceChange
+from goals.models.goals import folder_of
 from goals.models.rounds import Progress
 from goals.models.routines import watches_folder
 
+logger = logging.getLogger(__name__)
+
+COPY_DAYS = 7
+# No upload or clone that is still alive leaves its files untouched for so long.
+LEFTOVER_SECONDS = 6 * 3600
+LEFTOVERS = ("tmp*.upload*", "boards/*/incoming/*", "boards/*/trash/*", "boards/*/mirror/tmp*")
 CLOSED = (Status.CONFIRMED, Status.CANCELLED, Status.SUPERSEDED)
 # The board is locked for one batch at a time.
 ROUNDS_AT_ONCE = 100
 # Covers a snapshot that has been taken, but not yet saved on its round.
 GRACE_SECONDS = 3600
+
+
+def free_disk() -> None:
+    """Removes what killed processes left, and the copies that nobody has needed for `COPY_DAYS`."""
+    for path in (path for pattern in LEFTOVERS for path in settings.HOME.glob(pattern)):
+        with suppress(FileNotFoundError):
+            if time.time() - path.lstat().st_mtime > LEFTOVER_SECONDS:
+                remove_tree(path)
+    before = timezone.now() - timedelta(days=COPY_DAYS)
+    for board in Board.objects.all():
+        if folders := list((board.data_folder / "copies").glob("*-*")):
+            for lineage in _given_up(board, before):
+                _shelve(board, lineage, before)
+            _remove_released_copies(board, folders, before)
+
+
+def _given_up(board: Board, before: datetime) -> QuerySet[Lineage]:
+    """Returns the idle lineages with a copy whose goal was cancelled, or was left unmet in a terminal."""
+    in_terminal = Q(rounds__number=F("round_number"), rounds__in_terminal=True)
+    goals = board.goals.filter(Q(status=Status.CANCELLED) | Q(in_terminal, status__in=(Status.PAUSED, Status.FAILED)))
+    return board.lineages.filter(pk__in=goals.values("lineage")).exclude(copy="").exclude(_used_since(board, before))
+
+
+def _shelve(board: Board, lineage: Lineage, before: datetime) -> None:
+    """Releases a copy, and keeps its work as snapshots, which the lineage's next round brings back."""
+    copy = lineage.copy
+    release_connection()
+    try:
+        work = store_of(board).snapshot(folder_of(board, copy))
+    except SnapshotError as error:
+        logger.warning("The copy %s stays, since its work could not be stored: %s", copy, error)
+        return
+    with locked(board):
+        if _given_up(board, before).filter(pk=lineage.pk, copy=copy).exists():
+            board.lineages.filter(pk=lineage.pk, shelved=[]).update(shelved=[lineage.copy_base, str(work)])
+            release_copy(lineage, has_landed=False)
+            goal = lineage.goals.latest("created_at")
+            record(board, "goal.copy_shelved", {"copy": copy}, actor=CONTROLLER, goal_id=goal.pk)
+
+
+def _remove_released_copies(board: Board, folders: list[Path], before: datetime) -> None:
+    """Those that were shelved, kept for their ignored files, or cut short, each with the folders named after it."""
+    idle = board.lineages.exclude(_used_since(board, before))
+    copy_by_goal = dict(board.goals.filter(lineage__in=idle).values_list("pk", "lineage__copy"))
+    for folder in folders:
+        goal_id, _, rest = folder.name.removeprefix(".").rpartition("-")
+        if goal_id in copy_by_goal and copy_by_goal[goal_id] != f"{goal_id}-{rest.partition('.')[0]}":
+            remove_copy(board, folder.name)
 
 
 def prune_board(board: Board, before: datetime, *, actor: Actor, dry_run: bool = False) -> Counter[str]:
@@ -64,11 +129,15 @@ def remove_dead_watches(board: Board) -> None:
 
 def _live_lineages(board: Board, before: datetime) -> QuerySet[Lineage]:
     """Returns the lineages to keep: recent ones, and however old, those that can still go on or be confirmed."""
-    goals = board.goals.filter(~Q(status__in=CLOSED) | Q(updated_at__gte=before))
+    unfinished = Q(pk__in=board.goals.exclude(status__in=CLOSED).values("lineage"))
+    return board.lineages.filter(~Q(copy="") | ~Q(shelved=[]) | unfinished | _used_since(board, before))
+
+
+def _used_since(board: Board, before: datetime) -> Q:
+    """Of a lineage: something happened to it since then, or is happening now."""
     rounds = board.rounds.filter(Q(state__in=Round.OPEN) | Q(settled_at__gte=before))
-    return board.lineages.filter(
-        ~Q(copy="")
-        | Q(pk__in=goals.values("lineage"))
+    return (
+        Q(pk__in=board.goals.filter(updated_at__gte=before).values("lineage"))
         | Q(pk__in=rounds.values("goal__lineage"))
         | Q(pk__in=_live_changes(board, before).exclude(goal=None).values("goal__lineage"))
     )
@@ -122,7 +191,8 @@ def _prune_snapshots(board: Board, before: datetime, actor: Actor) -> int:
 
 def _needed_snapshots(board: Board, before: datetime) -> Iterator[str]:
     live = _live_lineages(board, before)
-    yield from live.values_list("copy_base", flat=True)
+    for copy_base, shelved in live.values_list("copy_base", "shelved"):
+        yield from (copy_base, *shelved)
     for pair in Goal.objects.filter(lineage__in=live).values_list("confirmed_snapshot", "ignored_harness"):
         yield from pair
     for pair in _live_changes(board, before).values_list("current", "target"):

@@ -65,6 +65,12 @@ class Lineage(models.Model):
     )
     copy = models.CharField(max_length=64, blank=True, help_text="The name of its copy, until the work in it lands.")
     copy_base = models.CharField(max_length=140, blank=True, help_text="The workspace as its copy last took it in.")
+    shelved = models.JSONField(
+        default=list,
+        db_default=[],
+        blank=True,
+        help_text="The base and the files of an unused copy that was removed.",
+    )
     landed = models.JSONField(default=list, db_default=[], blank=True, help_text="Its earlier copies that landed.")
     plan_checks = models.JSONField(
         default=list, db_default=[], blank=True, help_text="The checks of its plan's goals whose work its copy has."

@@ -120,7 +120,7 @@ SENTENCES = (
     gettext_noop("The folder has uncommitted changes. They stay there, and this goal works without them."),
     gettext_noop("The changes hold a secret. It is in the files, and shows as [masked] here and in downloads."),
     gettext_noop("The workspace's .git changed during this round. This sandbox can only report that, not prevent it."),
-    gettext_noop("Ignored paths are not merged: %(paths)s. They are kept in %(folder)s."),
+    gettext_noop("Ignored paths are not merged: %(paths)s. They are kept in %(folder)s for a week."),
     gettext_noop("This changes CI definitions, which run with the repository's secrets: %(names)s."),
     gettext_noop("A person has to confirm it."),
 )

@@ -42,7 +42,7 @@ def work_of(goal: Goal) -> Json:
         "not_undone": list(dict.fromkeys(sentence for round in to_undo for sentence in reverting.not_undone(round))),
         "predecessors": list(dict.fromkeys(round.goal for round in to_undo[::-1] if round.goal != goal)),
         "copy": copy,
-        "is_discarded": copy is None,
+        "is_discarded": copy is None and not goal.lineage.shelved,
         "can_be_undone": is_settled and to_undo and (copy or (copy == "" and not repository)),
         "in_a_repository": bool(repository),
         "based_at": based_at,

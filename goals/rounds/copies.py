@@ -53,6 +53,23 @@ def bring_up_to_date(context: RoundContext) -> None:
             take_in(context)
 
 
+def bring_back_shelved_work(context: RoundContext) -> None:
+    """Merges the work of a copy that was removed into the new one. After the set-up, which must not run that work."""
+    round, lineage, store = context.round, context.goal.lineage, context.store
+    if not (lineage.shelved and round.before):
+        return
+    release_connection()
+    shared, kept = map(Snapshot.parse, lineage.shelved)
+    now = store.snapshot(round.folder)
+    work = Snapshot(kept.tree, now.ignored)
+    store.apply(round.folder, current=now, target=work)
+    conflicts = store.absorb(round.folder, base=shared, ours=Snapshot.parse(round.before), theirs=work)
+    with context.lease.writing():
+        lineage.shelved = []
+        lineage.save(update_fields=["shelved"])
+        context.save(conflicts=[*(round.conflicts or []), *conflicts])
+
+
 def take_in(context: RoundContext, *, only_if_clean: bool = False) -> bool:
     """Merges into the copy what has changed in the workspace or the followed branch. Returns whether anything had.
 

@@ -217,6 +217,7 @@ def _prepare(context: RoundContext) -> None:
         context.warn(f"The settings have no role “{round.role}”, so the task agent has the default model.")
     if not round.is_quick:
         baseline.prepare(context)
+        copies.bring_back_shelved_work(context)
     if round.kind == Round.Kind.RECHECK:
         _skip_task(context, gettext_noop("A person asked to measure again, so no work was done."))
     elif round.kind == Round.Kind.CATCH_UP and not round.conflicts:

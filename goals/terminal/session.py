@@ -21,7 +21,7 @@ from goals.actions.confirm import confirm_goal
 from goals.actions.state import Seen
 from goals.models import Goal, PauseCause, PauseReason, Round, Status
 from goals.rounds.runner import work_on_round
-from goals.sweep import finish_abandoned_changes, wake_waiting
+from goals.sweep import finish_abandoned_changes, tidy, wake_waiting
 from goals.terminal.display import Display
 from relay import approvals
 from relay.models import Approval
@@ -89,6 +89,7 @@ def _work(goal: Goal) -> None:
     own = goal.rounds.filter(state__in=Round.ACTIVE, in_terminal=True)
     orphans = goal.board.rounds.filter(state=Round.State.QUEUED, stop_requested=True, in_terminal=False)
     try:
+        tidy()
         while round := own.first():
             # There may be no server to tidy up after a run that was killed, and this one may have to wait for that.
             terminals.cancel_orphans(goal.board.rounds.all())

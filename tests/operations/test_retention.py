@@ -1,6 +1,8 @@
+import os
 from datetime import timedelta
 
 import pytest
+from django.core.files.uploadedfile import TemporaryUploadedFile
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
@@ -8,9 +10,13 @@ from cybernetics.access import TERMINAL
 from cybernetics.errors import Forbidden, NotFound
 from cybernetics.models import Chain
 from gate.workspace import store_of
-from goals.actions.prune import prune_board
+from goals.actions.prune import free_disk, prune_board
+from goals.actions.start import create_goal
+from goals.inputs import GoalInput
 from goals.models import Goal, Step
+from goals.rounds.runner import work_on_round
 from tests.audit.records import first_break
+from tests.support.driving import UNMET, put
 from tests.support.scripts import report, runs, steps, verdict, writes
 
 
@@ -89,6 +95,68 @@ def test_an_unmerged_copy_can_still_be_merged_or_read(team, board, worked, prune
     assert b"+cancelled" in team.member.api.get(f"/goals/{cancelled.pk}/patch").content
     assert team.member.api.post(f"/goals/{met.pk}/confirm", acceptWarnings=True).status_code == 200
     assert [(board.workspace / name).read_text() for name in ("a.txt", "b.txt")] == ["two", "met"]
+
+
+@pytest.fixture
+def a_week_later(monkeypatch):
+    def tidy():
+        with monkeypatch.context() as patched:
+            patched.setattr("goals.actions.prune.COPY_DAYS", -1)
+            free_disk()
+
+    return tidy
+
+
+def test_a_cancelled_goals_work_outlives_its_copy_and_goes_on(desk, model, worked, a_week_later, prune_all):
+    desk.put({"both.txt": "old\n"})
+    model.task = runs("echo kept > kept.txt && echo goal > both.txt")
+    goal = worked("", "cancel", isolated=True).pk
+    free_disk()
+    assert len(desk.copies()) == 1
+    a_week_later()
+    prune_all()
+    assert (desk.copies(), len(desk.events("goal.copy_shelved"))) == ([], 1)
+    assert b"+kept" in desk.download(goal, "patch")
+    assert "come back if it continues" in desk.team.member.web.get(f"/goals/{goal}/").text
+
+    desk.put({"both.txt": "person\n", "new.txt": "new\n"})
+    model.task = runs("grep '^<<<<<<< workspace' both.txt && test -f new.txt && echo resolved > both.txt")
+    assert desk.act(desk.drive("start", goal), "confirm")["status"] == "confirmed"
+    assert [desk.text(name) for name in ("kept.txt", "both.txt", "new.txt")] == ["kept\n", "resolved\n", "new\n"]
+
+
+def test_shelved_work_can_be_discarded(desk, model, worked, a_week_later):
+    goal = worked("dropped", "cancel", isolated=True).pk
+    a_week_later()
+    desk.act(goal, "discard")
+    model.task = writes("b.txt")
+    desk.act(desk.drive("start", goal), "confirm")
+    assert (desk.has("a.txt"), desk.has("b.txt")) == (False, True)
+
+
+def test_only_the_copies_that_somebody_waits_for_stay(desk, model, worked, a_week_later):
+    desk.put({".gitignore": "*.db\n", "local.db": "old"})
+    worked("kept for an ignored file", "confirm", path="local.db")
+    met = worked("met", isolated=True)
+    model.verify = UNMET
+    paused, model.task = worked("paused"), writes("a.txt", "unmet")
+    in_terminal = create_goal(desk.board, GoalInput(title="Goal"), actor=TERMINAL, single=True, in_terminal=True)
+    work_on_round(in_terminal.pk, in_terminal=True)
+    assert len(desk.copies()) == 4
+    a_week_later()
+    assert {copy.name for copy in desk.copies()} == {f"{met.pk}-1", f"{paused.pk}-1"}
+    assert b"+unmet" in desk.download(in_terminal.goal_id, "patch")
+
+
+def test_what_a_killed_upload_left_goes(board):
+    put(board.data_folder, {"incoming/killed/1": "", "incoming/alive/1": ""})
+    received = TemporaryUploadedFile("a.zip", "", 0, None)
+    for path in (board.data_folder / "incoming/killed", received.temporary_file_path()):
+        os.utime(path, (0, 0))
+    free_disk()
+    assert [path.name for path in (board.data_folder / "incoming").iterdir()] == ["alive"]
+    assert not os.path.lexists(received.temporary_file_path())
+    received.close()
 
 
 def test_a_live_teammate_remembers(team, board, model, work, worked, prune_all):

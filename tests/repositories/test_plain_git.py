@@ -57,7 +57,7 @@ def test_the_verified_changes_and_nothing_else_become_a_branch(team, model, algo
     assert origin.git("rev-parse", f"{branch}^", "main").split() == [start, start]
     assert origin.changes("main", branch) == ["A\tlink", 'A\t"new \\"\\303\\251\\".sh"', "D\told.txt"]
     assert origin.git("cat-file", "blob", f'{branch}:new "é".sh') == "a"
-    assert "Git converts these files" in goal["rounds"][0]["warnings"][1]
+    assert "Git converts these files" in goal["rounds"][0]["warnings"][-1]
     assert sorted(origin.git("ls-tree", "--format=%(objectmode)", branch).split())[-3:] == [
         "100755",
         "120000",

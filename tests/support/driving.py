@@ -162,4 +162,4 @@ class Desk(Driver):
         ok(self.team.admin.api.patch(f"/boards/{self.board.pk}", **changes))
 
     def copies(self):
-        return list((self.board.data_folder / "copies").glob("cyb-*"))
+        return [path for path in (self.board.data_folder / "copies").glob("cyb-*") if not path.suffix]

@@ -4,9 +4,11 @@ import gzip
 import io
 import os
 import stat
+import struct
 import subprocess
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 
@@ -89,6 +91,18 @@ def test_a_zip_from_a_mac_keeps_its_modes_and_names_what_is_left_out(desk, proje
     reply = ok(send(desk, packed.getvalue().replace(b"******", "数据".encode())))  # UTF-8, with no flag that says so
     assert contents(desk.folder) == wanted
     assert (reply["topFolders"], set(reply["leftOut"])) == (["project"], {".git", ".DS_Store", "__MACOSX", "._*"})
+
+
+def test_a_zip_from_windows_keeps_its_names(desk):
+    chinese = "数据.txt".encode("gbk")
+    field = struct.pack("<BI", 1, zlib.crc32(chinese)) + "数据.txt".encode()
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("Geb*hren.txt", "")
+        member = zipfile.ZipInfo("****.txt")
+        member.extra = struct.pack("<HH", 0x7075, len(field)) + field
+        archive.writestr(member, "")
+    sent = packed.getvalue().replace(b"****.txt", chinese).replace(b"Geb*", "Gebü".encode("cp850"))
+    assert ok(send(desk, sent))["items"] == ["Gebühren.txt", "数据.txt"]
 
 
 def test_a_script_that_comes_with_no_mode_can_be_run_by_a_protected_check(desk, model):

@@ -60,6 +60,7 @@ SENTENCES = {
     "goal.changes_allowed": _("{who} allowed the changes to the tests of {goal}."),
     "goal.confirmed": _("{who} confirmed {goal}."),
     "goal.copy_discarded": _("{who} discarded the unmerged work of {goal}."),
+    "goal.copy_shelved": _("The unused copy of {goal} was removed. Its work is kept, apart from ignored files."),
     "goal.created": _("{who} created {goal}."),
     "goal.failed": _("{goal} failed in round {round}."),
     "goal.failures_accepted": _("{who} accepted the failing tests of {goal} as known."),
