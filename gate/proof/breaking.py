@@ -51,6 +51,7 @@ SPELLINGS = {
 }
 HAS_OPERANDS = re.compile(r"binary_(expression|operator)|boolean_operator")
 ARITHMETIC = {"+": "-", "-": "+", "*": "/", "/": "*", "//": "*", "%": "*", "|": "&", "&": "|", "<<": ">>", ">>": "<<"}
+OPTIONS = ("keyword_argument", "pair", "keyed_element")
 OPPOSITES = {"true": "false", "false": "true", "True": "False", "False": "True"}
 FOR_PEOPLE = re.compile(r"(raise|throw|assert)\b|(panic|\w+\.Errorf|errors\.New|warn\w*\.?\w*|new \w*Error)!?\(")
 """Its strings are messages. Tests rarely hold their wording."""
@@ -132,7 +133,8 @@ def breakages(piece: Piece) -> list[Way]:
         text = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", node.text()[:500])))
         if re.search(rf"(?<![\w.]){text}(?![\w.])", was):
             continue  # it was there before
-        if node != own and is_statement(node) and lines_of(node)[-1] in numbers and node not in own.ancestors():
+        can_go = is_statement(node) or node.kind() in OPTIONS
+        if can_go and node != own and lines_of(node)[-1] in numbers and node not in own.ancestors():
             ways.append(_dropped(source, node))
         ways += _forced(source, node)
         ways.append(_changed(source, node))
@@ -142,7 +144,7 @@ def breakages(piece: Piece) -> list[Way]:
 def _dropped(source: Source, node: SgNode) -> Way:
     """Without a statement. If other code needs its name or its result, it gives a blank value instead."""
     spelling = SPELLINGS.get(source.grammar, Spelling())
-    if is_item(node):
+    if is_item(node) or node.kind() in OPTIONS:
         comma = next((each for each in (node.next(), node.prev()) if each and each.text() == ","), None)
         return [(_replaced(source, node, ""), *([_replaced(source, comma, "")] if comma else []))]
     is_executed = source.grammar == "python" or (functions_around(node) or "statement" in node.kind())

@@ -16,7 +16,7 @@ from gate.proof.engine import Command, Engine
 from gate.proof.parts import Piece, name_of, take_apart
 from gate.proof.results import Lines, Part, Proof, State
 from gate.proof.syntax import lines_of
-from gate.proof.trials import Answer, Trials
+from gate.proof.trials import Trials
 from gate.snapshots.summaries import INSTALL_FOLDER
 from gate.snapshots.values import printable
 
@@ -25,7 +25,7 @@ MOST_BREAKAGES_IF_NOT_NEEDED = 2
 ONLY_DECLARES = re.compile(
     r"type|field|interface|struct|enum|signature|method_(elem|spec)|(const|var)_(spec|decl)|mod_"
 )
-IMPORTED = re.compile(r"(\w+)['\"]?\s*(?=[,;)}=]|$|from\b)")
+IMPORTED = re.compile(r"(\w+)['\"]?\s*(?=[,;)}]|$)")
 
 
 def with_map(
@@ -75,7 +75,7 @@ class _Judge:
         self.taken_out = cache(lambda piece: breaking.taken_out(piece, self.files[piece.new.path]))
         self.breakages = cache(breaking.breakages)
         self.head, self.inside, self.users = cache(self._head), cache(self._inside), cache(self._users)
-        self.is_needed = any(witness.has_turned for witness in self.trials.witnesses)
+        self.has_turned = any(witness.has_turned for witness in self.trials.witnesses)
 
     def decide(self, pieces: list[Piece], progress: Callable[[int, int], None]) -> None:
         """Gives each piece its state, for as long as there is time."""
@@ -105,18 +105,18 @@ class _Judge:
                 way = []
             elif not way:
                 return self._like(piece, inside)
-        without, is_direct = self._first_answer(piece, way) if self.is_needed else (Answer(False), True)
-        if without.is_noticed is False:
+        if not self.has_turned or self._is_noticed(piece, way) is False:
             return self._if_not_needed(piece)
 
-        # 2. Does one fail for each way to break it?
-        is_shown = is_direct or (bool(way) and not piece.removed.tokens and without.is_noticed and not head)
+        # 2. Does one fail for each way to break it? To put back more than the piece shows nothing of the piece.
+        own_variants = way[:1] if piece.removed.tokens or head else way
+        is_shown = self._is_noticed(piece, own_variants)
         for breakage in self.breakages(piece):
-            answer, _is_first = self._first_answer(piece, breakage)
-            if answer.is_noticed is False:
+            is_noticed = self._is_noticed(piece, breakage)
+            if is_noticed is False:
                 piece.unnoticed = breaking.describe(next(each for each in breakage if self._passes(each)))
                 return "untested"
-            is_shown = is_shown or answer.is_noticed
+            is_shown = is_shown or is_noticed
         if is_shown:
             return "held"
 
@@ -125,15 +125,15 @@ class _Judge:
 
     def _if_not_needed(self, piece: Piece) -> State:
         """Returns whether a check notices when the piece is broken. For a new one, to take it out is to break it."""
-        if piece.is_import and not self.is_needed:
+        if piece.is_import and not self.has_turned:
             return self._like(piece, self.users(piece)) if self.users(piece) else "untested"
         ways = self.breakages(piece) if piece.removed.tokens else [self.taken_out(piece)]
-        if any(self._first_answer(piece, way)[0].is_noticed for way in ways[:MOST_BREAKAGES_IF_NOT_NEEDED]):
+        if any(self._is_noticed(piece, way) for way in ways[:MOST_BREAKAGES_IF_NOT_NEEDED]):
             return "exercised"
-        return self._like(piece, self.inside(piece)) if self.inside(piece) and not self.is_needed else "untested"
+        return self._like(piece, self.inside(piece)) if self.inside(piece) and not self.has_turned else "untested"
 
-    def _first_answer(self, piece: Piece, way: Way) -> tuple[Answer, bool]:
-        """Returns the first answer that shows something, and whether a check noticed the way's very first variant."""
+    def _is_noticed(self, piece: Piece, way: Way) -> bool | None:
+        """Returns whether a check notices the first of these variants that shows anything. None if none does."""
         for variant in way:
             if variant not in self.trials.answers:
                 self.asked[variant] = None
@@ -141,8 +141,8 @@ class _Judge:
             answer = self.trials.answers[variant]
             if answer.is_noticed is not None:
                 piece.tests = list(dict.fromkeys([*piece.tests, *answer.tests]))
-                return answer, answer.is_noticed and variant is way[0]
-        return Answer(None), False
+                return answer.is_noticed
+        return None
 
     def _passes(self, variant: Variant) -> bool:
         return self.trials.answers[variant].is_noticed is False
@@ -180,15 +180,14 @@ class _Judge:
         node = piece.added.node
         if node is None or not (piece.is_import or ONLY_DECLARES.search(node.kind())):
             return []
-        text = " ".join(piece.added.tokens)
+        text = re.sub(r"\bfrom ['\"].*|= require.*", "", " ".join(piece.added.tokens)).strip()
         names = set(IMPORTED.findall(text) if piece.is_import else [name_of(node)]) - set(piece.removed.tokens)
-        code = (each for in_file in self.files.values() for each in in_file if each.state != "inert")
-        return [
-            each
-            for each in code
-            if each.added.node and not each.is_import and lines_of(each.added.node) != lines_of(node)
-            if node.kind().startswith("package") or names.intersection(each.added.tokens)
-        ]
+        changed = (each for in_file in self.files.values() for each in in_file if each.state != "inert")
+        code = [each for each in changed if each.added.node and each is not piece and not each.is_import]
+        if node.kind().startswith("package"):
+            return code
+        users = [each for each in code if names.intersection(each.added.tokens)]
+        return users if names.issubset(token for each in users for token in each.added.tokens) else []
 
 
 def _ignored_parts(change: Change) -> list[Part]:

@@ -65,6 +65,11 @@ def double(a):
         CALC.replace("return a - b", "a += b; print(a); return a  <- untested"),
         [SUM],
     ),
+    "an option that no test needs": (CALC.replace("a - b", "round(a + b, ndigits=b)  <- untested"), [SUM]),
+    "an import that brings more than is used": (
+        "import operator, this  <- untried\n" + CALC.replace("a - b", "operator.add(a, b)  <- held"),
+        [SUM],
+    ),
     "a comment that ends early": (CALC.replace("return a - b", "# note\rx = 1  <- untried\n    return a + b"), [SUM]),
     "a refactoring beside a fix": (
         "def add(a, b):\n    return a + b  <- held\n\ndef double(a):\n"
