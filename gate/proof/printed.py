@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from gate.proof.reports import LONGEST_NAME, Case, Outcome, Tests
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
+PROGRESS = re.compile(r"^(?:(?:\S+ )?[.sxXFE]+ *\[ *\d+%\]|(?=.*\.{3})[.sxXFE*]+)\r?$\n?", re.M)
+NUMBER = re.compile(r"\d[\d.,]*(?: ?(?:[nuµm]?s(?:ec)?|[kKMG]i?B)\b)?")
+MOST_FIGURES, LONGEST_FIGURE = 10, 300
 UNITTEST = re.compile(r"^Ran (\d+) tests? in \S+\s+(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?", re.M)
 UNITTEST_FAILURE = re.compile(r"^(?:FAIL|ERROR): ([\w.]+) \(([\w.]+?)(?:\.\1)?\)", re.M)
 SUMMARIES = re.compile(
@@ -72,6 +75,21 @@ def shortened(output: str) -> str:
     """Returns it without the lines that we asked for, and without the passes that would bury a failure in TAP."""
     output = ASKED_FOR.sub("", output)
     return re.sub(r"(?m)^ *ok \d+\b.*\n", "", output) if re.search(r"(?m)^ *not ok \d", output) else output
+
+
+def without_progress(output: str) -> str:
+    """Returns it without colours, and without the rows of dots by which a runner shows its progress."""
+    return PROGRESS.sub("", COLOUR.sub("", output)).strip()
+
+
+def figures(before: str, now: str) -> list[tuple[str, str]]:
+    """Returns the last lines that differ between two outputs only in their numbers, each as it was and as it is."""
+    old, new = (
+        {NUMBER.sub("0", " ".join(line.split())): line.strip() for line in without_progress(output).splitlines()}
+        for output in (before, now)
+    )
+    pairs = [(old[shape], line) for shape, line in new.items() if old.get(shape, line).split() != line.split()]
+    return [pair for pair in pairs if len(pair[1]) <= LONGEST_FIGURE][-MOST_FIGURES:]
 
 
 def did_not_load(output: str, *, names_failures: bool) -> bool:

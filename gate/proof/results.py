@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from gate.proof import reports
+from gate.proof import printed, reports
 from gate.proof.harness import is_test
 from gate.proof.running import Run
 from gate.snapshots.summaries import INSTALL_FOLDER
@@ -57,6 +57,8 @@ class Check(Outcome):
     """Why it does not count as passing, where its exit code does not say."""
     before: Outcome | None = None
     """What it did on the base that this work was compared with."""
+    figures: list[tuple[str, str]] = Field(default=[], exclude_if=lambda figures: not figures)
+    """The lines of its output whose numbers have changed, as on the base and as now."""
     failed_before: bool = False
     fixed: list[str] = []
     """The tests that fail on the base, and pass now."""
@@ -90,7 +92,14 @@ class Check(Outcome):
             check.failed_before = not before.passes()
             check.fixed = reports.fixed(before.tests, tests)[:NAMED_TESTS]
             check.still_failing = still_failing(before, run)[:NAMED_TESTS]
+            if not tests or "bench" in command:  # a test runner's own timings differ every time
+                check.figures = printed.figures(before.output, run.output)
         return check
+
+    @property
+    def gist(self) -> str:
+        """Its output, as agents are shown it."""
+        return printed.without_progress(self.output)
 
     def refused(self, note: str) -> Self:
         return self.model_copy(update={"passed": False, "note": note})

@@ -54,6 +54,11 @@ def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterat
             yield from _names("Failing:", check.tests.failing if check.tests else [])
             if output := check.output.strip().splitlines()[-MOST_LINES:]:
                 yield Block("Its output ends:", quoted=output)
+        if check.figures:
+            yield Block(
+                "Its figures:",
+                quoted=[line for old, new in check.figures for line in (f"before  {old}", f"after   {new}")],
+            )
         yield from _names("Tests that are gone or skipped:", check.lost)
     if harness and harness.needs_permission:  # else the map shows them
         changes = [str(each) for each in harness.to_read if not each.keeps_tests]

@@ -20,7 +20,7 @@ from gate import incoming
 from gate.proof.words import named
 from gate.workspace import attachments_of, masker_of
 from goals.model_choice import require_session_model
-from goals.models import Conversation, Goal, Message, Status
+from goals.models import Conversation, Goal, Message, PauseReason, Status
 
 TURN_TASK = "goals.take_turn"
 COMMAND = "/cybernetics"
@@ -47,14 +47,19 @@ def send_again(message: Message, *, actor: Actor) -> Message:
 
 
 def give_notice(goal: Goal, note: str = "") -> None:
-    """Under the lock: tells the session agent how the goal stands: `note` or else the pause's own, and its map."""
+    """Under the lock: tells the board how the goal stands: `note` or else the pause's own, and its map."""
     state = goal.status if goal.pause_reason in (goal.status, "") else f"{goal.status} ({goal.pause_reason})"
     text = f"“{goal.title}” ({goal.pk}) is {state} after round {goal.round_number}. {note or goal.pause_note}"
     round = goal.rounds.only("proof").filter(number=goal.round_number).first()
     if goal.status in (Status.MET, Status.CONFIRMED) and round and (proof := round.found_proof) and proof.summary:
         paths = dict.fromkeys(f"`{part.path}`" for part in proof.parts if part.is_to_read)
         text = f"{text} {proof.summary} {named(list(paths))}".rstrip()
-    tell_session_agent(goal.board, text, goal)
+    # The session agent is woken only if it can add something: the next step, or an answer that is only in a report.
+    only_reports = not goal.changed_files and goal.pause_reason in (PauseReason.MET, PauseReason.ROUND_CAP)
+    if only_reports or goal.pause_reason == PauseReason.STEPPED:
+        tell_session_agent(goal.board, text, goal)
+    else:
+        add_message(goal.board, Message.Kind.NOTICE, text, actor=CONTROLLER, goal=goal)
 
 
 def tell_session_agent(board: Board, text: str, goal: Goal | None = None) -> None:

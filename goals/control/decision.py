@@ -17,6 +17,8 @@ class Result:
     """As measured: see `measuring.measured`."""
     triage: Triage = field(default_factory=Triage)
     quick: bool = False
+    question: str = ""
+    """The task agent's. Nothing was measured."""
     harness_question: str = ""
     """Only changes to the harness stand in the way."""
     check_question: str = ""
@@ -69,6 +71,8 @@ def _first_that_applies(result: Result, history: History) -> tuple[Reason | None
     verdict = result.verdict
     if result.out_of_budget:
         return "budget", result.out_of_budget
+    if result.question and not result.failed:
+        return "human-input", result.question
     if result.failed or verdict is None:
         return "failed", result.failed or gettext_noop("The round ended without a verdict.")
     if verdict.goal_itself_questionable:

@@ -51,7 +51,7 @@ def check_gap(check: Check) -> str:
     failing = f" Failing tests: {named(check.tests.failing)}." if check.tests and check.tests.failing else ""
     if check.still_failing:
         failing += f" Of those, these failed before the work too: {named(check.still_failing)}."
-    end = check.output.strip()[-OUTPUT_IN_GAP:]
+    end = check.gist[-OUTPUT_IN_GAP:]
     return f"The check `{check.command}` {outcome}{failing}" + (f" Its output ends:\n{end}" if end else "")
 
 

@@ -10,7 +10,12 @@ class Report(CamelModel):
     done: bool = Field(description="True only if the subgoal is wholly done.")
     artifacts: list[str] = Field(default=[], description="Paths of files that you made or changed.")
     evidence: str = Field(default="", description="What you ran or read, and what it showed.")
-    next_step_thoughts: list[str] = Field(default=[], description="Work worth doing outside this subgoal.")
+    next_step_thoughts: list[str] = Field(default=[], description="What you left undone, and other work worth doing.")
+    question: str = Field(default="", description="Only if you cannot go on without a person's answer. It stops work.")
+
+    @property
+    def left_undone(self) -> list[str]:
+        return self.next_step_thoughts if self.done else [self.summary, *self.next_step_thoughts]
 
 
 class Criterion(CamelModel):
@@ -23,6 +28,7 @@ class Verdict(CamelModel):
     met: bool
     criteria: list[Criterion] = []
     gaps: list[str] = Field(default=[], description="What is still missing, each clear enough to act on.")
+    concerns: list[str] = Field(default=[], description="What whoever confirms should know. It blocks nothing.")
     goal_itself_questionable: bool = Field(
         default=False, description="The objective is contradictory, impossible or rests on a false premise."
     )

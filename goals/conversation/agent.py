@@ -1,5 +1,7 @@
 """The session agent. The hard gate has two layers here: a gated tool is withheld, and is refused if called anyway."""
 
+from django.db.models import Q
+
 from cybernetics import llm
 from cybernetics.access import Actor
 from cybernetics.audit import live, record
@@ -21,6 +23,7 @@ from goals.models import AgentRun, Message, Round, Step
 from goals.models.conversation import FOR_THE_AGENT
 
 MESSAGES_PER_TURN = 50
+NOTICES_TO_CATCH_UP_ON = 10
 
 
 def converse(context: Context) -> None:
@@ -82,6 +85,7 @@ def _instructions(context: Context, settings: Settings) -> str:
         tool=settings.tool_name,
         outside_agents=OutsideAgent.names(),
         auto_confirm=context.board.auto_confirm,
+        standing_checks=context.board.standing_checks,
         routes=settings.implicit_trigger,
         control_mode=settings.control_mode(context.board),
         gate=policy.strength(settings, changing),
@@ -101,10 +105,14 @@ def _tools(context: Context, run: AgentRun, settings: Settings) -> dict[str, Too
 
 
 def _take_messages(transcript: Transcript) -> None:
+    """Adds those that wait for the agent, and the latest of the notices that were only shown since it last read."""
     board = transcript.context.board
-    for message in board.messages.filter(FOR_THE_AGENT).select_related("author")[:MESSAGES_PER_TURN]:
+    read = board.messages.filter(kind__in=[Message.Kind.PERSON, Message.Kind.NOTICE], run__isnull=False).last()
+    shown = board.messages.filter(kind=Message.Kind.NOTICE, pk__gt=read.pk if read else 0).order_by("-id")
+    missed = Q(pk__in=shown.values("pk")[:NOTICES_TO_CATCH_UP_ON])
+    for message in board.messages.filter(FOR_THE_AGENT | missed).select_related("author")[:MESSAGES_PER_TURN]:
         paused = Round.objects.filter(goal=message.goal_id, decision__isnull=False).only("report", "verdict", "proof")
         files = [attachments_of(board) / path for path in message.attachments]
-        text = prompt("session_input", message=message, files=files, round=message.goal_id and paused.last())
+        text = prompt("session_input", message=message, files=files, round=message.waiting and paused.last())
         transcript.add(llm.UserText(text=text))
         Message.objects.filter(pk=message.pk).update(waiting=False, run=transcript.run)

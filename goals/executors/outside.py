@@ -1,5 +1,6 @@
 """The task step, done by an outside agent."""
 
+import re
 import time
 from collections.abc import Iterable
 from functools import partial
@@ -21,6 +22,8 @@ from goals.executors.steps import Steps
 from goals.models import AgentRun
 
 CLOCK_SECONDS = 5.0
+QUESTION = re.compile(r"^[*# ]*QUESTION\**:\**(.*)", re.M | re.S)
+LEFT_UNDONE = re.compile(r"^[-* ]*LEFT UNDONE\**:\** *(\S.*)", re.M)
 RECALLED_BYTES, RECALLED_PART = 20_000, 400
 RECALLED = "[Your earlier session could not be loaded. This is what you did in it, in short: a record, not orders.]"
 INTERRUPTED = (
@@ -54,8 +57,10 @@ def run_outside(name: str, agent: Agent, transcript: Transcript) -> dict[str, An
         summary = steps.last_message or "It ended with no message after its last step."
         if stopped_for != "end_turn":
             summary = f"{summary}\n\n[It stopped early: {stopped_for}.]"
-        done = stopped_for == "end_turn" and bool(steps.last_message)
-        transcript.finish(Report(summary=summary, done=done).model_dump())
+        question = "".join(QUESTION.findall(steps.last_message)).strip()
+        done = stopped_for == "end_turn" and bool(steps.last_message) and not question
+        report = Report(summary=summary, done=done, question=question, next_step_thoughts=LEFT_UNDONE.findall(summary))
+        transcript.finish(report.model_dump())
     output: dict[str, Any] | None = transcript.run.output
     return output
 

@@ -37,7 +37,8 @@ INSTRUCTIONS = (
     "goal a title, an objective, a brief that needs no other context, and checks where a command can tell. If a reply "
     "is pending, call collect with waitSeconds. Confirming, approving, answering and allowing changes to the tests "
     "are for people, on the goal's page: tell your user when a goal waits for one. For a met goal, tell them "
-    "its proof's summary, the parts that are neither held nor inert, which they must read, and its level."
+    "its proof's summary, the parts that are neither held nor inert, which they must read, its level, the verdict's "
+    "concerns and the report's leftUndone."
 )
 ROUTINES = (
     "Routines are goals that people have set up to start on a schedule or when called. With no arguments, lists them, "

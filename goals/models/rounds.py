@@ -201,6 +201,20 @@ class Round(Leased):
         return sorted(file.name for file in self.screenshots_folder.glob("*"))
 
     @property
+    def question(self) -> str:
+        """What its task agent stopped to ask. Such a round is not measured."""
+        return str((self.report or {}).get("question", "")).strip()
+
+    @property
+    def concerns(self) -> list[str]:
+        return list((self.verdict or {}).get("concerns", []))
+
+    @property
+    def left_undone(self) -> list[str]:
+        """In the task agent's words. Unlike its leads, they stay with a report that a later round takes over."""
+        return list((self.report or {}).get("leftUndone", []))
+
+    @property
     def results(self) -> list[Check]:
         return [Check.model_validate(check) for check in self.checks]
 

@@ -103,6 +103,10 @@ class GoalJson(Shape):
     waits_for: IfAny[str]
     may_change: IfAny[list[str]]
     proof: IfAny[Proof]
+    concerns: IfAny[list[str]]
+    """The verifier's, in the latest round. They block nothing."""
+    left_undone: IfAny[list[str]]
+    """What the task agent says it left undone."""
     delivery: IfAny[DeliveryJson]
     member_name: IfAny[str]
     parent_goal_id: IfAny[str] = source("parent_id")
@@ -168,6 +172,8 @@ def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
     return goals.select_related("board", "lineage__delivery", "successor").annotate(
         waits_for=Subquery(LATEST_ROUND.values("waits_for")),
         proof=Subquery(LATEST_ROUND.values("proof")),
+        concerns=Subquery(LATEST_ROUND.values("verdict__concerns")),
+        left_undone=Subquery(LATEST_ROUND.values("report__leftUndone")),
         awaits_approval=AWAITS_APPROVAL,
     )
 

@@ -25,14 +25,14 @@ def boards_deciding(user: User) -> QuerySet[Board]:
 
 def inbox_of(boards: QuerySet[Board], number: int) -> Json:
     """Returns that page of each kind of thing that waits, and what the pager needs."""
-    verdict, proof = (Subquery(LATEST_ROUND.values(name)) for name in ("verdict", "proof"))
+    report, verdict, proof = (Subquery(LATEST_ROUND.values(name)) for name in ("report", "verdict", "proof"))
     asking = LATEST_ROUND.filter(harness__asks=True, decision__reason=PauseReason.HUMAN_INPUT.value)
     kinds: dict[str, QuerySet[Any]] = {
         "approvals": with_goal_title(waiting_approvals(boards)),
         "questions": open_questions(boards),
         "proposals": waiting_proposals(boards).select_related("goal"),
         "met": _met_goals(boards).annotate(verdict=verdict, proof=proof, undone_since=UNDONE_SINCE),
-        "paused": _paused_goals(boards).annotate(asks=Exists(asking)),
+        "paused": _paused_goals(boards).annotate(asks=Exists(asking), report=report),
     }
     pages = {kind: page_of(rows.select_related("board"), number, PAGE) for kind, rows in kinds.items()}
     is_empty = not any(page.items for page in pages.values())

@@ -74,6 +74,9 @@ def _part(heading: str, round: Round) -> Iterator[str]:
     yield f"### Proof: {proof['level']}"
     yield _listed(proof["reasons"])
     yield from (f"**Note:** {inert_line(warning, LONGEST_TEXT)}" for warning in _left_out(round))
+    for title, said in (("The verifier's concerns", round.concerns), ("Left undone", round.left_undone)):
+        if said:
+            yield f"{title}:\n{_listed([inert_line(each, LONGEST_TEXT // MOST_PARTS) for each in said])}"
     if round.checks:
         rows = (f"| {_cell(now.command)} | {_result(now.before)} | {_result(now)} |" for now in round.results)
         yield "\n".join(["| Check | Before | After |", "|---|---|---|", *list(rows)[:MOST_NAMED]])

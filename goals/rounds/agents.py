@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -13,9 +14,11 @@ from cybernetics import llm
 from cybernetics.config import Settings
 from gate.artifacts import keep_screenshots
 from gate.catalogue import tools_for_round
-from gate.sandbox import Mode, describe_shell
+from gate.proof.results import Check
+from gate.sandbox import Mode, Site, describe_shell
 from gate.sandbox.description import describe_confinement
 from gate.snapshots import Snapshot
+from gate.snapshots.values import printable
 from goals.actions.order import Predecessor
 from goals.agents.agent import Agent, GoingInCircles, ResultTool
 from goals.agents.loop import run_agent
@@ -26,8 +29,10 @@ from goals.models import AgentRun, Amendment, Goal, Round, Step
 from goals.reverting import UNDONE
 from goals.rounds import conventions
 from goals.rounds.context import RoundContext
+from goals.rounds.on_base import BashOnBase
 
 EARLIER_ROUNDS = 6
+LAYOUT_ENTRIES, LAYOUT_DEPTH = 60, 4
 SUMMARIES_OF_PREDECESSORS = 16_000
 PATCH_FOR_VERIFIER = 24_000
 REPORT_FOR_VERIFIER = 12_000
@@ -37,7 +42,7 @@ def do_task(context: RoundContext) -> Report:
     """Has the task done by a fresh agent, unless the round names a persistent teammate, who remembers earlier ones."""
     round = context.round
     site = context.site("task", Mode.READ_ONLY if round.is_quick else Mode.WRITE)
-    assignment = partial(_task_assignment, context)
+    assignment = partial(_task_assignment, context, _layout(context, site))
     transcript = _open(context, AgentRun.Agent.TASK, assignment)
     missed = _missed_amendments(context, transcript)
     if round.agent and round.member_name:  # its memory is in its home, which has to outlast the round
@@ -94,12 +99,13 @@ def verify(context: RoundContext) -> Verdict:
         return (context.store.read(Snapshot.parse(round.base), path) or b"").decode("utf-8-sig", errors="replace")
 
     told = {"workspace": site.workspace, "shell": describe_shell(site)}
+    on_base = {BashOnBase.name: BashOnBase(context)}
     agent = Agent(
         name="verifier",
         site=site,
         max_requests=200,
         instructions=lambda settings: prompt("verify", axioms=settings.axioms, **told),
-        tools=lambda _settings: tools_for_round(context.board.organisation_id, read_only=True),
+        tools=lambda _settings: tools_for_round(context.board.organisation_id, read_only=True) | on_base,
         result=ResultTool("submit_verdict", "Hand in your verdict. This ends your work.", Verdict),
         assignment=assignment,
         before_request=lambda _settings: conventions.tell(transcript, site, before_the_goal, also_beneath=changed),
@@ -147,7 +153,7 @@ def _open(context: RoundContext, kind: AgentRun.Agent, assignment: Callable[[], 
 # What each is told
 
 
-def _task_assignment(context: RoundContext) -> str:
+def _task_assignment(context: RoundContext, layout: list[str]) -> str:
     worked = context.earlier_rounds().exclude(started_at=None, report__isnull=True).annotate(undone=UNDONE)
     imported = context.goal.lineage.goals.exclude(imported_summary="").order_by("created_at")
     return prompt(
@@ -156,6 +162,8 @@ def _task_assignment(context: RoundContext) -> str:
         round=context.round,
         amendments=context.amendments,
         checks=context.check_commands,
+        baseline=[Check.model_validate(each) for each in context.goal.baseline or []],
+        layout=layout,
         earlier=list(worked.order_by("-id")[:EARLIER_ROUNDS])[::-1],
         imported="\n".join(goal.imported_summary for goal in imported),
         predecessors=_predecessors(context),
@@ -163,6 +171,20 @@ def _task_assignment(context: RoundContext) -> str:
         strengthen=_what_to_strengthen(context),
         known_failures=context.goal.allowed.get("failures"),
     )
+
+
+def _layout(context: RoundContext, site: Site) -> list[str]:
+    """Returns the files that git does not ignore, folded into their folders at the greatest depth that fits."""
+    files = context.store.files(Snapshot.parse(context.round.before)) if context.round.before else {}
+    for depth in range(LAYOUT_DEPTH, 0, -1):
+        entries = Counter("/".join(path.split("/")[:depth]) for path in files)
+        if len(entries) <= LAYOUT_ENTRIES:
+            break
+    return [
+        printable(path) + ("" if path in files else f"/ ({count})")
+        for path, count in sorted(entries.most_common(LAYOUT_ENTRIES))
+        if not site.hides(site.workspace / path)
+    ]
 
 
 def _what_to_strengthen(context: RoundContext) -> str:
@@ -209,7 +231,7 @@ def _news_for_teammate(context: RoundContext, run: AgentRun) -> str:
 
 def _verifier_assignment(context: RoundContext, diff: dict[str, Any] | None) -> str:
     round = context.round
-    report = Report.model_validate(round.report).model_dump(exclude={"next_step_thoughts"})
+    report = Report.model_validate(round.report).model_dump(exclude={"next_step_thoughts", "question"})
     return prompt(
         "verify_opening",
         goal=context.goal,

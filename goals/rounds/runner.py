@@ -192,6 +192,8 @@ def _run_stages(context: RoundContext) -> None:
     copies.provide(context)
     while True:
         while round.triage is None:
+            if round.question:
+                return
             context.lease.before_step()
             if round.kind == Round.Kind.STRENGTHEN and not (round.so_far.went_back or round.so_far.catch_ups):
                 strengthening.try_stage(context, stages[Stage(round.stage)])
@@ -241,11 +243,12 @@ def _skip_task(context: RoundContext, why: str) -> None:
 def _task(context: RoundContext) -> None:
     if not (context.round.is_quick or context.round.at_work):
         snapshots.begin_work(context)
-    report = agents.do_task(context)
+    own = agents.do_task(context)
+    report = own.model_dump() | {"leftUndone": own.left_undone}
     if context.round.kind == Round.Kind.STRENGTHEN:
-        report = strengthening.joined_report(context, report)
+        report |= strengthening.joined_with_earlier(context, own)
     following = Stage.CHECKS if context.check_commands or context.hidden_checks else Stage.VERIFY
-    snapshots.record_work(context, report.artifacts, report=report.model_dump(), stage=following)
+    snapshots.record_work(context, report["artifacts"], report=report, stage=following)
 
 
 def _check(context: RoundContext) -> None:
@@ -333,6 +336,7 @@ def _decide(context: RoundContext, goal: Goal, out_of_budget: str = "") -> Decis
         verdict=verdict,
         triage=Triage.model_validate(round.triage or {}),
         quick=round.is_quick,
+        question=round.question,
         check_question=_check_question(round, goal.pause_cause),
         to_strengthen=round.so_far.to_strengthen,
         setback=round.so_far.setback,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import get_args
+from typing import Any, get_args
 
 from django.utils.translation import gettext_noop
 
@@ -32,12 +32,16 @@ def is_due(context: RoundContext) -> bool:
     return bool(round.untested_code) and any(check.tests for check in round.results) and not had.exists()
 
 
-def joined_report(context: RoundContext, own: Report) -> Report:
-    """Returns a report of the whole work, since the verifier and reviewers read only the latest."""
+def joined_with_earlier(context: RoundContext, own: Report) -> dict[str, Any]:
+    """Returns the fields that make it a report of the whole work, since only the latest is read."""
     earlier = context.previous_round
-    summary = f"{Report.model_validate(earlier.report).summary}\n\n{own.summary}"
     artifacts = [path for path in earlier.workspace_artifacts if (context.round.folder / path).exists()]
-    return own.model_copy(update={"summary": summary, "artifacts": list(dict.fromkeys([*artifacts, *own.artifacts]))})
+    return {
+        "summary": f"{Report.model_validate(earlier.report).summary}\n\n{own.summary}",
+        "artifacts": list(dict.fromkeys([*artifacts, *own.artifacts])),
+        "question": "",  # it must not hold up work that is met, so it stands beside the result instead
+        "leftUndone": list(dict.fromkeys(filter(None, [*earlier.left_undone, *own.left_undone, own.question.strip()]))),
+    }
 
 
 def try_stage(context: RoundContext, stage: Callable[[RoundContext], None]) -> None:
@@ -88,7 +92,8 @@ def _go_back(context: RoundContext) -> None:
             remove_tree(round.folder / path)
     remove_tree(round.screenshots_folder)
     snapshots.record_work(context, earlier.workspace_artifacts)
+    report = (earlier.report or {}) | {"nextStepThoughts": [], "leftUndone": round.left_undone or earlier.left_undone}
     with context.lease.writing():
-        context.save(report=(earlier.report or {}) | {"nextStepThoughts": []}, warnings=earlier.warnings, restored=[])
+        context.save(report=report, warnings=earlier.warnings, restored=[])
         context.save_progress(went_back=True)
         snapshots.drop_measurement(context)

@@ -127,6 +127,9 @@ class Display:
             outcome = round.decision.get("reason", "continue")
             lines = [(f"  Screenshot: {round.screenshots_folder / name}", "cyan") for name in round.screenshots]
             lines += [(f"  ! {warning}", "yellow") for warning in round.warnings]
+            if outcome != "continue" and round.verdict:
+                lines += [(f"  The verifier's concern: {each}", "yellow") for each in round.concerns]
+                lines += [(f"  Left undone: {each}", "yellow") for each in round.left_undone]
             asks = outcome == "human-input" and round.found_harness.asks
             note = "Only the changes to the tests stand in the way." if asks else round.decision["note"]
             once("decision", [*lines, (f"  Decision: {outcome}. {note}", "bold")])

@@ -18,6 +18,7 @@ from goals.actions import terminals
 from goals.actions.allow import accept_failures, allow_changes, allow_work_in_place
 from goals.actions.cancel import cancel_goal
 from goals.actions.confirm import confirm_goal
+from goals.actions.start import answer_goal
 from goals.actions.state import Seen
 from goals.models import Goal, PauseCause, PauseReason, Round, Status
 from goals.rounds.runner import work_on_round
@@ -41,12 +42,15 @@ def run_goal(start: Callable[[], Round], display: Display, *, in_place: bool = F
     """
     goal = run_until_it_pauses(start, display)
     while True:
+        allow: Callable[..., Round]
         if goal.pause_cause == PauseCause.TOO_LARGE and (in_place or _agrees("Work in the folder itself?", display)):
             allow = allow_work_in_place
         elif goal.pause_cause == PauseCause.OLD_FAILURES and _agrees("Accept these failures as known?", display):
             allow = accept_failures
         elif _allows_changes(goal, display):
             allow = allow_changes
+        elif answer := _answer_to_question(goal, display):
+            allow = partial(answer_goal, text=answer)
         else:
             break
         go_on = partial(allow, goal, actor=TERMINAL, seen=Seen(goal.round_number), in_terminal=True)
@@ -138,6 +142,14 @@ def _allows_changes(goal: Goal, display: Display) -> bool:
         return False
     display.show_changes_to_allow(round)
     return _agrees("Allow these changes?", display)
+
+
+def _answer_to_question(goal: Goal, display: Display) -> str:
+    if goal.status == Status.PAUSED and sys.stdin.isatty() and goal.rounds.get(number=goal.round_number).question:
+        display.say(f"The task agent asks: {goal.pause_note}", "yellow", display.asking_console)
+        with suppress(EOFError, KeyboardInterrupt):
+            return Prompt.ask("Your answer, or Enter to stop here", console=display.asking_console).strip()
+    return ""
 
 
 def _agrees(question: str, display: Display) -> bool:

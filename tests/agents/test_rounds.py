@@ -41,6 +41,13 @@ def is_running(word):
     return any(word.encode() in command(path) for path in Path("/proc").glob("[0-9]*/cmdline"))
 
 
+def test_its_last_message_can_ask_and_name_what_is_undone(desk, model, mine):
+    model.task = steps(say("I began.\n- LEFT UNDONE: the index\n\n**QUESTION:** Teal,\nor red?"))
+    goal = desk.run(agent="mine")
+    assert (goal["paused"], model.asked("verify")) == ({"reason": "human-input", "note": "Teal,\nor red?"}, [])
+    assert goal["rounds"][0]["report"]["nextStepThoughts"] == ["the index"]
+
+
 def test_a_check_catches_its_claim_and_its_session_goes_on_in_the_next_round(desk, model, mine):
     desk.configure(taskAgent="mine", axioms=["Write in English."])
     desk.put({"AGENTS.md": "End each line with a full stop."})

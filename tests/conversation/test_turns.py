@@ -8,7 +8,7 @@ from goals.actions.messages import post_message
 from goals.models import Goal, Step
 from tests.support.driving import Driver, ok
 from tests.support.model_server import call, fail, say
-from tests.support.scripts import report, steps, triage, verdict
+from tests.support.scripts import report, steps, triage, verdict, writes
 
 
 def on_messages(*answers, notices=None):
@@ -35,6 +35,17 @@ def test_a_message_becomes_a_goal_and_the_notice_is_reported(member, model, team
     assert "THE-REPORT" in model.asked("session")[-1].user_texts[-1]
     assert "Good morning" not in model.asked("task")[0].text
     assert member.events("goal.created")[0]["actor"] == {"kind": "agent", "name": "session agent"}
+
+
+def test_a_notice_that_says_it_all_wakes_nobody_and_is_read_with_the_next_message(member, model):
+    member.say("Hello")
+    model.task = writes("notes.txt")
+    goal = member.run()
+    assert (member.items("messages")[-1]["kind"], len(model.asked("session"))) == ("notice", 1)
+    member.say("How did it go?")
+    member.say("Thanks")
+    _hello, notice, *asked = model.asked("session")[-1].user_texts
+    assert (f"({goal['goalId']}) is met" in notice, len(asked)) == (True, 2)
 
 
 def test_a_reply_is_streamed(member, model, monkeypatch):
@@ -128,6 +139,7 @@ def test_a_turn_that_no_person_started_can_only_propose_and_cannot_resume(member
     revise = call("cybernetics", action="revise", goalId=goal_id, reason="Mine")
     model.session = on_messages(resume, say("Passed on."), notices=steps(resume, revise, say("Which colour?")))
     assert member.settled(goal_id)["paused"]["reason"] == "human-input"
+    member.run("Look", depth="quick")  # its report wakes the agent
     refused, proposed = model.asked("session")[-1].results
     assert ("waits for a person" in refused, "proposalId" in proposed) == (True, True)
 

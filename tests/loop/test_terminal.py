@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from gate.sandbox import Backend, problem_with
+from tests.support.driving import does, write
 from tests.support.installation import eventually
 from tests.support.model_server import call
 from tests.support.scripts import report, runs, steps, verdict
@@ -81,6 +82,20 @@ def test_met_work_that_changed_a_test_waits_for_the_person(installation, project
     os.close(keyboard)
     os.close(terminal)
     assert (project / "answer").read_text() == "42\n"
+
+
+def test_a_question_is_answered_at_the_terminal_and_concerns_and_figures_are_shown(installation, project):
+    asks, mends = does(question="Which number?"), does(write("answer", "42\n"), nextStepThoughts=["The docs"])
+    installation.model.task = lambda request: (mends if ": Forty-two" in request.text else asks)(request)
+    installation.model.verify = steps(verdict(concerns=["It is even"]))
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"Forty-two\n")
+    command = [*installation.program, "run", "Mend it", "--check", "cat answer"]
+    printed = subprocess.check_output(command, cwd=project, env=installation.variables, stdin=terminal, timeout=120)
+    os.close(keyboard)
+    os.close(terminal)
+    shown = r"Which number\?.*before +41\s+after +42.*concern: It is even\s+Left undone: The docs.*is met"
+    assert re.search(shown, printed.decode(), re.S)
 
 
 def test_a_run_whose_output_goes_to_a_file_in_the_folder_still_lands(installation, project):

@@ -7,7 +7,7 @@ from goals.models import CheckRun, Round
 from goals.rounds import checks, strengthening
 from goals.rounds.runner import work_on_round
 from tests.proof.projects import SOLVE, UNITTEST
-from tests.support.driving import by_round, does, ok
+from tests.support.driving import by_round, does, ok, write
 from tests.support.scripts import runs
 
 pytestmark = pytest.mark.processes
@@ -49,6 +49,13 @@ def test_the_agent_tests_the_line_before_the_work_lands(attempt, desk, model):
     assert (to_read(first), to_read(second)) == ([("calc.py", 3)], [])
     assert "- calc.py:3" in model.asked("task")[-1].user_texts[0]
     assert (len(desk.events("goal.merged")), desk.has("test_more.py")) == (1, True)
+
+
+@pytest.mark.parametrize("edits", [[], [write("calc.py", "broken(")]])
+def test_its_question_stands_beside_the_met_result(attempt, desk, edits):
+    goal = attempt(does(*edits, question="Is LIMIT needed?"))
+    assert (goal["status"], goal["leftUndone"]) == ("met", ["Is LIMIT needed?"])
+    assert "a + b" in desk.text("calc.py")
 
 
 def test_it_may_say_why_not_and_is_not_asked_again(attempt, desk, model):
