@@ -72,6 +72,8 @@ class Record(CamelModel):
 class Report(Record, results.Report):
     summary: str = ""
     done: bool = False
+    question: str | None = None  # type: ignore[assignment]
+    undone: list[str] | None = Field(None, alias="leftUndone")
     skipped: str | None = None
 
 
@@ -81,6 +83,7 @@ class Criterion(Record, results.Criterion):
 
 class Verdict(Record, results.Verdict):
     criteria: list[Criterion] = []  # type: ignore[assignment]
+    concerns: list[str] | None = None  # type: ignore[assignment]
     verifier_met: bool | None = None
     quick: bool | None = None
     skipped: str | None = None

@@ -70,7 +70,7 @@ def work(text):
     while True:
         saved.write_text(json.dumps(messages))
         messages.append(reply := ask_model(messages))
-        for word in (reply.get("content") or "").split():
+        for word in filter(None, (reply.get("content") or "").split(" ")):
             say(f"{word} ")
         if not reply.get("tool_calls"):
             saved.write_text(json.dumps(messages))

@@ -48,7 +48,7 @@ def test_each_role_gets_its_own_context_and_no_more(member, model):
     }
     six = ["bash", "edit", "glob", "grep", "read", "write"]
     assert sorted(opening["task"].tools) == sorted([*six, "submit_report"])
-    assert sorted(opening["verify"].tools) == sorted([*six, "submit_verdict"])
+    assert sorted(opening["verify"].tools) == sorted([*six, "bash_on_base", "submit_verdict"])
     assert opening["triage"].tools == ["submit_triage"]
 
 
@@ -62,9 +62,10 @@ def test_models_see_the_documented_field_names(member, model):
         "artifacts",
         "evidence",
         "nextStepThoughts",
+        "question",
     ]
     fields = schemas["submit_verdict"]["properties"]
-    assert list(fields) == ["met", "criteria", "gaps", "goalItselfQuestionable"]
+    assert list(fields) == ["met", "criteria", "gaps", "concerns", "goalItselfQuestionable"]
     assert list(fields["criteria"]["items"]["properties"]) == ["criterion", "pass", "evidence"]
     assert list(schemas["submit_triage"]["properties"]["human"]["items"]["properties"]) == [
         "step",

@@ -1,7 +1,6 @@
 """What agents are told beforehand, and what they can tell people: questions, concerns and what is left undone."""
 
 import json
-import os
 
 import pytest
 
@@ -76,6 +75,5 @@ def test_goals_on_two_boards_share_all_of_the_prompt_but_its_end(team, model):
         desk.run(title)
     for role in ("session", "task", "verify"):
         first, second = (json.dumps(each.body["tools"]) + each.system for each in model.asked(role) if not each.step)
-        assert first != second
-        assert os.path.commonprefix([first, second]).startswith(first.rpartition("The workspace is ")[0])
-        assert "\n" not in first.rpartition("The workspace is ")[2]
+        shared, _, path = first.rpartition("The workspace is /")
+        assert (first != second, second.startswith(shared), len(path.split())) == (True, True, 1)
