@@ -4,6 +4,7 @@ The model's name chooses the script.
 """
 
 import json
+import re
 import secrets
 import time
 from collections import deque
@@ -64,6 +65,19 @@ def mending(request):
     return [*(call("write", path=path, content=text) for path, text in files.items()), report()][request.step]
 
 
+def feature(request):
+    """Adds the module that the goal names, with its test."""
+    if role_of(request) != "task":
+        return verdict()
+    name = re.search(r"feature_\d+", request.text)[0]
+    test = f"import unittest, {name}\nclass Feature(unittest.TestCase):\n    def test_double(self):\n"
+    files = {
+        f"{name}.py": "def double(number):\n    return number * 2\n",
+        f"test_{name}.py": f"{test}        self.assertEqual({name}.double(3), 6)\n",
+    }
+    return [*(call("write", path=path, content=text) for path, text in files.items()), report()][request.step]
+
+
 def clock(request):
     """Reports when it was asked, by the clock that all of a machine's processes share."""
     return report(summary=str(time.monotonic())) if role_of(request) == "task" else verdict()
@@ -84,6 +98,7 @@ def _serve(pipe):
             "long": model.by_role,
             "streaming": streaming,
             "mending": mending,
+            "feature": feature,
             "clock": clock,
         }
         model.task, model.requests = long_task, deque(maxlen=0)

@@ -26,11 +26,12 @@ BENCHMARKS = {
     "prove": False,
     "copies": False,
     "gateway": False,
+    "backlog": False,
 }
 """Whether each needs PostgreSQL and Redis."""
 
 
-def run(name, folder, production):
+def run(name, folder, production, **sizes):
     """Whether all of its targets were met. This process's Django uses the installation's database too."""
     with ExitStack() as stack:
         urls = [stack.enter_context(service()).url for service in (Postgres, Redis)] if production else ["", ""]
@@ -42,7 +43,7 @@ def run(name, folder, production):
         if not production:
             call_command("migrate", verbosity=0)
         met = True
-        for figure in import_module(f"tests.bench.{name}").measure(installation):
+        for figure in import_module(f"tests.bench.{name}").measure(installation, **sizes):
             print(figure, flush=True)
             met &= figure.met
         return met
