@@ -105,19 +105,20 @@ class Turns:
 def despite_load(
     check: Callable[[], Run], slot: Callable[..., AbstractContextManager[Callable[[], bool]]], command: Command
 ) -> Run:
-    """Runs a check in a slot. If other runs may have made it fail, it runs again alone, and that result counts."""
+    """Runs a check in a slot. If load may have made it fail, it runs again alone, and that result counts."""
     with slot() as had_company:
-        run = check()
-        if run.exit_code == 0 or not had_company():
-            return run
-    if run.timed_out:
-        is_in_doubt = not command.haste.seconds  # that limit is for broken code, whose timeout shows nothing
-    else:
-        is_in_doubt = command.has_passed or run.exit_code == TIMEOUT_EXIT_CODE or bool(OUT_OF_TIME.search(run.output))
-    if not is_in_doubt:
+        run, was_shared = check(), had_company()
+    if run.exit_code == 0:
         return run
-    with slot(alone=True):
-        return check()
+    if run.timed_out:
+        was_slow = not command.haste.seconds  # that limit is for broken code, whose timeout shows nothing
+    else:
+        was_slow = run.exit_code == TIMEOUT_EXIT_CODE or bool(OUT_OF_TIME.search(run.output))
+    was_busy = was_shared or os.getloadavg()[0] > settings.CORES
+    if (was_slow and was_busy) or (command.has_passed and was_shared):
+        with slot(alone=True):
+            return check()
+    return run
 
 
 def _take(place: Path, holding: ExitStack) -> list[Ticket] | None:

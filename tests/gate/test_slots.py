@@ -32,6 +32,7 @@ def takes(settings, tmp_path, monkeypatch):
     """Says whether the work gets a slot now. If so it keeps that until `takes.end()`, and if not it stays in line."""
     settings.HOME, settings.CHECK_SLOTS = tmp_path, 2
     monkeypatch.setattr("gate.slots.KEPT_SECONDS", 600)
+    monkeypatch.setattr("os.getloadavg", lambda: (0, 0, 0))
 
     def takes(work, **kind):
         with suppress(HasToWait):
@@ -144,3 +145,9 @@ def test_only_a_failure_that_load_may_explain_runs_again_alone(takes, failure, c
 
     run = despite_load(check, lambda **kind: work.slot(give_up, **kind), command)
     assert (run.exit_code == 0, runs[1:]) == ((True, [False]) if is_in_doubt and has_company else (False, []))
+
+
+def test_a_timeout_is_in_doubt_too_when_other_programs_keep_the_machine_busy(takes, monkeypatch, settings):
+    monkeypatch.setattr("os.getloadavg", lambda: (settings.CORES + 1, 0, 0))
+    runs, [work] = iter([Run(1, "TimeoutError"), Run(0, "")]), works(1)
+    assert despite_load(runs.__next__, lambda **kind: work.slot(give_up, **kind), Command("c")).exit_code == 0
