@@ -1,9 +1,10 @@
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
+from django.core.signals import request_started
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
 
-from cybernetics import frozen
+from cybernetics import disk, frozen
 from cybernetics.jobs.connections import limit_idle_transactions
 
 
@@ -17,6 +18,7 @@ class CyberneticsConfig(AppConfig):
 
         access_changed.connect(end_lapsed)
         connection_created.connect(limit_idle_transactions)
+        request_started.connect(disk.spend_reserve)
         pre_migrate.connect(frozen.drop_triggers, sender=self)
         post_migrate.connect(frozen.install_triggers, sender=self)
 

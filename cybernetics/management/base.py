@@ -3,7 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from cybernetics import home
+from cybernetics import disk, home
 from cybernetics.cli import COMMANDS
 from cybernetics.errors import Refusal
 from cybernetics.jobs.connections import connection_problem
@@ -29,6 +29,7 @@ class ProductCommand(BaseCommand):
             raise CommandError(str(refusal), returncode=WRONG_CALL) from None
 
     def prepare(self) -> None:
+        disk.spend_reserve()
         if not settings.DATABASE_URL:
             home.migrate()
         elif problem := connection_problem():

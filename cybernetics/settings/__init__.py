@@ -123,6 +123,7 @@ SWEEPS = [
     "relay.webhooks.dispatch.sweep",
     "cybernetics.web.idempotency.sweep",
     "cybernetics.audit.index.sweep",
+    "cybernetics.disk.sweep",
 ]
 
 # Models

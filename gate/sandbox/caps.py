@@ -5,8 +5,6 @@ from typing import Self
 
 from django.conf import settings
 
-MB = 1 << 20
-
 
 @dataclass(frozen=True)
 class Caps:

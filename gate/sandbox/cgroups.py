@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gate.sandbox.caps import MB, Caps
+from cybernetics.disk import MB
+from gate.sandbox.caps import Caps
 
 logger = logging.getLogger(__name__)
 

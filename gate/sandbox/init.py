@@ -96,6 +96,7 @@ def become_shell(
 ) -> None:
     try:
         os.setsid()
+        keep_niceness()
         os.write(line, NEWS.pack(STARTED, os.getpid()))
         for descriptor in (output, line):
             os.set_inheritable(descriptor, False)
@@ -116,6 +117,15 @@ def become_shell(
         os.write(line, NEWS.pack(FAILED, error.errno))
     finally:
         os._exit(126)
+
+
+def keep_niceness() -> None:
+    """Where Linux shares the processors between sessions first, a new one begins with a full share."""
+    try:
+        if niceness := os.nice(0):
+            os.write(os.open("/proc/self/autogroup", os.O_WRONLY), b"%d" % niceness)
+    except OSError:
+        return
 
 
 def adopt_orphans() -> None:

@@ -9,11 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cybernetics.disk import MB, room_on
 from gate.sandbox import cgroups
-from gate.sandbox.caps import MB
 from gate.sandbox.init import LINUX
 from gate.sandbox.process import Running
 from gate.sandbox.site import Backend, Site
+
+AGENT_NICENESS = 10
+DISK_IS_FULL = "the server's disk is nearly full. Remove the large files that you made, and write less"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Meter:
         with suppress(OSError):
             # If the whole machine runs out of memory, the kernel should pick a command and not the server.
             Path(f"/proc/{init}/oom_score_adj").write_text("1000")
+        if site.lasting:  # an agent's commands yield to checks and to the pages
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, init, os.nice(0) + AGENT_NICENESS)
+        self.free_before = {folder: room_on(folder)[0] for folder in (site.folder, site.private)}
         self.proc = os.open(f"{root}/proc", os.O_RDONLY) if LINUX else None
         self.in_memory = [os.open(f"{root}{folder}", os.O_RDONLY) for folder in in_memory]
         # Writes to a block device are counted for each process. Elsewhere, a neighbour's can pass for ours.
@@ -46,7 +53,8 @@ class Meter:
     @property
     def limits(self) -> dict[int, int]:
         """Backstops for the time between two measurements. They lie above the caps, so that the cap gets named."""
-        limits = {resource.RLIMIT_FSIZE: (self.caps.disk_mb + 1) * MB} if self.caps.disk_mb else {}
+        room = min(max(free - floor // 2, 2 * MB) for free, floor in map(room_on, self.free_before))
+        limits = {resource.RLIMIT_FSIZE: min((self.caps.disk_mb + 1) * MB, room) if self.caps.disk_mb else room}
         # Elsewhere, and on older kernels, this would count every process of the server's user.
         if self.caps.processes and self.contained and _kernel() >= (5, 14):
             limits[resource.RLIMIT_NPROC] = self.caps.processes * 2
@@ -62,10 +70,23 @@ class Meter:
             return caps.over_processes
         if caps.disk_mb and self._written(processes, files) > caps.disk_mb * MB:
             return caps.over_disk
+        if self._fills_a_disk(processes, files):
+            return DISK_IS_FULL
         at_most = files + sum(each.resident for each in processes)
         if caps.memory_mb and at_most > caps.memory_mb * MB and self._memory(processes, files) > caps.memory_mb * MB:
             return caps.over_memory
         return ""
+
+    def _fills_a_disk(self, processes: list[Process], files: int) -> bool:
+        """A command that writes next to nothing goes on, so that an agent can still clear up."""
+        for folder, before in self.free_before.items():
+            with suppress(FileNotFoundError):
+                free, floor = room_on(folder)
+                if free < floor and before - free > MB:
+                    # Space can be taken without a write. Then nobody can tell by whom, so it counts only near the end.
+                    is_near_the_end = free < floor // 4 < before - free
+                    return is_near_the_end or self._written(processes, files) - files > MB
+        return False
 
     def _processes(self) -> list[Process]:
         """The sandbox's processes, parents first."""

@@ -105,9 +105,7 @@ def drift_of(goal: Goal) -> Drift:
     drift, round = Drift(), _measured_round(goal)
     if round is None:
         if goal.lineage.copy:
-            warning = _(
-                "A quick round verifies nothing, so earlier work is left out. %(folder)s keeps it for a week."
-            )
+            warning = _("A quick round verifies nothing, so earlier work is left out. %(folder)s keeps it for a week.")
             drift.risks.append(warning % {"folder": folder_of(goal.board, goal.lineage.copy)})
         return drift
     if added := round.lacks(goal.board.standing_checks):

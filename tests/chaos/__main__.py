@@ -14,6 +14,7 @@ from pathlib import Path
 from tests.chaos import invariants
 from tests.chaos.agents import UnreliableModel
 from tests.chaos.cluster import Cluster
+from tests.chaos.cramped import faults_on_a_small_disk
 from tests.chaos.faults import Faults
 from tests.chaos.people import People
 from tests.chaos.plans import Planner
@@ -41,6 +42,7 @@ def run(size, seed, folder):
         with Installation(folder, model) as installation, ThreadPoolExecutor(16) as threads:
             cluster = Cluster(installation, database, broker)
             people, faults = People(cluster, size.boards, seed), Faults(cluster, threads, seed)
+            cramped = threads.submit(faults_on_a_small_disk, folder / "cramped")
             approving = threads.submit(people.approve)
             try:
                 starting = threads.submit(people.start_goals, size.goals)
@@ -59,7 +61,7 @@ def run(size, seed, folder):
                 cluster.ending.set()
             approving.result()
             print(*invariants.figures(cluster, people, faults), sep="\n")
-            return invariants.check(cluster, people, faults)
+            return invariants.check(cluster, people, faults, cramped.result())
 
 
 def main():

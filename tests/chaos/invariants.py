@@ -126,13 +126,11 @@ INVARIANTS = (
 )
 
 
-def check(cluster, people, faults):
-    held = True
-    for invariant in INVARIANTS:
-        breaches = list(invariant(cluster, people, faults))
+def check(cluster, people, faults, found_elsewhere):
+    found = {invariant: list(invariant(cluster, people, faults)) for invariant in INVARIANTS} | found_elsewhere
+    for invariant, breaches in found.items():
         print(f"{'BREACH' if breaches else 'ok':<7}{invariant.__name__.replace('_', ' ')}", *breaches[:20], sep="\n  ")
-        held &= not breaches
-    return held
+    return not any(found.values())
 
 
 def figures(cluster, people, faults):

@@ -34,7 +34,7 @@ class Installation:
     Under pytest its processes are forked. Set `forks` to False where the interpreter's own start or end matters.
     """
 
-    def __init__(self, folder, model, like=None):
+    def __init__(self, folder, model, like=None, embedded=False):
         self.folder, self.home, self.model, self._like = folder, folder / "home", model, like
         self.program, self.url, self.processes = COMMAND, "", []
         self.forks = "PYTEST_VERSION" in os.environ
@@ -44,7 +44,9 @@ class Installation:
             "CYBERNETICS_MODEL": "openai/scripted",
             "OPENAI_BASE_URL": model.url,
         }
-        self._server_url, self._database = os.environ.get("TEST_DATABASE_URL"), f"test_{secrets.token_hex(6)}"
+        services = {} if embedded else os.environ
+        self._server_url, self._broker_url = services.get("TEST_DATABASE_URL"), services.get("TEST_REDIS_URL")
+        self._database = f"test_{secrets.token_hex(6)}"
 
     def __enter__(self):
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -52,7 +54,7 @@ class Installation:
             self._create_database()
         elif self._like:
             shutil.copytree(self._like.home, self.home)
-        if url := os.environ.get("TEST_REDIS_URL"):
+        if url := self._broker_url:
             process = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
             self.variables["REDIS_URL"] = f"{url}/{2 * process + 1}"
             with redis.from_url(self.variables["REDIS_URL"]) as broker:

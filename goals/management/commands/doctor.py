@@ -9,7 +9,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from django.db import Error, connection
 
-from cybernetics import home, llm
+from cybernetics import disk, home, llm
 from cybernetics.config import Settings, settings_of
 from cybernetics.errors import Refusal
 from cybernetics.jobs.connections import connection_problem
@@ -48,7 +48,7 @@ class Command(ProductCommand):
     def handle(self, **options: Any) -> None:
         database = _database()
         usable = database.level == "ok"
-        findings = [database, _broker(), _workers(), _git(), _sandbox(usable), _caps()]
+        findings = [_disk(), database, _broker(), _workers(), _git(), _sandbox(usable), _caps()]
         if usable:
             catalogues = {each.slug: Catalogue(each.pk, settings_of(each.pk)) for each in Organisation.objects.all()}
             findings += [*_models(catalogues), *_agents(catalogues), *_repositories()]
@@ -56,6 +56,15 @@ class Command(ProductCommand):
             self.stdout.write(f"{finding.level:<5} {finding.subject:<9} {finding.text}")
         if failed := sum(finding.level == "fail" for finding in findings):
             raise CommandError(f"{failed} to mend.")
+
+
+def _disk() -> Finding:
+    free, floor = disk.room_on(settings.HOME)
+    text = f"{free // disk.MB:,} MB are free in {settings.HOME}."
+    if free >= floor:
+        return Finding("ok", "disk", text)
+    mend = "Make room, as `cybernetics prune` does."
+    return Finding("fail", "disk", f"{text} Under {floor // disk.MB:,} MB, commands that write are stopped. {mend}")
 
 
 def _database() -> Finding:

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.db import OperationalError
 from django.utils import timezone
 
 from cybernetics.access import TERMINAL
@@ -28,7 +29,7 @@ class Command(ProductCommand):
         for board in Board.objects.all():
             try:
                 removed += prune_board(board, before, actor=TERMINAL, dry_run=dry_run)
-            except (SnapshotError, OSError) as error:
+            except (SnapshotError, OSError, OperationalError) as error:
                 failures.append(f"{board.pk}: {error}")
         counts = f"{removed['steps']:,} transcript steps, the files of {removed['rounds']:,} rounds"
         if dry_run:

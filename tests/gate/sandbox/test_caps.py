@@ -65,6 +65,12 @@ def test_a_background_process_is_capped_and_the_run_goes_on(host):
     assert "memory cap of 60 MB" in result.output
 
 
+def test_only_an_agents_commands_yield_the_processor(host):
+    with lasting(host.site()) as site:
+        agents, others = (int(host.run("nice", each).output) for each in (site, host.site()))
+    assert (agents, others) == (min(os.nice(0) + 10, 19), os.nice(0))
+
+
 def test_a_bad_value_stops_the_server_with_its_name():
     variables = os.environ | {"CYBERNETICS_SANDBOX_MEMORY_MB": "2G"}
     result = subprocess.run([sys.executable, "-c", "import cybernetics.settings"], env=variables, capture_output=True)
