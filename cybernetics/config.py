@@ -54,6 +54,7 @@ class Settings(CamelModel):
     session_model: ModelName = ""
     task_agent_model: ModelName = ""
     verify_agent_model: ModelName = ""
+    exam_agent_model: ModelName = ""
     triage_agent_model: ModelName = ""
     max_output_tokens: Annotated[int, Field(ge=16, le=1_000_000)] | None = None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
@@ -72,6 +73,7 @@ class Settings(CamelModel):
     check_runs: Annotated[int, Field(ge=1, le=100)] = 2
     proof_seconds: Annotated[int, Field(ge=0, le=86_400)] | None = None
     strengthen: bool = True
+    examine: bool = True
 
     goal_budget_tokens: Tokens = 10_000_000
     goal_budget_usd: Amount | None = None

@@ -86,13 +86,16 @@ class Catalogue:
         return self.session_name.partition("/")[0], name
 
     def choice(self, agent: str, task_role: str = "default") -> tuple[str, str]:
-        """The provider and model for `agent`: session, task, verify or triage."""
+        """The provider and model for `agent`: session, task, verify, exam, ruling or triage."""
         settings = self.settings
+        verifier: list[RoleModel | str | None] = [settings.verify_agent_model, settings.roles.get("verify")]
         named = settings.roles.get(task_role) if task_role not in AGENT_ROLES else None
         candidates: dict[str, list[RoleModel | str | None]] = {
             "session": [],
             "task": [named, settings.task_agent_model, settings.roles.get("default")],
-            "verify": [settings.verify_agent_model, settings.roles.get("verify")],
+            "verify": verifier,
+            "exam": [settings.exam_agent_model, *verifier],
+            "ruling": verifier,
             "triage": [settings.triage_agent_model, settings.roles.get("triage")],
         }
         for candidate in candidates[agent]:

@@ -50,7 +50,12 @@ def _unknown_providers(catalogue: Catalogue) -> Iterator[str]:
     """A model's own name may have a slash, so what is before one is doubted only if it looks like a provider."""
     settings = catalogue.settings
     removals = Event.objects.filter(organisation_id=catalogue.organisation_id, type="provider.removed")
-    models = [settings.task_agent_model, settings.verify_agent_model, settings.triage_agent_model]
+    models = [
+        settings.task_agent_model,
+        settings.verify_agent_model,
+        settings.exam_agent_model,
+        settings.triage_agent_model,
+    ]
     for name in dict.fromkeys([*models, *(role.model for role in settings.roles.values() if not role.provider)]):
         (provider, model), (first, slash, _rest) = catalogue.split(name), name.partition("/")
         if not (slash and model == name and provider):

@@ -31,10 +31,18 @@ from goals.projections.work import work_of
 from goals.reverting import is_undone, last_measured
 
 MOST_CATCH_UPS = 5
+LEVELS = {
+    "examined": ("self-tested", "tested", "held-out"),
+    "tested": ("tested", "held-out"),
+    "held-out": ("held-out",),
+}
+"""The proof levels that each standing decision covers."""
 
 LEFT_TO_PEOPLE = gettext_noop("A person has to confirm it.")
 TOO_WEAK = gettext_noop("Its proof is weaker than this board asks for.")
 AGENTS_CHECKS = gettext_noop("Its proof rests on checks that no person set or accepted.")
+SET_ASIDE = gettext_noop("It fails an exam that was set aside.")
+NO_EXAM = gettext_noop("It has passed no exam.")
 NO_MAP = gettext_noop("Its change has no map, so all of it is to be read.")
 TO_READ = gettext_noop("Some of its changed lines are to be read.")
 OTHERS_TESTS = gettext_noop("Its checks rest on the work of another goal, which nobody has confirmed.")
@@ -119,14 +127,18 @@ def _confirm(goal: Goal, round: Round, actor: Actor, seen: Seen) -> None:
 def why_it_needs_a_person(goal: Goal, round: Round) -> str:
     """From what its rounds stored. The files as they now are have their say on confirming."""
     proof = round.found_proof
-    level = str(proof.level) if proof else ""
-    if level != Board.AutoConfirm.HELD_OUT:  # only people set hidden checks
-        if level != goal.board.auto_confirm:
-            return TOO_WEAK
+    if not proof or proof.level not in LEVELS.get(goal.board.auto_confirm, ()):
+        return TOO_WEAK
+    if proof.exam.outcome == "set-aside":
+        return SET_ASIDE
+    if proof.level != "held-out":  # only people set hidden checks, which take the place of an exam
+        if goal.board.auto_confirm == Board.AutoConfirm.EXAMINED and proof.exam.outcome != "passed":
+            return NO_EXAM
         theirs = {*goal.checks_by_people, *goal.board.standing_checks}
-        if not any(check.proves and check.command in theirs for check in round.results):
+        own = [check for check in round.results if check.command in theirs]
+        if not any(check.proves for check in own) and (proof.level == "tested" or own != round.results):
             return AGENTS_CHECKS
-    if not (proof and proof.lines):
+    if not proof.lines:
         return NO_MAP
     if proof.lines.to_read:
         return TO_READ

@@ -98,7 +98,7 @@ class GoalInput(Input):
             tidy["after"] = list(dict.fromkeys(names))
         if self.hidden_checks is not None:
             limits.within("hiddenChecks", self.hidden_checks, limits.HIDDEN_CHECKS)
-            tidy["hidden_checks"] = [_valid_hidden_check(check, masker) for check in self.hidden_checks]
+            tidy["hidden_checks"] = [valid_hidden_check(check, masker) for check in self.hidden_checks]
         return self.model_copy(update=tidy)
 
 
@@ -136,7 +136,7 @@ def _valid_globs(field: str, patterns: list[str]) -> list[str]:
     return globs
 
 
-def _valid_hidden_check(check: HiddenCheckInput, masker: Masker) -> HiddenCheckInput:
+def valid_hidden_check(check: HiddenCheckInput, masker: Masker) -> HiddenCheckInput:
     command = limits.required("hiddenChecks.command", _plain(check.command), limits.COMMAND)
     limits.within("hiddenChecks.files", check.files, limits.HIDDEN_FILES)
     limits.within(_("The text of a hidden check's files"), "".join(check.files.values()), limits.HIDDEN_TEXT)

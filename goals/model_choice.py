@@ -42,6 +42,8 @@ def require_model(goal: Goal, settings: Settings) -> None:
 def unpriced_model(goal: Goal, settings: Settings, *, fallen_back: bool = False) -> Model | None:
     """Returns a model with no known price that the goal's agents would use, if there is one."""
     agents = ["task"] if goal.depth == Depth.QUICK else ["task", "verify", "triage"]
+    if settings.examine and goal.depth != Depth.QUICK:
+        agents.append("exam")
     if fallen_back:
         agents.append("session")
     for agent in agents:

@@ -148,9 +148,10 @@ def model(settings, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_map(request):
-    """The team's goals get no map, which takes many runs, unless a test configures `proofSeconds`."""
+    """The team's goals get no map and no exam, which take many runs, unless a test sets `proofSeconds` or `examine`."""
     if {"team", "model"} <= set(request.fixturenames):
-        Config.objects.filter(pk=request.getfixturevalue("team").organisation.pk).update(values={"proofSeconds": 0})
+        config = Config.objects.filter(pk=request.getfixturevalue("team").organisation.pk)
+        config.update(values={"proofSeconds": 0, "examine": False})
 
 
 @pytest.fixture

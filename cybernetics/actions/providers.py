@@ -85,6 +85,7 @@ def uses_of(provider: Provider) -> list[str]:
         _("Session model"): settings.session_model,
         _("Task agent"): settings.task_agent_model,
         _("Verifier"): settings.verify_agent_model,
+        _("Examiner"): settings.exam_agent_model,
         _("Triage"): settings.triage_agent_model,
     }
     for name, role in settings.roles.items():

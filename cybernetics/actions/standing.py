@@ -16,7 +16,7 @@ def set_auto_confirm(board: Board, level: str, *, actor: Actor) -> None:
     """It applies to goals that are met from now on. An empty level ends it."""
     with changing(board, actor=actor, right=Right.MANAGE):
         if level not in ("", *Board.AutoConfirm.values):
-            raise Invalid(_("autoConfirm: give tested, held-out or null."))
+            raise Invalid(_("autoConfirm: give examined, tested, held-out or null."))
         if level != board.auto_confirm:
             _set(board, level, actor.user if level else None, "board.auto_confirm_changed", actor)
 

@@ -16,6 +16,7 @@ class Board(models.Model):
     """One shared conversation, its goals and one workspace."""
 
     class AutoConfirm(models.TextChoices):
+        EXAMINED = "examined"
         TESTED = "tested"
         HELD_OUT = "held-out"
 

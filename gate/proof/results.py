@@ -193,6 +193,14 @@ class Lines(Result):
     to_read: int
 
 
+class ExamResult(Result):
+    """How the work did in tests that an examiner wrote from the objective alone."""
+
+    outcome: Literal["passed", "set-aside", "none"] = "none"
+    reason: str = ""
+    """Empty if it passed, or if no exam was due."""
+
+
 class Proof(Result):
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)  # a reply has every field
 
@@ -205,6 +213,7 @@ class Proof(Result):
     lines: Lines | None = None
     """None if no map was made."""
     parts: list[Part] = []
+    exam: ExamResult = ExamResult()
 
 
 class Judgement(Result):

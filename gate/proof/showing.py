@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from rich.text import Text
 
-from gate.proof.results import Check, Harness, Part, Proof
+from gate.proof.results import Check, ExamResult, Harness, Part, Proof
 
 # Text from files and commands must not be able to move the cursor, or to reorder what is shown.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,6 +20,11 @@ WHY = {
     "exercised": "The checks pass without it, but notice when it is broken.",
 }
 """The states that are to be read, in the order in which they are shown."""
+EXAMS = {
+    "passed": "Exam: passed. An examiner wrote its tests from the objective, without seeing the work.",
+    "set-aside": "Exam: set aside. The work fails it, and the verifier finds the exam wrong:",
+    "none": "Exam: none.",
+}
 PARTLY_UNTESTED = "The checks need this, but still pass with {}."
 
 Reader = Callable[[str], bytes | None]
@@ -82,9 +87,15 @@ def of_proof(proof: Proof, checks: Iterable[Check], old: Reader, new: Reader) ->
 
     yield Block(f"Proof level: {proof.level}", "bold yellow" if proof.level in ("none", "weak") else "bold green")
     yield from map(Block, proof.reasons)
+    yield from of_exam(proof.exam)
     turned = [*(name for check in checks for name in check.fixed), *proof.new_tests.proving]
     yield from _names("These fail without the change, and pass with it:", list(dict.fromkeys(turned)))
     yield from _names("These new tests pass without it too:", proof.new_tests.idle)
+
+
+def of_exam(exam: ExamResult) -> Iterator[Block]:
+    if exam.outcome != "none" or exam.reason:
+        yield Block(f"{EXAMS[exam.outcome]} {exam.reason}".strip(), "green" if exam.outcome == "passed" else "yellow")
 
 
 def for_terminal(blocks: Iterable[Block]) -> Text:

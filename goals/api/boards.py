@@ -45,7 +45,7 @@ class EnvironmentChanges(Input):
 class BoardSettings(Input):
     standing_checks: list[str] | None = None
     isolate_goals: bool | None = None
-    auto_confirm: Literal["tested", "held-out"] | None = None
+    auto_confirm: Literal["examined", "tested", "held-out"] | None = None
     environment: EnvironmentChanges | None = None
     repository: RepositoryInput | None = None
     private: bool | None = None

@@ -24,6 +24,15 @@ UNASKED = "    cents = cents or 0\n"
 """No test asks for it, so the map leaves it for a person to read."""
 TESTS = "tests/test_bill.py"
 RIGHT_SHARES, WRONG_SHARES = "[334, 333, 333]", "[333, 333, 333]"
+EXAM = """import unittest
+
+from bill import split
+
+
+class Exam(unittest.TestCase):
+    def test_other_amounts_add_up(self):
+        assert [sum(split(cents, 7)) for cents in (1, 99, 2501)] == [1, 99, 2501]
+"""
 
 
 def knows(goal: Goal) -> bool:
@@ -35,12 +44,16 @@ def complete(prompt: llm.Prompt, *, alive: Callable[[], bool], **options: object
     opening = next((message.text for message in reversed(prompt.messages) if isinstance(message, llm.UserText)), "")
     results = [message.content for message in prompt.messages if isinstance(message, llm.ToolResult)]
     time.sleep(PACE_SECONDS)
-    if not tools & {"submit_report", "submit_verdict", "submit_triage"}:
+    if not any(name.startswith("submit_") for name in tools):
         return llm.Reply.of("I am the demo's scripted model, and cannot talk. Connect a real one, and use a new board.")
     if OBJECTIVE not in opening:
         raise llm.ModelError("The scripted model only plays the demo's own goal.")
     if "submit_triage" in tools:
         return _call("submit_triage", auto=[{"step": "Share out the remainder.", "rationale": "A cent is lost."}])
+    if "submit_exam" in tools:
+        return _call("submit_exam", command="python3 -m unittest tests.test_exam", files={"tests/test_exam.py": EXAM})
+    if "submit_ruling" in tools:
+        return _call("submit_ruling", examIsWrong=False, reason="(scripted) The shares do not add up.")
     if not results:
         return _call("read", path="bill.py")
     if "submit_verdict" in tools:

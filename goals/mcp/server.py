@@ -142,7 +142,8 @@ class Assistant:
 def _doing(goal_id: str, number: int) -> str:
     round = Round.objects.only("state", "stage", "waits_for", "progress").get(goal_id=goal_id, number=number)
     if round.state == Round.State.RUNNING:
-        activity = round.runs.filter(state=AgentRun.State.OPEN).values_list("activity", flat=True).last()
+        runs = round.runs.filter(state=AgentRun.State.OPEN).exclude(agent__in=AgentRun.SEE_THE_EXAM)
+        activity = runs.values_list("activity", flat=True).last()
         mapping = f"{round.so_far.mapped} of {round.so_far.to_map} parts mapped" if round.so_far.to_map else ""
         waiting = round.waits_for and f"waits for {round.waits_for}"
         words = [round.get_stage_display(), waiting or activity or mapping]

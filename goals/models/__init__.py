@@ -1,5 +1,5 @@
 from goals.models.changes import WorkspaceChange
-from goals.models.checks import CheckRun, HiddenCheck
+from goals.models.checks import CheckRun, Exam, HiddenCheck
 from goals.models.conversation import Conversation, Message
 from goals.models.deliveries import Delivery
 from goals.models.goals import Amendment, Depth, Executor, Focus, Goal, Lineage, PauseCause, PauseReason, Status
@@ -15,6 +15,7 @@ __all__ = [
     "Conversation",
     "Delivery",
     "Depth",
+    "Exam",
     "Executor",
     "Focus",
     "Goal",

@@ -1,6 +1,9 @@
 """What measures a goal and is kept apart from it, since it is large, or is not for agents."""
 
+from typing import Self
+
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from goals.models.goals import Goal, Lineage
 
@@ -19,6 +22,30 @@ class HiddenCheck(models.Model):
 
     def __str__(self) -> str:
         return f"hidden check {self.pk} of {self.goal_id}"
+
+
+class Exam(models.Model):
+    """The examiner's hidden check for one objective of a lineage. Only people see it."""
+
+    class Outcome(models.TextChoices):
+        NONE = "none", _("No exam")
+        PASSED = "passed", _("Passed the exam")
+        FAILED = "failed", _("Failed the exam")
+        SET_ASIDE = "set-aside", _("Exam set aside")
+
+    goal = models.ForeignKey(Goal, models.PROTECT, related_name="+")
+    command = models.TextField(blank=True)
+    files = models.JSONField(default=dict, blank=True, help_text="Text by path. Empty if the examiner wrote none.")
+    result = models.JSONField(null=True, blank=True, help_text="Of its latest run.")
+    outcome = models.CharField(max_length=10, choices=Outcome, default=Outcome.NONE)
+    reason = models.TextField(blank=True, help_text="It may quote the exam.")
+
+    def __str__(self) -> str:
+        return f"exam of {self.goal_id}"
+
+    @classmethod
+    def of(cls, goal: Goal) -> Self | None:
+        return cls._default_manager.filter(goal__lineage=goal.lineage_id, goal__objective=goal.objective).first()
 
 
 class CheckRun(models.Model):

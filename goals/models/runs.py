@@ -14,6 +14,11 @@ class AgentRun(models.Model):
         TASK = "task", _("Task agent")
         VERIFY = "verify", _("Verifier")
         TRIAGE = "triage", _("Triage")
+        EXAM = "exam", _("Examiner")
+        RULING = "ruling", _("Verifier, on the exam")
+
+    SEE_THE_EXAM = (Agent.EXAM, Agent.RULING)
+    """What these do is shown only to people."""
 
     class State(models.TextChoices):
         OPEN = "open", _("Open")

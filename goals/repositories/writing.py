@@ -7,6 +7,7 @@ from django.urls import reverse
 
 from cybernetics.models import Event
 from gate.proof.results import Outcome
+from gate.proof.showing import of_exam
 from goals.models import Delivery, Goal, Round
 from goals.projections.goals import proof_json
 from goals.projections.usage import summed_usage
@@ -73,6 +74,7 @@ def _part(heading: str, round: Round) -> Iterator[str]:
         yield f"**{mapped.summary}**\n{_listed([inert_line(place) for place in places])}".rstrip()
     yield f"### Proof: {proof['level']}"
     yield _listed(proof["reasons"])
+    yield from (inert_line(block.text, LONGEST_TEXT) for block in (of_exam(mapped.exam) if mapped else ()))
     yield from (f"**Note:** {inert_line(warning, LONGEST_TEXT)}" for warning in _left_out(round))
     for title, said in (("The verifier's concerns", round.concerns), ("Left undone", round.left_undone)):
         if said:

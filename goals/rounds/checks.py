@@ -33,6 +33,7 @@ from goals.actions import landing
 from goals.control import measuring
 from goals.demo import script
 from goals.models import CheckRun, HiddenCheck, Round
+from goals.rounds import exam
 from goals.rounds.context import NO_FAILURES, RoundContext, RoundFailed
 
 logger = logging.getLogger(__name__)
@@ -108,7 +109,11 @@ class Checker:
         if proof and round.is_quick:
             proof = unrecorded(has_checks=bool(checks))
         elif proof and self.now:
-            proof = self._mapped(proof, engine, commands)
+            try:
+                examined = exam.sit(self.context, engine)
+                proof = self._mapped(proof, engine, commands).model_copy(update={"exam": examined})
+            except exam.Failed as gap:
+                proof, gaps = None, [*gaps, str(gap)]
         return {
             "checks": [check.model_dump() for check in checks],
             "verdict": round.verdict | {"met": proof is not None, "gaps": [*gaps, *round.verdict["gaps"]]},
@@ -218,20 +223,20 @@ class Checker:
         context, site = self.context, replace(self._site, private=self._site.private / secrets.token_hex(4))
         row = next((row for row, hidden in self.hidden if hidden == command), None)
         context.lease.before_step()
-        if row:  # the work runs beside the hidden files, so it must have no way to send them anywhere
+        if command.hidden:  # the work runs beside the hidden files, so it must have no way to send them anywhere
             site = replace(site, network=False, hosts=(), on_refused_hosts=lambda hosts: None)
         access = access_for(context, site, f"hidden check {row.pk}" if row else command.text, "checks")
         release_connection()
         round = context.round
         go_cache = notes_of(round.folder) / "go-build" if round.copy else None
         # Only a visible check on a copy that holds no agent's work may fill the cache that later runs begin from.
-        if go_cache and site.before_work and context.has_new_copy and round.base == round.before and not row:
+        if go_cache and site.before_work and context.has_new_copy and round.base == round.before and not command.hidden:
             site, go_cache = with_go_cache(site, go_cache), None
         check = partial(run_check, timeout=self._timeout, alive=context.lease.alive, access=access)
         check = partial(check, site, command.text, replacing=files, haste=command.haste, go_seed=go_cache)
         run = despite_load(check, partial(context.slot, is_map=is_map), command)
         run = Run.from_json(site.masker.clean(asdict(run)))
-        if not row:  # a hidden check's cause is for people alone, and is kept with its result
+        if not command.hidden:  # a hidden check's cause is for people alone, and is kept with its result
             require_start(run, f"`{command.text}`")
         return run
 

@@ -27,7 +27,7 @@ from gate.tools import ToolError
 from gate.workspace import environment_of, repository_of, site_of, store_of
 from goals.agents.context import Context
 from goals.model_choice import model_for
-from goals.models import Amendment, Delivery, Goal, HiddenCheck, Round
+from goals.models import AgentRun, Amendment, Delivery, Goal, HiddenCheck, Round
 from goals.reverting import UNDONE_SINCE
 from relay import approvals
 from relay.models import Approval, Outcome
@@ -199,6 +199,8 @@ class RoundContext(Context):
 
     def obtain(self, needed: Access, *, call: str, agent: str, tool: str, args: dict[str, Any], reason: str) -> None:
         """Returns if this call may have the access. Raises ToolError with the true outcome, or parks the round."""
+        if agent in AgentRun.SEE_THE_EXAM:  # other agents can read a request
+            raise ToolError(f"You cannot ask to {needed.describe()}.")
         with self.lease.writing():
             if self.lease.stop_requested:
                 raise Interrupted

@@ -66,6 +66,7 @@ PROOF_LABELS = {
     "none": _("No proof"),
     "weak": _("Weak proof"),
     "self-tested": _("Proved by the agent’s tests"),
+    "examined": _("Tested, and passed the exam"),
     "tested": _("Proved by your checks"),
     "held-out": _("Proved by hidden checks"),
 }

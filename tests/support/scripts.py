@@ -2,7 +2,13 @@
 
 from tests.support.model_server import ModelServer, call, say
 
-RESULT_TOOLS = {"submit_report": "task", "submit_verdict": "verify", "submit_triage": "triage"}
+RESULT_TOOLS = {
+    "submit_report": "task",
+    "submit_verdict": "verify",
+    "submit_triage": "triage",
+    "submit_exam": "exam",
+    "submit_ruling": "ruling",
+}
 
 
 def role_of(request):
@@ -34,6 +40,14 @@ def triage(**lists):
     return call("submit_triage", **lists)
 
 
+def exam(command, files):
+    return call("submit_exam", command=command, files=files, cannotTest="")
+
+
+def ruling(exam_is_wrong, reason):
+    return call("submit_ruling", examIsWrong=exam_is_wrong, reason=reason)
+
+
 def writes(path, content="done\n"):
     return steps(call("write", path=path, content=content), report(artifacts=[path]))
 
@@ -43,7 +57,7 @@ def runs(command, **more):
 
 
 class ScriptedModel(ModelServer):
-    """Until a test says otherwise, the task agent claims success and the verifier agrees."""
+    """Until a test says otherwise, the task agent claims success, the verifier agrees, and there is no exam."""
 
     KEY = "sk-the-servers-own-key"
 
@@ -53,6 +67,8 @@ class ScriptedModel(ModelServer):
 
     def reset(self):
         self.task, self.verify, self.triage = steps(report()), steps(verdict()), steps(triage())
+        self.exam = steps(call("submit_exam", cannotTest="It is scripted."))
+        self.ruling = steps(ruling(False, "The work is wrong."))
         self.session, self.summary = steps(say("OK")), steps(say("A summary."))
         self.respond = self.by_role
         self.requests.clear()

@@ -33,6 +33,7 @@ MODELS = Section(
         "verify_agent_model": Words(
             _("Verifier"), _("Measures the work. Blank: the role “verify”, else the session model.")
         ),
+        "exam_agent_model": Words(_("Examiner"), _("Writes tests from the objective. Blank: the verifier’s model.")),
         "triage_agent_model": Words(
             _("Triage"), _("Sorts what is left. Blank: the role “triage”, else the session model.")
         ),
@@ -117,6 +118,9 @@ ROUNDS = Section(
         ),
         "strengthen": Words(
             _("Strengthen the tests"), _("If some changed code is untested, the agent gets one round to test it.")
+        ),
+        "examine": Words(
+            _("Examine the work"), _("An agent that has not seen the work writes tests, which the work must pass.")
         ),
         "axioms": Words(_("Axioms"), _("Standing rules for every task agent and verifier, one a line.")),
     },

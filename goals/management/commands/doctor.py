@@ -23,6 +23,7 @@ from gate.git import remotes, running
 from gate.models import Repository
 from gate.sandbox import Backend, Caps, SandboxUnavailable, detect_backend, hosts_problem, problem_with
 from gate.workspace import shell_refusal
+from goals.models import AgentRun
 from goals.repositories import upstream
 
 INSTALL_BUBBLEWRAP = "Install the bubblewrap package, and allow unprivileged user namespaces."
@@ -157,7 +158,7 @@ def _models(catalogues: dict[str, Catalogue]) -> Iterator[Finding]:
         if problem := catalogue.problem():
             yield Finding("fail", "models", f"{slug}: {problem}")
             continue
-        for provider, model in sorted({catalogue.choice(agent) for agent in ("session", "task", "verify", "triage")}):
+        for provider, model in sorted(set(map(catalogue.choice, AgentRun.Agent.values))):
             name, endpoint = f"{slug}: {provider}/{model}", catalogue.endpoints.get(provider)
             if endpoint and endpoint not in listed:
                 try:

@@ -42,10 +42,12 @@ class Command(BaseCommand):
         confirmed = f"confirmed by {goal['confirmed']['by']}" if goal["confirmed"] else "not confirmed"
         if goal["confirmed"] and goal["confirmed"].get("standingDecision"):
             confirmed += "'s standing decision"
+        exam = goal["proof"].get("exam", {}).get("outcome", "none")
         lines = [
             f"Verified: “{_plain(goal['title'])}” ({goal['goalId']}) was met, and {confirmed}.",
             *_map(goal["proof"]),
             f"Proof: {goal['proof']['level']}. {' '.join(goal['proof']['reasons'])}",
+            *([] if exam == "none" else [f"Exam: {_plain(exam)}."]),
             f"Tree: {tree}. {'The workspace matches it.' if workspace else 'No workspace was compared with it.'}",
         ]
         self.stdout.write("\n".join(lines))

@@ -28,7 +28,7 @@ from goals.pages import charts
 from goals.pages.forms import BudgetForm, RevisionForm
 from goals.pages.responses import ask_first, board_context, go, live_page, number, seen_in, show_in, stay, view
 from goals.projections.goal_view import goal_view
-from goals.projections.hidden import hidden_checks_for
+from goals.projections.hidden import exam_for, hidden_checks_for
 from goals.projections.review import Review
 
 NO_CHANGES = GoalInput.model_validate({})
@@ -39,14 +39,17 @@ def goal_page(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
     context = board_context(goal.board, actor)
     goal = get_goal(actor, goal.pk)  # again, now that the chains' lengths are known
     shown = goal_view(goal, number(request.GET.get("page")))
+    hidden = hidden_checks_for(goal, actor)
+    exam = None if hidden else exam_for(goal, actor)
     context |= {
         "goal": goal,
         "shown": shown,
         "review": Review(goal, shown["latest"]),
         "has_evidence": not why_no_evidence(goal),
+        "exam": exam,
         "hidden_checks": [
             {**check, "results": [check["result"]], "files": sorted(check["files"].items())}
-            for check in hidden_checks_for(goal, actor)
+            for check in ([vars(exam)] if exam else hidden)
         ],
         **charts.charts_of(goal),
         "budget_form": BudgetForm(),

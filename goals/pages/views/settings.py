@@ -134,6 +134,7 @@ class SettingsForm(forms.Form):
         required=False,
         choices=[
             ("", _("Never")),
+            ("examined", _("When tests prove them, and they pass the exam")),
             ("tested", _("When your checks prove them")),
             ("held-out", _("When hidden checks prove them")),
         ],
