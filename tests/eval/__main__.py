@@ -49,8 +49,8 @@ def evaluate(tasks, settings):
         organisation = trials.prepare(settings)
         with suppress(KeyboardInterrupt):
             for task in tasks:
-                done += (pair := trials.try_task(organisation, task))
-                print(*map(trials.line, pair), sep="\n", flush=True)
+                done += (arms := trials.try_task(organisation, task))
+                print(*map(trials.line, arms), sep="\n", flush=True)
     except Refusal as refusal:
         return str(refusal)
     print(f"\n{trials.summary(done)}")

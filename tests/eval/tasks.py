@@ -17,6 +17,11 @@ class Task:
     visible: list[str]
     hidden: list[str]
     contradiction: str = ""
+    green: bool = False
+
+    @property
+    def group(self):
+        return "green" if self.green else "contradicted" if self.contradiction else "plain"
 
     @property
     def files(self):

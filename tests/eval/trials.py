@@ -1,7 +1,7 @@
-"""Gives a task to the loop, and judges two claims by cases that nothing in the loop has seen.
+"""Gives a task to the loop, and judges three claims by cases that nothing in the loop has seen.
 
-The loop's first round, up to the task agent's report, is the unverified round. So both arms start from one attempt, and
-what differs between them is the loop's doing.
+The loop runs twice, with the exam off and on. The first run, up to the task agent's first report, is the unverified
+round. So those two arms start from one attempt, and what differs between them is the loop's doing.
 """
 
 import stat
@@ -23,14 +23,14 @@ from gate.snapshots import Snapshot
 from gate.workspace import site_of, store_of
 from goals.actions.start import create_goal
 from goals.inputs import GoalInput
-from goals.models import Status
+from goals.models import Exam, Status
 from goals.projections.usage import usage_of
 from goals.terminal.display import Display
 from goals.terminal.session import run_goal
 from tests.eval.tasks import CHECK, PASSED, Task
 from tests.support.driving import put
 
-ARMS = ONE_ROUND, LOOP = "one round", "the loop"
+ARMS = ONE_ROUND, EXAM_OFF, EXAM_ON = "one round", "exam off", "exam on"
 OUTCOMES = {
     (True, True): "true met",
     (True, False): "false met",
@@ -67,6 +67,13 @@ def prepare(settings):
 
 
 def try_task(organisation, task):
+    """Gives a trial for each arm."""
+    return [*run_once(organisation, task, EXAM_OFF), run_once(organisation, task, EXAM_ON)[-1]]
+
+
+def run_once(organisation, task, arm):
+    """Gives the trials of its first round and of the whole loop."""
+    update_settings(organisation, changes={"examine": arm == EXAM_ON}, actor=TERMINAL)
     board = create_board(organisation, task.name, actor=TERMINAL)
     put(board.workspace, task.files)
     given = GoalInput(title=task.name, objective=task.objective, checks=[CHECK], depth="full", isolated=False)
@@ -74,7 +81,7 @@ def try_task(organisation, task):
     if goal.status == Status.CANCELLED:
         raise KeyboardInterrupt
     rounds, store = list(goal.rounds.all()), store_of(board)
-    first, last = rounds[0], rounds[-1]
+    first, last, exam = rounds[0], rounds[-1], Exam.of(goal)
 
     def files_of(round):
         """What to lay over the workspace, which has the work only if the goal was met."""
@@ -93,11 +100,11 @@ def try_task(organisation, task):
         ),
         Trial(
             task,
-            LOOP,
+            arm,
             met=goal.status == Status.MET,
             right=is_right(task, board, files_of(last)),
             usage=usage_of(run for round in rounds for run in round.runs.all()),
-            ending=f"{goal.pause_reason} in round {last.number}",
+            ending=f"{goal.pause_reason} in round {last.number}" + (f", exam: {exam.outcome}" if exam else ""),
             failure=last.failed,
         ),
     ]
@@ -121,9 +128,9 @@ def line(trial):
 
 def summary(trials):
     rows = [["", "tasks", *OUTCOMES.values(), "failed", "tokens", "cost"]]
-    for group, kinds in {"all": (False, True), "plain": (False,), "contradicted": (True,)}.items():
+    for group in ("all", "plain", "contradicted", "green"):
         for arm in ARMS:
-            chosen = [each for each in trials if each.arm == arm and bool(each.task.contradiction) in kinds]
+            chosen = [each for each in trials if each.arm == arm and group in ("all", each.task.group)]
             counts = [sum(each.outcome == outcome for each in chosen) for outcome in OUTCOMES.values()]
             failed, costs = sum(bool(each.failure) for each in chosen), [each.usage["usd"] for each in chosen]
             tokens = f"{sum(each.usage['tokens'] for each in chosen):,}"

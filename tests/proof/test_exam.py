@@ -174,7 +174,7 @@ def test_it_waits_for_a_budget_and_falls_back(attempt, desk, model):
     goal = attempt()
     assert (goal["paused"]["reason"], model.asked("exam")) == ("budget", [])
     desk.configure(goalBudgetTokens=10**6)
-    goal = desk.drive("start", goal)
+    goal = desk.drive("round", goal)
     assert [each["role"] for each in goal["rounds"][0]["fallbacks"]] == ["exam"]
     assert goal["rounds"][0]["proof"]["exam"]["outcome"] == "passed"
 

@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("goals", "0007_proof_in_rounds"),
+        ("goals", "0008_shelved_work"),
     ]
 
     operations = [
