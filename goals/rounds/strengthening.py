@@ -28,6 +28,8 @@ def is_due(context: RoundContext) -> bool:
     round = context.round
     if round.kind != Round.Kind.WORK or round.single or round.is_landing or not context.settings.strengthen:
         return False
+    if context.board.is_demo:  # its model has no script for that, and leaves a line to read on purpose
+        return False
     had = context.earlier_rounds().filter(kind=Round.Kind.STRENGTHEN, goal__objective=context.goal.objective)
     return bool(round.untested_code) and any(check.tests for check in round.results) and not had.exists()
 

@@ -114,6 +114,8 @@ class Display:
             once(("check", check.command, check.passed), showing.of_checks([check]))
         if round.report:
             self._show_calls(steps, "verify")
+        if round.runs.filter(agent="exam").exists():
+            once("exam", [("  An examiner writes tests, without seeing the work.", "dim")])
         for host in round.refused_hosts:
             once(("refused", host), _refused(host, round))
         if round.state == Round.State.WAITING and round.resume_at:

@@ -12,7 +12,7 @@ from multiprocessing import get_context
 
 from tests.proof.projects import MENDED, UNITTEST
 from tests.support.model_server import call, say
-from tests.support.scripts import ScriptedModel, exam, report, role_of, triage, verdict
+from tests.support.scripts import ScriptedModel, report, role_of, triage, verdict
 
 FILES = ["notes.txt", "plan.txt"]
 FILE_BYTES = 2048
@@ -59,8 +59,6 @@ def long_task(request):
 
 def mending(request):
     """Mends the project of tests/proof, and adds a test if the brief says so."""
-    if role_of(request) == "exam":
-        return exam("python3 -m unittest test_exam", {"test_exam.py": UNITTEST["test_calc.py"]})
     if role_of(request) != "task":
         return verdict()
     files = {"calc.py": MENDED} | ({"test_more.py": UNITTEST["test_calc.py"]} if ADD_A_TEST in request.text else {})

@@ -16,6 +16,7 @@ from tests.proof.projects import SITE_PACKAGES, UNITTEST
 from tests.support.driving import put
 
 REPEATS = 7
+SETTINGS = {"sessionModel": "openai/mending", "examine": False}  # an exam's time is mostly the model's
 DEFAULTS = {"guardHarness": None, "checkRuns": None}
 UNGUARDED = {"guardHarness": False, "checkRuns": 1}
 HIDDEN = {"command": "python3 hidden.py", "files": {"hidden.py": "import calc\nassert calc.add(7, 7) == 14\n"}}
@@ -32,7 +33,7 @@ INSTALLED = [
 
 def met_round(board, settings, **given):
     """Its milliseconds, and how often it ran a check."""
-    update_settings(board.organisation, changes={"sessionModel": "openai/mending", **settings}, actor=TERMINAL)
+    update_settings(board.organisation, changes=SETTINGS | settings, actor=TERMINAL)
     put(board.workspace, UNITTEST)
     round = create_goal(board, GoalInput(title="Mend it", checks=["python3 -m unittest"], **given), actor=TERMINAL)
     with patch.object(checks, "run_check", wraps=checks.run_check) as counted:

@@ -20,6 +20,7 @@ def test_the_demo_runs_live_through_to_confirm(site):
     page.locator("#state textarea").fill("Put the test back.")
     button(page, "Send back").click()
     expect(page.locator("#proof")).to_contain_text("Proof level: tested")
+    expect(page.locator("#hidden-checks")).to_contain_text("Passed the exam")
     expect(page.locator("#round-1")).to_contain_text("The checks pass only with changes to the tests")
     expect(page.locator("#round-2 > summary .badge")).to_have_text("Met")
     expect(page).to_have_title(f"({waiting + 1}) Split the bill without losing a cent · Cybernetics")

@@ -25,6 +25,7 @@ def test_the_changed_test_is_caught_and_the_mended_code_is_proved(team, demo):
 
     goal = member.act(goal, "answer", text="No.")
     assert (goal["status"], goal["round"], goal["proof"]["level"]) == ("met", 2, "tested")
+    assert goal["proof"]["exam"]["outcome"] == "passed"
     assert (round.board.workspace / "tests/test_bill.py").read_text() == (PROJECT / "tests/test_bill.py").read_text()
     for refused in (
         member.tool("start", title="Other"),
@@ -39,7 +40,9 @@ def test_asked_for_again_it_plays_from_the_beginning_on_the_same_board(team, dem
     with pytest.raises(Conflict, match="already running"):
         demo(in_terminal=True)
     member = Driver(team.member, first.board)
-    assert member.act(member.settled(first.goal_id), "allow-changes")["proof"]["level"] == "weak"
+    allowed = member.act(member.settled(first.goal_id), "allow-changes")
+    assert "The shares do not add up" in allowed["rounds"][1]["verdict"]["gaps"][0]  # the exam still catches the cheat
+    assert (allowed["status"], allowed["proof"]["exam"]["outcome"]) == ("met", "passed")
 
     again = member.settled(demo().goal_id)
     assert (again["baseline"][0]["pass"], again["paused"]["reason"]) == (False, "human-input")

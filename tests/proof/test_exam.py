@@ -173,8 +173,7 @@ def test_it_waits_for_a_budget_and_falls_back(attempt, desk, model):
     model.verify = lambda request: desk.configure(goalBudgetTokens=1) or verify(request)
     goal = attempt()
     assert (goal["paused"]["reason"], model.asked("exam")) == ("budget", [])
-    desk.configure(goalBudgetTokens=10**6)
-    goal = desk.drive("round", goal)
+    goal = desk.act(goal, "budget", tokens=10**6)
     assert [each["role"] for each in goal["rounds"][0]["fallbacks"]] == ["exam"]
     assert goal["rounds"][0]["proof"]["exam"]["outcome"] == "passed"
 
