@@ -76,7 +76,7 @@ def put_after(goal: Goal, after: list[str], previous: Goal | None = None) -> Non
 
 
 def require_possible(goal: Goal, after: list[str]) -> None:
-    found = newest_of(goal.board, after)
+    found = set(goal.board.goals.filter(pk__in=after).values_list("pk", flat=True))
     if unknown := [each for each in after if each not in found]:
         raise Invalid(_("after: this board has no goal “%(id)s”.") % {"id": unknown[0]})
     if not (goal.parent_id or goal.imported):

@@ -12,11 +12,13 @@ from django.utils.translation import gettext_noop
 from cybernetics import limits
 from cybernetics.access import Actor, Right
 from cybernetics.audit import changing, record
+from cybernetics.config import settings_of
 from cybernetics.errors import Conflict, Invalid, NotFound, TooFast, naming
 from cybernetics.models import Board
 from gate.workspace import masker_of
 from goals.actions.order import in_order
-from goals.actions.start import create_goal, title_from
+from goals.actions.scheduling import add_round, advance
+from goals.actions.start import make_goal, title_from
 from goals.inputs import GoalInput, PlannedGoal
 from goals.models import Lineage, Proposal
 
@@ -75,11 +77,15 @@ def remove_planned_goal(plan: Proposal, key: str, *, actor: Actor) -> None:
 
 def start_plan(plan: Proposal, *, actor: Actor) -> None:
     """Under the lock. Each goal gets a copy of its own, so that none builds on work that is not yet confirmed."""
+    # On SQLite every other board waits meanwhile, so whatever is about the whole board is done once.
+    board, masker, settings = plan.board, masker_of(plan.board), settings_of(plan.board.organisation_id)
     planned, made = {each.key: each for each in planned_goals(plan)}, dict[str, str]()
     for key in in_order({key: each.after for key, each in planned.items()}):
         after = [made[earlier] for earlier in planned[key].after]
         given = planned[key].as_input().model_copy(update={"after": after, "depth": "full", "isolated": True})
-        made[key] = create_goal(plan.board, given, actor=actor).goal_id
+        goal = make_goal(board, given.checked(masker), settings, actor=actor)
+        made[key] = add_round(goal, actor=actor).goal_id
+    advance(board)
     Lineage.objects.filter(goals__in=made.values()).update(plan=plan)
     plan.arguments["started"] = [made[key] for key in planned]
     plan.save(update_fields=["arguments"])

@@ -1,5 +1,7 @@
 """Opens rounds, and queues each once it has nothing left to wait for. All under the lock."""
 
+from typing import Any
+
 from django.db.models import Min
 from django.utils import timezone
 
@@ -15,9 +17,16 @@ ROUND_TASK = "goals.work_on_round"
 CHANGE_TO_FINISH = "a change to its files to finish ({})"
 
 
-def open_round(
+def open_round(goal: Goal, *, actor: Actor, **how: Any) -> Round:
+    round = add_round(goal, actor=actor, **how)
+    advance(goal.board)
+    return round
+
+
+def add_round(
     goal: Goal, *, actor: Actor, single: bool = False, in_terminal: bool = False, kind: Round.Kind = Round.Kind.WORK
 ) -> Round:
+    """The round stays blocked until `advance`."""
     goal.round_number += 1
     if goal.executor == Executor.PERSISTENT and not goal.member_name:
         goal.member_name = f"teammate-{goal.pk.removeprefix('cyb-')[:6]}-{goal.round_number}"
@@ -35,7 +44,6 @@ def open_round(
     )
     round.save()
     move(goal, Status.PENDING, "round.opened", actor=actor, round=round.number, **direction)
-    advance(goal.board)
     return round
 
 

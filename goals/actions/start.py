@@ -37,36 +37,42 @@ def create_goal(
         given.refuse_what_is_for_people(actor)
         given = given.checked(masker_of(board))
         settings = settings_of(board.organisation_id)
-        title = limits.required("title", given.title, limits.TITLE)
-        objective = given.objective or given.brief or title
-        depth = given.depth or settings.depth
-        goal = Goal(
-            board=board,
-            lineage=Lineage.objects.create(board=board, isolated=depth == "full" and _isolates(board, given)),
-            title=title,
-            objective=objective,
-            first_brief=given.brief or "",
-            checks=given.checks or [],
-            checks_by_people=(given.checks or []) if Right.DECIDE in actor.ceiling else [],
-            protect=given.protect or [],
-            may_change=given.may_change or [],
-            subgoal=given.subgoal or objective,
-            brief=given.brief or "",
-            role=given.role or "default",
-            depth=depth,
-            executor=given.executor or settings.executor,
-            agent=settings.task_agent if given.agent is None else given.agent,
-            origin=origin,
-            created_by=actor.name,
-        )
-        order.put_after(goal, given.after or [])
-        if goal.depth == Depth.QUICK:
-            refuse_quick(goal, given.hidden_checks or [])
-        require_model(goal, settings)
-        budgets.apply_budget(goal, given.budget, settings, actor=actor)
-        _count_unprompted_start(board, settings, actor)
-        save_new_goal(goal, given.hidden_checks or [], actor=actor)
+        goal = make_goal(board, given, settings, actor=actor, origin=origin)
         return begin(goal, actor=actor, single=single, in_terminal=in_terminal)
+
+
+def make_goal(board: Board, given: GoalInput, settings: Settings, *, actor: Actor, origin: str = "") -> Goal:
+    """Under the lock, with input that is checked. The goal has no round yet."""
+    title = limits.required("title", given.title, limits.TITLE)
+    objective = given.objective or given.brief or title
+    depth = given.depth or settings.depth
+    goal = Goal(
+        board=board,
+        lineage=Lineage.objects.create(board=board, isolated=depth == "full" and _isolates(board, given)),
+        title=title,
+        objective=objective,
+        first_brief=given.brief or "",
+        checks=given.checks or [],
+        checks_by_people=(given.checks or []) if Right.DECIDE in actor.ceiling else [],
+        protect=given.protect or [],
+        may_change=given.may_change or [],
+        subgoal=given.subgoal or objective,
+        brief=given.brief or "",
+        role=given.role or "default",
+        depth=depth,
+        executor=given.executor or settings.executor,
+        agent=settings.task_agent if given.agent is None else given.agent,
+        origin=origin,
+        created_by=actor.name,
+    )
+    order.put_after(goal, given.after or [])
+    if goal.depth == Depth.QUICK:
+        refuse_quick(goal, given.hidden_checks or [])
+    require_model(goal, settings)
+    budgets.apply_budget(goal, given.budget, settings, actor=actor)
+    _count_unprompted_start(board, settings, actor)
+    save_new_goal(goal, given.hidden_checks or [], actor=actor)
+    return goal
 
 
 def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = False, seen: Seen = ANY_STATE) -> Round:

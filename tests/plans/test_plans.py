@@ -3,9 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import connection
+from django.db.models.signals import post_init
 
 from cybernetics.access import TERMINAL
 from cybernetics.actions.redaction import redact
+from goals.actions.revise import decide_proposal
 from goals.models import Goal, Proposal
 from goals.pages.plan_graph import graphs_of
 from goals.projections.plans import nodes_of
@@ -39,6 +41,21 @@ def test_the_session_agent_proposes_and_nothing_starts_until_a_person_accepts(de
     page = f"/plans/{plan['id']}/"
     assert "1 of 4 confirmed" in team.reviewer.web.get(page, headers={"Live-Since": "1"}).text
     assert all(page in team.member.web.get(each).text for each in (f"/boards/{desk.board.pk}/", f"/goals/{ids['d']}/"))
+
+
+def test_accepting_a_long_plan_reads_each_goal_only_once_or_twice(desk, team):
+    """On SQLite it holds the one write lock, so its work must not grow with the square of the goals."""
+    chain = [{"key": f"k{n}", "title": "Step", "after": [f"k{n - 1}"] if n else []} for n in range(50)]
+    plan, loaded = Proposal.objects.get(pk=propose(desk, chain)), []
+
+    def count(instance, **_):
+        loaded.append(instance)
+
+    post_init.connect(count, sender=Goal)
+    decide_proposal(plan, actor=team.member.actor, accept=True)
+    post_init.disconnect(count, sender=Goal)
+    assert len(loaded) <= 3 * 50
+    assert sorted(desk.board.rounds.values_list("state", flat=True)) == ["blocked"] * 49 + ["queued"]
 
 
 def test_of_two_accepts_at_once_one_makes_the_goals(desk, team):
