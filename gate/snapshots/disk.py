@@ -6,6 +6,7 @@ import hashlib
 import os
 import secrets
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import attrgetter
@@ -21,6 +22,12 @@ SETTLE_NS = 2 * 10**9
 Stamp = tuple[int, ...]
 # No program can set ctime, so an edit that puts size and mtime back still changes the stamp.
 stamp_of: "attrgetter[Stamp]" = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+
+
+def is_settled(status: os.stat_result) -> bool:
+    """Whether any edit from now on will change the stamp. A coarse clock, or one long write, takes longer."""
+    is_quick = status.st_ctime_ns % 10**7 and status.st_size <= CHUNK
+    return time.time_ns() - status.st_ctime_ns > (SETTLE_NS // 20 if is_quick else SETTLE_NS)
 
 
 def join(parent: str, name: str) -> str:

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import stat
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -139,7 +138,6 @@ def flatten_protected(layers: Layers, globs: Sequence[str]) -> None:
 
 
 def record(objects: Objects, root: Path, globs: Sequence[str], excluded: frozenset[str]) -> str:
-    settled = time.time_ns() - disk.SETTLE_NS
     search = Search(root, excluded)
     rules: list[Rule] = []
     fresh = list(parse_globs(globs))
@@ -151,8 +149,9 @@ def record(objects: Objects, root: Path, globs: Sequence[str], excluded: frozens
     check_size(files=len(search.found), size=sum(status.st_size for status in search.found.values()))
     originals = {}
     for path, status in sorted(search.found.items()):
+        settled = disk.is_settled(status)
         oid, stamp = put_path(objects, root, path, status), list(disk.stamp_of(status))
-        originals[path] = Original(status.st_mode, oid, status.st_nlink > 1, stamp, status.st_ctime_ns < settled)
+        originals[path] = Original(status.st_mode, oid, status.st_nlink > 1, stamp, settled)
     return Guard(rules, originals).save(objects)
 
 

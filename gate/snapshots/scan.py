@@ -7,7 +7,6 @@ that they have its bytes, and a command in the workspace can rewrite them.
 
 import marshal
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -70,7 +69,6 @@ class Scan:
         self._stamps: dict[str, disk.Stamp] = {}
         self._revealed: dict[str, Entry] = {}
         self._unread: dict[str, os.stat_result] = {}
-        self._settled = time.time_ns() - disk.SETTLE_NS
         self._paths = self._files = self._size = 0
 
     def run(self) -> Index:
@@ -169,12 +167,13 @@ class Scan:
 
     def _read(self, path: str, status: os.stat_result) -> None:
         """Stores a file. One that cannot be read is only listed."""
+        is_settled = disk.is_settled(status)
         oid = put_path(self.objects, self.root, path, status)
         if not oid:
             self._listed[path] = _listing_entry(status)
             return
         self._stored[path] = (git_mode(status.st_mode), oid)
-        if status.st_ctime_ns < self._settled:
+        if is_settled:
             self._stamps[path] = disk.stamp_of(status)
 
     def _build(self, tree: str, before: dict[str, Entry], now: dict[str, Entry]) -> str:
