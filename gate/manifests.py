@@ -1,10 +1,12 @@
-"""The files that say what a set-up command installs."""
+"""The files that say what a set-up command installs, and whether it depends on any others."""
 
 import posixpath
 import re
-from collections.abc import Iterable
+import stat
+from collections.abc import Iterable, Mapping
 
 from gate.proof.harness import words_of
+from gate.snapshots import Version
 
 MANIFEST = re.compile(
     r"""(^|/)(
@@ -16,6 +18,25 @@ MANIFEST = re.compile(
     re.X,
 )
 FIXTURE = re.compile(r"(^|/)(fixtures|__fixtures__|testdata)/")
+# A step that is known to read no source. A package is given by its name, and never by a path.
+PLAIN_STEP = re.compile(
+    r"""((CI|PATH|GOPATH|CARGO_HOME)=[\w"$/.:]+[ ])*(
+        (cd | mkdir[ ]-p | test[ ]-[ex] | echo[ ]'\*'[ ]> | python[\d.]*[ ]-m[ ]venv)[ ][\w./-]+
+      | ([\w./]*python[\d.]*[ ]-m[ ]|[\w./]*/)?pip3?[ ]install
+        ([ ](-[qU] | --(quiet|upgrade|no-[a-z-]+) | -[rc][ ][\w./-]+ | '?\w[\w-]*(\[[\w,-]+\])?([=<>~!]=[\w.*]+)?'?))+
+      | (npm[ ](ci|install) | (pnpm|yarn)[ ]install | go[ ]mod[ ]download | cargo[ ]fetch)([ ]--?[a-z-]+)*
+    )?""",
+    re.X,
+)
+# What makes such a step build or copy from the project after all: in a Node manifest, and in a list of requirements.
+NODE_BUILDS = re.compile(
+    rb"""
+        "((pre|post)?(install|prepare) | prepublish | workspaces | patchedDependencies)"
+      | "(file|link|portal|patch|workspace): | [dD]ependencies"\s*:\s*\{[^}]*"\.\.?/
+    """,
+    re.X,
+)
+PIP_BUILDS = re.compile(rb"(?m)^\s*(-(?!-hash|-(extra-)?index-url)|[^#\s]*/|\.)|file:|\.(whl|zip|tar)\b")
 
 
 def manifests_of(command: str, paths: Iterable[str]) -> list[str]:
@@ -23,3 +44,24 @@ def manifests_of(command: str, paths: Iterable[str]) -> list[str]:
     named = words_of(command)  # after a `cd`, a name is not the whole path
     candidates = (path for path in paths if path in named or not FIXTURE.search(path))
     return sorted(path for path in candidates if MANIFEST.search(path) or {path, posixpath.basename(path)} & named)
+
+
+def inputs_of(command: str, files: Mapping[str, Version]) -> list[str] | None:
+    """Returns the files that the command's result depends on. None if that may be any of them."""
+    manifests, named = manifests_of(command, files), words_of(command)
+    if not all(PLAIN_STEP.fullmatch(step.strip()) for step in re.split(r"&&|\|\||[;()\n]", command)):
+        return None
+    for path in manifests:
+        name, read = posixpath.basename(path), files[path].read
+        if name == "package.json":
+            builds = NODE_BUILDS if named & {"npm", "pnpm", "yarn"} else None
+        else:
+            builds = PIP_BUILDS if re.search(rf"-[rc] \S*{re.escape(name)}", command) else None
+        if not read or stat.S_ISLNK(files[path].mode) or (builds and builds.search(read())):
+            return None
+    if any(posixpath.basename(path) in ("binding.gyp", "pnpm-workspace.yaml") for path in files):
+        return None
+    # Hidden files hold the installers' settings, and a file in a folder that they fill would be replaced.
+    filled = {"node_modules", *re.findall(r"(?:mkdir -p|venv) ([\w.-]+)", command)}
+    near = (path for path in files if any(step[0] == "." or step in filled for step in path.split("/")))
+    return sorted({*manifests, *near})

@@ -49,11 +49,14 @@ def store_of(board: Board) -> Store:
 def make_copy(board: Board, destination: Path, *, protect: Sequence[str] = ()) -> None:
     """Copies the workspace for a goal, with layers where they can be mounted. Raises WorkspaceTooLarge."""
     shareable = store_of(board).shareable_folders(board.workspace)
-    can_mount = detect_backend() is Backend.BUBBLEWRAP and can_overlay(settings.HOME)
-    may_layer, exclude = shareable if can_mount else (), excluded_from(board)
+    may_layer, exclude = shareable if can_mount_layers() else (), excluded_from(board)
     copy_workspace(board.workspace, destination, exclude=exclude, may_layer=may_layer, may_link=_is_git_read_only())
     with as_snapshot_errors():
         flatten_protected(Layers.of(destination), protect)  # now, or its files would later count as the goal's work
+
+
+def can_mount_layers() -> bool:
+    return detect_backend() is Backend.BUBBLEWRAP and can_overlay(settings.HOME)
 
 
 def repository_of(board: Board) -> Repository | None:

@@ -85,7 +85,7 @@ def copy(entries: Iterable[Found], target: Path, *, as_view: bool = False, may_l
             if found.is_folder:
                 folders.append((new, found.status))
     for new, status in reversed(folders):
-        _set_attributes(new, status, also=stat.S_IRWXU if as_view else 0)
+        set_attributes(new, status, also=stat.S_IRWXU if as_view else 0)
 
 
 def link(found: Found, new: Path) -> bool:
@@ -114,7 +114,7 @@ def _copy_one(found: Found, new: Path) -> None:
                     raise OSError(errno.ENOSPC, "too large to copy on this disk", found.path)
                 shutil.copyfileobj(old_file, new_file)
                 new_file.flush()
-            _set_attributes(new_file.fileno(), found.status)
+            set_attributes(new_file.fileno(), found.status)
 
 
 def _reflink(old: int, new: int) -> bool:
@@ -123,7 +123,7 @@ def _reflink(old: int, new: int) -> bool:
     return False
 
 
-def _set_attributes(new: Path | int, status: os.stat_result, *, also: int = 0) -> None:
+def set_attributes(new: Path | int, status: os.stat_result, *, also: int = 0) -> None:
     os.chmod(new, status.st_mode & 0o777 | also)  # noqa: PTH101 (it may be a descriptor)
     os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
 

@@ -41,7 +41,7 @@ def copy_workspace(
                 excluded = disk.relative_paths(source, [*exclude, draft, lock])
                 linked = [GIT_OBJECTS] if may_link and _can_link_objects(source, draft) else []
                 unlinked = (folder for folder in may_layer if folder not in linked)
-                large = tuple(folder for folder in unlinked if _is_worth_a_layer(source, folder, excluded))
+                large = tuple(folder for folder in unlinked if is_worth_a_layer(source, folder, excluded))
                 _require_room(source, destination.parent, excluded.union(linked), large)
                 _copy(Layers(destination, notes_of(destination), source.resolve(), large), draft, excluded, may_link)
             lock.unlink(missing_ok=True)
@@ -66,7 +66,7 @@ def _can_link_objects(source: Path, trial: Path) -> bool:
     return False
 
 
-def _is_worth_a_layer(source: Path, folder: str, excluded: frozenset[str]) -> bool:
+def is_worth_a_layer(source: Path, folder: str, excluded: frozenset[str] = frozenset()) -> bool:
     if is_under(folder, excluded) or any(is_under(path, [folder]) for path in excluded):
         return False
     size = 0
@@ -105,10 +105,15 @@ def _copy(layers: Layers, draft: Path, excluded: frozenset[str], may_link: bool)
         remove_tree(draft)
 
 
+def is_beneath_layer(found: copier.Found, folders: Sequence[str]) -> bool:
+    """Whether a copy in which these folders are layered does without its own version of this."""
+    parent = disk.split(found.path)[0]
+    return is_under(parent, folders) and (found.is_folder or parent not in folders or found.name not in ALWAYS_COPIED)
+
+
 def _to_copy(layers: Layers, excluded: frozenset[str]) -> Iterator[copier.Found]:
     def is_left_out(found: copier.Found) -> bool:
-        is_layered = disk.split(found.path)[0] in layers.folders
-        return found.path in excluded or (is_layered and (found.is_folder or found.name not in ALWAYS_COPIED))
+        return found.path in excluded or is_beneath_layer(found, layers.folders)
 
     for found in copier.walk(layers.workspace, skip=is_left_out):
         check_size(depth=found.path.count("/") + 1)

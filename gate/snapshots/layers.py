@@ -12,7 +12,7 @@ import json
 import os
 import shutil
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, tee
 from pathlib import Path
 from typing import Self
@@ -54,8 +54,9 @@ class Layers:
         return cls(copy, notes_of(copy), Path(workspace), tuple(folders))
 
     def save(self) -> None:
-        self.notes.mkdir()
-        (self.notes / "folders.json").write_text(json.dumps([str(self.workspace), self.folders]))
+        self.notes.mkdir(exist_ok=True)
+        listed = json.dumps([str(self.workspace), self.folders]).encode()
+        disk.write_atomically(self.notes / "folders.json", listed, drafts=self.notes)
 
     @property
     def ignored(self) -> list[str]:
@@ -149,6 +150,17 @@ class Layers:
                     upper.mkdir()
                 else:
                     shutil.copy2(lower, upper)
+
+    def put_beneath(self, folder: str, frozen: Path) -> None:
+        """Makes the folder a layered one, over the tree `frozen`."""
+        layers = replace(self, folders=tuple(dict.fromkeys([*self.folders, folder])))
+        link = self.notes / str(layers.folders.index(folder))
+        self.notes.mkdir(exist_ok=True)
+        with disk.locked(self.notes / "lock"):
+            link.unlink(missing_ok=True)
+            link.symlink_to(os.path.relpath(frozen, self.notes))
+        layers.save()
+        os.setxattr(self.top / folder, LAYERED, b"y")
 
     def flatten(self, *only: str) -> None:
         """Makes layered folders plain ones, with the same files."""

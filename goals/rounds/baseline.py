@@ -15,6 +15,7 @@ def prepare(context: RoundContext) -> None:
     is_new = goal.baseline is None or context.has_new_copy
     if command and not context.round.so_far.set_up and (is_new or command != goal.set_up_with):
         set_up.before_work(context)
+    set_up.unfinished_mark(context.round.folder).unlink(missing_ok=True)
     if context.check_commands or context.hidden_checks:
         Checker(context, snapshots.take(context)).measure_base()
     if goal.baseline is None:

@@ -189,6 +189,7 @@ def _run_stages(context: RoundContext) -> None:
     context.lease.before_step()
     if round.so_far.takeovers > MOST_TAKEOVERS:
         raise RoundFailed(f"Its worker died or froze more than {MOST_TAKEOVERS} times.")
+    set_up.drop_leftovers(context)
     copies.provide(context)
     while True:
         while round.triage is None:

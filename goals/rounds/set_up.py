@@ -1,22 +1,31 @@
 """The board's set-up command: before a goal's work, and afresh once the work has changed what it installs."""
 
 import hashlib
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
 
 from cybernetics.jobs.connections import release_connection
 from cybernetics.masking import ending
-from gate.manifests import manifests_of
+from gate.manifests import inputs_of, manifests_of
 from gate.removal import remove_tree
-from gate.sandbox import Access, CommandResult, Mode, Site, run_command
-from gate.snapshots import Snapshot
+from gate.sandbox import Access, Backend, CommandResult, Mode, Site, run_command
+from gate.sandbox.toolchains import toolchains
+from gate.snapshots import Snapshot, WorkspaceTooLarge, disk, set_ups
+from gate.snapshots.guards import flatten_protected
+from gate.snapshots.layers import Layers, notes_of
 from gate.snapshots.summaries import INSTALL_FOLDER
-from gate.snapshots.values import printable
+from gate.snapshots.values import as_snapshot_errors, printable
 from gate.tools import ToolError
+from gate.workspace import can_mount_layers
+from goals.actions import landing
+from goals.models.goals import folder_of
 from goals.rounds import copies, snapshots
 from goals.rounds.checks import Checker, access_for, require_start
 from goals.rounds.context import RoundContext, RoundFailed
+
+logger = logging.getLogger(__name__)
 
 SETUP_SECONDS = 1800
 DIFF_IN_REQUEST = 8000
@@ -37,12 +46,83 @@ def before_work(context: RoundContext) -> None:
     # What the command installs belongs to the original harness, unless that would cover up a change by an agent.
     untouched = not goal.ignored_harness or not Checker(context, snapshots.take(context)).has_ignored_edits
     site = replace(context.site("setup", Mode.WRITE), public_hosts=context.environment.setup_network)
-    result = _run(context, site, access_for(context, site, command, "set-up"))
-    if result.exit_code != 0:
-        raise RoundFailed(f"The board's set-up command {_failure(result)}")
+    access = access_for(context, site, command, "set-up")
+    if context.has_new_copy:
+        _set_up_new_copy(context, site, access)
+    else:
+        _require_success(context, _run(context, site, access))
+    _note_result(context, succeeded=True)
     with context.lease.writing():
         context.save_goal(set_up_with=command, ignored_harness="" if untouched else goal.ignored_harness)
         context.save_progress(set_up=True)
+
+
+def _set_up_new_copy(context: RoundContext, site: Site, access: Access) -> None:
+    """Starts from the result of the same set-up in another copy. If none is kept, this one's will be."""
+    round, delivery, folder = context.round, context.delivery, context.round.folder
+    unfinished_mark(folder).parent.mkdir(exist_ok=True)
+    unfinished_mark(folder).touch()
+    context.save_progress(before_set_up=str(snapshots.take(context) or round.before))
+    seen_at = site.workspace if site.backend is Backend.BUBBLEWRAP else folder.resolve()
+    holds_work = Snapshot.parse(round.base).tree != Snapshot.parse(round.before).tree or (delivery and delivery.tip)
+    with as_snapshot_errors():
+        set_up = set_ups.SetUp(folder, seen_at, _inputs(context, site))
+        with set_up.turn(context.lease.before_step):
+            if not set_up.restore():
+                before = set_ups.stamps_in(folder)
+                _require_success(context, _run(context, site, access))
+                if not holds_work:
+                    _keep(context, set_up, before)
+        flatten_protected(Layers.of(folder), context.goal.protect)
+        set_ups.prune(folder.parent)
+
+
+def _inputs(context: RoundContext, site: Site) -> list[object]:
+    """Returns all that the set-up's result depends on, as far as this machine can tell."""
+    command, folder, delivery = context.environment.setup_command, context.round.folder, context.delivery
+    snapshot = Snapshot.parse(context.round.so_far.before_set_up)
+    files = context.store.files(snapshot)
+    if (paths := inputs_of(command, files)) is not None:
+        stored: object = [(path, files[path].mode, files[path].id) for path in paths]
+    else:  # a build may take its version from git
+        stored = snapshot.tree, delivery.base if delivery else context.store.git_fingerprint(folder)
+    reach = site.network, site.hosts, site.public_hosts, site.backend, can_mount_layers()
+    shown = [set_ups.stamps_in(path) if path.is_dir() else path.stat().st_ctime_ns for path in site.resolved.read_paths]
+    # Installing or upgrading a program changes the time of its folder.
+    searched = map(Path, toolchains(site).variables["PATH"].split(os.pathsep))
+    programs = [path.stat().st_mtime_ns for path in searched if path.exists()]
+    given = sorted(site.variables.items()), site.read_paths, shown, programs
+    return [command, stored, set_ups.unstored_state(folder, files), given, reach]
+
+
+def _keep(context: RoundContext, set_up: set_ups.SetUp, before: set_ups.Stamps) -> None:
+    try:
+        has_layers = set_up.keep(before, context.store.shareable_folders(set_up.copy), can_mount=can_mount_layers())
+    except (OSError, WorkspaceTooLarge) as error:  # the copy itself is still set up
+        logger.warning("The set-up of %s could not be kept: %s", context.round, error)
+    else:
+        if has_layers:  # which this copy is to share too
+            set_up.restore()
+
+
+def unfinished_mark(copy: Path) -> Path:
+    """The file that exists from the start of a new copy's set-up until it has succeeded."""
+    return notes_of(copy) / UNFINISHED
+
+
+def drop_leftovers(context: RoundContext) -> None:
+    """Gives up a copy whose first set-up was killed or failed. It holds no work, and the round then gets a new one."""
+    lineage = context.goal.lineage
+    if not (lineage.copy and unfinished_mark(folder := folder_of(context.board, lineage.copy)).exists()):
+        return
+    context.save_progress(set_up=False, before_set_up="")  # a worker that has lost the round must not touch its files
+    release_connection()
+    remove_tree(folder)
+    remove_tree(context.round.data_folder / "sites" / "setup")
+    with context.lease.writing():
+        landing.release_copy(lineage, has_landed=False)
+        context.save(conflicts=None)
+    landing.remove_copy(context.board, folder.name)
 
 
 def after_work(context: RoundContext) -> None:
@@ -75,20 +155,32 @@ def _run_afresh(context: RoundContext, access: Access) -> None:
     round, site = context.round, context.site("setup", Mode.WRITE)
     plain = {name: value for name, value in site.variables.items() if site.masker.clean(value) == value}
     access |= access_for(context, site, context.environment.setup_command, "set-up")
-    snapshot, installed_from = Snapshot.parse(round.after), context.goal.set_up_from
-    installs = {found[0] for path in context.store.ignored_paths(snapshot) if (found := INSTALL_FOLDER.match(path))}
-    own = [name for name in installs if not os.path.lexists(context.board.workspace / name)]
+    own, installed_from = _own_installs(context), context.goal.set_up_from
     aside = round.data_folder / "sites" / "installed"
     context.save_goal(set_up_from=UNFINISHED)
     snapshots.begin_work(context)  # it runs the agent's code, so protected paths are guarded
     _move(own, round.folder, aside)
     result = _run(context, replace(site, variables=plain), access)
+    _note_result(context, succeeded=result.exit_code == 0)
+    require_start(result, f"`{context.environment.setup_command}`")
     if result.exit_code != 0:
         _move(own, aside, round.folder)
         context.save_goal(set_up_from=installed_from)
     _record_files(context)
     failure = _failure(result) if result.exit_code != 0 else ""
     context.save_progress(set_up_failure=failure, set_up_needs_hosts=bool(result.refused_hosts))
+
+
+def _own_installs(context: RoundContext) -> list[str]:
+    """Returns the folders of installed packages that the workspace lacks, ready to be moved."""
+    layers, paths = Layers.of(context.round.folder), context.store.ignored_paths(Snapshot.parse(context.round.after))
+    paths += [path for folder in layers.ignored for path in layers.frozen_files(folder)]
+    installs = {found[0] for path in paths if (found := INSTALL_FOLDER.match(path))}
+    own = [name for name in installs if not os.path.lexists(context.board.workspace / name)]
+    for folder in layers.holding():
+        if any(name.startswith(f"{folder}/") for name in own):
+            layers.flatten(folder)
+    return [name for name in own if disk.lstat(layers.top, name)]
 
 
 def _move(folders: list[str], source: Path, target: Path) -> None:
@@ -109,13 +201,21 @@ def _run(context: RoundContext, site: Site, access: Access) -> CommandResult:
     if not context.round.so_far.before_set_up:
         context.save_progress(before_set_up=str(snapshots.take(context) or ""))
     release_connection()
-    result = run_command(site, command, timeout=SETUP_SECONDS, alive=context.lease.alive, access=access)
+    return run_command(site, command, timeout=SETUP_SECONDS, alive=context.lease.alive, access=access)
+
+
+def _note_result(context: RoundContext, *, succeeded: bool) -> None:
     files = snapshots.take(context)
     _leave_out_of_the_work(context, files)
-    require_start(result, f"`{command}`")
-    if result.exit_code == 0:
+    if succeeded:
         context.save_goal(set_up_from=_fingerprint(context, str(files or "")))
-    return result
+
+
+def _require_success(context: RoundContext, result: CommandResult) -> None:
+    if result.exit_code != 0:
+        _note_result(context, succeeded=False)
+        require_start(result, f"`{context.environment.setup_command}`")
+        raise RoundFailed(f"The board's set-up command {_failure(result)}")
 
 
 def _failure(result: CommandResult) -> str:
