@@ -8,16 +8,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gate.removal import discard_tree, remove_tree
-from gate.snapshots import copier, disk
-from gate.snapshots.layers import FROZEN, GIT_OBJECTS, Layers, is_under, notes_of, prune_frozen, was_frozen
+from gate.snapshots import copier, disk, set_ups
+from gate.snapshots.layers import (
+    FROZEN,
+    GIT_OBJECTS,
+    Layers,
+    is_beneath_layer,
+    is_worth_a_layer,
+    notes_of,
+    prune_frozen,
+    was_frozen,
+)
 from gate.snapshots.values import SnapshotError, WorkspaceTooLarge, check_size, printable
 
 logger = logging.getLogger(__name__)
-
-LARGE_FOLDER_FILES = 1_000
-LARGE_FOLDER_BYTES = 50 * 2**20
-# These can be why a folder is ignored, so snapshots of the copy must find them.
-ALWAYS_COPIED = (".gitignore", "pyvenv.cfg")
 
 
 def copy_workspace(
@@ -51,7 +55,7 @@ def copy_workspace(
 
 
 def discard_copy(copy: Path, *, trash: Path) -> None:
-    """The copy is gone at once. The frozen folders that only it used follow."""
+    """The copy is gone at once. The frozen folders and old set-ups that only it used follow."""
     discard_tree(copy, trash=trash)
     remove_tree(notes_of(copy))
     _freeze_and_prune(copy)
@@ -63,17 +67,6 @@ def _can_link_objects(source: Path, trial: Path) -> bool:
     for found in copier.walk(source, GIT_OBJECTS):
         if found.is_git_object:
             return copier.link(found, trial)
-    return False
-
-
-def is_worth_a_layer(source: Path, folder: str, excluded: frozenset[str] = frozenset()) -> bool:
-    if is_under(folder, excluded) or any(is_under(path, [folder]) for path in excluded):
-        return False
-    size = 0
-    for count, found in enumerate(copier.without_caches(source, folder)):
-        size += found.status.st_size
-        if count >= LARGE_FOLDER_FILES or size > LARGE_FOLDER_BYTES:
-            return True
     return False
 
 
@@ -105,12 +98,6 @@ def _copy(layers: Layers, draft: Path, excluded: frozenset[str], may_link: bool)
         remove_tree(draft)
 
 
-def is_beneath_layer(found: copier.Found, folders: Sequence[str]) -> bool:
-    """Whether a copy in which these folders are layered does without its own version of this."""
-    parent = disk.split(found.path)[0]
-    return is_under(parent, folders) and (found.is_folder or parent not in folders or found.name not in ALWAYS_COPIED)
-
-
 def _to_copy(layers: Layers, excluded: frozenset[str]) -> Iterator[copier.Found]:
     def is_left_out(found: copier.Found) -> bool:
         return found.path in excluded or is_beneath_layer(found, layers.folders)
@@ -128,6 +115,7 @@ def _freeze_and_prune(copy: Path) -> None:
         try:
             for folder in layers.folders:
                 layers.lower(folder)
+            set_ups.prune(copy.parent)
             prune_frozen(copy.parent)
         except FileNotFoundError:
             return  # the copy has been discarded
@@ -135,5 +123,5 @@ def _freeze_and_prune(copy: Path) -> None:
             logger.warning("The large folders of %s were not frozen ahead of need: %s", copy, error)
 
     layers = Layers.of(copy)
-    if layers.folders or (copy.parent / FROZEN).exists():
+    if layers.folders or any((copy.parent / name).exists() for name in (FROZEN, set_ups.SET_UPS)):
         threading.Thread(target=work, name="freezing", daemon=True).start()

@@ -11,7 +11,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, tee
 from pathlib import Path
@@ -23,6 +23,10 @@ from gate.snapshots.copier import LAYERED, OPAQUE, is_marked, is_whiteout
 
 GIT_OBJECTS = ".git/objects"
 FROZEN = ".frozen"
+LARGE_FOLDER_FILES = 1_000
+LARGE_FOLDER_BYTES = 50 * 2**20
+# These can be why a folder is ignored, so snapshots of the copy must find them.
+ALWAYS_COPIED = (".gitignore", "pyvenv.cfg")
 
 
 def notes_of(copy: Path) -> Path:
@@ -33,6 +37,23 @@ def notes_of(copy: Path) -> Path:
 def is_under(path: str, folders: Container[str]) -> bool:
     """Whether `path` is one of `folders` or lies under one."""
     return any(step in folders for step in _steps(path))
+
+
+def is_worth_a_layer(source: Path, folder: str, excluded: frozenset[str] = frozenset()) -> bool:
+    if is_under(folder, excluded) or any(is_under(path, [folder]) for path in excluded):
+        return False
+    size = 0
+    for count, found in enumerate(copier.without_caches(source, folder)):
+        size += found.status.st_size
+        if count >= LARGE_FOLDER_FILES or size > LARGE_FOLDER_BYTES:
+            return True
+    return False
+
+
+def is_beneath_layer(found: copier.Found, folders: Sequence[str]) -> bool:
+    """Whether a copy in which these folders are layered does without its own version of this."""
+    parent = disk.split(found.path)[0]
+    return is_under(parent, folders) and (found.is_folder or parent not in folders or found.name not in ALWAYS_COPIED)
 
 
 def _steps(path: str) -> list[str]:

@@ -17,8 +17,7 @@ from pathlib import Path
 
 from gate.removal import remove_tree
 from gate.snapshots import copier, disk
-from gate.snapshots.copies import is_beneath_layer, is_worth_a_layer
-from gate.snapshots.layers import Layers, is_under
+from gate.snapshots.layers import Layers, is_beneath_layer, is_under, is_worth_a_layer
 
 SET_UPS = ".set-ups"
 FRESH_SECONDS = 24 * 3600

@@ -20,7 +20,7 @@ from cybernetics.audit import locked, record
 from cybernetics.jobs.connections import release_connection
 from cybernetics.models import Board
 from gate.removal import remove_tree
-from gate.snapshots import SnapshotError
+from gate.snapshots import SnapshotError, set_ups
 from gate.workspace import store_of
 from goals.actions.landing import release_copy, remove_copy
 from goals.models import AgentRun, CheckRun, Goal, Lineage, Round, RoutineRun, Status, Step, WorkspaceChange
@@ -42,7 +42,7 @@ GRACE_SECONDS = 3600
 
 
 def free_disk() -> None:
-    """Removes what killed processes left, and the copies that nobody has needed for `COPY_DAYS`."""
+    """Removes what killed processes left, old set-ups, and the copies that nobody has needed for `COPY_DAYS`."""
     for path in (path for pattern in LEFTOVERS for path in settings.HOME.glob(pattern)):
         with suppress(FileNotFoundError):
             if time.time() - path.lstat().st_mtime > LEFTOVER_SECONDS:
@@ -53,6 +53,7 @@ def free_disk() -> None:
             for lineage in _given_up(board, before):
                 _shelve(board, lineage, before)
             _remove_released_copies(board, folders, before)
+            set_ups.prune(board.data_folder / "copies")
 
 
 def _given_up(board: Board, before: datetime) -> QuerySet[Lineage]:

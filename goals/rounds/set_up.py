@@ -74,7 +74,6 @@ def _set_up_new_copy(context: RoundContext, site: Site, access: Access) -> None:
                 if not holds_work:
                     _keep(context, set_up, before)
         flatten_protected(Layers.of(folder), context.goal.protect)
-        set_ups.prune(folder.parent)
 
 
 def _inputs(context: RoundContext, site: Site) -> list[object]:
@@ -201,7 +200,8 @@ def _run(context: RoundContext, site: Site, access: Access) -> CommandResult:
     if not context.round.so_far.before_set_up:
         context.save_progress(before_set_up=str(snapshots.take(context) or ""))
     release_connection()
-    return run_command(site, command, timeout=SETUP_SECONDS, alive=context.lease.alive, access=access)
+    with context.slot():
+        return run_command(site, command, timeout=SETUP_SECONDS, alive=context.lease.alive, access=access)
 
 
 def _note_result(context: RoundContext, *, succeeded: bool) -> None:

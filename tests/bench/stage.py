@@ -25,6 +25,7 @@ BENCHMARKS = {
     "proof": False,
     "prove": False,
     "copies": False,
+    "set_ups": False,
     "gateway": False,
     "backlog": False,
 }

@@ -5,7 +5,7 @@ from django.conf import settings
 
 from gate.sandbox import Backend, detect_backend
 from gate.sandbox.bubblewrap import can_overlay
-from gate.snapshots.copies import LARGE_FOLDER_FILES
+from gate.snapshots.layers import LARGE_FOLDER_FILES
 from tests.proof.projects import SITE_PACKAGES, SOLVE
 from tests.proof.test_harness import ASKS, CHEATS, TWINS, attempt, put  # noqa: F401 (a fixture)
 

@@ -68,7 +68,7 @@ class Project:
 def project(bubblewrap, monkeypatch):
     if not can_overlay(bubblewrap.data):
         pytest.skip("bubblewrap cannot mount an overlay here. It needs version 0.11, and Linux 5.11.")
-    monkeypatch.setattr(copies, "LARGE_FOLDER_FILES", 1)
+    monkeypatch.setattr("gate.snapshots.layers.LARGE_FOLDER_FILES", 1)
     return Project(bubblewrap)
 
 
