@@ -4,7 +4,7 @@ import pytest
 
 from gate.manifests import manifests_of
 from relay.models import Approval
-from tests.gate.sandbox.test_routing import address  # noqa: F401
+from tests.gate.sandbox.conftest import address  # noqa: F401
 from tests.support.driving import by_round, ok
 from tests.support.scripts import runs
 

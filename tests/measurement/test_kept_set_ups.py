@@ -13,6 +13,7 @@ from gate.workspace import can_mount_layers
 from goals.models import Round
 from tests.repositories.origins import Following, Origin
 from tests.support.driving import by_round, does, put
+from tests.support.installation import eventually
 from tests.support.scripts import runs
 
 pytestmark = [pytest.mark.processes, pytest.mark.once]
@@ -65,13 +66,13 @@ def test_only_plain_installs_depend_on_less_than_the_whole_tree(command, files, 
 
 
 def test_later_goals_start_from_it_and_none_can_spoil_it(sandbox, project, desk, model):
-    model.task = runs("echo spoilt | tee .venv/source .venv/run; rm .venv/lib/7; false")
     look = f"{RUN} built; sh .venv/tool; ls .venv/link/7"
-    first, later = (desk.step(checks=[f"{look}; false"]) for _ in range(2))
-    assert first["baseline"][0]["output"] == later["baseline"][0]["output"]
-    assert later["baseline"][0]["output"].endswith("\none\n.venv/link/7\n")
-    assert later["rounds"][0]["diff"]["files"] == []
-    assert [(copy / ".venv/lib/8").exists() for copy in desk.copies()] == [not can_mount_layers()] * 2
+    model.task = runs(f"{look}; echo spoilt | tee .venv/source > .venv/run; rm .venv/link/7")
+    rounds = [desk.step(checks=["false"])["rounds"][0] for _ in range(3)]
+    [output] = {request.results[0] for request in model.asked("task") if request.results}
+    assert ("\none\n.venv/link/7" in output, [round["diff"]["files"] for round in rounds]) == (True, [[]] * 3)
+    own_files = [(round.folder / ".venv/lib/8").exists() for round in Round.objects.all()]
+    assert own_files == [not can_mount_layers()] * 3
 
 
 def test_it_runs_again_when_anything_that_it_may_read_has_changed(project, desk):
@@ -174,5 +175,4 @@ def test_an_old_one_serves_no_new_copy_and_goes_with_its_last(copies, monkeypatc
     assert (old / "0/lib/1000").exists()
     for name in "ab":
         discard_copy(copies / name, trash=settings.HOME / "trash")
-    set_ups.prune(copies)
-    assert list(copies.glob(f"{SET_UPS}/*-*")) == [new]
+    assert eventually(lambda: list(copies.glob(f"{SET_UPS}/*-*")) == [new])
