@@ -200,8 +200,8 @@ def test_one_frozen_copy_serves_each_state_and_goes_with_its_last_user(project):
 
 
 def test_a_folder_that_changes_while_it_is_frozen_is_not_shared(project, monkeypatch):
-    def copy_during_an_install(entries, target, copy=copier.copy):
-        copy(entries, target)
+    def copy_during_an_install(entries, target, copy=copier.copy, **options):
+        copy(entries, target, **options)
         if (target / "node_modules/other").exists():
             put(project.workspace / "node_modules/other/index.js", "installed\n")
 
