@@ -41,7 +41,7 @@ class Exam(models.Model):
     reason = models.TextField(blank=True, help_text="It may quote the exam.")
 
     def __str__(self) -> str:
-        return f"exam of {self.goal_id}"
+        return f"exam {self.pk}"
 
     @classmethod
     def of(cls, goal: Goal) -> Self | None:

@@ -31,9 +31,14 @@ BROKEN = gettext_noop("The examiner’s tests could not run.")
 IDLE = gettext_noop("The examiner’s tests do not fail without the work, so they show nothing.")
 UNCONVINCING = gettext_noop("The examiner’s tests pass, but not through the changed code alone.")
 GAP = "The work fails tests that were written from the objective alone, which you cannot see. The verifier says why: {}"
-QUOTABLE = re.compile(r"""\b[Tt]est\w+|\d[\d.]*\d|(?<=")[^"\n]{3,}?(?=")|(?<=')[^'\n]{3,}?(?=')""")
-"""The names of tests, numbers and strings."""
-SHORTEST_QUOTED_LINE = 12
+QUOTABLE = (
+    r"\b[Tt]est\w+",  # a test's name
+    r"\S.{10,}\S",  # a line
+    r"\w+\([^()\n]+\)",  # a call
+    r'"([^"\n]{3,})"',
+    r"'([^'\n]{3,})'",
+    r"\d[\d.]*\d",
+)
 
 
 class Failed(Exception):
@@ -126,9 +131,9 @@ def _without_quotations(context: RoundContext, exam: Exam) -> str:
     """Returns the verifier's reason without what it took from the exam, unless people's words have that too."""
     public = "\n".join([context.goal.objective, *(each.text for each in context.amendments)])
     text = "\n".join([exam.command, *exam.files.values(), (exam.result or {}).get("output", "")])
-    lines = (line.strip() for line in text.splitlines() if len(line.strip()) >= SHORTEST_QUOTED_LINE)
+    quotable = {*exam.files, *(found for pattern in QUOTABLE for found in re.findall(pattern, text))}
     reason = exam.reason
-    for quoted in sorted({*exam.files, *lines, *QUOTABLE.findall(text)}, key=len, reverse=True):
+    for quoted in sorted(quotable, key=len, reverse=True):
         if quoted in reason and quoted not in public:
             reason = re.sub(rf"(?<!\w){re.escape(quoted)}(?!\w)", "…", reason)
     return reason

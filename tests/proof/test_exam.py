@@ -1,6 +1,7 @@
 """The exam: tests that an examiner writes from the objective alone."""
 
 import json
+import shutil
 
 import pytest
 from django.urls import reverse
@@ -60,7 +61,9 @@ def page_of(desk, goal):
 def test_work_that_only_answers_its_own_test_is_sent_back_and_learns_nothing_of_the_exam(attempt, desk, model):
     desk.configure(proofSeconds=None, examAgentModel="examiner")
     model.task = by_round(SPECIAL_CASED, HONEST)
-    model.ruling = steps(ruling(False, "Other negative numbers are wrong: test_quagga in test_zebra.py has -73519."))
+    model.ruling = steps(
+        ruling(False, "Other negative numbers are wrong: test_quagga in test_zebra.py has size(-73519), not 73519.")
+    )
     goal = attempt()
     first, second = goal["rounds"]
     assert (goal["status"], first["verdict"]["met"], first["proof"]) == ("met", False, None)
@@ -147,6 +150,16 @@ def test_an_exam_may_use_a_name_that_the_objective_gives_and_the_path_of_an_exis
     goal = attempt(objective="Add `double` to calc.py.")
     assert (goal["proof"]["exam"]["outcome"], goal["proof"]["level"]) == ("passed", "weak")
     assert desk.text("test_calc.py") == PROJECT["test_calc.py"]
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Install Node.js.")
+@pytest.mark.parametrize(("ending", "expected"), [("})", ("passed", "")), ("", ("none", exams.BROKEN))])
+def test_it_is_not_only_for_python(attempt, desk, model, ending, expected):
+    start = "const { equal } = require('assert'), size = require('./size')\nrequire('node:test')('size', () => {\n"
+    desk.put({"size.js": "module.exports = n => n\n", "size.test.js": start + "equal(size(1), 1) })\n"})
+    model.task = does(write("size.js", "module.exports = n => Math.abs(n)\n"))
+    model.exam = steps(exam("node --test exam.test.js", {"exam.test.js": f"{start}equal(size(-7), 7) {ending}\n"}))
+    assert tuple(attempt(checks=["node --test"])["proof"]["exam"].values()) == expected
 
 
 def test_none_is_due_for_prose_or_beside_a_persons_hidden_check(attempt, model):
