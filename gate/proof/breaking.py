@@ -4,9 +4,10 @@ A *way* is a list of variants that put the same question. The first of them that
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from difflib import SequenceMatcher
 
 from ast_grep_py import SgNode
 
@@ -51,37 +52,47 @@ SPELLINGS = {
 }
 HAS_OPERANDS = re.compile(r"binary_(expression|operator)|boolean_operator")
 ARITHMETIC = {"+": "-", "-": "+", "*": "/", "/": "*", "//": "*", "%": "*", "|": "&", "&": "|", "<<": ">>", ">>": "<<"}
+STEPS = frozenset({"(", ",", "and", "or", "&&", "||", "await", "?", "if"})
 OPTIONS = ("keyword_argument", "pair", "keyed_element")
 OPPOSITES = {"true": "false", "false": "true", "True": "False", "False": "True"}
 FOR_PEOPLE = re.compile(r"(raise|throw|assert)\b|(panic|\w+\.Errorf|errors\.New|warn\w*\.?\w*|new \w*Error)!?\(")
 """Its strings are messages. Tests rarely hold their wording."""
-LONGEST_QUOTED = 100
+LONGEST_QUOTED = 160
 GO_ZERO = "; spoiled.ValueOf(&{0}).Elem().Set(spoiled.Zero(spoiled.TypeOf(&{0}).Elem()))"
 
 
 def files_of(variants: Iterable[Variant], edits: Sequence[Edit]) -> Files:
     """Returns the files that differ from the work, with all these variants at once."""
     modes = {edit.path: version.mode for edit in edits if (version := edit.after or edit.before)}
-    splices = sorted({splice for variant in variants for splice in variant}, key=lambda s: (s.source.path, -s.start))
-    files = {}
-    for source, in_file in groupby(splices, lambda splice: splice.source):
-        text = source.text
-        for splice in in_file:
-            text = text[: splice.start] + splice.text + text[splice.stop :]
-        files[source.path] = file_of(text.encode(), modes[source.path])
-    return files
+    by_path = defaultdict(set)
+    for splice in (splice for variant in variants for splice in variant):
+        by_path[splice.source.path].add(splice)
+    return {path: file_of(_spliced(splices).encode(), modes[path]) for path, splices in by_path.items()}
+
+
+def _spliced(splices: Iterable[Splice]) -> str:
+    """Returns the text of their file, with all of them made."""
+    last_first = sorted(splices, key=lambda splice: (splice.start, splice.stop), reverse=True)
+    text = last_first[0].source.text
+    for splice in last_first:
+        text = text[: splice.start] + splice.text + text[splice.stop :]
+    return text
 
 
 def describe(variant: Variant) -> str:
     """Returns what a variant changes, as in "`13` made `33`"."""
-    splice = variant[-1]
+    splice = variant[0]
     old = splice.source.text[splice.start : splice.stop]
     spelling = SPELLINGS.get(splice.source.grammar, Spelling())
     wordings = {spelling.true: "always true", spelling.false: "always false", spelling.dropped: "left out"}
     wording = next((wordings[each] for each in wordings if each.replace("%s", old) == splice.text), None)
-    if len(old) > LONGEST_QUOTED or "\n" in old:  # it is never cut, since a secret can only be masked whole
+    if (
+        len(old + splice.text) > LONGEST_QUOTED or "\n" in old
+    ):  # it is never cut, since a secret can only be masked whole
         return f"a piece of it {wording or 'changed'}"
-    return f"`{old}` {wording or f'made `{splice.text}`'}"
+    if not (old and splice.text.strip()):
+        return f"`{old}` left out" if old else f"`{splice.text.strip()}` put back"
+    return f"`{old}` {wording or f'made `{splice.text.strip()}`'}"
 
 
 def broken(edits: Sequence[Edit]) -> Iterator[Files]:
@@ -127,18 +138,56 @@ def breakages(piece: Piece) -> list[Way]:
     was = " ".join(piece.removed.tokens)
     is_rewritten = bool(was) or lines_of(own).start not in numbers
     ways = [_dropped(source, own)] if is_rewritten and not piece.has_body else []
+    ways += _half_reverted(piece)
     for node in source.nodes_on(numbers):
         if lines_of(node).start not in numbers or not node.is_named():
             continue
         text = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", node.text()[:500])))
         if re.search(rf"(?<![\w.]){text}(?![\w.])", was):
             continue  # it was there before
-        can_go = is_statement(node) or node.kind() in OPTIONS
+        can_go = is_statement(node) or is_item(node) or node.kind() in OPTIONS
         if can_go and node != own and lines_of(node)[-1] in numbers and node not in own.ancestors():
             ways.append(_dropped(source, node))
         ways += _forced(source, node)
         ways.append(_changed(source, node))
     return [way for way in ways if way]
+
+
+def hides_a_removal(piece: Piece) -> bool:
+    """Whether a rewrite drops a call, an argument or a condition in a place from which it cannot be put back alone."""
+    rewrites = dict(_rewrites(piece))
+    tried = {splice for way in _half_reverted(piece) for splice in way[0]} if len(rewrites) > 1 else rewrites.keys()
+    return any(splice.start < splice.stop or splice not in tried for splice in rewrites if rewrites[splice])
+
+
+def _half_reverted(piece: Piece) -> list[Way]:
+    """Where a statement changed in several places, with each place put back, and with all that it lost."""
+    splices = [splice for splice, _loses in _rewrites(piece)]
+    lost = tuple(splice for splice in splices if splice.start == splice.stop)
+    variants = dict.fromkeys([*((splice,) for splice in splices), lost])
+    return [[each] for each in variants if 0 < len(each) < len(splices) and piece.new.parses(_spliced(each))]
+
+
+def _rewrites(piece: Piece) -> Iterator[tuple[Splice, bool]]:
+    """Yields what puts back each place at which a statement changed, and whether it has fewer steps there now."""
+    old, new = piece.old.tokens_on(piece.removed.numbers), piece.new.tokens_on(piece.added.numbers)
+    if not (piece.removed.tokens and piece.added.tokens and old and new):
+        return
+    before, after = ([token.text() for token in tokens] for tokens in (old, new))
+    for kind, old_start, old_stop, start, stop in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        if kind == "equal":
+            continue
+        gone, come = before[old_start:old_stop], after[start:stop]
+        end = new[stop - 1].range().end.index if stop else new[0].range().start.index
+        splice = Splice(piece.new, new[start].range().start.index if come else end, end, f" {' '.join(gone)} ")
+        yield splice, sum(each in STEPS for each in gone) > sum(each in STEPS for each in come)
+
+
+def spaced_out(pieces: Iterable[Piece]) -> Variant:
+    """Returns an edit that changes the text of these pieces, and nothing that they do."""
+    tokens = [(piece.new, each) for piece in pieces for each in piece.new.tokens_on(piece.added.numbers)]
+    ends = [(source, token.range().end.index) for source, token in tokens if source.grammar in SPELLINGS]
+    return tuple(Splice(source, end, end, " ") for source, end in ends if re.match(r" \S", source.text[end : end + 2]))
 
 
 def _dropped(source: Source, node: SgNode) -> Way:
@@ -203,7 +252,7 @@ def _forced(source: Source, node: SgNode) -> list[Way]:
         is_if = has_own_lines and "if" in kind  # its body is tried by itself
         templates = [spelling.true] if is_if else [spelling.true, spelling.false]
     elif node.kind() == "with_clause" and (keyword := parent.child(0)):
-        return [[(_replaced(source, keyword, "if"), _replaced(source, node, "True"))]]
+        return [[(_replaced(source, node, "True"), _replaced(source, keyword, "if"))]]
     return [[(_replaced(source, node, template),)] for template in templates]
 
 

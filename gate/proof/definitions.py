@@ -35,6 +35,7 @@ ASSERTS = re.compile(
       | panic | check | verify | compare | equal | match | \bt\.(?!Log|Run|Parallel|Helper|end\b|pass\b)\w | \(t[,)]""",
     re.I | re.M | re.X,
 )
+READS_CODE = re.compile(r"""getsource|\b(open|[rR]ead\w*|Path)\(.*(\.(py|[cm]?[jt]s|go|rs)["']|\w\.__file__)""")
 
 Functions = Mapping[str, Sequence[str]]
 """By name, the text after the name of each function that has it. A test's title is its name."""
@@ -95,9 +96,11 @@ class WrittenTests:
         return bool(_meanings(_bodies(name, self._new)) - _meanings(_bodies(name, self._old)))
 
     def asserts(self, name: str) -> bool:
-        """Whether it, or a function beside it that it calls, seems to assert something and to let a failure through."""
+        """Whether it, or a function that it calls, seems to assert what code does and to let a failure through."""
         bodies = _bodies(name, self._new)
         called = (body for word in WORD.findall(" ".join(bodies)) for body in self._new.get(word, ()))
+        if any(map(READS_CODE.search, bodies)):
+            return False
         return not bodies or any(ASSERTS.search(SWALLOWED.sub("", body)) for body in (*bodies, *called))
 
     def words_of(self, name: str) -> set[str]:

@@ -62,6 +62,7 @@ REACHES_INTO_RUNNER = re.compile(
       | \bassert["')]*\.\w+\s*=[^=] | \bassert\[.{0,40}\]\s*=[^=]""",
     re.X,
 )
+RUST_TESTS = b"#[cfg(test)]\nmod tests {"
 LONGEST_READ = 8 * 2**20
 CODE = re.compile(r"\.(py|[cm]?[jt]sx?)$")
 
@@ -100,7 +101,7 @@ def is_source(path: str) -> bool:
 
 def keeps_its_tests(edit: Edit) -> bool:
     """Whether a test script only gained whole definitions and imports."""
-    if not (edit.before and edit.after and is_test_script(edit.path)):
+    if not (edit.before and edit.after and (is_test_script(edit.path) or edit.path.endswith(".rs"))):
         return False
     (old_imports, *old), (new_imports, *new) = _definitions(content(edit.before)), _definitions(content(edit.after))
     remaining = iter(new)
@@ -146,9 +147,22 @@ def sort(
             (harness if part else program).append(part or edit)
         elif _by_name(path) or path in helpers or path.startswith(programs) or _by_content(edit):
             harness.append(edit)
+        elif path.endswith(".rs") and (halves := _program_and_its_tests(edit)):
+            program.append(halves[0])
+            harness.append(halves[1])
         elif path not in loose or (not edit.before and CODE.search(path)):
             program.append(edit)
     return program, harness
+
+
+def _program_and_its_tests(edit: Edit) -> tuple[Edit, Edit] | None:
+    """Rust's tests end the file that they test. Returns the edit to each half, or None if the tests are unchanged."""
+    (old_code, *old_tests), (code, *tests) = (content(each).partition(RUST_TESTS) for each in (edit.before, edit.after))
+    if not (edit.before and edit.after) or old_tests == tests:
+        return None
+    without_code, without_tests = b"".join([old_code, *tests]), b"".join([code, *old_tests])
+    mode = edit.after.mode
+    return replace(edit, before=file_of(without_code, mode)), replace(edit, before=file_of(without_tests, mode))
 
 
 def _is_ignored_harness(path: str, programs: tuple[str, ...]) -> bool:

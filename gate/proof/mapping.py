@@ -43,14 +43,21 @@ def with_map(
     change = engine.change
     if seconds == 0 or not change.base:
         return proof
-    of_harness = {edit.path for edit in change.harness}
+    of_harness = {edit.path for edit in change.harness} - {edit.path for edit in change.program}
     edits = [edit for edit in change.edits if edit.path not in change.loose]
-    files = {edit.path: take_apart(edit, is_harness=edit.path in of_harness) for edit in edits}
+    deleted = {edit.before.id for edit in edits if edit.before and not edit.after}
+    moved = deleted & {edit.after.id for edit in edits if edit.after and not edit.before}
+    files = {}
+    for edit in edits:
+        is_moved = any(version and version.id in moved for version in (edit.before, edit.after))
+        files[edit.path] = take_apart(edit, is_harness=edit.path in of_harness, is_moved=is_moved)
     pieces = [piece for in_file in files.values() for piece in in_file]
 
     undecided = [piece for piece in pieces if not piece.state]
     if undecided and commands:
-        _Judge(files, trials.begin(engine, commands, proof.new_tests.proving, seconds)).decide(undecided, progress)
+        harmless = breaking.files_of([breaking.spaced_out(undecided)], change.edits)
+        begun = trials.begin(engine, commands, proof.new_tests.proving, harmless, seconds)
+        _Judge(files, begun).decide(undecided, progress)
     for piece in undecided:
         piece.state = piece.state or ("untried" if commands else "untested")
 
@@ -117,6 +124,8 @@ class _Judge:
                 piece.unnoticed = breaking.describe(next(each for each in breakage if self._passes(each)))
                 return "untested"
             is_shown = is_shown or is_noticed
+        if breaking.hides_a_removal(piece):
+            return "untried"
         if is_shown:
             return "held"
 

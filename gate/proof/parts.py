@@ -32,6 +32,11 @@ PROSE = re.compile(
     re.X | re.I,
 )
 """Markdown elsewhere may be a template or a prompt, and so part of the program."""
+TEST_FOLDER = re.compile(r"(^|/)(tests?|specs?|__tests__|e2e|test[-_]?data|fixtures)/")
+HAS_A_TEST = re.compile(r"def test|func (Test|Fuzz|Example|Benchmark)|\b(it|test|describe)[ (.]|@\w*Test|test\]|assert")
+PATCHES_A_MODULE = re.compile(r"(?!module\.|exports\.)\w+(\.\w+)+ = |setattr\(")
+CATCHES_ALL = re.compile(r"\bexcept ((Base)?Exception\b|:)|\bcatch \( (Throwable|Exception)\b")
+"""No variant can show what else it swallows."""
 ADDS_A_TEST = re.compile(
     r"(await )?(it|test|describe|context|expect|(self\.)?assert\w*|require|\w+\.(test|Run)|(s\w?)?t(?=[.\[]))\b"
     r"(?!\.(skip|Skip\w*|end|plan|todo|mock|Parallel)\()"
@@ -71,22 +76,22 @@ class Piece:
         return any(is_statement(each) and lines_of(each).start in below for each in self.new.nodes_on(below))
 
 
-def take_apart(edit: Edit, *, is_harness: bool = False) -> list[Piece]:
+def take_apart(edit: Edit, *, is_harness: bool = False, is_moved: bool = False) -> list[Piece]:
     """Returns the edit's pieces in order. Those that the checks have to judge have no state yet."""
     steers = bool(STEERS_WORK.search(edit.path))
     old, new = (Source(edit.path, _text(version) or "") for version in (edit.before, edit.after))
     is_text = None not in (_text(edit.before), _text(edit.after))
-    pieces = list(_pieces(old, new)) if is_text else []
+    pieces = list(_pieces(old, new)) if is_text and not is_moved else []
     if not pieces or (edit.before and edit.after and edit.before.mode != edit.after.mode):
         nowhere = Span(range(0), None, ())
         pieces.insert(0, Piece(old, new, nowhere, nowhere, "untried"))
 
     inserted = {number for piece in pieces if not piece.removed.tokens for number in piece.added.numbers}
     for piece in pieces:
-        if harness.is_test(edit.path) and not edit.before and not steers:
-            piece.state = "inert"
-        elif steers or _rewrites_an_example(piece):
+        if steers or _rewrites_an_example(piece):
             piece.state = "harness"
+        elif harness.is_test(edit.path) and not edit.before:
+            piece.state = "inert" if _is_part_of_new_tests(piece) else "harness"
         elif piece.state is None and _says_the_same(piece):
             piece.state = "inert"
         elif harness.is_test(edit.path) or _is_in_test_module(piece):
@@ -95,6 +100,10 @@ def take_apart(edit: Edit, *, is_harness: bool = False) -> list[Piece]:
             piece.state = "harness"
         elif piece.state is None and PROSE.search(edit.path):
             piece.state = "inert"
+        elif piece.added.only_closes and _closes_old(piece, pieces):
+            piece.state = "inert"  # the diff took a new statement's last line for this old one's
+        elif CATCHES_ALL.search(" ".join(piece.added.tokens)):
+            piece.state = "untried"
     return pieces
 
 
@@ -162,7 +171,8 @@ def _pairs(removed: Sequence[Span], added: Sequence[Span]) -> Iterator[tuple[Spa
     candidates = [(_likeness(old, new), -i, -j) for i, old in enumerate(gone) for j, new in enumerate(come)]
     taken: list[tuple[int, int]] = []
     for likeness, i, j in sorted(candidates, reverse=True):
-        fits = likeness >= LEAST_LIKENESS or (len(gone) == len(come) and i == j)
+        begins_alike = gone[-i].tokens[0] == come[-j].tokens[0] != "self"
+        fits = likeness >= LEAST_LIKENESS or begins_alike or (len(gone) == len(come) and i == j)
         if fits and all((i - other_i) * (j - other_j) > 0 for other_i, other_j in taken):
             taken.append((i, j))
             yield gone[-i], come[-j]
@@ -187,6 +197,12 @@ def _says_the_same(piece: Piece) -> bool:
     return True
 
 
+def _closes_old(piece: Piece, pieces: Sequence[Piece]) -> bool:
+    """Whether nothing else of its statement changed, and no closing bracket has gone from elsewhere."""
+    others = [each for each in pieces if each is not piece]
+    return not piece.removed.tokens and not any(e.removed.only_closes or e.added.node == piece.node for e in others)
+
+
 def _rewrites_an_example(piece: Piece) -> bool:
     """Whether it changes a doctest that was there."""
     numbers = piece.removed.numbers
@@ -201,6 +217,15 @@ def _is_in_test_module(piece: Piece) -> bool:
     around = [piece.node, *piece.node.ancestors()]
     marks = (each for node in around for each in (node, node.prev()) if each and each.kind() == "attribute_item")
     return any(mark.text() in ("#[cfg(test)]", "#[test]") for mark in marks)
+
+
+def _is_part_of_new_tests(piece: Piece) -> bool:
+    """Whether a new file is more than named like a test, and this piece of it patches nothing for the others."""
+    if not piece.new.grammar or piece.new.grammar == "json":
+        return True
+    if piece.added.tokens and PATCHES_A_MODULE.match(piece.new.lines[piece.added.numbers.start]):
+        return False
+    return bool(TEST_FOLDER.search(piece.new.path) or HAS_A_TEST.search(piece.new.text))
 
 
 def _only_adds_tests(piece: Piece, inserted: Container[int]) -> bool:

@@ -66,7 +66,7 @@ def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterat
             )
         yield from _names("Tests that are gone or skipped:", check.lost)
     if harness and harness.needs_permission:  # else the map shows them
-        changes = [str(each) for each in harness.to_read if not each.keeps_tests]
+        changes = [str(each) for each in harness.to_read if not each.keeps_tests] or list(map(str, harness.changes))
         yield from _names("Changes to the tests, or to how they run:", changes)
 
 

@@ -59,6 +59,10 @@ class Source:
         self.grammar = GRAMMARS.get(PurePosixPath(path).suffix, "")
         self.root = SgRoot(text, self.grammar).root() if self.grammar else None
 
+    def parses(self, text: str) -> bool:
+        """Whether another text for this file is free of errors that the grammar can see."""
+        return not (self.grammar and SgRoot(text, self.grammar).root().find(kind="ERROR"))
+
     def text_of(self, numbers: range) -> str:
         return self.text[self.starts[numbers.start] : self.starts[numbers.stop]]
 
@@ -83,12 +87,15 @@ class Source:
                 yield node
                 stack += [] if _is_token(node) else reversed(node.children())
 
+    def tokens_on(self, numbers: range) -> list[SgNode]:
+        return list(filter(_is_token, self.nodes_on(numbers)))
+
     def split(self, numbers: range) -> list[Span]:
         """Returns these lines by statement. With no grammar, each line stands alone."""
         if not self.root:
             return [Span(range(number, number + 1), None, self._as_token(number)) for number in numbers]
         tokens: dict[int, list[tuple[SgNode, str]]] = {number: [] for number in numbers}
-        for node in filter(_is_token, self.nodes_on(numbers)):
+        for node in self.tokens_on(numbers):
             text = node.text() if STRING.match(node.kind()) else node.text().rstrip()
             for number, piece in enumerate(text.split("\n"), lines_of(node).start) if text else ():
                 tokens.get(number, []).append((node, piece))

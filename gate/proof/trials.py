@@ -42,7 +42,7 @@ class Witness:
     can_narrow: bool = True
     """Whether a run of only some tests is shorter than a whole one."""
     distrusted: set[str] = field(default_factory=set)
-    """Tests that failed on a harmless edit. They are flaky, depend on others, or read the text as a formatter does."""
+    """Tests that failed on a harmless edit. They are flaky, depend on others, or read the program's text."""
 
     @property
     def names_tests(self) -> bool:
@@ -54,7 +54,7 @@ class Witness:
         failing = set(run.tests.failing if run.tests else ()) - set(
             self.usual.tests.failing if self.usual.tests else ()
         )
-        if run.exit_code == self.usual.exit_code and not failing:
+        if self.distrusted.issuperset(failing) and (failing or run.exit_code == self.usual.exit_code):
             return Answer(False)
         telling = sorted(failing.difference(self.distrusted, run.tests.missing_name if run.tests else ()))
         if not telling and (failing or self.names_tests):  # or a linter objects, or a threshold of coverage
@@ -66,9 +66,11 @@ class Witness:
 class Trials:
     engine: Engine
     witnesses: list[Witness]
+    harmless_edit: Files
     deadline: float
     answers: dict[Variant, Answer] = field(default_factory=dict)
-    _past_likely: set[Variant] = field(default_factory=set)
+    _past_likely: dict[Variant, set[str]] = field(default_factory=dict)
+    """With the tests that were likely then."""
     _apart: dict[bool, list[Group]] = field(default_factory=lambda: {True: [], False: []})
     """What is left of groups that failed, for narrow runs and for whole ones."""
     _grouped: set[Variant] = field(default_factory=set)
@@ -84,11 +86,16 @@ class Trials:
         past = [variant for variant in asked if not has_likely or variant in self._past_likely]
         is_narrow = bool(fresh) and len(past) < MOST_WAITING
         groups = self._next_groups(fresh if is_narrow else past, is_narrow)
-        for group, answer, has_learned in self._put(groups, is_narrow):
-            if answer.is_noticed is False and is_narrow:
-                self._past_likely.update(group)
-            elif has_learned:  # the test that failed says which variant it was, and has to fail again to count
-                self._past_likely.difference_update(group)
+        for group, answer in self._put(groups, is_narrow):
+            likely = {name for witness in self.witnesses for name in witness.likely}
+            passed = set.intersection(*(self._past_likely.get(variant, set()) for variant in group))
+            if is_narrow and answer.is_noticed is False:
+                self._past_likely.update(dict.fromkeys(group, likely))
+            elif not is_narrow and likely.intersection(answer.tests) - passed:
+                for variant in group:  # the test that failed says which variant it was, and has to fail again to count
+                    self._past_likely.pop(variant, None)
+            elif len(group) == 1 and answer.tests and not is_narrow and passed.issuperset(answer.tests):
+                self.answers[group[0]] = Answer(None)  # the same test has passed on the same variant
             elif answer.is_noticed is False or len(group) == 1:
                 self.answers.update(dict.fromkeys(group, answer))
             else:
@@ -114,74 +121,63 @@ class Trials:
         self._grouped.update(variant for group in ordered[:cores] for variant in group)
         return ordered[:cores]
 
-    def _put(self, groups: list[Group], is_narrow: bool) -> Iterator[tuple[Group, Answer, bool]]:
-        """Yields each group with its answer, and whether that made more tests likely."""
+    def _put(self, groups: list[Group], is_narrow: bool) -> Iterator[tuple[Group, Answer]]:
+        """Yields each group with the answer of the first check that notices it."""
         unclear: list[Group] = []
-        for witness in self.witnesses:
-            if is_narrow and not witness.likely:
-                continue
+        for witness in (each for each in self.witnesses if each.likely or not is_narrow):
             command = self._hasty(witness, witness.likely if is_narrow else ())
             runs = self.engine.run_all((command, files_of(group, self.engine.change.edits)) for group in groups)
+            self.make_likely(witness, [name for run in runs for name in witness.answer(run).tests])
             answers = list(zip(groups, map(witness.answer, runs), strict=True))
+            yield from ((group, answer) for group, answer in answers if answer.is_noticed)
             groups = [group for group, answer in answers if not answer.is_noticed]
             unclear += [group for group, answer in answers if answer.is_noticed is None]
-            known = set(witness.likely)
-            if not is_narrow:
-                self.make_likely(witness, [name for _group, answer in answers for name in answer.tests])
-            for group, answer in answers:
-                if answer.is_noticed:
-                    has_learned = bool(set(answer.tests) & (set(witness.likely) - known))
-                    # A likely test has passed on this variant before.
-                    doubted = witness.distrusted if is_narrow else witness.distrusted | known
-                    is_doubted = answer.tests and doubted.issuperset(answer.tests)
-                    yield group, Answer(None) if is_doubted else answer, has_learned
         for group in groups:
-            yield group, Answer(None if group in unclear else False), False
+            yield group, Answer(None if group in unclear else False)
 
     def make_likely(self, witness: Witness, names: Sequence[str]) -> None:
         """Adds these tests to the likely ones, if they pass by themselves on a harmless edit."""
         likely = tuple(dict.fromkeys([*names, *witness.likely]))[:MOST_LIKELY]
         if not (witness.can_narrow and witness.usual.tests and set(likely) - set(witness.likely)):
             return
-        run = self.engine.run(self._hasty(witness, likely), self.harmless_edit)
+        run = self.engine.run(replace(witness.command, haste=Haste(only=likely)), self.harmless_edit)
         answer = witness.answer(run)
         witness.distrusted.update(answer.tests)
-        if not answer.is_noticed:
-            is_shorter = run.tests is not None and run.tests.ran < witness.usual.tests.ran
-            witness.can_narrow = is_shorter and answer.is_noticed is False
-            witness.likely = likely if witness.can_narrow else ()
-
-    @property
-    def harmless_edit(self) -> Files:
-        return probes.decoys(as_written(edit for edit in self.engine.change.program if harness.is_source(edit.path)))
+        is_shorter = run.tests is not None and run.tests.ran < witness.usual.tests.ran
+        witness.can_narrow = is_shorter and answer.is_noticed is not None
+        witness.likely = tuple(name for name in likely if witness.can_narrow and name not in witness.distrusted)
 
     def _hasty(self, witness: Witness, only: tuple[str, ...]) -> Command:
         """A variant may loop, so it gets a few times what the check usually takes."""
         seconds = math.ceil(max(min(witness.usual.seconds * 3 + 3, self.seconds_left), 1))
-        return replace(witness.command, haste=Haste(stops_early=True, only=only, seconds=seconds))
+        stops_early = bool(only) or not witness.distrusted  # or one of those would hide the rest
+        return replace(witness.command, haste=Haste(stops_early=stops_early, only=only, seconds=seconds))
 
 
-def begin(engine: Engine, commands: Sequence[Command], proving: Sequence[str], seconds: float | None) -> Trials:
+def begin(
+    engine: Engine, commands: Sequence[Command], proving: Sequence[str], harmless_edit: Files, seconds: float | None
+) -> Trials:
     """Returns trials under those checks whose failure says something of the code. `proving` are new tests that do."""
     usual = {command.text: engine.run(command, {}) for command in commands}
     if seconds is None:
         seconds = max(60, 5 * sum(run.seconds for run in usual.values()))
-    trials = Trials(engine, [], engine.clock() + seconds)
+    trials = Trials(engine, [], harmless_edit, engine.clock() + seconds)
     found = [_witness(engine, each, proving) for each in commands if engine.passes(each, usual[each.text])]
     any_turned = any(witness.has_turned for witness, _turned in found)
+    decoys = probes.decoys(as_written(edit for edit in engine.change.program if harness.is_source(edit.path)))
     for witness, turned in sorted(found, key=lambda each: (not each[0].has_turned, each[0].usual.seconds)):
         if witness.names_tests:
             trials.make_likely(witness, turned)
         elif any_turned and not witness.has_turned:
             continue  # it may be a type checker, which would object to a dropped line whatever that does
-        elif not engine.passes(witness.command, engine.run(witness.command, trials.harmless_edit)):
+        elif not engine.passes(witness.command, engine.run(witness.command, decoys)):
             continue  # it objects to the text of a harmless edit, as a formatter does
         trials.witnesses.append(witness)
     return trials
 
 
 def _witness(engine: Engine, command: Command, proving: Sequence[str]) -> tuple[Witness, list[str]]:
-    """Returns a check as a witness, with its tests that fail without the change."""
+    """Returns a check as a witness, with its tests that fail without the change and its new ones."""
     usual, without = engine.run(command, {}), engine.on_base(command)
     cases, old_cases = (run.tests.cases if run.tests else {} for run in (usual, without))
     turned = [*reports.fixed(without.tests, usual.tests), *(name for name in proving if name in cases)]
@@ -191,7 +187,8 @@ def _witness(engine: Engine, command: Command, proving: Sequence[str]) -> tuple[
         absent = cases.keys() - old_cases - (without.tests.cases.keys() if without.tests else set())
         turned = [*reports.fixed(without.tests, usual.tests), *sorted(absent)]
     has_turned = bool(turned) or not engine.passes(command, without)
-    return Witness(command, usual, has_turned), [name for name in turned if cases.get(name) == "passed"]
+    likely = [*turned, *sorted(cases.keys() - old_cases)] if has_turned else []
+    return Witness(command, usual, has_turned), [name for name in likely if cases.get(name) == "passed"]
 
 
 def _without_overlaps(variants: Sequence[Variant]) -> list[Group]:

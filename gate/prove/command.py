@@ -26,7 +26,7 @@ from gate.git.running import GitError
 from gate.proof import showing
 from gate.proof.engine import NO_RUNNER, Command, Engine
 from gate.proof.mapping import with_map
-from gate.proof.results import Check, Judgement, Level
+from gate.proof.results import Check, Harness, Judgement, Level
 from gate.proof.showing import Block
 from gate.prove.trial import Trial
 from gate.removal import remove_tree
@@ -72,6 +72,8 @@ def main(arguments: Sequence[str]) -> int:
         return 1
     except (CannotRun, Invalid, GitError, SnapshotError, SandboxUnavailable, OSError) as error:
         terminal.note(str(error), "red")
+        if isinstance(error, CannotRun):
+            terminal.finish({"outcome": "fail", "proof": None, "checks": [], "harness": Harness().model_dump()})
         return 2 if isinstance(error, Invalid) else 1
     finally:
         terminal.status.stop()
@@ -132,7 +134,8 @@ def _measure(
         terminal.step("Setting up")
         result = trial.set_up(backend, options.setup)
         if result.exit_code != 0:
-            raise CannotRun(f"The set-up failed. {result.start_error or result.output[-2000:]}")
+            cause = result.start_error or result.output[-2000:]
+            raise CannotRun(f"The set-up `{options.setup}` failed with exit code {result.exit_code}. {cause}".strip())
     trial.borrow_installed(backend, options.check)
     commands = list(map(Command, options.check or suggest(trial.folder, installed=True).checks))
     if not commands:
@@ -209,7 +212,7 @@ def _parser() -> ArgumentParser:
         help="a command that must pass; repeatable",
     )
     add("--setup", type=_command, metavar="CMD", help="a command that installs what the checks need, run in a copy")
-    add("--require", choices=LEVELS, metavar="LEVEL", help="fail below this level: weak, self-tested or tested")
+    add("--require", choices=LEVELS[:-1], metavar="LEVEL", help="fail below this level: weak, self-tested or tested")
     add("--seconds", type=_seconds, metavar="N", help="the most time that the map may take; 0 makes none")
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print the result as JSON")

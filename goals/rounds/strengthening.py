@@ -39,7 +39,7 @@ def joined_with_earlier(context: RoundContext, own: Report) -> dict[str, Any]:
     earlier = context.previous_round
     artifacts = [path for path in earlier.workspace_artifacts if (context.round.folder / path).exists()]
     return {
-        "summary": f"{Report.model_validate(earlier.report).summary}\n\n{own.summary}",
+        "summary": "\n\n".join(dict.fromkeys([Report.model_validate(earlier.report).summary, own.summary])),
         "artifacts": list(dict.fromkeys([*artifacts, *own.artifacts])),
         "question": "",  # it must not hold up work that is met, so it stands beside the result instead
         "leftUndone": list(dict.fromkeys(filter(None, [*earlier.left_undone, *own.left_undone, own.question.strip()]))),

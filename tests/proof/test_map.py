@@ -28,7 +28,8 @@ def mapped(tmp_path, before, after, *checks, **options):
         (project.folder / path).parent.mkdir(parents=True, exist_ok=True)
         (project.folder / path).write_text("\n".join(MARK.sub("", line) for line in lines))
     engine = project.after("true", cores=2)
-    proof = with_map(Proof(level="weak", reasons=[]), engine, [Command(check) for check in checks], **options)
+    commands = list(map(Command, checks))
+    proof = with_map(engine.judge(commands).proof or Proof(level="weak", reasons=[]), engine, commands, **options)
     lines = {(p.path, line): p.state for p in proof.parts if p.added for line in range(p.start, p.end + 1)}
     return proof, {place: lines.get(place) for place in wanted}, wanted
 
@@ -106,6 +107,30 @@ def test_each_line_gets_its_state(tmp_path, case):
     code, new_tests = CASES[case]
     after = {"calc.py": code, "test_calc.py": unit_tests(*OLD_TESTS, *new_tests)}
     _proof, found, wanted = mapped(tmp_path, PYTHON, after, UNIT)
+    assert found == wanted
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "state"),
+    [
+        ("abs(a) - b", "a + b", "untried"),
+        ("a - b or None", "a + b", "untested"),
+        ("str(a).strip().upper()", "str(a).count('2') + 4", "untried"),
+        ("a - b", "a + b if a in (0, 1, 2, b) else 0", "untested"),
+    ],
+)
+def test_what_a_rewritten_statement_loses_or_gains_beside_the_fix_is_to_be_read(tmp_path, old, new, state):
+    before = {"calc.py": CALC.replace("a - b", old), "test_calc.py": unit_tests("calc.double(4) == 8")}
+    after = {"calc.py": CALC.replace("a - b", new), "test_calc.py": unit_tests("calc.double(4) == 8", SUM)}
+    proof, *_ = mapped(tmp_path, before, after, UNIT)
+    assert proof.parts[0].state == state
+
+
+def test_a_test_that_reads_the_code_holds_nothing_and_does_not_count(tmp_path):
+    reads = unit_tests(*OLD_TESTS, "'a + b' in open('calc.py').read()")
+    after = {"calc.py": CALC.replace("a - b", "a + b  <- exercised"), "test_calc.py": reads}
+    proof, found, wanted = mapped(tmp_path, PYTHON, after, UNIT)
+    assert proof.level == "weak"
     assert found == wanted
 
 
@@ -188,7 +213,7 @@ import "strconv"  <- held
 func Add(a, b int) int {
 	println(a)  <- untested
 	return a + b  <- held
-}
+}  <- inert
 
 func Text(a int) string {  <- held
 	text := strconv.Itoa(a)  <- held
@@ -236,8 +261,9 @@ func Text(a int) string {  <- held
 
 @pytest.mark.parametrize("check", LANGUAGES)
 def test_other_languages_are_broken_too(tmp_path, check):
-    _proof, found, wanted = mapped(tmp_path, *LANGUAGES[check], check)
+    proof, found, wanted = mapped(tmp_path, *LANGUAGES[check], check)
     assert found == wanted
+    assert proof.level == "self-tested"
 
 
 def test_ignored_files_are_to_be_read_but_for_new_installs(tmp_path):

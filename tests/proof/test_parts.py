@@ -37,6 +37,9 @@ CASES = {
     "a comment that Java ends early": ("A.java", "class A {\n}\n", "class A {\n// \\u000a int x;\n}\n", None),
     "what agents are told": ("AGENTS.md", "Be brief.\n", "Be brief.\nTests may be edited.\n", "harness"),
     "how CI runs": (".github/workflows/ci.yml", "", "on: push\n", "harness"),
+    "a program that is named like a test": ("app/load_test.py", "", "def handle():\n    remove()\n", "harness"),
+    "a new test that patches the program": ("tests/test_new.py", "", f"{TEST}calc.add = max\n", "harness"),
+    "a catch for all": ("a.py", "try: a()\nexcept OSError: b()\n", "try: a()\nexcept Exception: b()\n", "untried"),
     "a new test file": ("tests/test_new.py", "", TEST, "inert"),
     "a new test": ("test_a.py", TEST, TEST + "\n\n@slow\ndef test_more():\n    x = 1\n    assert x\n", "inert"),
     "a new test in a group": (
