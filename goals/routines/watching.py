@@ -1,6 +1,5 @@
 """A watch in the hands of a worker: its checks run in the sandbox, with no model. After a crash they run afresh."""
 
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -126,4 +125,4 @@ def _first_failure(lease: Lease[RoutineRun], site: Site) -> str:
 
 
 def _slot(lease: Lease[RoutineRun], *, alone: bool = False) -> AbstractContextManager[Callable[[], bool]]:
-    return Turns(time.time() - lease.age, lease.board.organisation_id).slot(lease.before_step, alone=alone)
+    return Turns(lease.row.at.timestamp(), lease.board.organisation_id).slot(lease.before_step, alone=alone)
