@@ -76,6 +76,8 @@ class Turns:
             self.leave()
             self._ticket = ticket
         place, held = _folder("line") / str(ticket), _folder("held")
+        for folder in (place.parent, held):
+            folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as holding:
             while (others := _take(place, holding)) is None:
                 began = time.monotonic()
@@ -97,8 +99,7 @@ class Turns:
 
     def free_slots(self) -> int:
         """Returns how many slots no other work holds or waits for."""
-        with _locked(_folder("line")):
-            others = [ticket for ticket in (*_held(), *_line()) if ticket.since != self._ticket.since]
+        others = [ticket for ticket in (*_held(), *filter(_still_waits, _line())) if ticket.since != self._ticket.since]
         return max(int(settings.CHECK_SLOTS) - sum(ticket.size for ticket in others), 0)
 
 
@@ -124,21 +125,28 @@ def despite_load(
 def _take(place: Path, holding: ExitStack) -> list[Ticket] | None:
     """Returns the others who hold slots, or None if it is not this ticket's turn."""
     ticket = Ticket.of(place)
+    place.touch()
+    if not _is_next(ticket, _held()):  # so that a long line does not queue for the lock as well
+        return None
     with _locked(place.parent):
-        place.touch()
-        held = _held()
-        room = settings.CHECK_SLOTS - sum(each.size for each in held) - ticket.size
-        if room < 0:
+        if not _is_next(ticket, held := _held(tidies=True)):
             return None
-        line = _in_order({ticket, *_line()}, held)
-        if sum(each.size for each in line[: line.index(ticket)]) > room:
-            return None
-        place.unlink(missing_ok=True)
         file = _folder("held") / f"{ticket}.{secrets.token_hex(4)}"
         file.touch()
         holding.enter_context(_locked(file))
         holding.callback(file.unlink, missing_ok=True)
+        place.unlink(missing_ok=True)
         return held
+
+
+def _is_next(ticket: Ticket, held: list[Ticket]) -> bool:
+    """Whether there is room for it beside all who hold slots, and all who are ahead of it."""
+    room = settings.CHECK_SLOTS - sum(each.size for each in held) - ticket.size
+    for ahead in _in_order({ticket, *_line()}, held) if room >= 0 else ():
+        if ahead == ticket or room < 0:
+            break
+        room -= ahead.size if _still_waits(ahead) else 0
+    return bool(room >= 0)
 
 
 def _in_order(line: set[Ticket], held: list[Ticket]) -> list[Ticket]:
@@ -156,38 +164,40 @@ def _in_order(line: set[Ticket], held: list[Ticket]) -> list[Ticket]:
 
 
 def _line() -> list[Ticket]:
-    tickets = []
-    for file in _folder("line").iterdir():
-        with suppress(FileNotFoundError):
-            if abs(time.time() - file.stat().st_mtime) < KEPT_SECONDS:
-                tickets.append(Ticket.of(file))
-            else:
-                file.unlink()
-    return tickets
+    return list(map(Ticket.of, _folder("line").glob("*")))
 
 
-def _held() -> list[Ticket]:
+def _still_waits(ticket: Ticket) -> bool:
+    file = _folder("line") / str(ticket)
+    with suppress(FileNotFoundError):
+        if abs(time.time() - file.stat().st_mtime) < KEPT_SECONDS:
+            return True
+        file.unlink()
+    return False
+
+
+def _held(*, tidies: bool = False) -> list[Ticket]:
+    """Only under the line's lock may it tidy the files of dead processes away, since a new file looks the same."""
     tickets = []
-    for file in _folder("held").iterdir():
+    for file in _folder("held").glob("*"):
         try:
-            with suppress(FileNotFoundError), _locked(file, fcntl.LOCK_NB):
-                file.unlink()  # its process has died
+            with suppress(FileNotFoundError), _locked(file, fcntl.LOCK_SH | fcntl.LOCK_NB):
+                if tidies:
+                    file.unlink()
         except BlockingIOError:
             tickets.append(Ticket.of(file))
     return tickets
 
 
 @contextmanager
-def _locked(path: Path, flags: int = 0) -> Iterator[None]:
+def _locked(path: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        fcntl.flock(descriptor, how)
         yield
     finally:
         os.close(descriptor)
 
 
 def _folder(name: str) -> Path:
-    folder: Path = settings.HOME / "slots" / MACHINE / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return Path(settings.HOME, "slots", MACHINE, name)

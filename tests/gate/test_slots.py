@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -151,3 +153,22 @@ def test_a_timeout_is_in_doubt_too_when_other_programs_keep_the_machine_busy(tak
     monkeypatch.setattr("os.getloadavg", lambda: (settings.CORES + 1, 0, 0))
     runs, [work] = iter([Run(1, "TimeoutError"), Run(0, "")]), works(1)
     assert despite_load(runs.__next__, lambda **kind: work.slot(give_up, **kind), Command("c")).exit_code == 0
+
+
+def test_a_crowd_never_holds_more_than_there_are(takes, monkeypatch):
+    monkeypatch.setattr("gate.slots.POLL_SECONDS", 0.002)
+    inside = []
+
+    def run(work):
+        seen = []
+        for size in (1, 2, 1):
+            with work.slot(lambda: None, alone=size == 2):
+                inside.append(size)
+                time.sleep(0.002)
+                seen.append(sum(inside))
+                inside.remove(size)
+        work.leave()
+        return max(seen)
+
+    with ThreadPoolExecutor(8) as threads:
+        assert max(threads.map(run, works(8))) == 2
