@@ -46,10 +46,14 @@ def manifests_of(command: str, paths: Iterable[str]) -> list[str]:
     return sorted(path for path in candidates if MANIFEST.search(path) or {path, posixpath.basename(path)} & named)
 
 
-def inputs_of(command: str, files: Mapping[str, Version]) -> list[str] | None:
+def inputs_of(command: str, files: Mapping[str, Version], variables: Mapping[str, str]) -> list[str] | None:
     """Returns the files that the command's result depends on. None if that may be any of them."""
     manifests, named = manifests_of(command, files), words_of(command)
     if not all(PLAIN_STEP.fullmatch(step.strip()) for step in re.split(r"&&|\|\||[;()\n]", command)):
+        return None
+    # An installer's variable can point into the project, as at a folder of wheels.
+    settings = " ".join(value for name, value in variables.items() if name.upper().startswith(("PIP_", "NPM_")))
+    if {word.partition("/")[0] for word in words_of(settings)} & {".", *(path.partition("/")[0] for path in files)}:
         return None
     for path in manifests:
         name, read = posixpath.basename(path), files[path].read

@@ -81,7 +81,7 @@ def _inputs(context: RoundContext, site: Site) -> list[object]:
     command, folder, delivery = context.environment.setup_command, context.round.folder, context.delivery
     snapshot = Snapshot.parse(context.round.so_far.before_set_up)
     files = context.store.files(snapshot)
-    if (paths := inputs_of(command, files)) is not None:
+    if (paths := inputs_of(command, files, site.variables)) is not None:
         stored: object = [(path, files[path].mode, files[path].id) for path in paths]
     else:  # a build may take its version from git
         stored = snapshot.tree, delivery.base if delivery else context.store.git_fingerprint(folder)

@@ -6,7 +6,9 @@ import time
 import pytest
 from django.conf import settings
 
+from cybernetics.errors import Interrupted
 from gate.manifests import inputs_of
+from gate.sandbox import run_command
 from gate.snapshots import Version, discard_copy, set_ups
 from gate.snapshots.set_ups import SET_UPS, SetUp
 from gate.workspace import can_mount_layers
@@ -61,8 +63,14 @@ def project(desk):
 )
 def test_only_plain_installs_depend_on_less_than_the_whole_tree(command, files, is_plain):
     texts = {".nvmrc": "", "requirements.txt": "a==1  # see https://example.com/a\n", "src/a.py": ""} | files
-    inputs = inputs_of(command, {path: Version(0o100644, "", text.encode) for path, text in texts.items()})
+    inputs = inputs_of(command, {path: Version(0o100644, "", text.encode) for path, text in texts.items()}, {})
     assert inputs == (sorted(texts.keys() - {"src/a.py"}) if is_plain else None)
+
+
+def test_an_installers_variable_that_points_into_the_project_makes_all_of_it_count():
+    files = {"wheels/a.whl": Version(0o100644, "", bytes)}
+    found = [inputs_of("pip install a", files, {"PIP_FIND_LINKS": place}) for place in ("./wheels/", "/srv/wheels")]
+    assert found == [None, []]
 
 
 def test_later_goals_start_from_it_and_none_can_spoil_it(sandbox, project, desk, model):
@@ -131,6 +139,23 @@ def test_one_that_was_cut_short_leaves_nothing_to_the_next(desk, model):
     (shared / "ready").touch()
     goal = desk.drive("round", goal)
     assert (goal["status"], goal["baseline"][0]["output"]) == ("met", "one\nmore\n")
+
+
+@pytest.mark.parametrize("follows", [False, True])
+def test_one_whose_worker_stopped_starts_again_in_a_new_copy(team, desk, model, monkeypatch, follows):
+    if follows:
+        desk = Following(team, url=str(Origin(team.root / "origin", PROJECT).folder))
+    else:
+        desk.put(PROJECT)
+    desk.change_board(environment={"setup": "mkdir .venv ~/cache && echo more >> source"})
+
+    def run_and_stop(*arguments, **options):
+        assert run_command(*arguments, **options).exit_code == 0
+        monkeypatch.setattr("goals.rounds.set_up.run_command", run_command)
+        raise Interrupted
+
+    monkeypatch.setattr("goals.rounds.set_up.run_command", run_and_stop)
+    assert (seen(desk, "cat source"), len(kept(desk))) == ("one\nmore\n", 1)
 
 
 def install(copy, inputs="the same", runs=None):
