@@ -8,12 +8,13 @@ import pytest
 
 from cybernetics.models import Board
 from gate.git.mirror import Mirror
+from gate.models import Repository
 from gate.sandbox import Access, Backend, Mode, detect_backend, run_command
 from gate.workspace import mirror_of, site_of
 from goals.demo import script
 from goals.models import Round
 from goals.repositories import writing
-from goals.repositories.upstream import webhook_secret
+from goals.repositories.upstream import clone_of, webhook_secret
 from goals.rounds.runner import work_on_round
 from tests.repositories.origins import Following, Origin, git
 from tests.support.driving import Desk, by_round, contents, does, ok, put, refused, write
@@ -129,6 +130,16 @@ def test_a_submodules_address_reaches_only_what_the_board_may(team, model, origi
     for cause, warning in zip(causes.values(), warnings, strict=True):
         assert cause in warning
     assert not list(desk.copies()[0].glob("lib*/*"))
+
+
+def test_the_token_goes_only_to_submodules_on_the_repositorys_own_server(board, monkeypatch):
+    monkeypatch.setattr("cybernetics.network.public_addresses", lambda host, port: [host])
+    repository = Repository(board=board, organisation=board.organisation, url="https://forge.test/team/app.git")
+    repository.token = "a-token-for-the-forge"
+    reach = clone_of(repository).reach
+    assert "http.extraHeader" in reach("https://forge.test/team/library.git").settings
+    for url in ("https://other.test/a.git", "http://forge.test/a.git", "https://forge.test:8443/a.git"):
+        assert "http.extraHeader" not in reach(url).settings
 
 
 def test_undone_work_is_neither_pushed_nor_attested(team, model, origin):
