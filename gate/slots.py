@@ -84,7 +84,7 @@ class Turns:
                 waiting()
                 time.sleep(POLL_SECONDS)
                 self._count_wait(began)
-            holding.callback(place.touch)
+            holding.callback(_keep, place, time.monotonic())
             taken_at = held.stat().st_mtime_ns
             yield lambda: bool(others) or held.stat().st_mtime_ns != taken_at
 
@@ -137,6 +137,15 @@ def _take(place: Path, holding: ExitStack) -> list[Ticket] | None:
         holding.callback(file.unlink, missing_ok=True)
         place.unlink(missing_ok=True)
         return held
+
+
+def _keep(place: Path, began: float) -> None:
+    """Puts the ticket back after a run. After a short one it soon lapses, or slots would mostly stand idle."""
+    share = min(0.2 + (time.monotonic() - began) / 4, 1)
+    touched_at = time.time() - KEPT_SECONDS * (1 - share)
+    place.touch()
+    with suppress(FileNotFoundError):  # another thread of the work has used it
+        os.utime(place, (touched_at, touched_at))
 
 
 def _is_next(ticket: Ticket, held: list[Ticket]) -> bool:
