@@ -16,9 +16,10 @@ from gate.sandbox import Backend
 from goals.models import AgentRun, Goal, Round, Step
 from goals.pages.forms import RevisionForm
 from goals.sweep import wake_waiting
+from tests.proof.projects import SOLVE, UNITTEST
 from tests.support.driving import changed, ok, refused
 from tests.support.model_server import call, fail, in_turn, say
-from tests.support.scripts import steps
+from tests.support.scripts import exam, steps
 
 pytestmark = pytest.mark.processes
 
@@ -264,3 +265,14 @@ def test_registering_and_trying(desk, model, mine, tmp_path, monkeypatch):
     run("addagent", "opencode", "--remove")
     with pytest.raises(CommandError, match="taskAgent of team"):
         run("addagent", "mine", "--remove")
+
+
+@pytest.mark.processes
+def test_its_work_is_examined_by_the_built_in_examiner(desk, model, mine):
+    desk.configure(examine=True)
+    desk.put(UNITTEST)
+    model.task = steps(shell(SOLVE), say("Mended."))
+    model.exam = steps(exam("python3 -m unittest test_exam", {"test_exam.py": UNITTEST["test_calc.py"]}))
+    goal = desk.run(agent="mine", checks=["python3 -m unittest"])
+    assert goal["proof"]["exam"]["outcome"] == "passed"
+    assert "test_exam" not in str([request.body for request in its_requests(model)])
