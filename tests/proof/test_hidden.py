@@ -180,7 +180,8 @@ def with_a_socket_open(person, board, work):
 def every_get_route(desk, goals):
     spec = api.get_openapi_schema(path_prefix="")["paths"]
     for route in (f"/{path.lstrip('/')}" for path, methods in spec.items() if "get" in methods):
-        yield from {route.format(id=desk.board.pk, slug="team", goalId=goal, round=1, index=0) for goal in goals}
+        given = {"id": desk.board.pk, "slug": "team", "round": 1, "index": 0, "name": "page.png"}
+        yield from {route.format(goalId=goal, **given) for goal in goals}
 
 
 def test_they_leak_nowhere(project, desk, team, model, work, hook, deliver, receiver, caplog, settings, tmp_path):
