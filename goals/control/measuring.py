@@ -14,7 +14,10 @@ HIDDEN_FAILED = (
     "Make the work right in general."
 )
 NOT_FOUND = 127
-NO_SUCH_TASK = re.compile(r"(?:No module named |Missing script: \"?|No rule to make target ['`])([\w.:/-]+)")
+NO_SUCH_FILE = r"(?:can't open file|Cannot find module) '(?=/)[^'\n]*/"  # Python and Node.js give its absolute path
+NO_SUCH_TASK = re.compile(
+    rf"(?:No module named |Missing script: \"?|No rule to make target ['`]|{NO_SUCH_FILE})([\w.:/-]+)"
+)
 
 
 def measured(
@@ -68,7 +71,8 @@ def missing_command(checks: Sequence[Check]) -> str:
         if check.passed or not check.before or check.before.exit_code != check.exit_code:
             continue
         task = NO_SUCH_TASK.search(check.output)
-        if check.exit_code == NOT_FOUND or (task and words_of(task[1]) <= words_of(check.command)):
+        words = words_of(check.command) | words_of(check.command.replace("/", " "))
+        if check.exit_code == NOT_FOUND or (task and words_of(task[1]) <= words):
             cause = check.start_error or f"There is no {task[1] if task else 'such program'}."
             return (
                 f"The check `{check.command}` cannot run, and could not before the work. {cause}\n"

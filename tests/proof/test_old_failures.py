@@ -62,7 +62,7 @@ def test_a_new_failure_cannot_be_accepted_and_the_gap_tells_the_two_apart(projec
     assert "were there before" in refused(desk.post(goal, "accept-failures"), 409)
 
 
-@pytest.mark.parametrize("check", ["pytset -q", "python3 -m pytset"])
+@pytest.mark.parametrize("check", ["pytset -q", "python3 -m pytset", "python3 tests/pytset.py"])
 def test_a_mistyped_check_stops_after_one_round(desk, model, check):
     goal = desk.run(checks=[check])
     assert (goal["round"], goal["paused"]["reason"], model.asked("verify")) == (1, "human-input", [])
