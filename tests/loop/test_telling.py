@@ -19,6 +19,7 @@ def test_each_agent_is_told_what_the_server_knows(desk, model):
     look = "tail -n 1 calc.py; ls new.txt; echo spoiled > calc.py"
     model.verify = steps(call("bash_on_base", command=look), call("read", path="calc.py"), verdict())
     assert (desk.run()["status"], desk.text("calc.py")) == ("met", MENDED)
+    desk.change_board(autoConfirm="examined")
     desk.say("Hello")
 
     task, verify = model.asked("task")[0].text, model.asked("verify")[-1]
@@ -28,7 +29,8 @@ def test_each_agent_is_told_what_the_server_knows(desk, model):
     assert "..........\n" not in task + verify.text
     on_base, now = verify.results
     assert ("a - b" in on_base, "No such file" in on_base, "a + b" in now) == (True, True, True)
-    assert "python3 -m unittest" in model.asked("session")[0].system
+    session = model.asked("session")[0].system
+    assert all(told in session for told in ("python3 -m unittest", "self-tested up once it has passed its exam"))
 
 
 @pytest.mark.parametrize("executor", ["ephemeral", "persistent"])
