@@ -26,6 +26,7 @@ class Result:
     to_strengthen: bool = False
     setback: str = ""
     """Why a round to strengthen the tests left the earlier result standing."""
+    exam_set_aside: bool = False
     out_of_budget: str = ""
     failed: str = ""
     not_landed: str = ""
@@ -82,7 +83,9 @@ def _first_that_applies(result: Result, history: History) -> tuple[Reason | None
     if verdict.met and result.to_strengthen:
         return None, gettext_noop("Met, but no test holds some of the changed code. The agent gets one round for that.")
     if verdict.met:
-        return "met", " ".join(filter(None, [gettext_noop("Measured as met."), result.setback, result.not_landed]))
+        exam = gettext_noop("It fails an exam that was set aside.") if result.exam_set_aside else ""
+        notes = [gettext_noop("Measured as met."), exam, result.setback, result.not_landed]
+        return "met", " ".join(filter(None, notes))
     if result.check_question:
         return "human-input", result.check_question
     if result.harness_question:

@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Sum
+from django.utils import timezone
 
 from cybernetics import llm
 from cybernetics.config import Settings
@@ -43,7 +44,7 @@ def do_task(context: RoundContext) -> Report:
     round = context.round
     site = context.site("task", Mode.READ_ONLY if round.is_quick else Mode.WRITE)
     assignment = partial(_task_assignment, context, _layout(context, site))
-    transcript = _open(context, AgentRun.Agent.TASK, assignment)
+    transcript = transcript_of(context, AgentRun.Agent.TASK, assignment)
     missed = _missed_amendments(context, transcript)
     if round.agent and round.member_name:  # its memory is in its home, which has to outlast the round
         first = _teammate_runs(context).earliest("id").round
@@ -90,7 +91,7 @@ def verify(context: RoundContext) -> Verdict:
     diff = round.goal_diff or (round.diff and {**round.diff, "patch": round.patch})
     changed = [posixpath.dirname(change["path"]) for change in (diff["files"] if diff else [])]
     assignment = partial(_verifier_assignment, context, diff)
-    transcript = _open(context, AgentRun.Agent.VERIFY, assignment)
+    transcript = transcript_of(context, AgentRun.Agent.VERIFY, assignment)
 
     @cache
     def before_the_goal(path: str) -> str:
@@ -127,10 +128,22 @@ def triage(context: RoundContext) -> Triage:
         result=ResultTool("submit_triage", "Hand in the four lists.", Triage),
         assignment=lambda: prompt("triage_opening", goal=context.goal, verdict=verdict, leads=leads),
     )
-    return Triage.model_validate(run_agent(agent, _open(context, AgentRun.Agent.TRIAGE, agent.assignment)))
+    return Triage.model_validate(run_agent(agent, transcript_of(context, AgentRun.Agent.TRIAGE, agent.assignment)))
 
 
-def _open(context: RoundContext, kind: AgentRun.Agent, assignment: Callable[[], str]) -> Transcript:
+def requests_answered(round: Round) -> int:
+    return int(round.runs.aggregate(requests=Sum("requests", default=0))["requests"])
+
+
+def outage_seconds(round: Round) -> float:
+    """Returns how long the round has been waiting out a fault. An answer to any of its agents ends the count."""
+    since = round.so_far.outage_since
+    if not since or round.so_far.outage_requests != requests_answered(round):
+        return 0
+    return timezone.now().timestamp() - since
+
+
+def transcript_of(context: RoundContext, kind: AgentRun.Agent, assignment: Callable[[], str]) -> Transcript:
     """Returns the transcript of the agent's run in this round, which it begins if there is none yet."""
     round = context.round
     is_teammate = kind == AgentRun.Agent.TASK and round.member_name

@@ -8,7 +8,6 @@ import ast
 import re
 from dataclasses import replace
 from itertools import starmap
-from typing import Any
 
 from django.utils.translation import gettext_noop
 
@@ -22,7 +21,7 @@ from gate.sandbox import Backend, detect_backend
 from goals.agents.agent import AgentFailed
 from goals.control.measuring import HIDDEN_FAILED
 from goals.models import Exam, Round
-from goals.rounds import examiner
+from goals.rounds import agents, examiner
 from goals.rounds.context import RoundContext
 
 NO_SANDBOX = gettext_noop("This server has no sandbox to keep an examiner apart from the work.")
@@ -53,13 +52,13 @@ def sit(context: RoundContext, engine: Engine) -> ExamResult:
         return ExamResult(reason=NO_SANDBOX)
     try:
         exam = Exam.of(context.goal) or _have_it_written(context, engine)
-    except llm.ModelError:  # nothing is stored, so a later round asks again
-        return ExamResult(reason=UNFINISHED)
+    except llm.ModelError as error:
+        may_heal = isinstance(error, llm.ModelUnavailable) and error.passing
+        if may_heal and agents.outage_seconds(context.round) < context.settings.outage_minutes * 60:
+            raise  # the round waits, or a rate limit would let work land unexamined
+        return ExamResult(reason=UNFINISHED)  # nothing is stored, so a later round asks again
     if exam.files and exam.outcome != Exam.Outcome.SET_ASIDE:
-        found = context.masker.clean(_mark(context, engine, exam))
-        with context.lease.writing():
-            vars(exam).update(found)
-            exam.save()
+        _mark(context, engine, exam)
     reason = exam.reason if exam.outcome == Exam.Outcome.NONE else _without_quotations(context, exam)
     if exam.outcome == Exam.Outcome.FAILED:
         raise Failed(GAP.format(reason) if reason else HIDDEN_FAILED)
@@ -85,23 +84,29 @@ def _have_it_written(context: RoundContext, engine: Engine) -> Exam:
         return Exam.objects.create(goal=context.goal, **fields)
 
 
-def _mark(context: RoundContext, engine: Engine, exam: Exam) -> dict[str, Any]:
-    """Returns the exam's fields for this work."""
+def _mark(context: RoundContext, engine: Engine, exam: Exam) -> None:
+    """Stores on the exam how this work did."""
+
+    def store(check: Check, outcome: Exam.Outcome, reason: str = "") -> None:
+        exam.outcome, exam.reason = outcome, context.masker.clean(reason)
+        exam.result = context.masker.clean(check.model_dump())
+        with context.lease.writing():
+            exam.save()
+
     command = Command(exam.command, hidden=True, texts=exam.files)
     if flaw := _flaw(engine, command):
-        before = Check.of(exam.command, engine.on_base(command))
-        return {"outcome": Exam.Outcome.NONE, "reason": flaw, "result": before.model_dump()}
+        store(Check.of(exam.command, engine.on_base(command)), Exam.Outcome.NONE, flaw)
+        return
     found = engine.outcome([], [command])
     (check,) = found.hidden
     if check.passed:
         engine.prove(found, [], [command])
-        outcome, reason = (Exam.Outcome.PASSED, "") if check.proves else (Exam.Outcome.NONE, UNCONVINCING)
-    elif context.round.kind == Round.Kind.STRENGTHEN:  # the earlier work passed it, and stands
-        outcome, reason = Exam.Outcome.FAILED, ""
-    else:
+        store(check, Exam.Outcome.PASSED if check.proves else Exam.Outcome.NONE, "" if check.proves else UNCONVINCING)
+        return
+    store(check, Exam.Outcome.FAILED)  # people see this while the ruling waits, or if it fails
+    if context.round.kind != Round.Kind.STRENGTHEN:  # there the earlier work passed it, and stands
         ruling = examiner.rule_on(context, exam, check)
-        outcome, reason = Exam.Outcome.SET_ASIDE if ruling.exam_is_wrong else Exam.Outcome.FAILED, ruling.reason
-    return {"outcome": outcome, "reason": reason, "result": check.model_dump()}
+        store(check, Exam.Outcome.SET_ASIDE if ruling.exam_is_wrong else Exam.Outcome.FAILED, ruling.reason)
 
 
 def _flaw(engine: Engine, command: Command) -> str:

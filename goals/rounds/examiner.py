@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from cybernetics import llm
 from cybernetics.config import CamelModel
 from cybernetics.errors import Invalid
 from cybernetics.jobs.connections import release_connection
@@ -25,10 +24,9 @@ from gate.tools import BUILTIN_TOOLS
 from goals.agents.agent import Agent, ResultTool
 from goals.agents.loop import run_agent
 from goals.agents.prompts import prompt
-from goals.agents.transcript import Transcript
 from goals.inputs import HiddenCheckInput, valid_hidden_check
 from goals.models import AgentRun, Exam
-from goals.rounds import conventions
+from goals.rounds import agents, conventions
 from goals.rounds.context import RoundContext
 
 EXAM_FOR_VERIFIER = 24_000
@@ -42,14 +40,16 @@ class Paper(CamelModel):
     @model_validator(mode="after")
     def holds_only_tests(self) -> Self:
         """Any other file could stand in for the work."""
+        if bool(self.cannot_test) == bool(self.files):  # models fill a field that does not apply with "N/A"
+            raise ValueError("Give either command and files, with cannotTest empty, or only cannotTest.")
         if self.cannot_test:
             return self
         try:
             check = valid_hidden_check(HiddenCheckInput(command=self.command, files=self.files), Masker())
         except Invalid as error:
-            raise ValueError(str(error)) from None
-        if not check.files or not all(map(is_test, check.files)):
-            raise ValueError("Give files, each named as a test is, such as tests/test_exam.py or exam.test.js.")
+            raise ValueError(str(error).removeprefix("hiddenChecks").lstrip(".: ")) from None
+        if not all(map(is_test, check.files)):
+            raise ValueError("Name each file as a test is named, such as tests/test_exam.py or exam.test.js.")
         self.command, self.files = check.command, check.files
         return self
 
@@ -91,13 +91,7 @@ def rule_on(context: RoundContext, exam: Exam, check: Check) -> Ruling:
 
 def _run(context: RoundContext, kind: AgentRun.Agent, site: Site, opening: str, result: ResultTool) -> Any:
     """Runs it with no network and no MCP tools, by which the work could come in, or the exam get out."""
-    with context.lease.writing():
-        run, is_new = context.round.runs.get_or_create(board=context.board, agent=kind)
-        transcript = Transcript(context, run, run.steps.all())
-        if is_new:
-            transcript.add(llm.UserText(text=opening))
-        elif run.state == AgentRun.State.STOPPED:
-            transcript.begin_again(opening)
+    transcript = agents.transcript_of(context, kind, lambda: opening)
     site = replace(site, network=False, hosts=(), on_refused_hosts=lambda hosts: None)
     told = {"workspace": site.workspace, "shell": describe_confinement(site)}
     agent = Agent(

@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Sum
 from django.utils import timezone
 from django.utils.translation import gettext_noop
 
@@ -153,18 +152,14 @@ def _work(context: RoundContext) -> None:
 def _wait_out(context: RoundContext, outage: llm.ModelUnavailable | RepositoryAway) -> bool:
     """Frees the worker until it is time to ask again. False once the outage has lasted too long."""
     round, now = context.round, timezone.now()
-    answered = round.runs.aggregate(requests=Sum("requests", default=0))["requests"]
-    since = round.so_far.outage_since
-    if not since or answered != round.so_far.outage_requests:
-        since = now.timestamp()
-    lasted = now.timestamp() - since
+    lasted = agents.outage_seconds(round)
     left = settings_of(context.board.organisation_id).outage_minutes * 60 - lasted
     backoff = min(max(lasted / 2, SHORTEST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS) * random.uniform(1, 1.25)
     resume_at = now + timedelta(seconds=min(max(backoff, outage.retry_after or 0), left))
     with context.lease.writing():
         if left <= 0 or context.lease.stop_requested:
             return False
-        context.save_progress(outage_since=since, outage_requests=answered)
+        context.save_progress(outage_since=now.timestamp() - lasted, outage_requests=agents.requests_answered(round))
         away = "the repository" if isinstance(outage, RepositoryAway) else "the model's provider"
         waits_for = context.masker.clean(f"{away}, and will go on by itself. {outage}")[:300]
         if not lasted and isinstance(outage, llm.ModelUnavailable):
@@ -331,7 +326,7 @@ def _decide(context: RoundContext, goal: Goal, out_of_budget: str = "") -> Decis
     """Under the lock: gathers what the pure decision needs."""
     round = context.round
     verdict = Verdict.model_validate(round.verdict) if round.verdict else None
-    harness = round.found_harness
+    harness, proof = round.found_harness, round.found_proof
     result = Result(
         subgoal=round.subgoal,
         verdict=verdict,
@@ -341,6 +336,7 @@ def _decide(context: RoundContext, goal: Goal, out_of_budget: str = "") -> Decis
         check_question=_check_question(round, goal.pause_cause),
         to_strengthen=round.so_far.to_strengthen,
         setback=round.so_far.setback,
+        exam_set_aside=bool(proof and proof.exam.outcome == "set-aside"),
         harness_question=measuring.harness_gap(harness, round.results) if harness.asks else "",
         out_of_budget=out_of_budget,
         failed=round.failed,

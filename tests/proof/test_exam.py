@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from django.urls import reverse
+from django.utils import timezone
 
 from cybernetics.errors import Interrupted
 from gate.sandbox import Backend, detect_backend
@@ -13,6 +14,7 @@ from goals.models import Exam, Round
 from goals.rounds import exam as exams
 from goals.rounds import examiner
 from goals.rounds.runner import work_on_round
+from goals.sweep import sweep
 from tests.support.driving import by_round, commit_all, does, git, put, write
 from tests.support.model_server import call, fail, say
 from tests.support.scripts import exam, ruling, runs, steps
@@ -115,6 +117,7 @@ def test_a_wrong_exam_is_set_aside_in_full_view_and_left_to_people(attempt, desk
     goal = attempt()
     assert (goal["status"], goal["round"], goal["leftToPeople"]) == ("met", 1, auto_confirm.SET_ASIDE)
     assert goal["proof"]["exam"] == {"outcome": "set-aside", "reason": "Nobody asked for zero."}
+    assert goal["paused"]["note"] == f"Measured as met. {auto_confirm.SET_ASIDE}"
     assert all(text in page_of(desk, goal) for text in ("Exam set aside", "Nobody asked for zero.", "test_quagga"))
     goal = desk.act(goal, "answer", text="Look again.")
     assert (goal["proof"]["exam"]["outcome"], len(model.asked("exam")), len(model.asked("ruling"))) == (
@@ -189,6 +192,35 @@ def test_it_waits_for_a_budget_and_falls_back(attempt, desk, model):
     goal = desk.act(goal, "budget", tokens=10**6)
     assert [each["role"] for each in goal["rounds"][0]["fallbacks"]] == ["exam"]
     assert goal["rounds"][0]["proof"]["exam"]["outcome"] == "passed"
+
+
+@pytest.mark.parametrize(("then", "minutes", "outcome"), [(exam(SIT, FAIR), 60, "passed"), (fail(429), 0, "none")])
+def test_it_waits_out_a_rate_limit_for_as_long_as_other_agents(attempt, desk, model, then, minutes, outcome):
+    model.exam = steps(fail(429))
+    goal = attempt()
+    assert (goal["status"], desk.text("calc.py")) == ("running", PROJECT["calc.py"])
+    model.exam = steps(then)
+    desk.configure(outageMinutes=minutes)
+    Round.objects.update(resume_at=timezone.now())
+    sweep()
+    goal = desk.settled(goal)
+    assert (goal["status"], goal["round"], goal["proof"]["exam"]["outcome"]) == ("met", 1, outcome)
+
+
+def test_the_examiner_is_told_its_slips_in_its_own_terms(attempt, model):
+    both = call("submit_exam", command=SIT, files=FAIR, cannotTest="N/A")
+    model.exam = steps(both, exam("", FAIR), exam(SIT, FAIR))
+    assert attempt()["proof"]["exam"]["outcome"] == "passed"
+    first, second = model.asked("exam")[-1].results
+    assert "with cannotTest empty" in first
+    assert second.endswith(" command must not be empty.")
+
+
+def test_a_failed_exam_is_shown_although_no_ruling_comes(attempt, desk, model):
+    model.task, model.ruling = SPECIAL_CASED, steps(fail(400))
+    goal = attempt()
+    assert goal["status"] == "failed"
+    assert "Failed the exam" in page_of(desk, goal)
 
 
 def test_another_worker_goes_on_without_asking_again(attempt, desk, model, monkeypatch):
