@@ -20,8 +20,9 @@ def room_on(folder: Path) -> tuple[int, int]:
 
 def spend_reserve(**signal: Any) -> None:
     """Deletes the reserve if something has filled the disk all the same."""
-    if room_on(settings.HOME)[0] < RESERVE_BYTES // 8:
-        (settings.HOME / "reserve").unlink(missing_ok=True)
+    with suppress(FileNotFoundError):  # it is gone already, or the whole data directory is
+        if room_on(settings.HOME)[0] < RESERVE_BYTES // 8:
+            (settings.HOME / "reserve").unlink()
 
 
 def sweep() -> None:

@@ -4,6 +4,7 @@ import sys
 
 from django.core.management import get_commands, load_command_class
 
+from gate.prove import command as prove
 from tests.support import OUR_APPS
 
 
@@ -18,5 +19,6 @@ def test_the_overview_gives_each_commands_own_help_and_creates_nothing(tmp_path)
         for name, app in sorted(get_commands().items())
         if app in OUR_APPS
     }
-    assert listed == [[name, parser.description] for name, parser in parsers.items()]
+    parsers["prove"] = prove._parser()
+    assert listed == [[name, parser.description] for name, parser in sorted(parsers.items())]
     assert not home.exists()

@@ -1,5 +1,6 @@
 """Text from people and models stays text."""
 
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -12,6 +13,8 @@ from goals.pages import charts, text
 from tests.pages.scene import build_scene
 
 HOSTILE = "\"'><script>alert(1)</script><img src=x onerror=alert(1)>{{7*7}}"
+
+OUR_FILE = re.compile(r"/static/|/goals/cyb-\w+/rounds/\d+/screenshots/[\w.-]+$")
 
 
 class Markup(HTMLParser):
@@ -30,7 +33,7 @@ class Markup(HTMLParser):
         return [
             (tag, attributes)
             for tag, attributes in self.tags
-            if (tag in ("script", "img", "iframe", "style") and not attributes.get("src", "").startswith("/static/"))
+            if (tag in ("script", "img", "iframe", "style") and not OUR_FILE.match(attributes.get("src", "")))
             or any(name == "style" or name.startswith("on") for name in attributes)
             or attributes.get("href", "").lower().startswith(("javascript:", "data:"))
         ]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gate.git.objects import CHUNK, Objects
-from gate.snapshots import SnapshotError, Store, WorkspaceTooLarge, values
+from gate.snapshots import SnapshotError, Store, WorkspaceTooLarge, disk, values
 from tests.gate.snapshots.folders import contents, undo, write
 
 
@@ -23,7 +23,8 @@ def started(monkeypatch):
     return processes
 
 
-def test_more_files_start_no_more_gits(tmp_path, started):
+def test_more_files_start_no_more_gits(tmp_path, started, monkeypatch):
+    monkeypatch.setattr(disk, "is_settled", lambda status: False)  # or the count depends on how fast the machine is
     Store(tmp_path / "first").snapshot(tmp_path)  # git is asked for its version once
     counts = []
     for size in (2, 120, 400):
