@@ -1,8 +1,10 @@
 """A file's text with its syntax tree: which statement each line belongs to, and what it says apart from comments."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from pathlib import PurePosixPath
 
@@ -58,6 +60,7 @@ class Source:
         self.starts = [0, *accumulate(map(len, self.lines))]
         self.grammar = GRAMMARS.get(PurePosixPath(path).suffix, "")
         self.root = SgRoot(text, self.grammar).root() if self.grammar else None
+        self._children_of = cache(SgNode.children)
 
     def parses(self, text: str) -> bool:
         """Whether another text for this file is free of errors that the grammar can see."""
@@ -85,7 +88,10 @@ class Source:
             lines = lines_of(node)
             if lines.start < numbers.stop and numbers.start < lines.stop and not _is_comment(node):
                 yield node
-                stack += [] if _is_token(node) else reversed(node.children())
+                children = [] if _is_token(node) else self._children_of(node)
+                first = bisect_right(children, numbers.start, key=lambda child: lines_of(child).stop)
+                stop = bisect_left(children, numbers.stop, key=lambda child: lines_of(child).start)
+                stack += reversed(children[first:stop])
 
     def tokens_on(self, numbers: range) -> list[SgNode]:
         return list(filter(_is_token, self.nodes_on(numbers)))

@@ -1,6 +1,8 @@
 """The states that need no run: what is inert, what is harness, and what is left to the checks."""
 
 import stat
+from cProfile import Profile
+from pstats import Stats
 
 import pytest
 
@@ -90,3 +92,13 @@ def test_every_variant_of_python_is_still_python_whatever_its_characters():
         text = files_of([variant], [edit])["a.py"].read()
         assert text != after.encode()
         compile(text, "a.py", "exec")
+
+
+def test_the_work_of_taking_a_long_file_apart_grows_with_its_length_and_not_its_square():
+    def calls(statements):
+        edit = edit_of("a.js", "", "".join(f"name{number} = 1\n" for number in range(statements)))
+        with Profile() as profile:
+            assert all(breakages(piece) for piece in take_apart(edit))
+        return Stats(profile).total_calls
+
+    assert calls(400) < 6 * calls(100)
