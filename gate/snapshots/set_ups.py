@@ -37,7 +37,8 @@ def unstored_state(copy: Path, stored: Container[str]) -> list[object]:
     """Describes the files that no snapshot stores, in a way that is the same in every copy of them."""
     layers = Layers.of(copy)
     state: list[object] = [layers.lower(folder).name for folder in layers.holding() if folder in layers.ignored]
-    for _, _, path, status in (each for each in _walk(copy) if not each.is_folder and each.path not in stored):
+    files = (each for each in _walk(copy) if not each.is_folder and each.name != ".git")  # a submodule's is always new
+    for _, _, path, status in (each for each in files if each.path not in stored):
         version = (copy / path).readlink() if stat.S_ISLNK(status.st_mode) else status.st_mtime_ns
         state.append((path, status.st_mode, status.st_size, version))
     return state

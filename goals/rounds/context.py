@@ -132,16 +132,15 @@ class RoundContext(Context):
     @contextmanager
     def slot(self, *, alone: bool = False, is_map: bool = False) -> Iterator[Callable[[], bool]]:
         """Holds one of the machine's slots, as `Turns.slot` does. While it waits, the goal says so and can stop."""
-
-        def waiting() -> None:
-            self.lease.before_step()
-            self._say_it_waits_for(A_SLOT)
-
-        with self.turns.slot(waiting, alone=alone, is_map=is_map) as had_company:
-            self._say_it_waits_for("")
+        with self.turns.slot(self.keep_waiting, alone=alone, is_map=is_map) as had_company:
+            self.say_it_waits_for("")
             yield had_company
 
-    def _say_it_waits_for(self, what: str) -> None:
+    def keep_waiting(self) -> None:
+        self.lease.before_step()
+        self.say_it_waits_for(A_SLOT)
+
+    def say_it_waits_for(self, what: str) -> None:
         if threading.current_thread() is self._thread:  # the map's other threads must not use the database
             if self.round.waits_for != what:
                 self.save(waits_for=what)

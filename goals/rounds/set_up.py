@@ -67,7 +67,8 @@ def _set_up_new_copy(context: RoundContext, site: Site, access: Access) -> None:
     holds_work = Snapshot.parse(round.base).tree != Snapshot.parse(round.before).tree or (delivery and delivery.tip)
     with as_snapshot_errors():
         set_up = set_ups.SetUp(folder, seen_at, _inputs(context, site))
-        with set_up.turn(context.lease.before_step):
+        with set_up.turn(context.keep_waiting):
+            context.say_it_waits_for("")
             if not set_up.restore():
                 before = set_ups.stamps_in(folder)
                 _require_success(context, _run(context, site, access))

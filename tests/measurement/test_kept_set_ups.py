@@ -13,7 +13,9 @@ from gate.snapshots import Version, discard_copy, set_ups
 from gate.snapshots.set_ups import SET_UPS, SetUp
 from gate.workspace import can_mount_layers
 from goals.models import Round
+from goals.rounds.context import A_SLOT
 from tests.repositories.origins import Following, Origin
+from tests.repositories.test_plain_git import with_submodule
 from tests.support.driving import by_round, does, put
 from tests.support.installation import eventually
 from tests.support.scripts import runs
@@ -104,6 +106,32 @@ def test_a_plain_install_outlasts_changes_to_the_source_of_a_followed_repository
         assert seen(desk, "cat .venv/.gitignore") == "*\n"
         counts.append(len(kept(desk)))
     assert counts == [1, 1, 2]
+
+
+def test_a_repository_with_a_submodule_shares_it_too(team, model):
+    origin, library = Origin(team.root / "origin", PROJECT), Origin(team.root / "library", {"code": ""})
+    with_submodule(origin, "lib", "../library", library.git("rev-parse", "HEAD"))
+    desk = Following(team, url=str(origin.folder))
+    desk.change_board(environment={"setup": "test -e lib/code && mkdir .venv && date +%N > .venv/run"})
+    assert (seen(desk), len(kept(desk))) == (seen(desk), 1)
+
+
+def test_a_goal_says_that_it_waits_while_another_runs_it(project, desk, monkeypatch):
+    turn, said = SetUp.turn, []
+
+    def after_another(set_up, waiting):
+        waiting()
+        said.append(Round.objects.get().waits_for)
+        return turn(set_up, waiting)
+
+    def restore(_set_up):
+        said.append(Round.objects.get().waits_for)
+        return True
+
+    monkeypatch.setattr(SetUp, "turn", after_another)
+    monkeypatch.setattr(SetUp, "restore", restore)
+    desk.step(checks=["false"])
+    assert said == [A_SLOT, ""]
 
 
 def test_over_the_workspaces_own_install_it_is_shared_until_that_changes(project, desk):
