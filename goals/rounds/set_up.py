@@ -14,9 +14,10 @@ from gate.sandbox import Access, Backend, CommandResult, Mode, Site, run_command
 from gate.sandbox.toolchains import toolchains
 from gate.snapshots import Snapshot, WorkspaceTooLarge, disk, set_ups
 from gate.snapshots.guards import flatten_protected
-from gate.snapshots.layers import Layers, notes_of
+from gate.snapshots.layers import Layers, is_under, notes_of
 from gate.snapshots.summaries import INSTALL_FOLDER
 from gate.snapshots.values import as_snapshot_errors, printable
+from gate.suggestions import DOWNLOADS
 from gate.tools import ToolError
 from gate.workspace import can_mount_layers
 from goals.actions import landing
@@ -172,11 +173,16 @@ def _run_afresh(context: RoundContext, access: Access) -> None:
 
 
 def _own_installs(context: RoundContext) -> list[str]:
-    """Returns the folders of installed packages that the workspace lacks, ready to be moved."""
-    layers, paths = Layers.of(context.round.folder), context.store.ignored_paths(Snapshot.parse(context.round.after))
-    paths += [path for folder in layers.ignored for path in layers.frozen_files(folder)]
-    installs = {found[0] for path in paths if (found := INSTALL_FOLDER.match(path))}
-    own = [name for name in installs if not os.path.lexists(context.board.workspace / name)]
+    """Returns the folders of packages, and the set-up's ignored ones, that the workspace lacks, ready to be moved."""
+    round, store, layers = context.round, context.store, Layers.of(context.round.folder)
+    frozen = [path for folder in layers.ignored for path in layers.frozen_files(folder)]
+    first, now = ([*store.ignored_paths(Snapshot.parse(files)), *frozen] for files in (round.base, round.after))
+    made = {folder for path in first for folder in disk.parents(path)}
+    installs = {found[0] for path in now if (found := INSTALL_FOLDER.match(path))}
+    installs |= made.intersection(store.shareable_folders(round.folder))
+    lacking = {name for name in installs if not os.path.lexists(context.board.workspace / name)}
+    # The suggested set-ups keep their installers in `DOWNLOADS`, and would not notice if a part of one were gone.
+    own = [name for name in lacking if lacking.isdisjoint(disk.parents(name)) and not is_under(name, [DOWNLOADS])]
     for folder in layers.holding():
         if any(name.startswith(f"{folder}/") for name in own):
             layers.flatten(folder)

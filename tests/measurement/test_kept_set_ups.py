@@ -51,7 +51,7 @@ def project(desk):
     [
         ("python3 -m venv .venv && .venv/bin/python -m pip install -q -r requirements.txt pytest", {}, True),
         ("(cd web && npm ci --no-audit) &&\nmkdir -p node_modules && echo '*' > node_modules/.gitignore", {}, True),
-        ('GOPATH="$PWD/.deps/go" go mod download -modcacherw', {}, True),
+        ('GOPATH="$PWD/.deps/node_modules" go mod download -modcacherw', {}, True),
         ("npm ci", {"package.json": '{"main": "./a.js", "dependencies": {"a": "^1"}}'}, True),
         ("npm ci", {"package.json": '{"scripts": {"prepare": "tsc"}}'}, False),
         ("npm ci", {"package.json": '{"dependencies": {"a": "file:lib"}}'}, False),
@@ -148,6 +148,19 @@ def test_work_that_changes_the_manifests_is_set_up_afresh_and_for_itself(project
     [round] = desk.step(checks=["ls .venv/stray; cat .venv/requirements.txt; false"])["rounds"]
     assert ("No such file" in round["checks"][0]["output"], "lib-2" in round["checks"][0]["output"]) == (True, True)
     assert (seen(desk, "cat .venv/requirements.txt"), len(kept(desk))) == ("lib-1\n", 1)
+
+
+@pytest.mark.parametrize("size", [1, 1100])
+def test_a_dropped_package_goes_from_any_folder_that_the_set_up_made_and_installers_stay(desk, model, size):
+    desk.put(PROJECT | {".gitignore": "vendor\nout\n.deps\n"})
+    setup = (
+        f"mkdir -p vendor/more .deps/node_modules; (cd vendor/more; seq {size} | xargs touch); "
+        "touch vendor/$(cat requirements.txt) .deps/node_modules/$(cat requirements.txt)"
+    )
+    desk.change_board(environment={"setup": setup})
+    model.task = runs("echo lib-2 > requirements.txt; mkdir out; touch out/built")
+    [round] = desk.step(checks=["echo vendor/* out/*; ls .deps/node_modules; false"])["rounds"]
+    assert round["checks"][0]["output"] == "vendor/lib-2 vendor/more out/built\nlib-1\nlib-2\n"
 
 
 def test_a_copy_that_holds_an_agents_work_keeps_none(project, desk, model):
