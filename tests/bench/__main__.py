@@ -19,6 +19,13 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names).difference(BENCHMARKS):
         parser.error(f"there is no benchmark named {', '.join(sorted(unknown))}")
+    # Removing the files can take minutes, so it comes after all figures.
+    with tempfile.TemporaryDirectory() as scratch:
+        return measure(options, scratch)
+
+
+def measure(options, scratch):
+    """Whether any target was missed."""
     outcomes = {}
     for name in options.names or BENCHMARKS:
         production = BENCHMARKS[name] or (options.production and name in ("pages", "audit"))
@@ -26,10 +33,11 @@ def main():
         sys.stdout.flush()
         sizes = {"goals": options.goals, "seconds": options.seconds} if name == "backlog" else {}
         # A process each, since Django's settings are read once.
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as process:
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            folder = tempfile.mkdtemp(dir=scratch)
             outcomes[name] = process.submit(run, name, folder, production, **sizes).result()
     missed = [name for name, met in outcomes.items() if not met]
-    print(f"\nMISSED: {', '.join(missed)}" if missed else "\nEvery target is met.")
+    print(f"\nMISSED: {', '.join(missed)}" if missed else "\nEvery target is met.", flush=True)
     return bool(missed)
 
 

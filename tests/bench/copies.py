@@ -21,9 +21,9 @@ IGNORED = [
 ]
 
 
-def until_first_request(board, checks):
-    """In milliseconds."""
-    round = create_goal(board, GoalInput(title="Look at it", checks=checks), actor=TERMINAL)
+def until_first_request(board, checks, *, isolated=False):
+    """In milliseconds. An isolated goal keeps its copy."""
+    round = create_goal(board, GoalInput(title="Look at it", checks=checks, isolated=isolated), actor=TERMINAL)
     start = time.monotonic()
     work_on_round(round.pk)
     for thread in threading.enumerate():

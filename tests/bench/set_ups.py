@@ -5,10 +5,8 @@
 
 import os
 import subprocess
-import threading
 import zipfile
 from functools import partial
-from itertools import count
 
 from cybernetics.access import TERMINAL
 from cybernetics.actions.boards import create_board
@@ -18,11 +16,7 @@ from gate.actions import update_environment
 from gate.sandbox import Backend
 from gate.sandbox.detection import VARIABLE, problem_with
 from gate.workspace import can_mount_layers
-from goals.actions.start import create_goal
-from goals.inputs import GoalInput
-from goals.models import Lineage
 from goals.repositories.upstream import RepositoryInput, follow_repository, try_connection
-from goals.rounds.runner import work_on_round
 from tests.bench.copies import until_first_request
 from tests.bench.figures import in_turn, milliseconds, ratio
 from tests.bench.people import Member
@@ -69,20 +63,9 @@ def megabytes(*folders):
     return int(subprocess.check_output(["du", "-skc", *folders]).split()[-2]) / 1024
 
 
-def added_by_a_goal(board, origin):
-    """In megabytes, while its copy exists."""
-    for thread in threading.enumerate():
-        if thread.name == "trash":  # an earlier goal's copy is still being removed
-            thread.join()
-    before = megabytes(origin, board.data_folder)
-    work_on_round(create_goal(board, GoalInput(title="Look", checks=[CHECK], isolated=True), actor=TERMINAL).pk)
-    assert Lineage.objects.filter(board=board).exclude(copy="").exists()
-    return megabytes(origin, board.data_folder) - before
-
-
 def measure(installation):
     admin, root = Member(installation, role="admin"), installation.folder / "root"
-    attached, followed, wheels, numbers = root / "attached", root / "followed", root / "wheels", count()
+    attached, followed, wheels = root / "attached", root / "followed", root / "wheels"
     make_repository(attached)
     make_repository(followed)
     make_wheel(wheels)
@@ -97,19 +80,22 @@ def measure(installation):
         update_environment(board, actor=TERMINAL, setup_command=SET_UP, variables=variables, read_paths=[str(wheels)])
 
     def by_hand():
-        tree = root / f"tree{next(numbers)}"
+        tree = root / "tree"
         git(followed, "worktree", "add", "--detach", tree)
         subprocess.run(SET_UP, shell=True, cwd=tree, env={"PATH": os.environ["PATH"], **variables}, check=True)
 
-    [time_by_hand] = in_turn(partial(milliseconds, by_hand), repeats=3, warm_up=0)
-    disk_by_hand = megabytes(root / "tree0")
+    time_by_hand = milliseconds(by_hand)
+    disk_by_hand = megabytes(root / "tree")
     for backend in (Backend.BUBBLEWRAP, Backend.LANDLOCK):
         if problem_with(backend):
             continue
         os.environ[VARIABLE] = backend
-        limit = 0.2 if can_mount_layers() else None
+        limit, repeats = (0.2, 3) if can_mount_layers() else (None, 1)
         for (what, board), origin in zip(boards.items(), (attached, followed), strict=True):
-            start = partial(until_first_request, board, [CHECK])
+            start = partial(until_first_request, board, [CHECK], isolated=True)
             yield ratio(f"{backend}, {what}: the first goal starts", start(), time_by_hand)
-            yield ratio("  a later goal starts", *in_turn(start, repeats=3, warm_up=0), time_by_hand, limit)
-            yield ratio("  and takes on the disk", added_by_a_goal(board, origin), disk_by_hand, limit, unit="MB")
+            before = megabytes(origin, board.data_folder)
+            yield ratio("  a later goal starts", *in_turn(start, repeats=repeats, warm_up=0), time_by_hand, limit)
+            assert board.lineages.filter(copy="").count() == 0, "A copy has gone, so its disk is not counted."
+            added = (megabytes(origin, board.data_folder) - before) / repeats
+            yield ratio("  and takes on the disk", added, disk_by_hand, limit, unit="MB")
