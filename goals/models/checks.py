@@ -1,6 +1,5 @@
 """What measures a goal and is kept apart from it, since it is large, or is not for agents."""
 
-from typing import Self
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -44,8 +43,8 @@ class Exam(models.Model):
         return f"exam {self.pk}"
 
     @classmethod
-    def of(cls, goal: Goal) -> Self | None:
-        return cls._default_manager.filter(goal__lineage=goal.lineage_id, goal__objective=goal.objective).first()
+    def of(cls, goal: Goal) -> "Exam | None":
+        return Exam.objects.filter(goal__lineage=goal.lineage_id, goal__objective=goal.objective).first()
 
 
 class CheckRun(models.Model):
