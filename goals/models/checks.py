@@ -1,6 +1,5 @@
 """What measures a goal and is kept apart from it, since it is large, or is not for agents."""
 
-
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 

@@ -120,8 +120,7 @@ def _flaw(engine: Engine, command: Command) -> str:
 
 def _parses(path: str, text: str) -> bool:
     if not path.endswith(".py"):
-        root = Source(path, text).root
-        return not (root and root.find(kind="ERROR"))
+        return Source(path, "").parses(text)
     try:
         return bool(ast.parse(text))  # the grammar forgives wrong indentation
     except (SyntaxError, ValueError, RecursionError):

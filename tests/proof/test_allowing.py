@@ -105,6 +105,8 @@ def test_the_session_agent_allows_nothing_and_learns_the_level(project, desk, mo
     goal = desk.goal(goal)
     assert (goal["round"], goal["paused"]["reason"], Goal.objects.get().allowed) == (2, "human-input", {})
     desk.act(goal, "allow-changes")
+    model.session = lambda request: say("Noted.")
+    desk.say("How did it go?")  # a notice is read with the next message
     assert "Proof level: self-tested." in model.asked("session")[-1].user_texts[-1]
     assert ok(desk.tool("collect", goalId=goal["goalId"]))["result"]["proof"]["level"] == "self-tested"
 

@@ -124,7 +124,8 @@ def test_a_set_up_runs_in_a_copy_even_of_the_virtual_environment(person, tmp_pat
     failed = person.call(project, "--setup=echo no registry; false")
 
     assert result["proof"]["level"] == "tested"
-    assert (failed.returncode, failed.stderr.split("\n")[-3]) == (1, "The set-up failed. no registry")
+    assert failed.returncode == 1
+    assert failed.stderr.endswith("The set-up `echo no registry; false` failed with exit code 1. no registry\n")
     assert stamps(project) == before
 
 
