@@ -105,6 +105,8 @@ class _Session:
                     while not talking.done():
                         await asyncio.wait([talking], timeout=POLL_SECONDS)
                         await self._watch(talking)
+                    if self._gateway.ending:  # the agent can give up on its refusal while the last look is under way
+                        raise self._gateway.ending
                     return talking.result()
                 finally:
                     self._gateway.ending = self._gateway.ending or Interrupted()

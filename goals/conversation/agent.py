@@ -113,6 +113,6 @@ def _take_messages(transcript: Transcript) -> None:
     for message in board.messages.filter(FOR_THE_AGENT | missed).select_related("author")[:MESSAGES_PER_TURN]:
         paused = Round.objects.filter(goal=message.goal_id, decision__isnull=False).only("report", "verdict", "proof")
         files = [attachments_of(board) / path for path in message.attachments]
-        text = prompt("session_input", message=message, files=files, round=message.waiting and paused.last())
+        text = prompt("session_input", message=message, files=files, round=message.goal_id and paused.last())
         transcript.add(llm.UserText(text=text))
         Message.objects.filter(pk=message.pk).update(waiting=False, run=transcript.run)

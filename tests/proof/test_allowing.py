@@ -107,7 +107,7 @@ def test_the_session_agent_allows_nothing_and_learns_the_level(project, desk, mo
     desk.act(goal, "allow-changes")
     model.session = lambda request: say("Noted.")
     desk.say("How did it go?")  # a notice is read with the next message
-    assert "Proof level: self-tested." in model.asked("session")[-1].user_texts[-1]
+    assert "Proof level: self-tested." in model.asked("session")[-1].user_texts[-2]
     assert ok(desk.tool("collect", goalId=goal["goalId"]))["result"]["proof"]["level"] == "self-tested"
 
 
