@@ -52,7 +52,7 @@ SPELLINGS = {
 }
 HAS_OPERANDS = re.compile(r"binary_(expression|operator)|boolean_operator")
 ARITHMETIC = {"+": "-", "-": "+", "*": "/", "/": "*", "//": "*", "%": "*", "|": "&", "&": "|", "<<": ">>", ">>": "<<"}
-STEPS = frozenset({"(", ",", "and", "or", "&&", "||", "await", "?", "if"})
+STEPS = frozenset({"(", ",", "and", "or", "&&", "||", "await", "?", "if", "elif"})
 OPTIONS = ("keyword_argument", "pair", "keyed_element")
 OPPOSITES = {"true": "false", "false": "true", "True": "False", "False": "True"}
 FOR_PEOPLE = re.compile(r"(raise|throw|assert)\b|(panic|\w+\.Errorf|errors\.New|warn\w*\.?\w*|new \w*Error)!?\(")

@@ -148,5 +148,6 @@ def _marks(cluster):
     """A goal's copy holds other goals' ledgers too, so a mark counts where it is most frequent."""
     marks = Counter()
     for ledger in cluster.installation.home.rglob("ledger-*"):
-        marks |= Counter(ledger.read_text().split())
+        if ledger.is_file():  # a check's view may have a device in its place, which stands for no file
+            marks |= Counter(ledger.read_text().split())
     return marks

@@ -6,7 +6,7 @@ from pstats import Stats
 
 import pytest
 
-from gate.proof.breaking import breakages, files_of, taken_out
+from gate.proof.breaking import breakages, files_of, hides_a_removal, taken_out
 from gate.proof.harness import file_of
 from gate.proof.parts import take_apart
 from gate.snapshots import Edit
@@ -76,6 +76,19 @@ def test_states_that_need_no_run(case):
     path, before, after, state = CASES[case]
     states = {piece.state for piece in take_apart(edit_of(path, before, after))}
     assert (states - {"inert"} or states) == {state}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "hides"),
+    [
+        ("if a: b()\nif c: d()\n", "if a: b()\nelif c: d()\n", False),
+        ("x = a and b\n", "x = a\n", False),
+        ("x = a.escape().upper()\n", "x = a.lower()\n", True),
+    ],
+)
+def test_a_rewrite_hides_a_removal_only_if_that_cannot_be_put_back_alone(before, after, hides):
+    [piece] = take_apart(edit_of("a.py", before, after))
+    assert hides_a_removal(piece) is hides
 
 
 def test_a_change_of_mode_is_to_be_read():
