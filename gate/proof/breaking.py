@@ -156,6 +156,8 @@ def breakages(piece: Piece) -> list[Way]:
 def hides_a_removal(piece: Piece) -> bool:
     """Whether a rewrite drops a call, an argument or a condition in a place from which it cannot be put back alone."""
     rewrites = dict(_rewrites(piece))
+    if len(rewrites) > 1 and any(loses and "(" in splice.text for splice, loses in rewrites.items()):
+        return True  # of a chain of calls, a diff cannot tell which one went and which was renamed
     tried = {splice for way in _half_reverted(piece) for splice in way[0]} if len(rewrites) > 1 else rewrites.keys()
     return any(splice.start < splice.stop or splice not in tried for splice in rewrites if rewrites[splice])
 
