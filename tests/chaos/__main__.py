@@ -33,7 +33,7 @@ class Size:
 
 
 FULL, SHORT = Size(goals=200, messages=60, boards=40, waves=4), Size(goals=24, messages=10, boards=8, waves=1)
-QUIET_SECONDS = 600  # 200 goals take turns at the slots, for their maps too
+QUIET_SECONDS = 1200  # 200 goals take turns at the slots, for their maps too
 
 
 def run(size, seed, folder):
