@@ -1,4 +1,4 @@
-# PostgreSQL, Redis, a web process and two workers. docs/operations.md says what goes in `.env`.
+# PostgreSQL, Redis, a web process and two workers. docs/running-a-server/operations.md says what goes in `.env`.
 name: cybernetics
 
 x-server: &server
@@ -12,7 +12,7 @@ x-server: &server
     CYBERNETICS_URL: ${CYBERNETICS_URL:-http://localhost:8000}
   volumes:
     - data:/data
-  # bubblewrap needs user namespaces and a /proc of its own. An Ubuntu host must allow them too: see docs/sandbox.md.
+  # bubblewrap needs user namespaces and a /proc of its own. An Ubuntu host must allow them too: see docs/running-a-server/sandbox.md.
   security_opt:
     - seccomp=unconfined
     - apparmor=unconfined

@@ -1,4 +1,4 @@
-"""Limits on what people and programs send. docs/limits.md lists them."""
+"""Limits on what people and programs send. docs/reference/limits.md lists them."""
 
 from collections.abc import Sized
 

@@ -1,4 +1,4 @@
-"""A signed statement of what was measured for a met goal. docs/evidence.md describes its fields."""
+"""A signed statement of what was measured for a met goal. docs/daily-work/evidence.md describes its fields."""
 
 import json
 from collections.abc import Sequence

@@ -16,7 +16,7 @@ from tests.support.gitea import Repository
 from tests.support.scripts import writes
 
 CHECKOUT = Path(__file__).parents[1]
-README, MANUAL = CHECKOUT / "README.md", sorted((CHECKOUT / "docs").glob("*.md"))
+README, MANUAL = CHECKOUT / "README.md", sorted((CHECKOUT / "docs").rglob("*.md"))
 PAGES = [README, CHECKOUT / "CHANGELOG.md", *MANUAL]
 SOURCES = [path for app in OUR_APPS for path in (CHECKOUT / app).rglob("*.py")]
 
@@ -44,12 +44,12 @@ def test_links_and_source_paths_exist(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in README.read_text()] == []
+    assert [page.name for page in MANUAL if f"/{page.name})" not in README.read_text()] == []
 
 
 def test_the_pages_that_the_source_names_exist():
     files = [CHECKOUT / "compose.yaml", *(CHECKOUT / "templates").rglob("*.html"), *SOURCES]
-    named = {found for path in files for found in re.findall(r"(docs/[\w-]+\.md)#?([\w-]*)", path.read_text())}
+    named = {found for path in files for found in re.findall(r"(docs/[\w/-]+\.md)#?([\w-]*)", path.read_text())}
     assert named
     assert [(page, anchor) for page, anchor in named if anchor not in {"", *anchors(CHECKOUT / page)}] == []
 
@@ -58,7 +58,7 @@ def test_every_command_variable_and_setting_is_documented():
     manual, source = ("".join(path.read_text() for path in paths) for paths in (MANUAL, SOURCES))
     documented = set(re.findall(r"CYBERNETICS_[A-Z_]+", manual)) - {"CYBERNETICS_TOKEN"}  # the reader's own
     assert set(re.findall(r"CYBERNETICS_[A-Z_]+", source)) == documented
-    commands = (CHECKOUT / "docs" / "configuration.md").read_text()
+    commands = (CHECKOUT / "docs/running-a-server/configuration.md").read_text()
     assert [name for name, app in get_commands().items() if app in OUR_APPS and f"`{name}" not in commands] == []
     assert [key for key in Settings().model_dump() if f"`{key}`" not in manual] == []
 
@@ -80,7 +80,7 @@ def test_the_api_example(installation):
     installation.serve()
     installation.model.task = writes("notes.txt")
     variables = {"PATH": os.environ["PATH"], "URL": installation.url, "TOKEN": token}
-    script = ["bash", "-euo", "pipefail", "-c", example("docs/api.md", "post()")]
+    script = ["bash", "-euo", "pipefail", "-c", example("docs/reference/api.md", "post()")]
     assert subprocess.check_output(script, env=variables, text=True, timeout=120) == "confirmed\n"
 
 
@@ -92,7 +92,7 @@ def test_the_tutorial(installation, gitea, tmp_path):
     installation.variables |= {"CYBERNETICS_MODEL": "", "CYBERNETICS_PRIVATE_HOSTS": gitea.host}
     installation.serve()
 
-    page = (CHECKOUT / "docs" / "tutorial.md").read_text()
+    page = (CHECKOUT / "docs/starting/tutorial.md").read_text()
     own_values, *commands = re.findall(r"```sh\n(.*?)```", page, re.S)
     given = {"URL": installation.url, "REPOSITORY": project.url, "FORGE_TOKEN": project.token}
     assert set(re.findall(r"(\w+)=", own_values)) == {"PATH", *given}

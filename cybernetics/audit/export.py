@@ -1,4 +1,4 @@
-"""The audit history as JSON Lines, with all that is needed to verify it elsewhere. See docs/audit.md."""
+"""The audit history as JSON Lines, with all that is needed to verify it elsewhere. See docs/daily-work/audit.md."""
 
 import json
 from collections.abc import AsyncIterator, Iterable, Iterator

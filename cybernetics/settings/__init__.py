@@ -1,4 +1,4 @@
-"""Django settings. Everything an operator may change comes from the environment: see docs/configuration.md."""
+"""Django settings. What an operator may change comes from the environment: docs/running-a-server/configuration.md."""
 
 import os
 from pathlib import Path

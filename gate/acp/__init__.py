@@ -1,1 +1,1 @@
-"""Outside agents: programs that speak the Agent Client Protocol. See docs/agents.md."""
+"""Outside agents: programs that speak the Agent Client Protocol. See docs/daily-work/agents.md."""

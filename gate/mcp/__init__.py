@@ -1,1 +1,1 @@
-"""Tools that MCP servers offer to our agents. See docs/mcp.md."""
+"""Tools that MCP servers offer to our agents. See docs/reference/mcp.md."""

@@ -1,4 +1,4 @@
-"""Runs an agent's commands where they can reach only what they were given. See docs/sandbox.md."""
+"""Runs an agent's commands where they can reach only what they were given. See docs/running-a-server/sandbox.md."""
 
 from gate.sandbox.access import Access
 from gate.sandbox.caps import Caps

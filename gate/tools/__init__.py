@@ -1,4 +1,4 @@
-"""The tools that agents call. See docs/sandbox.md."""
+"""The tools that agents call. See docs/running-a-server/sandbox.md."""
 
 from gate.tools.base import Picture, Tool, ToolError, parsed_as, schema_of
 from gate.tools.read import Read

@@ -1,1 +1,1 @@
-"""The files of the dsh-cybernetics plugin, in and out. docs/import-export.md describes them."""
+"""The files of the dsh-cybernetics plugin, in and out. docs/reference/import-export.md describes them."""

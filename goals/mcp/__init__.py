@@ -1,1 +1,1 @@
-"""The goal tool over MCP, at /mcp. See docs/mcp.md."""
+"""The goal tool over MCP, at /mcp. See docs/reference/mcp.md."""

@@ -15,7 +15,7 @@ from cybernetics.audit import locked, record
 from cybernetics.audit.verify import breaks
 from goals.models import Goal, Lineage, Round
 
-MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
+MANUAL = Path(__file__).parents[2] / "docs/daily-work/audit.md"
 
 
 def note(scope, type="goal.noted", data=None, actor=CONTROLLER, goal_id=""):

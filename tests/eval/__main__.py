@@ -20,7 +20,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.eval", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="TASK", help=f"any of {', '.join(TASKS)}; all by default")
     parser.add_argument("--repeat", type=int, default=1, metavar="N", help="try each task so many times")
-    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of docs/admin.md")
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="an organisation's setting")
     options = parser.parse_args()
     if unknown := set(options.names).difference(TASKS):
         parser.error(f"there is no task named {', '.join(sorted(unknown))}")

@@ -126,7 +126,7 @@ def main():
 
 
 def keep_manual(checkout, kept):
-    pages = [page for page in sorted(checkout.glob("docs/*.md")) if page.stem not in FOR_MAINTAINERS]
+    pages = [page for page in sorted(checkout.glob("docs/**/*.md")) if page.stem not in FOR_MAINTAINERS]
     with tarfile.open(kept / "manual.tar.gz", "w:gz") as manual:
         for page in (checkout / "README.md", *pages):
             manual.add(page, page.relative_to(checkout), filter=_without_owner)

@@ -25,7 +25,8 @@ CHECKOUT = Path(__file__).parents[2]
 class Manual:
     def __init__(self, release):
         with tarfile.open(release / "manual.tar.gz") as kept:
-            self.pages = {page.name: kept.extractfile(page).read().decode() for page in kept if page.isfile()}
+            pages = [page for page in kept if page.isfile()]
+            self.pages = {Path(page.name).name: kept.extractfile(page).read().decode() for page in pages}
         self.text = "\n".join(self.pages.values())
 
     def blocks(self, language, page=None):
@@ -65,7 +66,7 @@ def test_its_command_lines_are_understood(manual):
 
 
 def test_the_commands_and_flags_that_it_names_exist(manual):
-    section = manual.pages["docs/configuration.md"].partition("## Commands")[2].partition("\n## ")[0]
+    section = manual.pages["configuration.md"].partition("## Commands")[2].partition("\n## ")[0]
     named = {each.split()[0] for each in manual.quoted(section) if each[0].islower()}
     commands = named - {"cybernetics", "manage.py", "make"}
     commands |= set(re.findall(r"`cybernetics ([a-z]+)", manual.text))
@@ -139,19 +140,19 @@ def test_its_api_example_confirms_a_goal(manual, installation):
     installation.serve()
     installation.model.task = writes("notes.txt")
     variables = {"PATH": os.environ["PATH"], "URL": installation.url, "TOKEN": token}
-    [script] = manual.blocks("sh", "docs/api.md")
+    [script] = manual.blocks("sh", "api.md")
     printed = subprocess.check_output(["bash", "-euo", "pipefail", "-c", script], env=variables, text=True, timeout=120)
     assert printed == "confirmed\n"
 
 
-@pytest.mark.parametrize("release", [each for each in RELEASES if "docs/plans.md" in Manual(each).pages])
+@pytest.mark.parametrize("release", [each for each in RELEASES if "plans.md" in Manual(each).pages])
 def test_its_plan_and_its_routine_are_taken(manual, release, team, board, model):
-    plan, routine = map(json.loads, manual.blocks("json", "docs/plans.md"))
+    plan, routine = map(json.loads, manual.blocks("json", "plans.md"))
     assert "proposalId" in team.member.api.post(f"/boards/{board.pk}/tool", plan).json()
     assert team.member.api.post(f"/boards/{board.pk}/routines", routine).json()["cron"] == routine["cron"]
 
 
 def test_its_script_verifies_an_export(manual, team, board):
-    [script] = manual.blocks("python", "docs/audit.md")
+    [script] = manual.blocks("python", "audit.md")
     command = [sys.executable, "-IS", "-c", script, "/dev/stdin"]
     assert board.pk in subprocess.check_output(command, input=exported(team), text=True)

@@ -6,7 +6,7 @@ import pytest
 
 from cybernetics.masking import Masker
 
-MANUAL = Path(__file__).parents[2] / "docs/webhooks.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/webhooks.md"
 
 
 @pytest.fixture(autouse=True)

@@ -30,7 +30,7 @@ INSTALL_BUBBLEWRAP = "Install the bubblewrap package, and allow unprivileged use
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 ALLOW_IN_APPARMOR = (
     "AppArmor restricts user namespaces here, as Ubuntu does from 24.04, in containers too. Install bubblewrap, and on "
-    "the host either give it an AppArmor profile that allows `userns` (see docs/sandbox.md), or run "
+    "the host either give it an AppArmor profile that allows `userns` (see docs/running-a-server/sandbox.md), or run "
     "`sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
 )
 
@@ -135,7 +135,8 @@ def _sandbox(database_usable: bool) -> Finding:
 
 def _caps() -> Finding:
     if not (caps := Caps.configured().describe()):
-        return Finding("warn", "caps", "None is set, so one command can exhaust the machine. See docs/sandbox.md.")
+        advice = "None is set, so one command can exhaust the machine. See docs/running-a-server/sandbox.md."
+        return Finding("warn", "caps", advice)
     if sys.platform != "linux":
         return Finding("warn", "caps", "They need Linux. Here only the size of one file is capped.")
     return Finding("ok", "caps", caps)
