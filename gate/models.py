@@ -69,8 +69,12 @@ class Repository(Leased):
     token = Decrypted("encrypted_key")
     deliver_on = models.CharField(max_length=10, choices=DeliverOn, default=DeliverOn.CONFIRM)
     label = models.CharField(max_length=64, default="cybernetics")
+    prove_pull_requests = models.BooleanField(default=False)
+    author = models.TextField(blank=True, help_text="Of commits, as `Name <address>`. Empty means the token's account.")
+    sign_off = models.BooleanField(default=False)
 
     account = models.CharField(max_length=150, blank=True, help_text="Whose token it is, on the forge.")
+    account_author = models.TextField(blank=True, help_text="That account, as the author of a commit.")
     head = models.CharField(max_length=64, blank=True, help_text="The commit that the workspace shows.")
     problem = models.TextField(blank=True, help_text="Why the last poll failed.")
     failures = models.PositiveIntegerField(default=0, help_text="Polls in a row that failed.")

@@ -60,6 +60,10 @@ class RepositoryJson(Shape):
     """`[masked]` if there is one."""
     deliver_on: str
     label: str
+    prove_pull_requests: bool
+    author: OrNull
+    """Of commits. Null means the token's account."""
+    sign_off: bool
     head: OrNull
     """The commit that the workspace shows."""
     problem: OrNull

@@ -63,8 +63,8 @@ def _poll(lease: Lease[Repository]) -> Refusal | None:
         with _noting(troubles):
             if repository.forge and repository.token:
                 poll.forge = stack.enter_context(upstream.forge_of(repository))
-                if not repository.account:
-                    lease.save(account=poll.forge.user)
+                if not repository.account_author:
+                    lease.save(account=poll.forge.user, account_author=poll.forge.author)
             upstream.fetch(repository)
         if troubles:
             for delivery in pushing.owed(poll):

@@ -106,7 +106,7 @@ def _open(poll: Poll, forge: Forge, delivery: Delivery) -> None:
     if pull is None:
         pull = forge.open_pull(delivery.branch, poll.repository.branch, title, body)
         if pull.number == delivery.number or pull.url == delivery.url:
-            forge.update_pull(pull.number, title, body)
+            forge.update_pull(pull.number, title=title, body=body)
     with poll.changing(delivery) as current:
         delivery.change(number=pull.number, url=pull.url)
         if current:

@@ -1,5 +1,6 @@
 """Connecting a board to a repository, and keeping its workspace at the followed branch."""
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -31,7 +32,9 @@ from relay import forges
 from relay.forges.address import Address, Kind, probe
 from relay.forges.base import Forge, git_header
 
-CHOSEN = ("url", "branch", "forge", "api_url", "deliver_on", "label")
+CHOSEN = ("url", "branch", "forge", "api_url", "deliver_on", "label", "prove_pull_requests", "author", "sign_off")
+OF_THE_TOKEN = ("encrypted_key", "account", "account_author")
+AUTHOR = re.compile(r"[^<>]*\w[^<>]* <[^<>@\s]+@[^<>@\s]+>")
 
 
 class RepositoryInput(CamelModel):
@@ -46,6 +49,9 @@ class RepositoryInput(CamelModel):
     token: str | None = Field(None, repr=False, description="`[masked]` keeps it. A new address needs it again.")
     deliver_on: Repository.DeliverOn | None = None
     label: str | None = None
+    prove_pull_requests: bool | None = Field(None, description="Whether every open pull request gets a proof.")
+    author: str | None = Field(None, description="Of commits, as `Name <address>`. Empty means the token's account.")
+    sign_off: bool | None = Field(None, description="Whether commits end with the author's `Signed-off-by`.")
     head: str | None = Field(None, description="Ignored, so that a reply can be sent back.")
     problem: str | None = Field(None, description="Ignored too.")
 
@@ -78,7 +84,7 @@ def test(repository: Repository) -> list[str]:
         lacks.append(_("Without a token, nothing can be pushed and no pull request can be opened."))
     elif repository.forge:
         with forge_of(repository) as forge:
-            access = forge.access()
+            access, repository.account_author = forge.access(), forge.author
         repository.account, lacks = access.user, list(access.lacks)
     ref = f"refs/heads/{repository.branch}" if repository.branch else "HEAD"
     repository.branch = _valid_branch(remote_of(repository).find(ref)[0])
@@ -96,7 +102,7 @@ def follow_repository(board: Board, connection: Connection, *, actor: Actor) -> 
         token_changed = wanted.token != (known.token if known else "")
         if change["before"] == change["after"] and not token_changed:
             return
-        fields = {name: getattr(wanted, name) for name in (*CHOSEN, "encrypted_key", "account", "organisation")}
+        fields = {name: getattr(wanted, name) for name in (*CHOSEN, *OF_THE_TOKEN, "organisation")}
         Repository.objects.update_or_create(board=board, defaults=fields | {"failures": 0})
         if known and known.url != wanted.url:
             # Another repository has other numbers. A pull request that moved along is found again by its branch.
@@ -161,7 +167,7 @@ def webhook_secret(board_id: str) -> str:
     return salted_hmac("cybernetics.repository-webhook", board_id, algorithm="sha256").hexdigest()
 
 
-def _chosen(repository: Repository) -> dict[str, str]:
+def _chosen(repository: Repository) -> dict[str, str | bool]:
     return {to_camel(name): getattr(repository, name) for name in CHOSEN}
 
 
@@ -189,7 +195,11 @@ def _as_given(organisation: Organisation, given: RepositoryInput, known: Reposit
         wanted.label = limits.required("label", storable(given.label), limits.NAME)
         if "," in wanted.label or not wanted.label.isprintable():
             raise Invalid("label: " + _("Give one label, on one line and without a comma."))
-    wanted.deliver_on = given.deliver_on or known.deliver_on
+    if "author" in given.model_fields_set:
+        wanted.author = _valid_author((given.author or "").strip())
+    for name in ("deliver_on", "prove_pull_requests", "sign_off"):
+        if (value := getattr(given, name)) is not None:
+            setattr(wanted, name, value)
     if given.token is not None and given.token != MASK:
         token = given.token.strip()
         limits.within("token", token, limits.PATH)
@@ -200,8 +210,18 @@ def _as_given(organisation: Organisation, given: RepositoryInput, known: Reposit
         advice = _("The stored token is never sent to another address. Give the token again, or an empty one.")
         raise Invalid(f"token: {advice}")
     else:
-        wanted.encrypted_key, wanted.account = known.encrypted_key, known.account
+        for name in OF_THE_TOKEN:
+            setattr(wanted, name, getattr(known, name))
+    if wanted.prove_pull_requests and not wanted.forge:
+        raise Invalid("provePullRequests: " + _("Plain git has no pull requests to prove."))
     return wanted
+
+
+def _valid_author(author: str) -> str:
+    limits.within("author", author, limits.TITLE)
+    if author and not (author.isprintable() and AUTHOR.fullmatch(author)):
+        raise Invalid("author: " + _("Give a name and an address, such as Release Bot <bot@example.com>."))
+    return author
 
 
 def _valid_branch(name: str) -> str:

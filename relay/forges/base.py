@@ -10,8 +10,9 @@ from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, ClassVar, Literal, Self
-from urllib.parse import urljoin
+from urllib.parse import quote, urljoin
 
 from django.utils.functional import cached_property
 
@@ -25,6 +26,9 @@ Outcome = Literal["pending", "success", "failure"]
 Verdict = Literal["changes", "approved", "commented"]
 Subject = Literal["pull", "issue"]
 """GitLab numbers the two apart, so a number alone does not say what is meant."""
+
+# Gitea and GitLab keep the mark in the title.
+DRAFT_MARK = re.compile(r"((draft|wip):|[\[(](draft|wip)[\])])\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,14 @@ class PullRequest:
     head: str
     """The branch's last commit, as far as the forge has noticed."""
     merged_by: str = ""
+    title: str = ""
+    body: str = ""
+    is_draft: bool = False
+    author: str = ""
+    base: str = ""
+    """The branch that it is to be merged into."""
+    from_fork: bool = False
+    updated_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,8 @@ class Comment:
     """Stable, and unique among a repository's comments and reviews."""
     author: str
     text: str
+    written_at: datetime
+    edited_at: datetime | None
     marker: str = ""
     """Set on those that `Forge.comment` wrote. The author does not tell, since the token may be a person's own."""
 
@@ -90,8 +104,14 @@ class Issue:
     title: str
     text: str
     author: str
-    labelled_by: str
+    is_open: bool
+    is_labelled: bool
+    updated_at: datetime
+    labelled_by: str = ""
     """Who last put the label on. Empty if the forge does not say."""
+    labelled_at: datetime | None = None
+    edited_at: datetime | None = None
+    """When its title or text was last changed. Gitea shows a change of the text only until something else happens."""
 
 
 class Forge(ABC):
@@ -110,11 +130,15 @@ class Forge(ABC):
     """By what the forge calls them."""
     COMMENTS: ClassVar[Mapping[Subject, str]]
     """Where the repository has the comments of a pull request or an issue, with `{}` for its number."""
+    PULL_REF = "refs/pull/{}/head"
+    LINES: ClassVar[str]
+    """The page that shows some lines of a file, under the repository's own."""
 
     def __init__(self, address: Address, token: str) -> None:
         self.address = address
         self._api = Api(address.api_url, token, self.HEADERS)
         self._repo = self._path_of(address.project)
+        self._home = address.url.removesuffix(".git")
 
     def __enter__(self) -> Self:
         return self
@@ -123,9 +147,31 @@ class Forge(ABC):
         self._api.close()
 
     @cached_property
+    def _account(self) -> Any:
+        return self._api.get("/user")
+
+    @property
     def user(self) -> str:
         """Whose token it is."""
-        return self._name(self._api.get("/user"))
+        return self._name(self._account)
+
+    @property
+    def author(self) -> str:
+        """The token's account as a commit's author, `Name <address>`. An address that it hides is not given away."""
+        name = self._account.get("name") or self._account.get("full_name") or ""
+        return f"{' '.join(re.sub('[<>]', '', name).split()) or self.user} <{self._email()}>"
+
+    @cached_property
+    def default_branch(self) -> str:
+        return str(self._api.get(self._repo)["default_branch"])
+
+    def pull_ref(self, number: int) -> str:
+        """The ref that git fetches a pull request's head by, a fork's too."""
+        return self.PULL_REF.format(number)
+
+    def file_url(self, commit: str, path: str, start: int, end: int) -> str:
+        """A link to those lines. Makes no request."""
+        return self._home + self.LINES.format(commit=commit, path=quote(path, errors="replace"), start=start, end=end)
 
     @abstractmethod
     def access(self) -> Access:
@@ -150,8 +196,18 @@ class Forge(ABC):
                 return found
             raise
 
+    def update_pull(self, number: int, *, title: str | None = None, body: str | None = None) -> None:
+        """Changes only what is given. A draft stays one."""
+        fields = {} if body is None else {"body": shortened(body, self.BODY_LENGTH)}
+        if title is not None:
+            mark = DRAFT_MARK.match(self.pull(number).title)
+            fields["title"] = mark[0] + title if mark and not DRAFT_MARK.match(title) else title
+        if fields:
+            self._update_pull(number, fields)
+
     @abstractmethod
-    def update_pull(self, number: int, title: str, body: str) -> None: ...
+    def open_pulls(self, base: str) -> list[PullRequest]:
+        """The open pull requests into that branch, whoever wrote them."""
 
     @abstractmethod
     def pull(self, number: int) -> PullRequest: ...
@@ -187,9 +243,45 @@ class Forge(ABC):
             body = marked(shortened(text, self.BODY_LENGTH), marker)
             self._api.send("POST", self._repo + self.COMMENTS[subject].format(number), body=body)
 
-    @abstractmethod
+    def keep_comment(self, subject: Subject, number: int, text: str, *, marker: str) -> None:
+        """Makes our comment with that marker say this: writes it, edits it in place, or finds that it does already."""
+        body = marked(shortened(text, self.BODY_LENGTH), marker)
+        ours = next((comment for comment in self.comments(subject, number) if comment.marker == marker), None)
+        if ours is None:
+            self.comment(subject, number, text, marker=marker)
+        elif ours.text.split() != body.split():  # a forge may trim it, or change its line ends
+            self._edit_comment(subject, number, ours.id.removeprefix("comment-"), body)
+
     def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
-        """The open issues with that label. Each costs a request or two, so `skip` the numbers already dealt with."""
+        """The open issues with that label, oldest first, but for the numbers to `skip`."""
+        listed = sorted(self._issues(label), key=lambda issue: issue.number)
+        return [self._with_history(issue, label) for issue in listed if issue.is_labelled and issue.number not in skip]
+
+    def issue(self, number: int, label: str) -> Issue:
+        """One issue, in any state. What it says of labelling is about that label."""
+        return self._with_history(self._as_issue(self._api.get(f"{self._repo}/issues/{number}"), label), label)
+
+    @abstractmethod
+    def close_issue(self, number: int) -> None: ...
+
+    @abstractmethod
+    def _email(self) -> str: ...
+
+    @abstractmethod
+    def _update_pull(self, number: int, fields: dict[str, str]) -> None: ...
+
+    @abstractmethod
+    def _edit_comment(self, subject: Subject, number: int, comment_id: str, body: str) -> None: ...
+
+    @abstractmethod
+    def _issues(self, label: str) -> Iterator[Issue]: ...
+
+    @abstractmethod
+    def _as_issue(self, issue: Any, label: str) -> Issue: ...
+
+    @abstractmethod
+    def _with_history(self, issue: Issue, label: str) -> Issue:
+        """The issue, with who labelled it and when, and when it was edited."""
 
     @abstractmethod
     def _path_of(self, project: str) -> str:
@@ -216,10 +308,20 @@ class Forge(ABC):
         link = url if url and url.startswith(("https://", "http://")) else ""
         return Job(name, state, link, description or "")
 
+    def _comment(self, said: Any, author: Any, text: str) -> Comment:
+        written, updated = time_of(said), time_of(said, "updated_at")
+        return Comment(
+            f"comment-{said['id']}", self._name(author), text, written, updated if updated > written else None
+        )
+
     @staticmethod
     def _name(user: Any) -> str:
         """The user name in a forge's record of a person. Empty for one who was deleted."""
         return str(user.get("login") or user["username"]) if user else ""
+
+
+def time_of(record: Any, field: str = "created_at") -> datetime:
+    return datetime.fromisoformat(record[field])
 
 
 def git_header(token: str) -> str:

@@ -1,15 +1,19 @@
 """Gitea, and Forgejo, which has the same API."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
 from itertools import chain, islice
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.utils.translation import gettext as _
 
-from relay.forges.base import Access, LineComment, PullRequest
+from relay.forges.base import Access, Issue, LineComment, PullRequest, time_of
 from relay.forges.github import GitHub
 
 CLOSED_PULLS_SEARCHED = 100
+SAME_MOMENT = timedelta(seconds=1)
 
 
 class Gitea(GitHub):
@@ -17,6 +21,7 @@ class Gitea(GitHub):
     PAGE_SIZE = {"limit": "50"}
     LINKS_PAGES = False  # several of its lists have pages, but no link to the next
     VERDICTS = {"REQUEST_CHANGES": "changes", "APPROVED": "approved", "COMMENT": "commented"}
+    LINES = "/src/commit/{commit}/{path}?display=source#L{start}-L{end}"
 
     def access(self) -> Access:
         user, repository = self.user, self._api.get(self._repo)
@@ -48,10 +53,18 @@ class Gitea(GitHub):
             if self._name(said["user"]) == self._name(review["user"]):  # anyone's reply is filed under the review
                 yield LineComment(said["path"], said["position"] or said["original_position"] or None, said["body"])
 
-    def _labelled_by(self, number: int, label: str) -> str:
-        who = ""
-        for event in self._each(f"/issues/{number}/timeline"):
+    def _email(self) -> str:
+        is_hidden = self._api.get("/user/settings")["hide_email"]
+        return f"{self.user.lower()}@noreply.{urlsplit(self._home).hostname}" if is_hidden else self._account["email"]
+
+    def _with_history(self, issue: Issue, label: str) -> Issue:
+        events = list(self._each(f"/issues/{issue.number}/timeline"))
+        for event in events:
             added = event["type"] == "label" and event["body"] == "1" and event["label"]
             if added and added["name"].casefold() == label.casefold():
-                who = self._name(event["user"])
-        return who
+                issue = replace(issue, labelled_by=self._name(event["user"]), labelled_at=time_of(event))
+            elif event["type"] == "change_title":
+                issue = replace(issue, edited_at=time_of(event))
+        # A change of the text is no event. It shows as an update that no event explains.
+        explained = max((time_of(event, "updated_at") for event in events), default=issue.updated_at)
+        return replace(issue, edited_at=issue.updated_at) if issue.updated_at - explained > SAME_MOMENT else issue

@@ -1,14 +1,26 @@
 """GitHub and GitHub Enterprise. Gitea's API was modelled on this one, so its client inherits from here."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from django.utils.translation import gettext as _
 
-from cybernetics.masking import shortened
-from relay.forges.base import Access, Comment, Forge, Issue, Job, LineComment, Outcome, PullRequest, PullReview, Subject
+from relay.forges.base import (
+    Access,
+    Comment,
+    Forge,
+    Issue,
+    Job,
+    LineComment,
+    Outcome,
+    PullRequest,
+    PullReview,
+    Subject,
+    time_of,
+)
 from relay.forges.errors import Missing, NotPermitted, Rejected
 
 WRITES = {
@@ -26,6 +38,7 @@ CONCLUSIONS: dict[str | None, Outcome] = {
     "startup_failure": "failure",
 }
 OUTCOMES: dict[str, Outcome] = {"pending": "pending", "success": "success", "failure": "failure", "error": "failure"}
+LAST_EDITED = "query($url: URI!) { resource(url: $url) { ... on Issue { lastEditedAt } } }"
 
 
 class GitHub(Forge):
@@ -38,6 +51,7 @@ class GitHub(Forge):
         "DISMISSED": "commented",
     }
     COMMENTS = {"pull": "/issues/{}/comments", "issue": "/issues/{}/comments"}
+    LINES = "/blob/{commit}/{path}?plain=1#L{start}-L{end}"
 
     def _path_of(self, project: str) -> str:
         return f"/repos/{project}"
@@ -70,13 +84,14 @@ class GitHub(Forge):
 
     def find_pull(self, branch: str) -> PullRequest | None:
         owner = self.address.project.partition("/")[0]
-        pulls = self._each("/pulls", state="all", head=f"{owner}:{branch}")
-        ours = [pull for pull in pulls if (pull["head"]["repo"] or {}).get("id") == pull["base"]["repo"]["id"]]
-        newest = max(ours, key=lambda pull: (pull["state"] == "open", pull["number"]), default=None)
-        return self.pull(newest["number"]) if newest else None
+        pulls = map(self._as_pull, self._each("/pulls", state="all", head=f"{owner}:{branch}"))
+        ours = [pull for pull in pulls if not pull.from_fork]
+        newest = max(ours, key=lambda pull: (pull.state == "open", pull.number), default=None)
+        return self.pull(newest.number) if newest else None
 
-    def update_pull(self, number: int, title: str, body: str) -> None:
-        self._api.send("PATCH", f"{self._repo}/pulls/{number}", title=title, body=shortened(body, self.BODY_LENGTH))
+    def open_pulls(self, base: str) -> list[PullRequest]:
+        pulls = map(self._as_pull, self._each("/pulls", state="open", base=base))
+        return [pull for pull in pulls if pull.base == base]  # Gitea ignores that filter
 
     def pull(self, number: int) -> PullRequest:
         return self._as_pull(self._api.get(f"{self._repo}/pulls/{number}"))
@@ -96,15 +111,34 @@ class GitHub(Forge):
                 jobs.append(self._job(run["name"] or "", outcome, run["html_url"], run.get("output", {}).get("title")))
         return jobs
 
-    def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
-        found = []
-        for issue in self._each("/issues", state="open", labels=label):
-            # Both list pull requests too, and Gitea lists everything if there is no such label.
-            labelled = any(has["name"].casefold() == label.casefold() for has in issue["labels"])
-            if labelled and not issue.get("pull_request") and issue["number"] not in skip:
-                facts = issue["number"], issue["html_url"], issue["title"], issue["body"] or ""
-                found.append(Issue(*facts, self._name(issue["user"]), self._labelled_by(issue["number"], label)))
-        return sorted(found, key=lambda issue: issue.number)
+    def close_issue(self, number: int) -> None:
+        self._api.send("PATCH", f"{self._repo}/issues/{number}", state="closed")
+
+    def _email(self) -> str:
+        hidden = f"{self._account['id']}+{self.user}@users.noreply.{urlsplit(self._home).hostname}"
+        return self._account["email"] or hidden
+
+    def _update_pull(self, number: int, fields: dict[str, str]) -> None:
+        self._api.send("PATCH", f"{self._repo}/pulls/{number}", **fields)
+
+    def _edit_comment(self, subject: Subject, number: int, comment_id: str, body: str) -> None:
+        self._api.send("PATCH", f"{self._repo}/issues/comments/{comment_id}", body=body)
+
+    def _issues(self, label: str) -> Iterator[Issue]:
+        listed = self._each("/issues", state="open", labels=label)
+        return (self._as_issue(issue, label) for issue in listed if not issue.get("pull_request"))
+
+    def _as_issue(self, issue: Any, label: str) -> Issue:
+        return Issue(
+            number=issue["number"],
+            url=issue["html_url"],
+            title=issue["title"],
+            text=issue["body"] or "",
+            author=self._name(issue["user"]),
+            is_open=issue["state"] == "open",
+            is_labelled=any(has["name"].casefold() == label.casefold() for has in issue["labels"]),
+            updated_at=time_of(issue, "updated_at"),
+        )
 
     def _open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         opened = self._api.send("POST", f"{self._repo}/pulls", head=branch, base=base, title=title, body=body)
@@ -120,13 +154,23 @@ class GitHub(Forge):
 
     def _comments(self, subject: Subject, number: int) -> Iterator[Comment]:
         for said in self._api.each(self._repo + self.COMMENTS[subject].format(number), self.PAGE_SIZE):
-            yield Comment(f"comment-{said['id']}", self._name(said["user"]), said["body"])
+            yield self._comment(said, said["user"], said["body"])
 
     def _as_pull(self, pull: Any) -> PullRequest:
-        number, url, head = pull["number"], pull["html_url"], pull["head"]["sha"]
-        if pull["merged"]:
-            return PullRequest(number, url, "merged", head, self._name(pull["merged_by"]))
-        return PullRequest(number, url, pull["state"], head)
+        return PullRequest(
+            number=pull["number"],
+            url=pull["html_url"],
+            state="merged" if pull.get("merged") else pull["state"],
+            head=pull["head"]["sha"],
+            merged_by=self._name(pull.get("merged_by")),
+            title=pull["title"],
+            body=pull["body"] or "",
+            is_draft=bool(pull.get("draft")),
+            author=self._name(pull["user"]),
+            base=pull["base"]["ref"],
+            from_fork=(pull["head"]["repo"] or {}).get("id") != pull["base"]["repo"]["id"],
+            updated_at=time_of(pull, "updated_at"),
+        )
 
     def _may_post(self, path: str) -> bool:
         """Whether the token may post there. It sends no field, so nothing is made, and a permission is tested first."""
@@ -152,10 +196,15 @@ class GitHub(Forge):
             if said["pull_request_review_id"] == review["id"]:
                 yield LineComment(said["path"], said.get("line") or said.get("original_line"), said["body"])
 
-    def _labelled_by(self, number: int, label: str) -> str:
-        """Who last put the label on that issue. Empty if the forge does not say."""
-        who = ""
-        for event in self._each(f"/issues/{number}/events"):
+    def _with_history(self, issue: Issue, label: str) -> Issue:
+        edits = []
+        for event in self._each(f"/issues/{issue.number}/events"):
             if event["event"] == "labeled" and event["label"]["name"].casefold() == label.casefold():
-                who = self._name(event["actor"])
-        return who
+                issue = replace(issue, labelled_by=self._name(event["actor"]), labelled_at=time_of(event))
+            elif event["event"] == "renamed":
+                edits.append(time_of(event))
+        # A change of the text is no event, and only GraphQL tells of it.
+        found = self._api.query(LAST_EDITED, url=issue.url)["resource"]
+        if found and found["lastEditedAt"]:
+            edits.append(time_of(found, "lastEditedAt"))
+        return replace(issue, edited_at=max(edits, default=None))

@@ -1,16 +1,29 @@
 """GitLab, where a pull request is a merge request, and comments and reviews are all notes."""
 
+import re
 from collections import defaultdict
-from collections.abc import Container, Iterator
-from datetime import datetime, timedelta
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
 from operator import itemgetter
 from typing import Any
 from urllib.parse import quote
 
 from django.utils.translation import gettext as _
 
-from cybernetics.masking import shortened
-from relay.forges.base import Access, Comment, Forge, Issue, Job, LineComment, Outcome, PullRequest, PullReview, Subject
+from relay.forges.base import (
+    Access,
+    Comment,
+    Forge,
+    Issue,
+    Job,
+    LineComment,
+    Outcome,
+    PullRequest,
+    PullReview,
+    Subject,
+    time_of,
+)
 from relay.forges.errors import Rejected
 from relay.forges.text import command_in
 
@@ -19,12 +32,15 @@ OUTCOMES: dict[str, Outcome] = {"success": "success", "failed": "failure"}
 NOT_RUN = ("canceled", "canceling", "skipped", "manual")
 # A review's summary is a plain note, published a moment before the verdict.
 SUBMITTING = timedelta(seconds=30)
+EDITED = re.compile(r"(<[^>]+>)*changed (the description|title)")
 
 
 class GitLab(Forge):
     # GitLab's own notes, which it writes in English whatever the reader's language.
     VERDICTS = {"requested changes": "changes", "approved this merge request": "approved"}
     COMMENTS = {"pull": "/merge_requests/{}/notes", "issue": "/issues/{}/notes"}
+    PULL_REF = "refs/merge-requests/{}/head"
+    LINES = "/-/blob/{commit}/{path}?plain=1#L{start}-{end}"
 
     def _path_of(self, project: str) -> str:
         return f"/projects/{quote(project, safe='')}"
@@ -46,14 +62,12 @@ class GitLab(Forge):
         )
 
     def find_pull(self, branch: str) -> PullRequest | None:
-        pulls = self._each("/merge_requests", state="all", source_branch=branch)
-        ours = [pull for pull in pulls if pull["source_project_id"] == pull["target_project_id"]]
-        newest = max(ours, key=lambda pull: (pull["state"] == "opened", pull["iid"]), default=None)
-        return self._as_pull(newest) if newest else None
+        pulls = map(self._as_pull, self._each("/merge_requests", state="all", source_branch=branch))
+        ours = [pull for pull in pulls if not pull.from_fork]
+        return max(ours, key=lambda pull: (pull.state == "open", pull.number), default=None)
 
-    def update_pull(self, number: int, title: str, body: str) -> None:
-        path = f"{self._repo}/merge_requests/{number}"
-        self._api.send("PUT", path, title=title, description=shortened(body, self.BODY_LENGTH))
+    def open_pulls(self, base: str) -> list[PullRequest]:
+        return [self._as_pull(pull) for pull in self._each("/merge_requests", state="opened", target_branch=base)]
 
     def pull(self, number: int) -> PullRequest:
         return self._as_pull(self._api.get(f"{self._repo}/merge_requests/{number}"))
@@ -77,21 +91,44 @@ class GitLab(Forge):
         jobs = []
         for name, job in {status["name"]: status for status in statuses}.items():
             if name != self.STATUS_NAME and job["status"] not in NOT_RUN and not job["allow_failure"]:
-                link = job["target_url"] or f"{self.address.url.removesuffix('.git')}/-/jobs/{job['id']}"
+                link = job["target_url"] or f"{self._home}/-/jobs/{job['id']}"
                 jobs.append(self._job(name, OUTCOMES.get(job["status"], "pending"), link, job["description"]))
         return jobs
 
-    def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
-        found = []
-        for issue in sorted(self._each("/issues", state="opened", labels=label), key=itemgetter("iid")):
-            number, author, who = issue["iid"], self._name(issue["author"]), ""
-            if number in skip:
-                continue
-            for event in sorted(self._each(f"/issues/{number}/resource_label_events"), key=_time):
-                if event["action"] == "add" and event["label"] and event["label"]["name"] == label:
-                    who = self._name(event["user"])
-            found.append(Issue(number, issue["web_url"], issue["title"], issue["description"] or "", author, who))
-        return found
+    def close_issue(self, number: int) -> None:
+        self._api.send("PUT", f"{self._repo}/issues/{number}", state_event="close")
+
+    def _email(self) -> str:
+        return str(self._account["commit_email"])
+
+    def _update_pull(self, number: int, fields: dict[str, str]) -> None:
+        named = {name.replace("body", "description"): value for name, value in fields.items()}
+        self._api.send("PUT", f"{self._repo}/merge_requests/{number}", **named)
+
+    def _edit_comment(self, subject: Subject, number: int, comment_id: str, body: str) -> None:
+        self._api.send("PUT", f"{self._repo}{self.COMMENTS[subject].format(number)}/{comment_id}", body=body)
+
+    def _issues(self, label: str) -> Iterator[Issue]:
+        return (self._as_issue(issue, label) for issue in self._each("/issues", state="opened", labels=label))
+
+    def _as_issue(self, issue: Any, label: str) -> Issue:
+        return Issue(
+            number=issue["iid"],
+            url=issue["web_url"],
+            title=issue["title"],
+            text=issue["description"] or "",
+            author=self._name(issue["author"]),
+            is_open=issue["state"] == "opened",
+            is_labelled=label in issue["labels"],
+            updated_at=time_of(issue, "updated_at"),
+        )
+
+    def _with_history(self, issue: Issue, label: str) -> Issue:
+        for event in sorted(self._each(f"/issues/{issue.number}/resource_label_events"), key=time_of):
+            if event["action"] == "add" and event["label"] and event["label"]["name"] == label:
+                issue = replace(issue, labelled_by=self._name(event["user"]), labelled_at=time_of(event))
+        edits = (note for note in self._notes("issue", issue.number) if note["system"] and EDITED.match(note["body"]))
+        return replace(issue, edited_at=max(map(time_of, edits), default=None))
 
     def _open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         fields = {"source_branch": branch, "target_branch": base, "title": title, "description": body}
@@ -104,12 +141,14 @@ class GitLab(Forge):
         settled = {self._name(listed["user"]) for listed in reviewers if listed["state"] != "requested_changes"}
         written: defaultdict[str, list[Any]] = defaultdict(list)
         for note in self._notes("pull", number):
-            who, at = self._name(note["author"]), _time(note)
+            who, at = self._name(note["author"]), time_of(note)
             if not note["system"]:
                 written[who].append(note)
             elif verdict := self.VERDICTS.get(note["body"]):
                 notes = written.pop(who, [])
-                summary = [said["body"] for said in notes if not said.get("position") and at - _time(said) < SUBMITTING]
+                summary = [
+                    said["body"] for said in notes if not said.get("position") and at - time_of(said) < SUBMITTING
+                ]
                 dismissed = verdict == "changes" and who in settled
                 lines = tuple(_lines(notes)) if verdict == "changes" and not dismissed else ()
                 yield PullReview(f"review-{note['id']}", who, "\n\n".join(summary), verdict, dismissed, lines)
@@ -119,7 +158,7 @@ class GitLab(Forge):
             # A note on a line belongs to no review until there is a verdict, and one addressed to us cannot wait.
             if not note["system"] and (not note.get("position") or command_in(note["body"])):
                 text = "\n".join([note["body"], *(f"({on.path}, line {on.line})" for on in _lines([note]))])
-                yield Comment(f"comment-{note['id']}", self._name(note["author"]), text)
+                yield self._comment(note, note["author"], text)
 
     def _notes(self, subject: Subject, number: int) -> Iterator[Any]:
         """Internal notes are left out, since what we are told can end up where everyone reads it."""
@@ -127,14 +166,20 @@ class GitLab(Forge):
         return (note for note in notes if not note.get("internal"))
 
     def _as_pull(self, pull: Any) -> PullRequest:
-        number, url, head = pull["iid"], pull["web_url"], pull["sha"] or ""
-        if pull["state"] == "merged":
-            return PullRequest(number, url, "merged", head, self._name(pull["merge_user"]))
-        return PullRequest(number, url, "closed" if pull["state"] == "closed" else "open", head)
-
-
-def _time(record: Any) -> datetime:
-    return datetime.fromisoformat(record["created_at"])
+        return PullRequest(
+            number=pull["iid"],
+            url=pull["web_url"],
+            state=pull["state"] if pull["state"] in ("merged", "closed") else "open",
+            head=pull["sha"] or "",
+            merged_by=self._name(pull["merge_user"]) if pull["state"] == "merged" else "",
+            title=pull["title"],
+            body=pull["description"] or "",
+            is_draft=pull["draft"],
+            author=self._name(pull["author"]),
+            base=pull["target_branch"],
+            from_fork=pull["source_project_id"] != pull["target_project_id"],
+            updated_at=time_of(pull, "updated_at"),
+        )
 
 
 def _lines(notes: list[Any]) -> Iterator[LineComment]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from time import monotonic
@@ -74,6 +74,14 @@ class Api:
 
     def send(self, method: str, path: str, **fields: Any) -> Any:
         return self.ask(method, httpx2.URL(self.url + path), fields).json()
+
+    def query(self, query: str, **variables: str) -> Any:
+        """Asks GitHub's GraphQL API, which tells of a failure in an answer that succeeds."""
+        url = httpx2.URL(self.url.removesuffix("/v3") + "/graphql")
+        answer = self.ask("POST", url, {"query": query, "variables": variables})
+        if answer.json().get("errors"):
+            raise self._error(replace(answer, status=HTTPStatus.FORBIDDEN))
+        return answer.json()["data"]
 
     def each(
         self, path: str, query: Mapping[str, str], *, within: str = "", until_empty: bool = False

@@ -57,6 +57,8 @@ class Description:
         schema = self._resolved(schema)
         if value is None or (value is ... and schema.get("or_null")):
             return None
+        if "allOf" in schema:
+            return self._filled(value, schema["allOf"][0])
         if choices := schema.get("anyOf") or schema.get("oneOf"):
             given = set(value) if isinstance(value, dict) else set()
             choices = [self._resolved(choice) for choice in choices]

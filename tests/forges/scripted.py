@@ -119,7 +119,7 @@ class ScriptedForge(Server):
         return thread
 
     def add_pull(self, branch, title, text, fork=False):
-        facts = {"branch": branch, "head": self.branches[branch], "base": self.head(), "fork": fork}
+        facts = {"branch": branch, "head": self.branches[branch], "base": self.head(), "fork": fork, "into": "main"}
         return self.add_thread("pull", title, text, "bot", **facts, merger=None, merge_commit=None)
 
     def every(self, subject):
@@ -130,11 +130,7 @@ class ScriptedForge(Server):
         return [event for event in self.threads[subject, int(number)].events if event.kind in kinds]
 
     def labelled(self, name):
-        return [
-            issue
-            for issue in self.every("issue")
-            if any(event.kind == "label" and event.text == name for event in issue.events)
-        ]
+        return [issue for issue in self.every("issue") if issue.state == "open" and name in self.labels(issue)]
 
     def is_open(self, branch):
         return any((pull.branch, pull.state, pull.fork) == (branch, "open", False) for pull in self.every("pull"))
@@ -142,8 +138,16 @@ class ScriptedForge(Server):
     def _happen(self, subject, number, kind, by, text, **facts):
         thread = self.threads[subject, int(number)]
         thread.updated = self.now()
-        thread.events.append(Record(id=next(self.ids), at=thread.updated, kind=kind, by=by, text=text, **facts))
+        times = {"at": thread.updated, "updated": thread.updated}
+        thread.events.append(Record(id=next(self.ids), **times, kind=kind, by=by, text=text, **facts))
         return thread.events[-1]
+
+    def edit_comment(self, comment_id, text):
+        [said] = [event for thread in self.threads.values() for event in thread.events if event.id == int(comment_id)]
+        said.text, said.updated = text, self.now()
+
+    def labels(self, issue):
+        return [event.text for event in self.events("issue", issue.number, "label")]
 
     def revoke_token(self):
         self.revoked = True

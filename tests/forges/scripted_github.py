@@ -23,6 +23,12 @@ class ScriptedGitHub(ScriptedForge):
         super().__init__()
         self.denied, self.check_runs, self.workflow_runs = set(), [], []
 
+    def respond(self, request):
+        if request.path != "/api/graphql":
+            return super().respond(request)
+        edits = self.events("issue", request.fields["variables"]["url"].rpartition("/")[2], "edit")
+        return Reply(200, {"data": {"resource": {"lastEditedAt": edits[-1].at if edits else None}}})
+
     def handle(self, handler, request, names):
         self.description.check_request(*handler.route, request)
         if "repo" in names and f"{names.pop('owner')}/{names.pop('repo')}" != self.PROJECT:
@@ -48,7 +54,12 @@ class ScriptedGitHub(ScriptedForge):
             "html_url": f"{self.url}/pull/{pull.number}",
             "state": "open" if pull.state == "open" else "closed",
             "head": {"sha": pull.head, "repo": {"id": 2 if pull.fork else 1}},
-            "base": {"repo": {"id": 1}},
+            "base": {"ref": pull.into, "repo": {"id": 1}},
+            "title": pull.title,
+            "body": pull.text or None,
+            "user": user(pull.by),
+            "draft": pull.title.startswith("Draft:"),
+            "updated_at": pull.updated,
             "merge_commit_sha": pull.merge_commit or "f" * 40,  # until then, that of a trial merge
         }
 
@@ -56,9 +67,16 @@ class ScriptedGitHub(ScriptedForge):
         merge = {"merged": bool(pull.merger), "merged_by": user(pull.merger), "mergeable": pull.base == self.head()}
         return self._listed(pull) | merge
 
+    def _issue(self, issue):
+        return (
+            {"number": issue.number, "html_url": f"{self.url}/issues/{issue.number}", "user": user(issue.by)}
+            | {"title": issue.title, "body": issue.text or None, "state": issue.state, "updated_at": issue.updated}
+            | {"labels": [{"name": name} for name in self.labels(issue)]}
+        )
+
     @route("GET", "/user")
     def get_user(self, request):
-        return Reply(200, user("bot") | {"two_factor_authentication": True})
+        return Reply(200, user("bot") | {"id": 7, "two_factor_authentication": True})
 
     @route("GET", REPO)
     def get_repository(self, request):
@@ -79,7 +97,7 @@ class ScriptedGitHub(ScriptedForge):
 
     @route("GET", REPO + "/pulls")
     def list_pulls(self, request):
-        pulls = [pull for pull in self.every("pull") if f"owner:{pull.branch}" == request.query["head"]]
+        pulls = [pull for pull in self.every("pull") if request.query.get("head") in (None, f"owner:{pull.branch}")]
         wanted = [pull for pull in pulls if request.query.get("state", "open") in ("all", pull.state)]
         return self.page(request, [self._listed(pull) for pull in wanted])
 
@@ -97,7 +115,7 @@ class ScriptedGitHub(ScriptedForge):
     @route("PATCH", REPO + "/pulls/{pull_number}")
     def update_pull(self, request, pull_number):
         pull = self.threads["pull", int(pull_number)]
-        pull.title, pull.text = request.fields["title"], request.fields["body"]
+        pull.title, pull.text = request.fields.get("title", pull.title), request.fields.get("body", pull.text)
         return Reply(200, self._whole(pull))
 
     @route("GET", REPO + "/pulls/{pull_number}/reviews")
@@ -145,14 +163,22 @@ class ScriptedGitHub(ScriptedForge):
 
     @route("GET", REPO + "/issues")
     def list_issues(self, request):
-        label = {"labels": [{"name": request.query["labels"]}]}
-        issues = [
-            {"number": issue.number, "html_url": f"{self.url}/issues/{issue.number}", "user": user(issue.by)}
-            | {"title": issue.title, "body": issue.text or None, **label}
-            | {"created_at": issue.created, "updated_at": issue.updated}
-            for issue in self.labelled(request.query["labels"])
-        ]
-        return self.page(request, [*issues, {"number": 999, "pull_request": {}, **label}])
+        issues = [self._issue(issue) for issue in self.labelled(request.query["labels"])]
+        return self.page(request, [*issues, {"number": 999, "pull_request": {"url": None}}])
+
+    @route("GET", REPO + "/issues/{issue_number}")
+    def get_issue(self, request, issue_number):
+        return Reply(200, self._issue(self.threads["issue", int(issue_number)]))
+
+    @route("PATCH", REPO + "/issues/{issue_number}")
+    def update_issue(self, request, issue_number):
+        self.threads["issue", int(issue_number)].state = request.fields["state"]
+        return self.get_issue(request, issue_number)
+
+    @route("PATCH", REPO + "/issues/comments/{comment_id}")
+    def update_comment(self, request, comment_id):
+        self.edit_comment(comment_id, request.fields["body"])
+        return Reply(200, {})
 
     @route("GET", REPO + "/issues/{issue_number}/events")
     def list_events(self, request, issue_number):
@@ -170,7 +196,7 @@ class ScriptedGitHub(ScriptedForge):
     @route("GET", REPO + "/issues/{issue_number}/comments")
     def list_comments(self, request, issue_number):
         comments = [
-            {"id": said.id, "user": user(said.by), "body": said.text, "created_at": said.at}
+            {"id": said.id, "user": user(said.by), "body": said.text, "created_at": said.at, "updated_at": said.updated}
             for said in self.events(self._subject(issue_number), issue_number, "comment")
         ]
         return self.page(request, comments)

@@ -58,6 +58,12 @@ class ScriptedGitLab(ScriptedForge):
             "web_url": f"{self.url}/-/merge_requests/{pull.number}",
             "state": "opened" if pull.state == "open" else pull.state,
             "sha": pull.head,
+            "title": pull.title,
+            "description": pull.text or None,
+            "draft": pull.title.startswith("Draft:"),
+            "author": user(pull.by),
+            "target_branch": pull.into,
+            "updated_at": pull.updated,
             "source_project_id": 2 if pull.fork else 1,
             "target_project_id": 1,
             "has_conflicts": pull.base != self.head(),
@@ -66,8 +72,16 @@ class ScriptedGitLab(ScriptedForge):
             "squash_commit_sha": pull.merge_commit,
         }
 
+    def _issue(self, issue):
+        return (
+            {"iid": issue.number, "web_url": f"{self.url}/-/issues/{issue.number}", "author": user(issue.by)}
+            | {"title": issue.title, "description": issue.text or None, "updated_at": issue.updated}
+            | {"state": issue.state.replace("open", "opened"), "labels": self.labels(issue)}
+        )
+
     def _notes(self, event):
         note = {"id": event.id, "author": user(event.by), "created_at": event.at, "system": False, "internal": False}
+        note["updated_at"] = event.updated
         for path, line, text in getattr(event, "lines", ()):
             yield note | {"body": text, "position": {"new_path": path, "new_line": line}, "resolved": False}
         if event.kind in ("comment", "review"):
@@ -82,7 +96,7 @@ class ScriptedGitLab(ScriptedForge):
 
     @route("GET", "/user")
     def get_user(self, request):
-        return Reply(200, user("bot"))
+        return Reply(200, user("bot") | {"commit_email": "bot@example.com"})
 
     @route("GET", "/personal_access_tokens/self")
     def get_token(self, request):
@@ -99,8 +113,10 @@ class ScriptedGitLab(ScriptedForge):
 
     @route("GET", BASE + "/merge_requests")
     def list_pulls(self, request):
-        pulls = [pull for pull in self.every("pull") if pull.branch == request.query["source_branch"]]
-        return self.page(request, [self._pull(pull) for pull in pulls])
+        asked = request.query
+        pulls = [self._pull(pull) for pull in self.every("pull") if asked.get("source_branch") in (None, pull.branch)]
+        pulls = [pull for pull in pulls if asked.get("target_branch") in (None, pull["target_branch"])]
+        return self.page(request, [pull for pull in pulls if asked["state"] in ("all", pull["state"])])
 
     @route("POST", BASE + "/merge_requests")
     def create_pull(self, request):
@@ -118,7 +134,7 @@ class ScriptedGitLab(ScriptedForge):
     @route("PUT", BASE + "/merge_requests/{iid}")
     def update_pull(self, request, iid):
         pull = self.threads["pull", int(iid)]
-        pull.title, pull.text = request.fields["title"], request.fields["description"]
+        pull.title, pull.text = request.fields.get("title", pull.title), request.fields.get("description", pull.text)
         return Reply(200, self._pull(pull))
 
     @route("GET", BASE + "/merge_requests/{iid}/reviewers")
@@ -151,12 +167,21 @@ class ScriptedGitLab(ScriptedForge):
 
     @route("GET", BASE + "/issues")
     def list_issues(self, request):
-        issues = [
-            {"iid": issue.number, "web_url": f"{self.url}/-/issues/{issue.number}", "author": user(issue.by)}
-            | {"title": issue.title, "description": issue.text or None, "created_at": issue.created}
-            for issue in self.labelled(request.query["labels"])
-        ]
-        return self.page(request, issues)
+        return self.page(request, [self._issue(issue) for issue in self.labelled(request.query["labels"])])
+
+    @route("GET", BASE + "/issues/{iid}")
+    def get_issue(self, request, iid):
+        return Reply(200, self._issue(self.threads["issue", int(iid)]))
+
+    @route("PUT", BASE + "/issues/{iid}")
+    def update_issue(self, request, iid):
+        self.threads["issue", int(iid)].state = {"close": "closed"}[request.fields["state_event"]]
+        return self.get_issue(request, iid)
+
+    @route("PUT", BASE + "/{listed}/{iid}/notes/{note}")
+    def update_note(self, request, listed, iid, note):
+        self.edit_comment(note, request.fields["body"])
+        return Reply(200, {})
 
     @route("GET", BASE + "/issues/{iid}/resource_label_events")
     def list_label_events(self, request, iid):

@@ -21,6 +21,8 @@ def pull(site, forge):
 def test_a_token_is_tested_and_writers_are_told_from_others(kind, site, forge):
     assert probe(Address.parse(site.url)) == forge.address
     assert forge.access() == Access("bot", ())
+    address = "7+bot@users.noreply.127.0.0.1" if kind == "github" else "bot@example.com"
+    assert (forge.author, forge.default_branch) == (f"bot <{address}>", "main")
     people = ["owner", "writer", "stranger", "write", "unknown", "dependabot[bot]", ""]
     assert [name for name in people if forge.can_write(name)] == ["owner", "writer"]
     assert (site.pulls(), forge.issues("cybernetics")) == ([], [])
@@ -32,7 +34,7 @@ def test_a_token_is_tested_and_writers_are_told_from_others(kind, site, forge):
         forge.access()
 
 
-def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pull, monkeypatch):
+def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pull, monkeypatch, kind):
     assert (pull.state, pull.head) == ("open", site.head(BRANCH))
     assert pull.url.startswith(site.url)
     assert forge.find_pull("cybernetics/g") is None
@@ -44,9 +46,15 @@ def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pul
         patch.setattr(forge, "find_pull", lambda branch: looks.pop()(branch))
         assert forge.open_pull(BRANCH, "main", "Again", "").number == pull.number
 
-    forge.update_pull(pull.number, "新标题", "New body")
-    [seen] = site.pulls()
-    assert (seen["title"], seen["body"]) == ("新标题", "New body")
+    mark = "WIP: " if kind == "gitea" else "Draft: "
+    forge.update_pull(pull.number, title=mark + "Title")
+    assert forge.pull(pull.number).body == "Body"
+    forge.update_pull(pull.number, title="新标题", body="New body")
+    [seen] = forge.open_pulls("main")
+    assert (seen.title, seen.body, seen.is_draft) == (mark + "新标题", "New body", True)
+    assert (seen.author, seen.base, seen.from_fork, forge.open_pulls("other")) == ("bot", "main", False, [])
+    # Only a person takes the mark off.
+    forge._update_pull(pull.number, {"title": "Ready"})
 
     site.merge(pull.number, by="writer")
     site.delete_branch(BRANCH)
@@ -115,6 +123,13 @@ def test_a_comment_is_made_once_whatever_others_write(site, forge, pull):
         assert [(comment.author, comment.marker) for comment in said] == [("stranger", "")] * PAGE + ours
         assert len({comment.id for comment in said}) == PAGE + 2
 
+        for text in ("Working.", "Working.", "Met."):
+            forge.keep_comment(subject, number, text, marker="state")
+        *before, kept = forge.comments(subject, number)
+        assert (before, kept.marker, kept.text.split()[0]) == (said, "state", "Met.")
+        assert said[0].edited_at is None
+        assert said[0].written_at <= kept.written_at
+
 
 def test_an_issue_says_who_labelled_it(site, forge):
     numbers = [site.open_issue(f"Issue {number}", "As labelled.", by="stranger") for number in range(PAGE + 2)]
@@ -135,3 +150,9 @@ def test_an_issue_says_who_labelled_it(site, forge):
     ]
     assert {(issue.author, issue.labelled_by) for issue in issues} == {("stranger", "writer")}
     assert forge.issues("cybernetics", skip=others) == issues[:1]
+    assert issues[0].edited_at > issues[0].labelled_at
+    assert [issue.edited_at for issue in issues[1:]] == [None] * len(others)
+
+    forge.close_issue(others[0])
+    read = [forge.issue(number, "cybernetics") for number in (unlabelled, others[0])]
+    assert [(issue.is_open, issue.is_labelled) for issue in read] == [(True, False), (False, True)]

@@ -54,6 +54,18 @@ class RepositoryForm(InputForm):
     label = forms.CharField(
         label=_("Issue label"), initial="cybernetics", required=False, help_text=_("An issue with it becomes a goal.")
     )
+    prove_pull_requests = forms.BooleanField(
+        label=_("Prove every open pull request"),
+        required=False,
+        help_text=_("Whoever wrote it. The board’s checks run on its code in the sandbox, and no model is called."),
+    )
+    author = forms.CharField(
+        label=_("Author of commits"),
+        required=False,
+        widget=forms.TextInput({"placeholder": "Release Bot <bot@example.com>"}),
+        help_text=_("Empty means the token’s account."),
+    )
+    sign_off = forms.BooleanField(label=_("Add the author’s Signed-off-by line to commits"), required=False)
     forge = forms.ChoiceField(
         label=_("Hosted on"),
         choices=[("", _("Find out")), *FORGES.items(), ("none", _("Plain git: only push a branch"))],
@@ -70,7 +82,7 @@ class RepositoryForm(InputForm):
             self.fields["token"].widget.attrs["placeholder"] = _("Stored. Paste another to replace it.")
 
     def given(self) -> RepositoryInput:
-        values = {name: value for name, value in self.changes().items() if value or name == "branch"}
+        values = {name: value for name, value in self.changes().items() if value != "" or name in ("branch", "author")}
         return RepositoryInput.model_validate(values | ({"forge": None} if values.get("forge") == "none" else {}))
 
 
