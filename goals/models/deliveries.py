@@ -55,6 +55,12 @@ class Delivery(models.Model):
     reviews = models.JSONField(default=list, blank=True)
     handled = models.JSONField(default=list, blank=True, help_text="The feedback that is dealt with.")
     issue = models.PositiveIntegerField(null=True, blank=True, help_text="The issue that it was made from.")
+    issue_url = models.TextField(blank=True, default="", db_default="")
+    labelled_at = models.DateTimeField(default=timezone.now, help_text="When its issue was last handed over.")
+    issue_read_at = models.DateTimeField(
+        null=True, blank=True, help_text="The issue's last change that was read. Empty unless it is open and labelled."
+    )
+    told_at = models.DateTimeField(default=timezone.now, help_text="The last change that the forge has been told of.")
     issue_told = models.CharField(max_length=10, blank=True, help_text="`waiting`, and in the end `outcome`.")
 
     class Meta:

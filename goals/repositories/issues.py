@@ -32,7 +32,8 @@ def start_labelled(poll: Poll) -> None:
         actor = Actor("forge", issue.labelled_by)
         with poll.lease.writing():
             goal = create_goal(poll.board, given, actor=actor, origin=f"issue:{issue.number}").goal
-            poll.board.deliveries.create(lineage=goal.lineage, branch=BRANCH_PREFIX + goal.pk, issue=issue.number)
+            branch = BRANCH_PREFIX + goal.pk
+            poll.board.deliveries.create(lineage=goal.lineage, branch=branch, issue=issue.number, issue_url=issue.url)
             data = {"issue": issue.number, "url": issue.url, "author": issue.author}
             record(poll.board, "issue.taken", data, actor=actor, goal_id=goal.pk)
 
