@@ -10,7 +10,9 @@ class GoalsConfig(AppConfig):
         """Connects the calls that go upward, from the layers below."""
         from cybernetics.access import access_changed
         from cybernetics.actions.config import settings_changed
+        from cybernetics.actions.standing import standing_lapsed
         from goals.actions.budgets import wake_after_settings_change
+        from goals.actions.messages import tell_of_lapse
         from goals.routines.actions import stop_after_access_change
         from goals.sweep import wake_round
         from relay.approvals import approval_decided
@@ -18,3 +20,4 @@ class GoalsConfig(AppConfig):
         approval_decided.connect(wake_round)
         settings_changed.connect(wake_after_settings_change)
         access_changed.connect(stop_after_access_change)
+        standing_lapsed.connect(tell_of_lapse)

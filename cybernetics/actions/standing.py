@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from django.dispatch import Signal
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -10,6 +11,9 @@ from cybernetics.access import CONTROLLER, Actor, Right, rights_of
 from cybernetics.audit import changing, locked, record
 from cybernetics.errors import Invalid
 from cybernetics.models import Board, User
+
+standing_lapsed = Signal()
+"""The `board`'s standing decision has ended, since the `admin` of this name could no longer make it."""
 
 
 def set_auto_confirm(board: Board, level: str, *, actor: Actor) -> None:
@@ -33,6 +37,7 @@ def end_lapsed(boards: Iterable[Board], **_signal: Any) -> None:
             with locked(board):
                 board.refresh_from_db()
                 if board.auto_confirm and not stands(board):
+                    standing_lapsed.send(Board, board=board, admin=str(board.auto_confirm_by))
                     _set(board, "", None, "board.auto_confirm_lapsed", CONTROLLER)
 
 

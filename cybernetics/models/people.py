@@ -1,3 +1,4 @@
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.contrib.auth.models import AbstractUser
@@ -75,6 +76,30 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return f"{self.user} ({self.role})"
+
+
+def a_day_ago() -> datetime:
+    return timezone.now() - timedelta(days=1)
+
+
+class Visit(models.Model):
+    """A person's latest visit to an organisation's home page. It ends when they do not load the page for a while."""
+
+    ENDS_AFTER = timedelta(hours=3)
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="+")
+    since = models.DateTimeField(default=a_day_ago, help_text="The last look of the visit before.")
+    looked_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "organisation"], name="one_visit_each")]
+
+    def look(self) -> None:
+        if timezone.now() - self.looked_at > self.ENDS_AFTER:
+            self.since = self.looked_at
+        self.looked_at = timezone.now()
+        self.save()
 
 
 class Token(models.Model):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
+from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -27,7 +28,10 @@ COMMAND = "/cybernetics"
 OVERRIDES = {"on": True, "off": False, "inherit": None}
 
 
-def post_message(board: Board, text: str, *, actor: Actor, files: Sequence[UploadedFile[Any]] = ()) -> Message:
+def post_message(
+    board: Board, text: str, *, actor: Actor, files: Sequence[UploadedFile[Any]] = (), answers: int | None = None
+) -> Message:
+    """Adds a person's message. `answers` is the id of the session agent's question that it replies to."""
     authorise(actor, board, Right.DECIDE)
     text = limits.required("text", text.replace("\r\n", "\n"), limits.TEXT)
     text = masker_of(board).clean(text)
@@ -35,7 +39,7 @@ def post_message(board: Board, text: str, *, actor: Actor, files: Sequence[Uploa
         return _run_command(board, text, actor)
     batch = secrets.token_hex(4)
     with incoming.staged(files, attachments_of(board) / batch) as names:
-        return _say(board, text, [f"{batch}/{name}" for name in names], actor)
+        return _say(board, text, [f"{batch}/{name}" for name in names], actor, answers)
 
 
 def send_again(message: Message, *, actor: Actor) -> Message:
@@ -49,7 +53,8 @@ def send_again(message: Message, *, actor: Actor) -> Message:
 def give_notice(goal: Goal, note: str = "") -> None:
     """Under the lock: tells the board how the goal stands: `note` or else the pause's own, and its map."""
     state = goal.status if goal.pause_reason in (goal.status, "") else f"{goal.status} ({goal.pause_reason})"
-    text = f"“{goal.title}” ({goal.pk}) is {state} after round {goal.round_number}. {note or goal.pause_note}"
+    stands = "failed in round" if goal.status == Status.FAILED else f"is {state} after round"
+    text = f"“{goal.title}” ({goal.pk}) {stands} {goal.round_number}. {note or goal.pause_note}"
     round = goal.rounds.only("proof").filter(number=goal.round_number).first()
     if goal.status in (Status.MET, Status.CONFIRMED) and round and (proof := round.found_proof) and proof.summary:
         paths = dict.fromkeys(f"`{part.path}`" for part in proof.parts if part.is_to_read)
@@ -60,6 +65,12 @@ def give_notice(goal: Goal, note: str = "") -> None:
         tell_session_agent(goal.board, text, goal)
     else:
         add_message(goal.board, Message.Kind.NOTICE, text, actor=CONTROLLER, goal=goal)
+
+
+def tell_of_lapse(board: Board, admin: str, **_signal: Any) -> None:
+    """Under the lock: tells the board that it no longer confirms goals by itself."""
+    text = f"The standing decision of {admin} has ended, since they are no longer an admin. Goals wait for a person."
+    add_message(board, Message.Kind.NOTICE, text, actor=CONTROLLER)
 
 
 def tell_session_agent(board: Board, text: str, goal: Goal | None = None) -> None:
@@ -86,10 +97,14 @@ def queue_turn(board: Board) -> None:
     enqueue(TURN_TASK, board.pk)
 
 
-def _say(board: Board, text: str, attachments: list[str], actor: Actor) -> Message:
+def _say(board: Board, text: str, attachments: list[str], actor: Actor, answers: int | None = None) -> Message:
     with changing(board, actor=actor, right=Right.DECIDE):
         require_session_model(board, settings_of(board.organisation_id))
-        board.messages.filter(kind=Message.Kind.QUESTION, waiting=True).update(waiting=False)
+        # A question is put to whoever wrote last before it, so a colleague's message on something else leaves it open.
+        earlier = board.messages.filter(kind=Message.Kind.PERSON, pk__lt=OuterRef("pk")).order_by("-pk")
+        questions = board.messages.filter(kind=Message.Kind.QUESTION, waiting=True)
+        questions = questions.alias(put_to=Subquery(earlier.values("author")[:1]))
+        questions.filter(Q(pk=answers) if answers else Q(put_to=actor.user)).update(waiting=False)
         message = add_message(board, Message.Kind.PERSON, text, actor=actor, attachments=attachments, waiting=True)
         conversation, _created = Conversation.objects.update_or_create(board=board, defaults={"unprompted_starts": 0})
         if conversation.state == Conversation.State.IDLE:

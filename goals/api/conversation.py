@@ -21,6 +21,7 @@ Id = Number | None
 
 class NewMessage(Input):
     text: str
+    answers: Id = Field(None, description="The question that it replies to. By default, those that were put to you.")
 
 
 class ProposalDecision(Input, OnRound):
@@ -42,7 +43,8 @@ class ApprovalDecision(Input):
 @router.post("/boards/{id}/messages", response=replies(MessageJson))
 def post_message(request: Request, id: str, body: NewMessage) -> MessageJson:
     """People only. Returns at once; the session agent's reply follows."""
-    return MessageJson.of(messages.post_message(get_board(request.auth, id), body.text, actor=request.auth))
+    board = get_board(request.auth, id)
+    return MessageJson.of(messages.post_message(board, body.text, actor=request.auth, answers=body.answers))
 
 
 @router.post("/boards/{id}/messages/with-files", response=replies(MessageJson))

@@ -14,12 +14,16 @@ from goals.models import PauseReason, Status
 
 DEPTHS = {"full": _("Full: works, and is verified"), "quick": _("Quick: only reads")}
 EXECUTORS = {"ephemeral": _("A fresh agent each round"), "persistent": _("One agent for all rounds")}
+FAILED_NOTICE = gettext_noop("“%(title)s” (%(goal)s) failed in round %(number)s.")
 
 # A fixed sentence needs no entry if it is marked with gettext_noop where it is written. When the wording of a sentence
 # changes, keep its old entry for what is already stored.
 SENTENCES = (
     # Notices and decisions
+    FAILED_NOTICE,
     gettext_noop("“%(title)s” (%(goal)s) is %(state)s after round %(number)s."),
+    gettext_noop("The standing decision of %(admin)s has ended, since they are no longer an admin."),
+    gettext_noop("Goals wait for a person."),
     gettext_noop("Not met after %(number)s rounds in all (maxRounds)."),
     gettext_noop("Not met after %(number)s rounds in a row (roundsPerSubgoal)."),
     gettext_noop("Round %(number)s ended with the same files and the same failing checks as round %(other)s."),
@@ -136,6 +140,7 @@ ACCESS = (
 _BETWEEN = re.compile(r"\s*(?:- )?")
 _LINE, _SENTENCE = re.compile(r".*"), re.compile(r".*?\.(?= )|.*")
 _GOAL_ID = re.compile(r" ?[(（]%\(goal\)s[)）]")
+_SETTING = re.compile(r" ?[(（][a-z]+[A-Z][A-Za-z]+[)）]")  # its name in the API, which no page uses
 _OUTPUT = re.compile(r" Its output ends:\n.*?(?=\n- |\Z)", re.DOTALL)
 
 
@@ -173,9 +178,11 @@ def _next_sentence(text: str, position: int) -> tuple[str, int]:
     for sentence in SENTENCES:
         if found := _pattern(sentence).match(text, position):
             values = found.groupdict()
+            if sentence == FAILED_NOTICE or values.get("state") == Status.FAILED:
+                return _GOAL_ID.sub("", gettext(FAILED_NOTICE)) % values, found.end()
             if "state" in values:
                 return _notice(gettext(sentence), values), found.end()
-            return gettext(sentence) % values, found.end()
+            return _SETTING.sub("", gettext(sentence)) % values, found.end()
     line, first = _at(_LINE, text, position), _at(_SENTENCE, text, position)
     if line.endswith(".") and gettext(line) != line:
         return gettext(line), position + len(line)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, cast
 
-from django.db.models import F, Q, Subquery
+from django.db.models import F, Q
 
 from cybernetics.config import settings_of
 from cybernetics.models import Board, User
@@ -13,10 +13,9 @@ from goals.lookups import focus_of
 from goals.models import AgentRun, Conversation, Goal, Message, Round
 from goals.projections import inbox, plans, standing
 from goals.projections.first_steps import lacks_files
-from goals.projections.goals import listed
+from goals.projections.goals import as_rows
 from goals.projections.paging import Feed, Page, feed_of, page_of
 from goals.projections.shapes import Json
-from goals.reverting import UNDONE_SINCE
 
 GOALS = 25
 MESSAGES = 50
@@ -53,7 +52,8 @@ def board_view(board: Board, user: User | None, choice: Choice, tab: str) -> Jso
         "approvals": page_of(inbox.with_goal_title(inbox.waiting_approvals([board])), 1, REQUESTS),
         "proposals": page_of(inbox.waiting_proposals([board]).select_related("goal"), 1, REQUESTS),
         "plans": plans.under_way(board)[:REQUESTS],
-        "question": inbox.open_questions([board]).last(),
+        "questions": page_of(inbox.open_questions([board]), 1, REQUESTS),
+        "broken_routines": inbox.broken_routines([board]).count,
         "unanswered": _unanswered(board),
     }
     if tab == "goals":
@@ -106,9 +106,7 @@ def _chosen_goals(board: Board, choice: Choice) -> Page[Goal]:
         goals = goals.filter(depth=choice.depth)
     if words := choice.search:
         goals = goals.filter(Q(title__icontains=words) | Q(objective__icontains=words) | Q(pk=words))
-    verdict = Subquery(standing.LATEST_ROUND.values("verdict"))
-    goals = listed(goals).annotate(verdict=verdict, undone_since=UNDONE_SINCE, parent_title=F("parent__title"))
-    return page_of(goals, choice.page, GOALS)
+    return page_of(as_rows(goals), choice.page, GOALS)
 
 
 def _unanswered(board: Board) -> Message | None:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Self
 
-from django.db.models import F, QuerySet, Subquery
+from django.db.models import Case, Exists, F, OuterRef, QuerySet, Subquery, Sum, When
 
 from cybernetics import limits
 from cybernetics.config import settings_of
@@ -12,9 +12,9 @@ from gate.proof.levels import unrecorded
 from gate.proof.results import Proof
 from goals import spending
 from goals.actions.start import deferred_origin
-from goals.models import Goal, Revision, Round, Status
+from goals.models import AgentRun, Goal, PauseReason, Revision, Round, Status
 from goals.projections.shapes import IfAny, IsSet, Json, Shape, source
-from goals.projections.standing import AWAITS_APPROVAL, LATEST_ROUND
+from goals.projections.standing import AWAITS_APPROVAL, LATEST_ROUND, PLACE
 from goals.projections.usage import Usage, usage_of
 from goals.reverting import UNDONE
 
@@ -107,6 +107,8 @@ class GoalJson(Shape):
     """The verifier's, in the latest round. They block nothing."""
     left_undone: IfAny[list[str]]
     """What the task agent says it left undone."""
+    place: IfAny[str]
+    """Where its work is: copy, landed, undone, discarded, unpushed, deleted, or the state of its delivery."""
     delivery: IfAny[DeliveryJson]
     member_name: IfAny[str]
     parent_goal_id: IfAny[str] = source("parent_id")
@@ -175,7 +177,27 @@ def listed(goals: QuerySet[Goal]) -> QuerySet[Goal]:
         concerns=Subquery(LATEST_ROUND.values("verdict__concerns")),
         left_undone=Subquery(LATEST_ROUND.values("report__leftUndone")),
         awaits_approval=AWAITS_APPROVAL,
+        place=PLACE,
     )
+
+
+def as_rows(goals: QuerySet[Goal]) -> QuerySet[Goal]:
+    """Adds all that a goal's row on a page reads. Its `cost` includes the goals that it revises, as its budget does."""
+    asking = LATEST_ROUND.filter(harness__asks=True, decision__reason=PauseReason.HUMAN_INPUT.value)
+    runs = AgentRun.objects.filter(round__goal__lineage=OuterRef("lineage"))
+    return listed(goals).annotate(
+        verdict=Subquery(LATEST_ROUND.values("verdict")),
+        report=Subquery(LATEST_ROUND.values("report")),
+        asks=Exists(asking),
+        parent_title=F("parent__title"),
+        cost=cost_of(runs, "round__goal__lineage"),
+    )
+
+
+def cost_of(runs: QuerySet[AgentRun], shared_field: str) -> Subquery:
+    """Sums the dollars of runs that all share one field. It is null if there are none, or a price is unknown."""
+    sums = runs.order_by().values(shared_field).alias(unpriced=Sum("unpriced_requests"))
+    return Subquery(sums.annotate(cost=Case(When(unpriced=0, then=Sum("usd")))).values("cost"))
 
 
 def shown(rounds: QuerySet[Round]) -> QuerySet[Round]:

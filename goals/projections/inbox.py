@@ -1,21 +1,26 @@
-"""All that waits for a person: approvals, questions, proposals, and goals that are met or paused."""
+"""All that waits for a person, with the most urgent kind first."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, TextField
+from django.db.models.functions import Cast
 
 from cybernetics.access import Actor, Right, boards_of
 from cybernetics.models import Board, User
-from goals.models import Goal, Message, PauseReason, Proposal, Status
+from gate.models import Repository
+from goals.models import Goal, Message, Proposal, Routine, RoutineRun, Status
+from goals.projections import standing
+from goals.projections.goals import as_rows
 from goals.projections.paging import page_of
 from goals.projections.shapes import Json
-from goals.projections.standing import LATEST_ROUND
-from goals.reverting import UNDONE_SINCE
 from relay.models import Approval
 
 PAGE = 20
 MOST_COUNTED = 99
+
+_HELD_BACK = Goal.objects.filter(board=OuterRef("board"), status=Status.PENDING).alias(ids=Cast("awaited", TextField()))
+_AWAITED = Goal.objects.filter(Exists(_HELD_BACK.filter(ids__contains=OuterRef("pk"))), lineage=OuterRef("lineage"))
 
 
 def boards_deciding(user: User) -> QuerySet[Board]:
@@ -23,21 +28,40 @@ def boards_deciding(user: User) -> QuerySet[Board]:
     return boards_of(Actor.person(user), Right.DECIDE).filter(archived_at=None)
 
 
-def inbox_of(boards: QuerySet[Board], number: int) -> Json:
+def inbox_of(boards: QuerySet[Board], number: int, size: int = PAGE) -> Json:
     """Returns that page of each kind of thing that waits, and what the pager needs."""
-    report, verdict, proof = (Subquery(LATEST_ROUND.values(name)) for name in ("report", "verdict", "proof"))
-    asking = LATEST_ROUND.filter(harness__asks=True, decision__reason=PauseReason.HUMAN_INPUT.value)
-    kinds: dict[str, QuerySet[Any]] = {
-        "approvals": with_goal_title(waiting_approvals(boards)),
-        "questions": open_questions(boards),
-        "proposals": waiting_proposals(boards).select_related("goal"),
-        "met": _met_goals(boards).annotate(verdict=verdict, proof=proof, undone_since=UNDONE_SINCE),
-        "paused": _paused_goals(boards).annotate(asks=Exists(asking), report=report),
-    }
-    pages = {kind: page_of(rows.select_related("board"), number, PAGE) for kind, rows in kinds.items()}
+    pages = {}
+    for kind, rows in _waiting(boards).items():
+        shown: QuerySet[Any] = as_rows(_in_order(rows)) if rows.model is Goal else rows.select_related("board")
+        pages[kind] = page_of(shown, number, size)
     is_empty = not any(page.items for page in pages.values())
     has_next = any(page.has_next for page in pages.values())
     return {**pages, "number": max(number, 1), "is_empty": is_empty, "has_next": has_next}
+
+
+def results_to_review(user: User) -> QuerySet[Goal]:
+    """Returns the met goals that this person can confirm, in the inbox's order."""
+    return _in_order(_waiting(boards_deciding(user))["met"])
+
+
+def _waiting(boards: QuerySet[Board]) -> dict[str, QuerySet[Any]]:
+    goals = Goal.objects.filter(board__in=boards)
+    return {
+        "approvals": with_goal_title(waiting_approvals(boards)),
+        "questions": open_questions(boards),
+        "repositories": Repository.objects.filter(board__in=boards).exclude(problem="").order_by("pk"),
+        "routines": broken_routines(boards),
+        "turned_away": goals.filter(standing.TURNED_AWAY),
+        "proposals": waiting_proposals(boards).select_related("goal"),
+        "paused": goals.filter(standing.PAUSED),
+        "to_merge": goals.filter(standing.TO_MERGE),
+        "met": goals.filter(standing.TO_REVIEW),
+    }
+
+
+def _in_order(goals: QuerySet[Goal]) -> QuerySet[Goal]:
+    """Puts first those that other goals wait for, and then those that have waited longest."""
+    return goals.annotate(is_awaited=Exists(_AWAITED)).order_by("-is_awaited", "updated_at", "id")
 
 
 def ended(actor: Actor, cards: list[tuple[str, int]]) -> dict[str, QuerySet[Any]]:
@@ -56,10 +80,7 @@ def ended(actor: Actor, cards: list[tuple[str, int]]) -> dict[str, QuerySet[Any]
 
 def waiting_count(boards: QuerySet[Board]) -> int:
     """Stops counting just past MOST_COUNTED, because every page shows it."""
-    first, *others = (
-        kind(boards).order_by().values("board_id")
-        for kind in (waiting_approvals, open_questions, waiting_proposals, _met_goals, _paused_goals)
-    )
+    first, *others = (rows.order_by().values("board_id") for rows in _waiting(boards).values())
     return len(first.union(*others, all=True)[: MOST_COUNTED + 1])
 
 
@@ -83,11 +104,9 @@ def waiting_proposals(boards: Iterable[Board]) -> QuerySet[Proposal]:
     return Proposal.objects.filter(board__in=boards, state=Proposal.State.WAITING)
 
 
-def _met_goals(boards: Iterable[Board]) -> QuerySet[Goal]:
-    return Goal.objects.filter(board__in=boards, status=Status.MET)
-
-
-def _paused_goals(boards: Iterable[Board]) -> QuerySet[Goal]:
-    """A goal that ran its one round waits for whoever is stepping it, which may be an agent."""
-    paused = Goal.objects.filter(board__in=boards, status__in=[Status.PAUSED, Status.FAILED])
-    return paused.exclude(pause_reason=PauseReason.STEPPED)
+def broken_routines(boards: Iterable[Board]) -> QuerySet[Routine]:
+    """Returns the routines that do nothing though nobody paused them: they were stopped, or their last run failed."""
+    last = RoutineRun.objects.filter(routine=OuterRef("pk")).exclude(outcome=RoutineRun.Outcome.CHECKING)[:1]
+    routines = Routine.objects.filter(board__in=boards).alias(outcome=Subquery(last.values("outcome")))
+    broken = routines.filter(Q(enabled=True, outcome=RoutineRun.Outcome.FAILED) | ~Q(stopped_because=""))
+    return broken.annotate(detail=Subquery(last.values("detail")))

@@ -10,7 +10,6 @@ from goals.actions.plans import planned_goals
 from goals.inputs import PlannedGoal
 from goals.models import Goal, Proposal, Status
 from goals.projections.goals import listed
-from goals.reverting import UNDONE_SINCE
 
 UNDER_WAY = (Status.PENDING, Status.RUNNING, Status.PAUSED, Status.FAILED, Status.MET)
 
@@ -36,7 +35,6 @@ def nodes_of(plan: Proposal) -> list[Node]:
     goals: dict[str, Goal] = {}
     if started := plan.arguments.get("started"):
         current = listed(Goal.objects.filter(lineage__plan=plan).exclude(status=Status.SUPERSEDED))
-        current = current.annotate(undone_since=UNDONE_SINCE)
         by_lineage = {goal.lineage_id: goal for goal in current}
         newest = newest_of(plan.board, [*started, *(each for goal in current for each in goal.after)])
         goals = {key: by_lineage[newest[first].lineage_id] for key, first in zip(planned, started, strict=True)}

@@ -4,11 +4,10 @@ from datetime import datetime
 from itertools import islice
 from typing import NotRequired, cast
 
-from django.db.models import OuterRef, Prefetch, Q, QuerySet, Subquery
+from django.db.models import Prefetch, QuerySet
 from typing_extensions import TypedDict
 
 from cybernetics.access import Actor, Right, rights_of
-from cybernetics.models import Board
 from goals.models import Routine, RoutineRun
 from goals.projections.shapes import Json
 from goals.routines.schedule import in_words, times_after
@@ -64,13 +63,6 @@ def listed(routines: QuerySet[Routine]) -> QuerySet[Routine]:
     """The routines as a list needs them, each with its `latest_runs`."""
     runs = Prefetch("runs", RoutineRun.objects.defer("note")[:LISTED_RUNS], to_attr="latest_runs")
     return routines.defer("hidden_checks").select_related("owner").prefetch_related(runs)
-
-
-def count_broken(board: Board) -> int:
-    """How many routines do nothing though nobody paused them: they were stopped, or their last run failed."""
-    ended = RoutineRun.objects.filter(routine=OuterRef("pk")).exclude(outcome=RoutineRun.Outcome.CHECKING)
-    routines = board.routines.alias(last=Subquery(ended.values("outcome")[:1]))
-    return routines.filter(Q(enabled=True, last=RoutineRun.Outcome.FAILED) | ~Q(stopped_because="")).count()
 
 
 def next_times(routine: Routine) -> list[datetime]:

@@ -20,11 +20,12 @@ from gate.sandbox.hosts import covers
 from gate.workspace import environment_of, why_no_proxy
 from goals import reverting
 from goals.actions.deliver import deliverable
-from goals.models import Delivery, Goal, PauseReason, Round, Routine, Status
+from goals.models import Goal, PauseReason, Round, Routine, Status
 from goals.pages import diffs, text, words
 from goals.pages.views.repositories import RepositoryForm
 from goals.projections.goals import proof_json
 from goals.projections.shapes import Json
+from goals.projections.standing import PLACE, Place
 from goals.repositories.upstream import webhook_secret
 from goals.routines import showing
 from goals.routines.schedule import in_words
@@ -41,7 +42,6 @@ register.filter(words.in_my_language)
 register.filter(words.access_in_my_language)
 register.filter(in_words)
 register.filter(showing.next_times)
-register.filter(showing.count_broken)
 register.filter(reverting.has_changes)
 register.filter(reverting.not_undone)
 register.filter(diffs.by_file)
@@ -50,10 +50,10 @@ register.filter(diffs.lines_to_read)
 LONG_LINES = 12
 LONG_CHARACTERS = 600
 TONES = {
-    "good": ("met", "confirmed", "tested", "held-out", "pushed", "merged", "passed"),
-    "info": ("pending", "running", "open", "self-tested", "checking", "started"),
-    "warn": ("paused", "weak", "none"),
-    "bad": ("failed",),
+    "good": ("met", "confirmed", "tested", "held-out", "landed", "merged", "passed"),
+    "info": ("pending", "running", "pushed", "open", "self-tested", "checking", "started"),
+    "warn": ("paused", "weak", "none", "undone"),
+    "bad": ("failed", "closed"),
 }
 # The record keeps these names in English.
 AGENTS = {"session agent": _("session agent"), "task agent": _("task agent"), "verifier": _("verifier")}
@@ -207,11 +207,11 @@ def webhook_of(repository: Repository) -> dict[str, str]:
     return {"url": f"{settings.PUBLIC_URL}{path}", "secret": webhook_secret(repository.pk)}
 
 
-@register.simple_tag
-def undelivered(repository: Repository) -> QuerySet[Delivery]:
-    """The latest that wait for a person to mend something. Their goals are finished, so no inbox shows them."""
-    failed = Delivery.objects.filter(board=repository.pk, state=Delivery.State.FAILED)
-    return failed.exclude(lineage__goals__status=Status.CANCELLED).select_related("round__goal").order_by("-pk")[:3]
+@register.filter
+def place_of(goal: Goal) -> Place | None:
+    """Returns where the goal's work is, or None if it has none. A goal from `listed` needs no query."""
+    place = goal.place if hasattr(goal, "place") else Goal.objects.values_list(PLACE, flat=True).get(pk=goal.pk)
+    return Place(place) if place else None
 
 
 @register.filter

@@ -76,9 +76,10 @@ class Display:
         detail = goal_detail(goal.pk)
         met, usage = goal.status in (Status.MET, Status.CONFIRMED), detail["usage"]
         reason = f" ({goal.pause_reason})" if goal.status == Status.PAUSED else ""
+        stands = "failed" if goal.status == Status.FAILED else f"is {goal.status}{reason}"
         worked = sum(round["kind"] != Round.Kind.RECHECK for round in detail["rounds"])
         rounds = "1 round" if worked == 1 else f"{worked} rounds"
-        self.say(f"\n{goal.pk} is {goal.status}{reason} after {rounds}.", "bold green" if met else "bold red")
+        self.say(f"\n{goal.pk} {stands} after {rounds}.", "bold green" if met else "bold red")
         if met:
             self._say_all(_proof(Proof.model_validate(detail["proof"]), goal.rounds.get(number=goal.round_number)))
         self._say_all(_hidden_checks(goal))  # only now, since this output may be going to a file in the workspace

@@ -52,7 +52,8 @@ def earlier_messages(request: HttpRequest, actor: Actor, board: Board) -> HttpRe
 
 @view("POST")
 def say(request: HttpRequest, actor: Actor, board: Board) -> HttpResponse:
-    post_message(board, request.POST.get("text", ""), actor=actor, files=request.FILES.getlist("files"))
+    files, answers = request.FILES.getlist("files"), number(request.POST.get("answers"))
+    post_message(board, request.POST.get("text", ""), actor=actor, files=files, answers=answers)
     return stay(request, "board", board.pk)
 
 

@@ -1,12 +1,14 @@
-"""The pages that span boards: the list of them, and the inbox."""
+"""The pages that span boards: the home page and the inbox."""
 
 import json
+from datetime import datetime
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
-from django.db.models import Count, OuterRef, Q, Subquery, Sum
+from django.db.models import OuterRef, Sum
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from cybernetics import limits, llm
@@ -18,19 +20,21 @@ from cybernetics.config import settings_of
 from cybernetics.errors import Invalid
 from cybernetics.jobs.connections import release_connection
 from cybernetics.masking import Masker
-from cybernetics.models import Chain, Organisation, Provider
+from cybernetics.models import Chain, Organisation, Provider, Visit
 from cybernetics.providers import Catalogue
 from gate.sandbox import SandboxUnavailable, detect_backend
 from gate.workspace import shell_refusal
 from goals.demo.board import start_demo
-from goals.models import Goal, Status
-from goals.pages.responses import ALL_BOARDS, ask_first, go, live_page, number, view
-from goals.projections import standing
+from goals.models import AgentRun, Goal
+from goals.pages.responses import ALL_BOARDS, ask_first, go, is_update, live_page, number, view
 from goals.projections.first_steps import first_steps
-from goals.projections.inbox import boards_deciding, inbox_of
+from goals.projections.goals import cost_of
+from goals.projections.home import PERIODS, news_of
+from goals.projections.inbox import boards_deciding, count_label, inbox_of, waiting_count
 from goals.projections.paging import page_of
 
 BOARDS = 30
+WAITING_OF_A_KIND = 5
 NEAREST_MODELS = 5
 
 
@@ -40,19 +44,23 @@ class Doubt(Invalid):
 
 @view("GET")
 def home(request: HttpRequest, actor: Actor) -> HttpResponse:
+    assert actor.user
     context = _across_boards(actor)
     if organisation := _chosen_organisation(request, actor):
         rights = rights_of(actor, organisation.pk)
         seen = boards_of(actor).filter(organisation=organisation)
-        boards = seen.filter(archived_at__isnull="archived" not in request.GET).annotate(
-            running=_goals_that_are(standing.RUNNING),
-            asking=_goals_that_are(standing.ASKING),
-            paused=_goals_that_are(Q(status__in=[Status.PAUSED, Status.FAILED])),
-            met=_goals_that_are(Q(status=Status.MET)),
-        )
+        since = _start_of_period(request, actor, organisation)
+        runs = AgentRun.objects.filter(board=OuterRef("pk"), started_at__gte=since)
+        boards = seen.filter(archived_at__isnull="archived" not in request.GET).annotate(cost=cost_of(runs, "board"))
+        deciding = boards_deciding(actor.user).filter(organisation=organisation)
         catalogue = Catalogue(organisation.pk, settings_of(organisation.pk))
         context |= {
             "organisation": organisation,
+            "since": since,
+            "has_work": Goal.objects.filter(board__in=seen).exists(),
+            "inbox": inbox_of(deciding, 1, WAITING_OF_A_KIND),
+            "waiting": count_label(waiting_count(deciding)),
+            "news": news_of(seen, since),
             "boards": page_of(boards.select_related("repository"), number(request.GET.get("page")), BOARDS),
             "has_archived": seen.exclude(archived_at=None).exists(),
             "catalogue": catalogue,
@@ -64,8 +72,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
             "can_manage": Right.MANAGE in rights,
             "can_audit": Right.AUDIT in rights,
         }
-    regions = ["pages/home/first_steps.html", "pages/home/boards.html"]
-    return live_page(request, "pages/home/page.html", regions, context)
+    return live_page(request, "pages/home/page.html", ["pages/home/body.html"], context)
 
 
 @view("GET")
@@ -73,7 +80,7 @@ def inbox(request: HttpRequest, actor: Actor) -> HttpResponse:
     assert actor.user
     context = _across_boards(actor)
     waiting = inbox_of(boards_deciding(actor.user), number(request.GET.get("page")))
-    context |= {"inbox": waiting, "can_decide": True, "with_board": True}
+    context |= {"inbox": waiting, "can_decide": True}
     return live_page(request, "pages/inbox/page.html", ["pages/inbox/items.html"], context)
 
 
@@ -132,7 +139,7 @@ def _require_listed(organisation: Organisation, model: str, endpoint: llm.Endpoi
 def _across_boards(actor: Actor) -> dict[str, Any]:
     """Like `board_context`, for a page that shows all the actor's boards."""
     total = Chain.objects.filter(pk__in=boards_of(actor).values("pk")).aggregate(all=Sum("length", default=0))["all"]
-    return {"chains": json.dumps({ALL_BOARDS: total})}
+    return {"chains": json.dumps({ALL_BOARDS: total}), "with_board": True}
 
 
 def _chosen_organisation(request: HttpRequest, actor: Actor) -> Organisation | None:
@@ -146,9 +153,13 @@ def _chosen_organisation(request: HttpRequest, actor: Actor) -> Organisation | N
     return min(organisations_of(actor), key=lambda each: (each.slug != last, each.is_local), default=None)
 
 
-def _goals_that_are(group: Q) -> Subquery:
-    goals = Goal.objects.filter(group, board=OuterRef("pk")).order_by()
-    return Subquery(goals.values("board").annotate(count=Count("*")).values("count"))
+def _start_of_period(request: HttpRequest, actor: Actor, organisation: Organisation) -> datetime:
+    """Returns the start of the period in the address, or else when the reader last looked before this visit."""
+    visit, _created = Visit.objects.get_or_create(user=actor.user, organisation=organisation)
+    if not is_update(request):  # a page that was left open overnight has not been looked at
+        visit.look()
+    period = PERIODS.get(request.GET.get("period", ""))
+    return timezone.now() - period if period else visit.since
 
 
 def _sandbox() -> dict[str, str]:

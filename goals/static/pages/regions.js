@@ -53,18 +53,22 @@ function schedule(delayMs) {
 }
 
 async function fetchRegions() {
-  const address = location.href;
+  const [address, cards] = [location.href, keptCards()];
   const headers = {
     // The length of the organisation's chain, which is where a redaction of what the feed holds would be recorded.
     "Live-Since": Object.entries(known).find(([chain]) => chain.startsWith("org-"))?.[1] ?? 0,
     "Live-After": document.querySelector("#feed > :last-child")?.dataset.position ?? 0,
-    "Live-Cards": keptCards().join(" "),
+    "Live-Cards": cards.join(" "),
   };
   const response = await fetch(address, { headers, cache: "no-store" });
   if (response.status >= 500) throw new Error(response.statusText);
+  if (response.status === 404) document.body.dataset.connection = "refused";
   const template = document.createElement("template");
   template.innerHTML = await response.text();
-  if (response.ok && address === location.href) apply(template.content);
+  if (!response.ok || address !== location.href) return;
+  // A card of which the server says nothing, as when the reader has lost its board, does not keep its place.
+  for (const id of cards) if (!template.content.getElementById(id)) document.getElementById(id)?.removeAttribute("data-card");
+  apply(template.content);
 }
 
 function apply(fragment) {
