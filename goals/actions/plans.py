@@ -40,7 +40,12 @@ def propose_plan(
             "goals": stored,
         }
         plan = Proposal.objects.create(
-            board=board, arguments=arguments, changes={}, cause=CAUSE, proposed_by=actor.name
+            board=board,
+            arguments=arguments,
+            changes={},
+            cause=CAUSE,
+            proposed_by=actor.name,
+            by_agent_token=actor.kind == "token",
         )
         record(board, "plan.proposed", {"proposalId": plan.pk, **arguments}, actor=actor)
         return plan

@@ -159,7 +159,13 @@ def _propose(goal: Goal, given: GoalInput, changes: dict[str, Any], cause: str, 
         )
     arguments = given.model_dump(include=set(GoalInput.model_fields), exclude_none=True)
     proposal = Proposal.objects.create(
-        board=goal.board, goal=goal, arguments=arguments, changes=changes, cause=cause, proposed_by=actor.name
+        board=goal.board,
+        goal=goal,
+        arguments=arguments,
+        changes=changes,
+        cause=cause,
+        proposed_by=actor.name,
+        by_agent_token=actor.kind == "token",
     )
     data = {"proposalId": proposal.pk, "title": goal.title, "reason": given.reason, "cause": cause, "changes": changes}
     record(goal.board, "proposal.made", data, actor=actor, goal_id=goal.pk)

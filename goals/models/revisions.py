@@ -46,6 +46,7 @@ class Proposal(models.Model):
     changes = models.JSONField(help_text="By field: its value before and after.")
     cause = models.CharField(max_length=200, help_text="Why it needs a person.")
     proposed_by = models.CharField(max_length=150)
+    by_agent_token = models.BooleanField(default=False, db_default=False, help_text="Then `proposed_by` is its owner.")
     state = models.CharField(max_length=10, choices=State, default=State.WAITING)
     decided_by = models.CharField(max_length=150, blank=True)
     decision_reason = models.TextField(blank=True)

@@ -19,7 +19,7 @@ PERIODS = {"day": timedelta(days=1), "week": timedelta(days=7), "month": timedel
 
 def news_of(boards: QuerySet[Board], since: datetime) -> Json:
     """Returns the latest goals that `landed`, were `dropped` or are `running`, with their counts, and the `cost`."""
-    goals = Goal.objects.filter(board__in=boards)
+    goals = Goal.objects.filter(board__in=boards.filter(archived_at=None))
     merges = WorkspaceChange.objects.filter(goal=OuterRef("pk"), kind=WorkspaceChange.Kind.MERGE).order_by("-pk")
     # Confirming is not landing: a pull request is merged later, and ordinary work has landed before.
     ended_at = Case(

@@ -20,7 +20,7 @@ from gate.sandbox.hosts import covers
 from gate.workspace import environment_of, why_no_proxy
 from goals import reverting
 from goals.actions.deliver import deliverable
-from goals.models import Goal, PauseReason, Round, Routine, Status
+from goals.models import Goal, PauseReason, Proposal, Round, Routine, Status
 from goals.pages import diffs, text, words
 from goals.pages.views.repositories import RepositoryForm
 from goals.projections.goals import proof_json
@@ -126,6 +126,13 @@ def proof_label(level: str) -> str:
 def agent_label(name: str) -> str:
     """Without a teammate's serial name. Any other name, such as a person's, stays as it is."""
     return str(AGENTS.get(name.partition(" teammate-")[0], name))
+
+
+@register.filter
+def proposer(proposal: Proposal) -> str:
+    if proposal.by_agent_token:
+        return _("%(person)s’s agent") % {"person": proposal.proposed_by}
+    return agent_label(proposal.proposed_by)
 
 
 @register.filter

@@ -33,6 +33,7 @@ def test_each_page_makes_as_many_queries_for_1000_goals_as_for_10(board, team):
         kinds = {"load": {}, "update": {"Live-Since": "0"}}
         return {(each, kind): queries(team.member.web, each, kinds[kind]) for each in addresses for kind in kinds}
 
+    team.member.web.get("/")  # the first visit is stored
     few = counts()
     crowd(board, team.member.user, 990)
     assert counts() == few

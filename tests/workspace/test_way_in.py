@@ -101,7 +101,7 @@ def test_the_board_at_a_glance_and_an_approval_is_not_running(desk, model):
         {confirmed},
     ]
     assert listed(web.get(f"{address}?status=running")) == []
-    assert re.search("1 running.*1 to approve", web.get("/").text, re.S)
+    assert "4 Needs you 0 Landed 1 Running" in part(web.get("/"), "glance", "</nav>")
     assert "Needs approval" in part(web.get(f"/goals/{asking}/"), "goal-head", "</div>")
 
     crowd(desk.board, desk.team.member.user, 2 * MOST_COUNTED)
