@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Iterable, Mapping
 
-from gate.proof.harness import words_of
+from gate.proof.harness import is_source, is_test, words_of
 from gate.snapshots import Version
 
 MANIFEST = re.compile(
@@ -18,6 +18,12 @@ MANIFEST = re.compile(
     re.X,
 )
 FIXTURE = re.compile(r"(^|/)(fixtures|__fixtures__|testdata)/")
+# A step that is known to build or copy the project's source, so that its result is stale once that changes.
+BUILDS_SOURCE = re.compile(
+    r"""(?<![\w-])make([ ]-j[ ]?\d*|[ ]all|[ ]build)*[ ]*($|[;&|)]) | setup\.py[ ](install|build)
+      | pip3?[ ]install\b[^;&|\n]*(?<![ ]-e)(?<!--editable)[ ]['"]?\./?(?![\w./])""",
+    re.X | re.M,
+)
 # A step that is known to read no source. A package is given by its name, and never by a path.
 PLAIN_STEP = re.compile(
     r"""((CI|PATH|GOPATH|CARGO_HOME)=[\w"$/.:]+[ ])*(
@@ -40,10 +46,14 @@ PIP_BUILDS = re.compile(rb"(?m)^\s*(-(?!-hash|-(extra-)?index-url)|[^#\s]*/|\.)|
 
 
 def manifests_of(command: str, paths: Iterable[str]) -> list[str]:
-    """Returns those of the paths that the command depends on: manifests, lock files, and the files that it names."""
-    named = words_of(command)  # after a `cd`, a name is not the whole path
-    candidates = (path for path in paths if path in named or not FIXTURE.search(path))
-    return sorted(path for path in candidates if MANIFEST.search(path) or {path, posixpath.basename(path)} & named)
+    """Returns the paths that the command depends on: manifests, the files that it names, and source that it builds."""
+    named, builds = words_of(command), BUILDS_SOURCE.search(command)
+
+    def is_input(path: str) -> bool:
+        is_named = posixpath.basename(path) in named  # after a `cd`, a name is not the whole path
+        return bool(is_named or MANIFEST.search(path) or (builds and is_source(path) and not is_test(path)))
+
+    return sorted(path for path in paths if path in named or (is_input(path) and not FIXTURE.search(path)))
 
 
 def inputs_of(command: str, files: Mapping[str, Version], variables: Mapping[str, str]) -> list[str] | None:

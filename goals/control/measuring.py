@@ -60,7 +60,7 @@ def check_gap(check: Check) -> str:
 
 def set_up_gap(failure: str) -> str:
     return (
-        "The files that say what is installed have changed, so the work must be measured on a fresh set-up, which gets "
+        "Files that the set-up depends on have changed, so the work must be measured on a fresh set-up, which gets "
         f"no secrets. Mend them, or put them back. The set-up command {failure}"
     )
 

@@ -1,7 +1,6 @@
 """What becomes of a met round's work with no person involved: it lands, or becomes a commit, or waits in its copy."""
 
 from contextlib import suppress
-from pathlib import PurePosixPath
 
 from django.utils.translation import gettext_noop
 
@@ -54,13 +53,11 @@ def land(context: RoundContext) -> None:
 
 
 def _changes_the_harness(round: Round) -> bool:
-    """Whether the work changed existing tests, their settings or a check's own script, without being asked to."""
+    """Whether the work changed existing tests, their settings or a check's own script, beyond its `mayChange`."""
     goal = round.goal
     results = [*round.checks, *goal.hidden_checks.values_list("result", flat=True)]
-    for path in (path for result in results if result for path in result.get("graders", [])):
-        if not (matches_any(path, goal.may_change) or PurePosixPath(path).name in goal.objective):
-            return True
-    return round.found_harness.changes_existing
+    graders = [path for result in results if result for path in result.get("graders", [])]
+    return round.found_harness.changes_existing or not all(matches_any(path, goal.may_change) for path in graders)
 
 
 def _commit(context: RoundContext) -> None:

@@ -33,7 +33,7 @@ DIFF_IN_REQUEST = 8000
 UNFINISHED = "unfinished"
 """In place of a hash while the command runs, so that it runs again if it is cut short."""
 NEEDS_MORE = (
-    "The files that say what is installed have changed, and the set-up fails with only the board's hosts. "
+    "Files that the set-up depends on have changed, and it fails with only the board's hosts. "
     "It would run their install scripts, without the board's secrets."
 )
 

@@ -27,6 +27,21 @@ def test_manifests_are_known_by_name_or_named_by_the_command():
     assert manifests_of("./scripts/get.sh && cd api && pip install -r deps.list", others + wanted) == wanted
 
 
+def test_source_counts_only_for_a_command_that_builds_or_copies_it():
+    building = ["make", "make -j4 all && true", ".venv/bin/pip install -q .", "pip install -r r.txt '.[test]'"]
+    others = ["make deps", "apt install cmake", "pip install -e .", "pip install -e '.[a]'", "pip install -r ./r.txt"]
+    found = {command: manifests_of(command, ["calc.py", "test_calc.py", "notes"]) for command in building + others}
+    assert found == {command: ["calc.py"] if command in building else [] for command in found}
+
+
+def test_a_stale_build_meets_nothing(project, desk, model):
+    project("make")
+    desk.put({"Makefile": "all:\n\tmkdir -p .venv; cp calc.py .venv\n", "calc.py": "good\n"})
+    model.task = runs("echo bad > calc.py")
+    [round] = desk.step(checks=["grep good .venv/calc.py"])["rounds"]
+    assert (round["verdict"]["met"], round["checks"][0]["before"]["pass"]) == (False, True)
+
+
 def test_stale_dependencies_meet_nothing(project, desk, model):
     project()
     model.task = runs(RAISE)

@@ -77,7 +77,7 @@ def test_met_work_that_changed_an_existing_test_lands_only_when_confirmed(desk, 
     ("goal", "lands"),
     [
         ({}, False),
-        ({"objective": "Mend grade.sh"}, True),
+        ({"objective": "Make grade.sh pass"}, False),
         ({"mayChange": ["grade.sh"]}, True),
         ({"checks": ["sh grade.sh | grep good"]}, True),  # here it is the program, and `grep` is the judge
     ],
