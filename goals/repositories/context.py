@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db.models import QuerySet
+from django.utils.functional import cached_property
 
 from cybernetics.jobs.leases import Lease
 from cybernetics.masking import Masker
 from gate.models import Repository
 from gate.workspace import mirror_of
 from goals.models import Delivery, Goal
-from relay.forges.base import Forge
+from relay.forges.base import Forge, Job, PullRequest
+
+FEW_PULLS = 3
 
 
 class Poll:
@@ -23,6 +26,27 @@ class Poll:
     @property
     def deliveries(self) -> QuerySet[Delivery]:
         return Delivery.objects.filter(board=self.board).order_by("pk")
+
+    @cached_property
+    def open_pulls(self) -> dict[int, PullRequest]:
+        """Those into the followed branch, by number, as they were when this poll first asked."""
+        return {pull.number: pull for pull in self.forge.open_pulls(self.repository.branch)} if self.forge else {}
+
+    def pull(self, number: int) -> PullRequest:
+        """From the list of open ones, unless so few are watched that asking for each costs less."""
+        assert self.forge
+        is_listed = (
+            self.repository.prove_pull_requests or self.deliveries.filter(state=Delivery.State.OPEN).count() > FEW_PULLS
+        )
+        return self.open_pulls[number] if is_listed and number in self.open_pulls else self.forge.pull(number)
+
+    @cached_property
+    def jobs_on_head(self) -> list[Job]:
+        return self.forge.ci(self.repository.head) if self.forge else []
+
+    @cached_property
+    def required_jobs(self) -> list[str]:
+        return self.forge.required_jobs(self.repository.branch) if self.forge else []
 
     def can_write(self, user: str) -> bool:
         if user not in self._writers:

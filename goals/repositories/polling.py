@@ -62,6 +62,7 @@ def _poll(lease: Lease[Repository]) -> Refusal | None:
     with ExitStack() as stack:
         with _noting(troubles):
             if repository.forge and repository.token:
+                upstream.follow_rename(repository)
                 poll.forge = stack.enter_context(upstream.forge_of(repository))
                 if not repository.account_author:
                     lease.save(account=poll.forge.user, account_author=poll.forge.author)

@@ -1,12 +1,15 @@
 """Connecting a board to a repository, and keeping its workspace at the followed branch."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.db.models import Q, Value
+from django.db.models.functions import Replace
 from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext as _
 from pydantic import ConfigDict, Field
@@ -31,6 +34,7 @@ from goals.models import Delivery, WorkspaceChange
 from relay import forges
 from relay.forges.address import Address, Kind, probe
 from relay.forges.base import Forge, git_header
+from relay.forges.errors import ForgeError
 
 CHOSEN = ("url", "branch", "forge", "api_url", "deliver_on", "label", "prove_pull_requests", "author", "sign_off")
 OF_THE_TOKEN = ("encrypted_key", "account", "account_author")
@@ -71,7 +75,11 @@ def try_connection(
     authorise(actor, organisation.pk, Right.MANAGE)
     known = (board and repository_of(board)) or Repository()
     wanted = _as_given(organisation, given, known)
+    if known.forge and known.token and wanted.url != known.url:
+        with suppress(ForgeError):  # it may be gone
+            follow_rename(known)
     if all(getattr(wanted, name) == getattr(known, name) for name in ("url", "branch", "forge", "api_url")):
+        _require_no_twin(wanted)
         return Connection(wanted)
     return Connection(wanted, test(wanted))
 
@@ -88,7 +96,40 @@ def test(repository: Repository) -> list[str]:
         repository.account, lacks = access.user, list(access.lacks)
     ref = f"refs/heads/{repository.branch}" if repository.branch else "HEAD"
     repository.branch = _valid_branch(remote_of(repository).find(ref)[0])
+    _require_no_twin(repository)
     return lacks
+
+
+def _require_no_twin(repository: Repository) -> None:
+    """Refuses if another board would take the same issues, or prove the same pull requests."""
+    if not (repository.forge and repository.token):
+        return
+    same_work = Q(label__iexact=repository.label)
+    if repository.prove_pull_requests:
+        same_work |= Q(branch=repository.branch, prove_pull_requests=True)
+    boards = Repository.objects.filter(organisation=repository.organisation, board__archived_at=None)
+    others = boards.exclude(Q(pk=repository.pk) | Q(forge="") | Q(encrypted_key=""))
+    if twin := others.filter(same_work, url__iexact=repository.url).first():
+        message = _(
+            "The board “%(board)s” follows this repository already, so work would be done twice. "
+            "Give each board its own issue label, and let only one prove the pull requests of a branch."
+        )
+        raise Conflict(message % {"board": twin.board.title})
+
+
+def follow_rename(repository: Repository) -> None:
+    """Takes on the new address of a repository that was renamed. Its issues and pull requests keep their numbers."""
+    with forge_of(repository) as forge:
+        old, new = repository.url, forge.moved_to()
+    if not new:
+        return
+    with locked(repository.board):
+        if Repository.objects.filter(pk=repository.pk, url=old).update(url=new):
+            pages = (Value(url.removesuffix(".git") + "/") for url in (old, new))
+            Delivery.objects.filter(board=repository.board).update(url=Replace("url", *pages))
+            change = {"before": {"url": old}, "after": {"url": new}}
+            record(repository.board, "repository.changed", change, actor=CONTROLLER)
+    repository.url = new
 
 
 def follow_repository(board: Board, connection: Connection, *, actor: Actor) -> None:
@@ -173,7 +214,7 @@ def _chosen(repository: Repository) -> dict[str, str | bool]:
 
 def _as_given(organisation: Organisation, given: RepositoryInput, known: Repository) -> Repository:
     """An unsaved repository: the known settings, with what is given checked and laid over them."""
-    wanted = Repository(organisation=organisation, **{name: getattr(known, name) for name in CHOSEN})
+    wanted = Repository(pk=known.pk, organisation=organisation, **{name: getattr(known, name) for name in CHOSEN})
     url = limits.required("url", storable(known.url if given.url is None else given.url), limits.PATH)
     chose_forge = "forge" in given.model_fields_set
     new_forge = chose_forge and (given.forge or "") != known.forge

@@ -16,10 +16,11 @@ from urllib.parse import quote, urljoin
 
 from django.utils.functional import cached_property
 
-from cybernetics.masking import shortened
+from cybernetics.masking import ending, shortened
 from relay.forges.address import Address
-from relay.forges.errors import Rejected
+from relay.forges.errors import Moved, Rejected
 from relay.forges.http import Api
+from relay.forges.memory import Memory
 from relay.forges.text import marked, marker_of
 
 Outcome = Literal["pending", "success", "failure"]
@@ -29,6 +30,10 @@ Subject = Literal["pull", "issue"]
 
 # Gitea and GitLab keep the mark in the title.
 DRAFT_MARK = re.compile(r"((draft|wip):|[\[(](draft|wip)[\])])\s*", re.IGNORECASE)
+LOG_LENGTH = 20_000
+# The line at which the failing step ends on GitHub, GitLab and Gitea. Cleaning up comes after it.
+UP_TO_FAILURE = re.compile(r"(?s:.*)(##\[error\]|section_end:\d+:step_script|Failure - Main).*")
+LOG_NOISE = re.compile(r"^\d{4}-\S+Z |\x1b\[[\d;]*[A-Za-z]|section_(start|end):\S+|\r", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,11 @@ class PullRequest:
     body: str = ""
     is_draft: bool = False
     author: str = ""
+    branch: str = ""
     base: str = ""
     """The branch that it is to be merged into."""
     from_fork: bool = False
+    """Whether its commits come from anywhere but a branch of this repository."""
     updated_at: datetime | None = None
 
 
@@ -117,7 +124,8 @@ class Issue:
 class Forge(ABC):
     """One repository, as one token sees it. Text is sent as it is given: see `text.inert`.
 
-    Use it in a `with`, which closes its connections.
+    Use it in a `with`, which closes its connections. Once `open_pulls` or `issues` has shown that one is unchanged,
+    its comments, reviews, history and finished CI come from `memory`.
     """
 
     STATUS_NAME = "cybernetics"
@@ -139,6 +147,7 @@ class Forge(ABC):
         self._api = Api(address.api_url, token, self.HEADERS)
         self._repo = self._path_of(address.project)
         self._home = address.url.removesuffix(".git")
+        self._memory = Memory(self._api.caller + self._repo)
 
     def __enter__(self) -> Self:
         return self
@@ -164,6 +173,16 @@ class Forge(ABC):
     @cached_property
     def default_branch(self) -> str:
         return str(self._api.get(self._repo)["default_branch"])
+
+    def moved_to(self) -> str:
+        """The repository's new address on this forge, if it was renamed or transferred. Empty if it was not."""
+        try:
+            self._api.get(self._repo)
+        except Moved:
+            moved = self._api.follow(self._repo).json()
+            project = moved.get("path_with_namespace") or moved["full_name"]
+            return f"{self._home.removesuffix(self.address.project)}{project}.git"
+        return ""
 
     def pull_ref(self, number: int) -> str:
         """The ref that git fetches a pull request's head by, a fork's too."""
@@ -205,9 +224,12 @@ class Forge(ABC):
         if fields:
             self._update_pull(number, fields)
 
-    @abstractmethod
     def open_pulls(self, base: str) -> list[PullRequest]:
         """The open pull requests into that branch, whoever wrote them."""
+        pulls = [pull for pull in map(self._as_pull, self._open_pulls(base)) if pull.base == base]
+        for pull in pulls:
+            self._memory.updated["pull", pull.number] = self._memory.updated["commit", pull.head] = pull.updated_at
+        return pulls
 
     @abstractmethod
     def pull(self, number: int) -> PullRequest: ...
@@ -216,13 +238,31 @@ class Forge(ABC):
     def set_status(self, commit: str, state: Outcome, description: str, url: str) -> None:
         """Sets our one status on the commit. Doing so again is harmless."""
 
-    @abstractmethod
     def ci(self, commit: str) -> list[Job]:
         """The latest run of each job, without our own status."""
+        jobs = self._memory.recall(("commit", commit), "ci", lambda: list(self._ci(commit)))
+        if any(job.state == "pending" for job in jobs):
+            self._memory.forget(("commit", commit), "ci")
+        return jobs
+
+    def required_jobs(self, branch: str) -> list[str]:
+        """The names, or patterns of names, of the jobs that a merge into the branch needs. Empty if it names none."""
+        return []
+
+    def failure_log(self, job: Job, commit: str) -> str:
+        """The end of the job's log, up to where it failed. Empty unless the forge's own CI ran the job."""
+
+        def read() -> str:
+            path = self._log_path(job, commit)
+            log = self._api.follow(self._repo + path).body.decode(errors="replace") if path else ""
+            failing = UP_TO_FAILURE.match(log)
+            return ending(LOG_NOISE.sub("", failing[0] if failing else log).strip(), LOG_LENGTH)
+
+        return self._memory.recall(("commit", commit), job.url, read)
 
     def reviews(self, number: int) -> list[PullReview]:
         """Those that were submitted, oldest first."""
-        reviews = list(self._reviews(number))
+        reviews = self._memory.recall(("pull", number), "reviews", lambda: list(self._reviews(number)))
         approvals = {review.author: place for place, review in enumerate(reviews) if review.verdict == "approved"}
         return [
             replace(review, dismissed=True, lines=()) if place < approvals.get(review.author, 0) else review
@@ -232,37 +272,59 @@ class Forge(ABC):
     def comments(self, subject: Subject, number: int) -> list[Comment]:
         """The conversation, oldest first. A marker counts only in a comment by the token's user."""
         comments = []
-        for comment in self._comments(subject, number):
+        for comment in self._memory.recall(
+            (subject, number), "comments", lambda: list(self._comments(subject, number))
+        ):
             marker = marker_of(comment.text)
             comments.append(replace(comment, marker=marker) if marker and comment.author == self.user else comment)
         return comments
 
     def comment(self, subject: Subject, number: int, text: str, *, marker: str) -> None:
         """Says it once: nothing happens if a comment of ours there has that marker, which is a word without spaces."""
-        if all(comment.marker != marker for comment in self.comments(subject, number)):
-            body = marked(shortened(text, self.BODY_LENGTH), marker)
-            self._api.send("POST", self._repo + self.COMMENTS[subject].format(number), body=body)
+        self.keep_comment(subject, number, text, marker=marker, edits=False)
 
-    def keep_comment(self, subject: Subject, number: int, text: str, *, marker: str) -> None:
+    def keep_comment(self, subject: Subject, number: int, text: str, *, marker: str, edits: bool = True) -> None:
         """Makes our comment with that marker say this: writes it, edits it in place, or finds that it does already."""
         body = marked(shortened(text, self.BODY_LENGTH), marker)
         ours = next((comment for comment in self.comments(subject, number) if comment.marker == marker), None)
-        if ours is None:
-            self.comment(subject, number, text, marker=marker)
-        elif ours.text.split() != body.split():  # a forge may trim it, or change its line ends
+        if ours and (not edits or ours.text.split() == body.split()):  # a forge may trim it, or change its line ends
+            return
+        if self._memory.forget((subject, number), "comments"):  # another worker may have written it since
+            self.keep_comment(subject, number, text, marker=marker, edits=edits)
+        elif ours:
             self._edit_comment(subject, number, ours.id.removeprefix("comment-"), body)
+        else:
+            self._api.send("POST", self._repo + self.COMMENTS[subject].format(number), body=body)
 
     def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
         """The open issues with that label, oldest first, but for the numbers to `skip`."""
         listed = sorted(self._issues(label), key=lambda issue: issue.number)
-        return [self._with_history(issue, label) for issue in listed if issue.is_labelled and issue.number not in skip]
+        return [self._whole(issue, label) for issue in listed if issue.is_labelled and issue.number not in skip]
 
     def issue(self, number: int, label: str) -> Issue:
         """One issue, in any state. What it says of labelling is about that label."""
-        return self._with_history(self._as_issue(self._api.get(f"{self._repo}/issues/{number}"), label), label)
+        return self._whole(self._as_issue(self._api.get(f"{self._repo}/issues/{number}"), label), label)
+
+    def _whole(self, issue: Issue, label: str) -> Issue:
+        self._memory.updated["issue", issue.number] = issue.updated_at
+        return self._memory.recall(
+            ("issue", issue.number), f"{label} {issue}", lambda: self._with_history(issue, label)
+        )
 
     @abstractmethod
     def close_issue(self, number: int) -> None: ...
+
+    @abstractmethod
+    def _open_pulls(self, base: str) -> Iterator[Any]: ...
+
+    @abstractmethod
+    def _as_pull(self, pull: Any) -> PullRequest: ...
+
+    @abstractmethod
+    def _ci(self, commit: str) -> Iterator[Job]: ...
+
+    @abstractmethod
+    def _log_path(self, job: Job, commit: str) -> str: ...
 
     @abstractmethod
     def _email(self) -> str: ...

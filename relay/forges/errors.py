@@ -23,6 +23,10 @@ class Missing(ForgeError):
     """It is not there, or the token may not see it: a forge does not say which."""
 
 
+class Moved(ForgeError):
+    """The repository was renamed or transferred. What was asked for is still there, so this is not `Missing`."""
+
+
 class Rejected(ForgeError):
     """The request conflicts with how things stand, as does a pull request for a branch that was deleted."""
 

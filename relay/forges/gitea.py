@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import chain, islice
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from django.utils.translation import gettext as _
 
@@ -44,6 +44,10 @@ class Gitea(GitHub):
             if pull["head"]["label"] == branch and pull["head"]["repo_id"] == pull["base"]["repo_id"]:
                 return self.pull(pull["number"])  # the list does not say who merged it
         return None
+
+    def required_jobs(self, branch: str) -> list[str]:
+        found = self._api.get(f"{self._repo}/branches/{quote(branch)}")
+        return (found["status_check_contexts"] or []) if found["enable_status_check"] else []
 
     def _runs(self, commit: str) -> list[Any]:
         return []  # its own Actions report as commit statuses

@@ -1,6 +1,7 @@
 """GitHub and GitHub Enterprise. Gitea's API was modelled on this one, so its client inherits from here."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
@@ -89,9 +90,8 @@ class GitHub(Forge):
         newest = max(ours, key=lambda pull: (pull.state == "open", pull.number), default=None)
         return self.pull(newest.number) if newest else None
 
-    def open_pulls(self, base: str) -> list[PullRequest]:
-        pulls = map(self._as_pull, self._each("/pulls", state="open", base=base))
-        return [pull for pull in pulls if pull.base == base]  # Gitea ignores that filter
+    def _open_pulls(self, base: str) -> Iterator[Any]:
+        return self._each("/pulls", state="open", base=base)
 
     def pull(self, number: int) -> PullRequest:
         return self._as_pull(self._api.get(f"{self._repo}/pulls/{number}"))
@@ -100,16 +100,27 @@ class GitHub(Forge):
         fields = {"context": self.STATUS_NAME, "description": description[: self.DESCRIPTION_LENGTH], "target_url": url}
         self._api.send("POST", f"{self._repo}/statuses/{commit}", state=state, **fields)
 
-    def ci(self, commit: str) -> list[Job]:
-        jobs = []
+    def _ci(self, commit: str) -> Iterator[Job]:
         for status in self._each(f"/commits/{commit}/status", within="statuses"):
             outcome = OUTCOMES.get(status.get("state") or status["status"])
             if outcome and status["context"] != self.STATUS_NAME:
-                jobs.append(self._job(status["context"], outcome, status["target_url"], status["description"]))
+                yield self._job(status["context"], outcome, status["target_url"], status["description"])
         for run in self._runs(commit):
             if outcome := CONCLUSIONS.get(run["conclusion"]):
-                jobs.append(self._job(run["name"] or "", outcome, run["html_url"], run.get("output", {}).get("title")))
-        return jobs
+                yield self._job(run["name"] or "", outcome, run["html_url"], run.get("output", {}).get("title"))
+
+    def required_jobs(self, branch: str) -> list[str]:
+        protection = self._api.get(f"{self._repo}/branches/{quote(branch)}").get("protection", {})
+        names = list(protection.get("required_status_checks", {}).get("contexts", ()))
+        with suppress(NotPermitted, Missing):  # not every plan has rulesets
+            for rule in self._each(f"/rules/branches/{quote(branch)}"):
+                names += [check["context"] for check in rule.get("parameters", {}).get("required_status_checks", ())]
+        return names
+
+    def _log_path(self, job: Job, commit: str) -> str:
+        runs = self._workflows(commit) if "/actions/runs/" in job.url else ()
+        ids = [run["id"] for run in runs if "run_id" in run and run["html_url"] == job.url]
+        return f"/actions/jobs/{ids[0]}/logs" if ids else ""
 
     def close_issue(self, number: int) -> None:
         self._api.send("PATCH", f"{self._repo}/issues/{number}", state="closed")
@@ -157,6 +168,7 @@ class GitHub(Forge):
             yield self._comment(said, said["user"], said["body"])
 
     def _as_pull(self, pull: Any) -> PullRequest:
+        branch = (pull["head"]["label"] or "").rpartition(":")[2]  # on Gitea, a reader can push one with no branch
         return PullRequest(
             number=pull["number"],
             url=pull["html_url"],
@@ -167,8 +179,9 @@ class GitHub(Forge):
             body=pull["body"] or "",
             is_draft=bool(pull.get("draft")),
             author=self._name(pull["user"]),
+            branch=branch,
             base=pull["base"]["ref"],
-            from_fork=(pull["head"]["repo"] or {}).get("id") != pull["base"]["repo"]["id"],
+            from_fork=not branch or (pull["head"]["repo"] or {}).get("id") != pull["base"]["repo"]["id"],
             updated_at=time_of(pull, "updated_at"),
         )
 
@@ -187,8 +200,15 @@ class GitHub(Forge):
         try:
             return list(self._each(f"/commits/{commit}/check-runs", within="check_runs", filter="latest"))
         except NotPermitted:
-            runs = sorted(self._each("/actions/runs", within="workflow_runs", head_sha=commit), key=itemgetter("id"))
-            return list({(run["workflow_id"], run["event"]): run for run in runs}.values())
+            return list(self._workflows(commit))
+
+    def _workflows(self, commit: str) -> Iterator[Any]:
+        """The latest run of each workflow. In place of one that failed come its jobs."""
+        runs = sorted(self._each("/actions/runs", within="workflow_runs", head_sha=commit), key=itemgetter("id"))
+        for run in {(run["path"], run["event"]): run for run in runs}.values():
+            has_failed = run.get("conclusion") == "failure"
+            jobs = list(self._each(f"/actions/runs/{run['id']}/jobs", within="jobs")) if has_failed else []
+            yield from jobs or [run]
 
     def _lines(self, number: int, review: Any) -> Iterator[LineComment]:
         """A review's own list of comments gives places in the diff, and no line numbers."""

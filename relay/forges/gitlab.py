@@ -66,8 +66,8 @@ class GitLab(Forge):
         ours = [pull for pull in pulls if not pull.from_fork]
         return max(ours, key=lambda pull: (pull.state == "open", pull.number), default=None)
 
-    def open_pulls(self, base: str) -> list[PullRequest]:
-        return [self._as_pull(pull) for pull in self._each("/merge_requests", state="opened", target_branch=base)]
+    def _open_pulls(self, base: str) -> Iterator[Any]:
+        return self._each("/merge_requests", state="opened", target_branch=base)
 
     def pull(self, number: int) -> PullRequest:
         return self._as_pull(self._api.get(f"{self._repo}/merge_requests/{number}"))
@@ -78,6 +78,8 @@ class GitLab(Forge):
             "description": description[: self.DESCRIPTION_LENGTH],
             "target_url": url or None,
         }
+        if pipeline := self._pipeline(commit):  # or else GitLab makes one for the status alone, which hides this one
+            commit, fields["ref"] = pipeline["sha"], pipeline["ref"]
         path = f"{self._repo}/statuses/{commit}"
         try:
             self._api.send("POST", path, state="failed" if state == "failure" else state, **fields)
@@ -85,15 +87,44 @@ class GitLab(Forge):
             if state != "pending" or "Cannot transition status" not in str(refusal):  # it is pending already
                 raise
 
-    def ci(self, commit: str) -> list[Job]:
-        """A commit's statuses include the jobs of all its pipelines."""
-        statuses = sorted(self._each(f"/repository/commits/{commit}/statuses"), key=itemgetter("id"))
-        jobs = []
-        for name, job in {status["name"]: status for status in statuses}.items():
-            if name != self.STATUS_NAME and job["status"] not in NOT_RUN and not job["allow_failure"]:
-                link = job["target_url"] or f"{self._home}/-/jobs/{job['id']}"
-                jobs.append(self._job(name, OUTCOMES.get(job["status"], "pending"), link, job["description"]))
-        return jobs
+    def _ci(self, commit: str) -> Iterator[Job]:
+        """Also sets our status again, if it is older than the merge request's pipeline and so not part of it."""
+        pipeline = self._pipeline(commit)
+        commits = {commit, pipeline["sha"]} if pipeline else {commit}
+        statuses = [status for sha in commits for status in self._each(f"/repository/commits/{sha}/statuses")]
+        jobs = {status["name"]: status for status in sorted(statuses, key=itemgetter("id"))}
+        if (ours := jobs.pop(self.STATUS_NAME, None)) and pipeline and ours["ref"] != pipeline["ref"]:
+            self.set_status(commit, OUTCOMES.get(ours["status"], "pending"), ours["description"], ours["target_url"])
+        for failed in {job.get("pipeline_id") for job in jobs.values() if job["status"] == "failed"} - {None}:
+            jobs.update(self._child_jobs(failed))
+        for name, job in jobs.items():
+            if job["status"] not in NOT_RUN and not job["allow_failure"]:
+                link = job.get("target_url") or f"{self._home}/-/jobs/{job['id']}"
+                yield self._job(name, OUTCOMES.get(job["status"], "pending"), link, job.get("description"))
+
+    def _pipeline(self, commit: str) -> Any:
+        """That of the merge request whose head this is, or None. For merged results, it runs on a trial merge."""
+        for listed in self._each(f"/repository/commits/{commit}/merge_requests"):
+            if (listed["state"], listed["sha"]) == ("opened", commit):
+                pipeline = self._api.get(f"{self._repo}/merge_requests/{listed['iid']}").get("head_pipeline")
+                if pipeline and pipeline["project_id"] == listed["target_project_id"]:
+                    tested = self._api.get(f"{self._repo}/repository/commits/{pipeline['sha']}")
+                    # Just after a push, it is still that of the commit before.
+                    return pipeline if commit in (tested["id"], *tested["parent_ids"][1:]) else None
+        return None
+
+    def _child_jobs(self, pipeline: int) -> Iterator[tuple[str, Any]]:
+        """The jobs of the child pipelines that made this one fail, each under its trigger's name and its own."""
+        for trigger in self._each(f"/pipelines/{pipeline}/bridges", scope="failed"):
+            child = trigger["downstream_pipeline"]
+            if child and child["project_id"] == trigger["pipeline"]["project_id"] and not trigger["allow_failure"]:
+                jobs = [(job["name"], job) for job in self._each(f"/pipelines/{child['id']}/jobs")]
+                for name, job in [*jobs, *self._child_jobs(child["id"])]:
+                    yield f"{trigger['name']} / {name}", job
+
+    def _log_path(self, job: Job, commit: str) -> str:
+        found = re.search(r"/-(/jobs/\d+)$", job.url)
+        return f"{found[1]}/trace" if found else ""
 
     def close_issue(self, number: int) -> None:
         self._api.send("PUT", f"{self._repo}/issues/{number}", state_event="close")
@@ -176,6 +207,7 @@ class GitLab(Forge):
             body=pull["description"] or "",
             is_draft=pull["draft"],
             author=self._name(pull["author"]),
+            branch=pull["source_branch"],
             base=pull["target_branch"],
             from_fork=pull["source_project_id"] != pull["target_project_id"],
             updated_at=time_of(pull, "updated_at"),

@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
@@ -12,10 +13,11 @@ from typing import Any
 
 import httpx2
 from django.utils.translation import gettext as _
+from requests.utils import get_environ_proxies, prepend_scheme_if_needed, select_proxy
 
 from cybernetics import network
 from cybernetics.masking import storable
-from relay.forges.errors import ForgeDown, ForgeError, Missing, NotPermitted, RateLimited, Rejected, TokenRefused
+from relay.forges.errors import ForgeDown, ForgeError, Missing, Moved, NotPermitted, RateLimited, Rejected, TokenRefused
 
 MOST_PAGES = 50
 ANSWER_BYTES = 16 * 2**20
@@ -57,10 +59,14 @@ class Api:
         if not all("!" <= character <= "~" for character in token):
             raise TokenRefused(_("The token has a space or an unusual character in it. Paste it again."))
         self.url, self._token, self._origin = url, token, httpx2.URL(url)
-        self._caller = hashlib.sha256(f"{url} {token}".encode()).hexdigest()
+        self.caller = hashlib.sha256(f"{url} {token}".encode()).hexdigest()
         port = self._origin.port or (443 if self._origin.scheme == "https" else 80)
+        is_listed = network.is_listed_private(self._origin.host, port)
+        proxy = select_proxy(url, get_environ_proxies(url))
+        self._is_left_to_proxy = bool(proxy) and not is_listed
         self._client = network.client(
-            allow_private=network.is_listed_private(self._origin.host, port),
+            allow_private=is_listed or bool(proxy),
+            proxy=prepend_scheme_if_needed(proxy, "http") if proxy else None,
             headers={"user-agent": "Cybernetics", **(headers or {})},
         )
         if token:
@@ -74,6 +80,18 @@ class Api:
 
     def send(self, method: str, path: str, **fields: Any) -> Any:
         return self.ask(method, httpx2.URL(self.url + path), fields).json()
+
+    def follow(self, path: str) -> Answer:
+        """Gets what may be redirected, once. The token goes along only within this API."""
+        url = httpx2.URL(self.url + path)
+        answer = self.exchange("GET", url, None, {})
+        if location := answer.headers.get("location"):
+            url = url.join(location)
+            with closing(Api(str(url), self._token if str(url).startswith(f"{self.url}/") else "")) as there:
+                answer = there.exchange("GET", url, None, {})
+        if answer.status != HTTPStatus.OK:
+            raise self._error(answer)
+        return answer
 
     def query(self, query: str, **variables: str) -> Any:
         """Asks GitHub's GraphQL API, which tells of a failure in an answer that succeeds."""
@@ -101,9 +119,9 @@ class Api:
         raise ForgeError(message % {"host": self._origin.host, "limit": MOST_PAGES})
 
     def ask(self, method: str, url: httpx2.URL, fields: Mapping[str, Any] | None = None) -> Answer:
-        if (until := _limited_until.get(self._caller)) and until > datetime.now(UTC):
+        if (until := _limited_until.get(self.caller)) and until > datetime.now(UTC):
             raise self._rate_limited(until)
-        key = (self._caller, str(url))
+        key = (self.caller, str(url))
         known = _answers.get(key) if method == "GET" else None
         answer = self.exchange(method, url, fields, {"if-none-match": known.headers["etag"]} if known else {})
         if known and answer.status == HTTPStatus.NOT_MODIFIED:
@@ -120,6 +138,9 @@ class Api:
         """One request, whatever the status of its answer."""
         host, body, deadline = {"host": self._origin.host}, bytearray(), monotonic() + ANSWER_SECONDS
         try:
+            if self._is_left_to_proxy:
+                with suppress(httpx2.ConnectError):  # behind a proxy, a machine often resolves no outside name
+                    network.public_addresses(url.host, url.port)
             with self._client.stream(method, url, json=fields, headers=headers) as response:
                 for chunk in response.iter_bytes():
                     body += chunk
@@ -145,7 +166,7 @@ class Api:
         spent = answer.headers.get("x-ratelimit-remaining") == "0" or "retry-after" in answer.headers
         match answer.status:
             case status if status == 429 or (status == 403 and (spent or "rate limit" in cause.lower())):
-                _limited_until[self._caller] = until = datetime.now(UTC) + _wait(answer.headers)
+                _limited_until[self.caller] = until = datetime.now(UTC) + _wait(answer.headers)
                 return self._rate_limited(until)
             case 401:
                 return TokenRefused(_("%(host)s refused the token. It may have expired: give a new one.") % facts)
@@ -156,7 +177,7 @@ class Api:
             case 404 | 410:
                 return Missing(_("%(host)s did not find it. Check the address, and that the token may see it.") % facts)
             case status if status < 400:
-                return Missing(_("%(host)s says that the repository has moved. Give its new address.") % facts)
+                return Moved(_("%(host)s says that the repository has moved. Give its new address.") % facts)
             case status if status >= 500 or status == 408:
                 return ForgeDown(_("%(host)s is out of order: %(cause)s") % facts)
         return Rejected(_("%(host)s refused: %(cause)s") % facts)

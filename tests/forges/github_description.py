@@ -62,7 +62,10 @@ class Description:
         if choices := schema.get("anyOf") or schema.get("oneOf"):
             given = set(value) if isinstance(value, dict) else set()
             choices = [self._resolved(choice) for choice in choices]
+            choices = [self._resolved(choice.get("allOf", [choice])[0]) for choice in choices]
             fitting = [choice for choice in choices if given <= set(choice.get("properties", ()))]
+            if "type" in given:  # it tells a ruleset's rules apart
+                fitting = [each for each in fitting if value["type"] in each["properties"]["type"].get("enum", ())]
             return self._filled(value, (fitting or choices)[0])
         if isinstance(value, list):
             return [self._filled(item, schema["items"]) for item in value]

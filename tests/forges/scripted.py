@@ -89,6 +89,7 @@ class ScriptedForge(Server):
         self.url, self.token, self.revoked = f"{self.origin}/{self.PROJECT}", f"secret-{self.server_port}", False
         self.roles, self.ids, self._start = dict(self.ROLES), count(1), datetime.now(UTC) - timedelta(days=1)
         self.branches, self.jobs, self.threads = {"main": "a" * 40}, [], {}
+        self.logs = {}
 
     def now(self):
         return f"{self._start + timedelta(seconds=next(self.ids)):%Y-%m-%dT%H:%M:%SZ}"

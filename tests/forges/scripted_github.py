@@ -22,6 +22,7 @@ class ScriptedGitHub(ScriptedForge):
         self.description = Description(description)
         super().__init__()
         self.denied, self.check_runs, self.workflow_runs = set(), [], []
+        self.workflow_jobs, self.protected_by, self.ruled_by = [], [], []
 
     def respond(self, request):
         if request.path != "/api/graphql":
@@ -53,7 +54,7 @@ class ScriptedGitHub(ScriptedForge):
             "number": pull.number,
             "html_url": f"{self.url}/pull/{pull.number}",
             "state": "open" if pull.state == "open" else "closed",
-            "head": {"sha": pull.head, "repo": {"id": 2 if pull.fork else 1}},
+            "head": {"label": f"owner:{pull.branch}", "sha": pull.head, "repo": {"id": 2 if pull.fork else 1}},
             "base": {"ref": pull.into, "repo": {"id": 1}},
             "title": pull.title,
             "body": pull.text or None,
@@ -160,6 +161,23 @@ class ScriptedGitHub(ScriptedForge):
     @route("GET", REPO + "/actions/runs")
     def list_workflow_runs(self, request):
         return self.page(request, self.workflow_runs, "workflow_runs")
+
+    @route("GET", REPO + "/actions/runs/{run_id}/jobs")
+    def list_workflow_jobs(self, request, run_id):
+        return self.page(request, self.workflow_jobs, "jobs")
+
+    @route("GET", REPO + "/actions/jobs/{job_id}/logs")
+    def get_log(self, request, job_id):
+        return Reply(302, b"", {"location": self.logs[int(job_id)]}) if int(job_id) in self.logs else MISSING
+
+    @route("GET", REPO + "/branches/{branch}")
+    def get_branch(self, request, branch):
+        return Reply(200, {"protection": {"required_status_checks": {"contexts": self.protected_by}}})
+
+    @route("GET", REPO + "/rules/branches/{branch}")
+    def list_rules(self, request, branch):
+        checks = {"required_status_checks": [{"context": name} for name in self.ruled_by]}
+        return self.page(request, [{"type": "deletion"}, {"type": "required_status_checks", "parameters": checks}])
 
     @route("GET", REPO + "/issues")
     def list_issues(self, request):

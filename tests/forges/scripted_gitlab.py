@@ -19,6 +19,9 @@ def _shape(path):
 
 MANAGERS = {_shape(manager._path): manager for manager in vars(objects).values() if getattr(manager, "_path", None)}
 MANAGERS["/projects/{}/statuses/{}"] = objects.ProjectCommitStatusManager  # its `create` has a path of its own
+# These are methods there, with no manager.
+MANAGERS["/projects/{}/repository/commits/{}/merge_requests"] = objects.ProjectCommitManager
+MANAGERS["/projects/{}/jobs/{}/trace"] = objects.ProjectJobManager
 
 
 def check_request(template, request):
@@ -41,7 +44,7 @@ class ScriptedGitLab(ScriptedForge):
 
     def __init__(self):
         super().__init__()
-        self.scopes = ["api"]
+        self.scopes, self.head_pipeline, self.parents, self.bridges, self.child_jobs = ["api"], None, [], {}, {}
 
     def handle(self, handler, request, names):
         check_request(handler.route[1].replace("{listed}", names.get("listed", "")), request)
@@ -62,6 +65,7 @@ class ScriptedGitLab(ScriptedForge):
             "description": pull.text or None,
             "draft": pull.title.startswith("Draft:"),
             "author": user(pull.by),
+            "source_branch": pull.branch,
             "target_branch": pull.into,
             "updated_at": pull.updated,
             "source_project_id": 2 if pull.fork else 1,
@@ -129,7 +133,27 @@ class ScriptedGitLab(ScriptedForge):
 
     @route("GET", BASE + "/merge_requests/{iid}")
     def get_pull(self, request, iid):
-        return Reply(200, self._pull(self.threads["pull", int(iid)]))
+        return Reply(200, self._pull(self.threads["pull", int(iid)]) | {"head_pipeline": self.head_pipeline})
+
+    @route("GET", BASE + "/repository/commits/{sha}/merge_requests")
+    def list_pulls_of_commit(self, request, sha):
+        return self.page(request, [self._pull(pull) for pull in self.every("pull") if pull.head == sha])
+
+    @route("GET", BASE + "/repository/commits/{sha}")
+    def get_commit(self, request, sha):
+        return Reply(200, {"id": sha, "parent_ids": self.parents})
+
+    @route("GET", BASE + "/pipelines/{pipeline}/bridges")
+    def list_bridges(self, request, pipeline):
+        return self.page(request, self.bridges.get(int(pipeline), []))
+
+    @route("GET", BASE + "/pipelines/{pipeline}/jobs")
+    def list_jobs(self, request, pipeline):
+        return self.page(request, self.child_jobs[int(pipeline)])
+
+    @route("GET", BASE + "/jobs/{job}/trace")
+    def get_log(self, request, job):
+        return Reply(200, self.logs[int(job)])
 
     @route("PUT", BASE + "/merge_requests/{iid}")
     def update_pull(self, request, iid):
@@ -152,7 +176,7 @@ class ScriptedGitLab(ScriptedForge):
         state = {"pending": "pending", "success": "success", "failed": "failure"}[fields["state"]]
         if state == "pending" == self.statuses(sha).get(fields["name"]):
             return Reply(400, {"message": "Cannot transition status via :enqueue from :pending"})
-        self.set_status(sha, fields["name"], state, fields["description"], fields["target_url"])
+        self.set_status(sha, fields["name"], state, fields["description"], fields["target_url"], ref=fields.get("ref"))
         return Reply(201, {})
 
     @route("GET", BASE + "/repository/commits/{sha}/statuses")

@@ -53,6 +53,7 @@ def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pul
     [seen] = forge.open_pulls("main")
     assert (seen.title, seen.body, seen.is_draft) == (mark + "新标题", "New body", True)
     assert (seen.author, seen.base, seen.from_fork, forge.open_pulls("other")) == ("bot", "main", False, [])
+    assert seen.branch == BRANCH
     # Only a person takes the mark off.
     forge._update_pull(pull.number, {"title": "Ready"})
 

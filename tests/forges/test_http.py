@@ -1,4 +1,5 @@
 import hmac
+import socket
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -7,7 +8,7 @@ import pytest
 from relay.forges import http
 from relay.forges.address import Address, probe
 from relay.forges.base import is_signed
-from relay.forges.errors import ForgeDown, ForgeError, Missing, NotPermitted, RateLimited, Rejected, TokenRefused
+from relay.forges.errors import ForgeDown, ForgeError, Missing, Moved, NotPermitted, RateLimited, Rejected, TokenRefused
 from tests.forges.scripted import Reply, Server
 
 TOKEN = "the-secret-token"
@@ -35,7 +36,7 @@ def test_each_failure_is_an_error_to_act_on_without_the_token(server, api, monke
         (Reply(401, echo), TokenRefused, "give a new one"),
         (Reply(403, echo, {"x-accepted-github-permissions": "issues=write"}), NotPermitted, "issues=write"),
         (Reply(404, echo), Missing, "Check the address"),
-        (Reply(301, b"", {"location": f"{server.origin}/elsewhere"}), Missing, "has moved"),
+        (Reply(301, b"", {"location": f"{server.origin}/elsewhere"}), Moved, "has moved"),
         (Reply(409, echo), Rejected, "Not with …"),
         (Reply(422, ["odd"]), Rejected, "HTTP 422"),
         (Reply(502, b"<html>"), ForgeDown, "HTTP 502"),
@@ -59,6 +60,25 @@ def test_a_private_address_is_reached_only_if_it_is_listed(server, monkeypatch):
     with pytest.raises(ForgeError, match="CYBERNETICS_PRIVATE_HOSTS"):
         probe(Address.parse(f"{server.origin}/owner/name"))
     assert server.requests == []
+
+
+def test_the_machines_proxy_is_used_but_not_for_a_private_address(server, monkeypatch):
+    def resolve(host, *arguments, real=socket.getaddrinfo, **options):
+        if host != "127.0.0.1":
+            raise socket.gaierror
+        return real(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    monkeypatch.delenv("CYBERNETICS_PRIVATE_HOSTS")
+    monkeypatch.setenv("http_proxy", server.host)
+    monkeypatch.setenv("no_proxy", "direct.test")
+    server.script = [Reply(200, "proxied")]
+    with closing(http.Api("http://forge.test")) as api:
+        assert api.get("/user") == "proxied"
+    for url, words in [(server.origin, "private address"), ("http://direct.test", "could not be resolved")]:
+        with closing(http.Api(url)) as api, pytest.raises(ForgeError, match=words):
+            api.get("/user")
+    assert [request.headers["host"] for request in server.requests] == ["forge.test"]
 
 
 def test_a_rate_limit_is_waited_out_without_asking(server):

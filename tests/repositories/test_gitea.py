@@ -151,7 +151,7 @@ def test_a_conflict_is_resolved_and_ci_is_tried_only_so_often(team, model, proje
 def test_each_trouble_is_named_and_heals(team, model, project, gitea, monkeypatch):
     read_only = {"url": project.url, "token": gitea.token("stranger"), "organisation": "team", "test": "1"}
     assert "notice warn" in team.admin.web.post("/repositories/", read_only).text
-    lacking = {"url": project.url, "token": read_only["token"]}
+    lacking = {"url": project.url, "token": read_only["token"], "label": "other"}
     assert "administrator" in ok(team.admin.api.post("/boards", title="Project", repository=lacking))["warnings"][0]
     with monkeypatch.context() as unlisted:
         unlisted.delenv("CYBERNETICS_PRIVATE_HOSTS")

@@ -5,6 +5,7 @@ import select
 import socket
 
 import pytest
+from django.urls import reverse
 
 from cybernetics.models import Board
 from gate.git.mirror import Mirror
@@ -327,6 +328,8 @@ def test_what_a_board_with_a_repository_refuses(team, board, origin, client):
     assert "no branch “absent”" in making(url=str(origin.folder), branch="absent")
     assert "are for deliveries" in making(url=str(origin.folder), branch="cybernetics/one")
     assert "repository: label: Give one label" in making(url=str(origin.folder), label="a,b\nc")
+    assert "repository: author: Give a name" in making(url=str(origin.folder), author="A\nB <a@example.com>")
+    assert "no pull requests to prove" in making(url=str(origin.folder), provePullRequests=True)
     assert "not a git repository" in making(url=str(team.root))
     put(board.workspace, {"mine.txt": "Uploaded.\n"})
     following = team.admin.api.patch(f"/boards/{board.pk}", repository={"url": str(origin.folder)})
@@ -337,7 +340,11 @@ def test_what_a_board_with_a_repository_refuses(team, board, origin, client):
     assert "never sent" in refused(team.admin.api.patch(address, repository={"url": str(other.folder)}), 422)
     assert "must not be empty" in refused(team.admin.api.patch(address, repository={"url": ""}), 422)
     assert str(origin.folder) in team.member.web.get("/").text
-    shown = desk.sync()
+    for author, signs in [("Release Bot <bot@example.com>", {"sign_off": "on"}), ("", {})]:
+        form = {"url": str(origin.folder), "branch": "main", "author": author, **signs}
+        team.admin.web.post(reverse("board_repository", args=[desk.board.pk]), form)
+        shown = desk.sync()
+        assert (shown["author"], shown["signOff"]) == (author or None, bool(signs))
     assert ok(team.admin.api.patch(address, repository=shown))["repository"] == shown
     assert shown["token"] == "[masked]"
     assert "no goal lands" in refused(desk.tool("start", title="In place", isolated=False), 422)
