@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from django.conf import settings
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -7,8 +9,8 @@ from cybernetics import limits
 from cybernetics.web import idempotency
 from gate.snapshots import values
 from tests.measurement.test_files import send
-from tests.operations.guide import GUIDE
 
+PAGE = Path(__file__).parents[2] / "docs/reference/limits.md"
 STATED = {
     "a body": settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20,
     "the files of one upload": limits.UPLOAD_BYTES >> 20,
@@ -34,7 +36,7 @@ def test_the_page_states_what_the_code_enforces(what, limit):
 
 def row_of(what):
     """Its first figure, and its last column."""
-    (row,) = (line for line in GUIDE.with_name("limits.md").read_text().splitlines() if f"| {what}" in line)
+    (row,) = (line for line in PAGE.read_text().splitlines() if f"| {what}" in line)
     cells = row.split("|")
     return int(cells[2].split()[0].rstrip(",;").replace(",", "")), cells[-2].strip()
 
