@@ -44,6 +44,12 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
+def shortened_at_word(text: str, length: int) -> str:
+    """The text on one line, shortened by whole words unless the first is too long. Mask the text first."""
+    line = " ".join(text.split())
+    return line if len(line) <= length else f"{line[:length].rpartition(' ')[0] or line[: length - 1]}…"
+
+
 def ending(text: str, length: int) -> str:
     """The last `length` characters, with an ellipsis if some are left out. Mask the text first."""
     return text if len(text) <= length else f"…{text[1 - length :]}"

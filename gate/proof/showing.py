@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Literal
 from urllib.parse import quote
 
 from rich.text import Text
 
-from gate.proof.results import Check, ExamResult, Harness, Part, Proof
+from gate.proof.markdown import code, disarmed, fenced, inert
+from gate.proof.results import Check, ExamResult, Harness, Judgement, Part, Proof
 
 # Text from files and commands must not be able to move the cursor, or to reorder what is shown.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 MOST_PLACES, MOST_LINES, MOST_NAMES, LONGEST_LINE = 15, 20, 10, 160
+MOST_EXCERPTS, LONGEST_MARKDOWN = 3, 35_000
 WHY = {
     "untested": "No check notices this.",
     "harness": "It changes an existing test, how tests run, or what agents are told.",
@@ -43,6 +46,32 @@ class Block:
     quoted: Sequence[str] = ()
     part: Part | None = None
     """Set if `quoted` is a diff, which begins with this part."""
+    folded: bool = False
+    """Whether Markdown shows it only to a reader who asks for more."""
+
+
+def status(found: Judgement) -> tuple[Literal["pending", "success", "failure"], str]:
+    """Returns the state and the description of a commit status. What nothing has checked is never a success."""
+    if not found.passed:
+        return "failure", "A check does not pass."
+    if found.harness.needs_permission:
+        return "failure", "The checks pass only with changes to the tests, or to how they run."
+    if not found.proof or found.proof.level == "none":
+        return "pending", "Proof: none. No check has tested this change, so read all of it."
+    return "success", f"Proof: {found.proof.level}. {found.proof.summary or 'The checks pass.'}"
+
+
+def of_judgement(found: Judgement, old: Reader, new: Reader) -> Iterator[Block]:
+    """Yields all that a pull request is told of the engine's result."""
+    if found.proof:
+        yield from of_proof(found.proof, found.checks, old, new)
+    if found.checks:
+        yield Block("The checks", "bold", folded=all(check.passed for check in found.checks))
+    yield from of_checks(found.checks, found.harness)
+    before = [Check(command=each.command, output="", **dict(each.before)) for each in found.checks if each.before]
+    if before:
+        yield Block("The checks before the change", "bold", folded=True)
+        yield from (replace(block, folded=True) for block in of_checks(before))
 
 
 def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterator[Block]:
@@ -51,7 +80,7 @@ def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterat
         counts = check.tests.model_dump(exclude={"failing"}) if check.tests else {}
         tests = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
         if check.passed:
-            yield Block(f"✓ {tests or 'passed'}", "green", check.command)
+            yield Block(f"✓ {tests or 'passed'}", "green", check.command, folded=True)
         else:
             causes = {"flaky": check.flaky, "could not start": check.start_error, "timed out": check.timed_out}
             cause = next((cause for cause, applies in causes.items() if applies), tests or "failed")
@@ -90,7 +119,7 @@ def of_proof(proof: Proof, checks: Iterable[Check], old: Reader, new: Reader) ->
     yield from of_exam(proof.exam)
     turned = [*(name for check in checks for name in check.fixed), *proof.new_tests.proving]
     yield from _names("These fail without the change, and pass with it:", list(dict.fromkeys(turned)))
-    yield from _names("These new tests pass without it too:", proof.new_tests.idle)
+    yield from _names("These new tests pass without it too:", proof.new_tests.idle, folded=True)
 
 
 def of_exam(exam: ExamResult) -> Iterator[Block]:
@@ -114,23 +143,35 @@ def for_terminal(blocks: Iterable[Block]) -> Text:
 
 
 def as_markdown(blocks: Iterable[Block], link: Callable[[Part], str] | None = None) -> str:
-    """Returns Markdown in which no quoted text is markup or a mention. `link` gives the address of a part."""
-    paragraphs = []
+    """Returns Markdown in which no quoted text is markup or a mention. `link` gives the address of a part.
+
+    Only the first places to read show their lines. What would not fit in a forge's comment is left out, and it says so.
+    """
+    shown, folded, places = list[str](), list[str](), 0
     for block in blocks:
-        line = re.sub(r"[\\`*_\[\]<>&|~$]|^[-+/=]", r"\\\g<0>", _plain(block.text))
-        line = re.sub(r"[@#!%]|:(?=\S)|(?<=www)\.", "\\g<0>\u2060", line)  # forges find these even when escaped
-        if block.subject:
-            fence = _fence(block.subject, shortest=1)
-            subject = f"{fence} {_plain(block.subject)} {fence}"
-            if link and block.part:
-                subject = f"[{subject}]({quote(link(block.part), safe=':/?#=&%')})"
-            line = f"{subject} {line}"
-        paragraphs.append(f"### {line}" if "bold" in block.style else line)
-        if block.quoted:
-            quoted = "\n".join(_plain(each, LONGEST_LINE) for each in block.quoted)
-            fence = _fence(quoted, shortest=3)
-            paragraphs.append(f"{fence}{'diff' if block.part else 'text'}\n{quoted}\n{fence}")
-    return "".join(f"{paragraph}\n\n" for paragraph in paragraphs)
+        places += bool(block.part)
+        is_brief = block.part and places > MOST_EXCERPTS
+        paragraph = _paragraph(replace(block, quoted=()) if is_brief else block, link)
+        if sum(map(len, [*shown, *folded, paragraph])) > LONGEST_MARKDOWN:
+            shown.append("The rest is too long to show here.")
+            break
+        (folded if block.folded else shown).append(paragraph)
+    if folded:
+        shown += ["<details><summary>More</summary>", *folded, "</details>"]
+    return disarmed("".join(f"{paragraph}\n\n" for paragraph in shown))
+
+
+def _paragraph(block: Block, link: Callable[[Part], str] | None) -> str:
+    line = inert(_plain(block.text))
+    if block.subject:
+        subject = code(_plain(block.subject))
+        if link and block.part:
+            subject = f"[{subject}]({quote(link(block.part), safe=':/?#=&%')})"
+        line = f"{subject} {line}"
+    if block.quoted:
+        quoted = "\n".join(_plain(each, LONGEST_LINE) for each in block.quoted)
+        line += "\n\n" + fenced(quoted, "diff" if block.part else "text")
+    return f"### {line}" if "bold" in block.style else line
 
 
 def _diff(parts: Sequence[Part], old: list[str], new: list[str]) -> Iterator[str]:
@@ -148,9 +189,9 @@ def _lines(content: bytes | None) -> list[str]:
     return [line.removesuffix("\r").expandtabs(4) for line in text.split("\n")]
 
 
-def _names(title: str, names: Sequence[str]) -> Iterator[Block]:
+def _names(title: str, names: Sequence[str], *, folded: bool = False) -> Iterator[Block]:
     if names:
-        yield Block(title, quoted=_cut(names, MOST_NAMES))
+        yield Block(title, quoted=_cut(names, MOST_NAMES), folded=folded)
 
 
 def _cut(lines: Sequence[str], most: int) -> Sequence[str]:
@@ -159,8 +200,3 @@ def _cut(lines: Sequence[str], most: int) -> Sequence[str]:
 
 def _plain(text: str, longest: int = 1000) -> str:
     return CONTROL_CHARACTERS.sub("�", text if len(text) <= longest else f"{text[:longest]}…")
-
-
-def _fence(text: str, shortest: int) -> str:
-    """Returns more backticks than the text has in a row."""
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -12,6 +12,7 @@ from cybernetics.access import Actor, Right
 from cybernetics.audit import changing, record
 from cybernetics.config import Settings, settings_of
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
+from cybernetics.masking import shortened_at_word
 from cybernetics.models import Board
 from gate.workspace import masker_of, repository_of
 from goals import oversight
@@ -139,8 +140,7 @@ def deferred_origin(round: Round, index: int) -> str:
 
 
 def title_from(text: str) -> str:
-    line = text.strip().partition("\n")[0].strip()
-    return line if len(line) <= 80 else f"{line[:79].rstrip()}…"
+    return shortened_at_word(text.strip().partition("\n")[0], 80)
 
 
 def resume(

@@ -6,13 +6,14 @@ from django.conf import settings
 from django.urls import reverse
 
 from cybernetics.models import Event
+from gate.proof.markdown import inert
 from gate.proof.results import Outcome
 from gate.proof.showing import of_exam
 from goals.models import Delivery, Goal, Round
 from goals.projections.goals import proof_json
 from goals.projections.usage import summed_usage
 from goals.spending import runs_of_lineage
-from relay.forges.text import inert, inert_line, quoted
+from relay.forges.text import inert_line, quoted
 
 MOST_NAMED = 20
 MOST_PARTS = 5

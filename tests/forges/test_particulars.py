@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
+from gate.proof.markdown import inert, inert_plain
 from relay.forges import connect
 from relay.forges.base import Forge, Job, git_header
 from relay.forges.errors import NotPermitted
-from relay.forges.text import inert, inert_line
 from tests.forges.scripted import Reply, Server
 from tests.support.gitea import eventually
 
@@ -52,7 +52,7 @@ def test_gitea_acts_on_raw_text_and_not_on_inert_text(gitea, site, forge):
         shown = gitea.request("POST", "/markdown", Text=clean(text), Mode="gfm", Context=site.project).text
         return number, ["<a " in shown, "<img" in shown]
 
-    quiet, shown = effects("inert", inert, inert_line)
+    quiet, shown = effects("inert", inert, inert_plain)
     assert shown == [False, False]
     loud, shown = effects("raw", str, str)
     assert shown == [True, True]

@@ -4,7 +4,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from gate.proof import showing
-from gate.proof.results import Check, NewTests, Part, Proof
+from gate.proof.results import Check, Harness, Judgement, NewTests, Part, Proof
 
 OLD = b"def price(n):\n    return n\n"
 NEW = b"def price(n):\n    log(n)\n    return n * 2\n"
@@ -63,3 +63,22 @@ def test_a_long_result_is_cut_with_a_count_and_fits_in_a_comment():
     assert "More lines to read (8,500)" in text
     assert "… and 190 more" in text
     assert len(text) < 65_000
+    assert (text.count("untested: "), text.count("```diff")) == (15, 3)
+    endless = showing.as_markdown([showing.Block("word " * 100)] * 1000)
+    assert (len(endless) < 40_000, endless.endswith("too long to show here.\n\n")) == (True, True)
+
+
+def test_only_checks_that_pass_by_themselves_are_a_success_and_what_fails_is_never_folded():
+    passes, fails = (Check(command="make test", passed=each, exit_code=0, output="") for each in (True, False))
+    weak, none = (Proof(level=level, reasons=[]) for level in ("weak", "none"))
+    results = [
+        Judgement(checks=[passes], proof=weak),
+        Judgement(checks=[], proof=none),
+        Judgement(checks=[fails]),
+        Judgement(checks=[passes], proof=weak, harness=Harness(needs_permission=True)),
+    ]
+
+    assert [showing.status(each)[0] for each in results] == ["success", "pending", "failure", "failure"]
+    assert showing.status(results[0])[1] == "Proof: weak. The checks pass."
+    shown = [showing.as_markdown(showing.of_judgement(each, None, None)).partition("<details>")[0] for each in results]
+    assert ["make test" in each for each in shown] == [False, False, True, False]
