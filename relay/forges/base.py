@@ -138,7 +138,11 @@ class Forge(ABC):
     """By what the forge calls them."""
     COMMENTS: ClassVar[Mapping[Subject, str]]
     """Where the repository has the comments of a pull request or an issue, with `{}` for its number."""
-    PULL_REF = "refs/pull/{}/head"
+    COMMENT: ClassVar[str]
+    """Where it has one comment, with `{comments}` for the above and `{id}`."""
+    PULLS, PULL_REF = "/pulls", "refs/pull/{}/head"
+    EDIT, OPEN, BODY, BASE = "PATCH", "open", "body", "base"
+    """The API's words for changing a thing, for being open, and for a pull request's text and target."""
     LINES: ClassVar[str]
     """The page that shows some lines of a file, under the repository's own."""
 
@@ -217,22 +221,23 @@ class Forge(ABC):
 
     def update_pull(self, number: int, *, title: str | None = None, body: str | None = None) -> None:
         """Changes only what is given. A draft stays one."""
-        fields = {} if body is None else {"body": shortened(body, self.BODY_LENGTH)}
+        fields = {} if body is None else {self.BODY: shortened(body, self.BODY_LENGTH)}
         if title is not None:
             mark = DRAFT_MARK.match(self.pull(number).title)
             fields["title"] = mark[0] + title if mark and not DRAFT_MARK.match(title) else title
         if fields:
-            self._update_pull(number, fields)
+            self._api.send(self.EDIT, f"{self._repo}{self.PULLS}/{number}", **fields)
 
     def open_pulls(self, base: str) -> list[PullRequest]:
         """The open pull requests into that branch, whoever wrote them."""
-        pulls = [pull for pull in map(self._as_pull, self._open_pulls(base)) if pull.base == base]
+        listed = map(self._as_pull, self._each(self.PULLS, state=self.OPEN, **{self.BASE: base}))
+        pulls = [pull for pull in listed if pull.base == base]  # not every Gitea heeds the filter
         for pull in pulls:
             self._memory.updated["pull", pull.number] = self._memory.updated["commit", pull.head] = pull.updated_at
         return pulls
 
-    @abstractmethod
-    def pull(self, number: int) -> PullRequest: ...
+    def pull(self, number: int) -> PullRequest:
+        return self._as_pull(self._api.get(f"{self._repo}{self.PULLS}/{number}"))
 
     @abstractmethod
     def set_status(self, commit: str, state: Outcome, description: str, url: str) -> None:
@@ -289,16 +294,22 @@ class Forge(ABC):
         ours = next((comment for comment in self.comments(subject, number) if comment.marker == marker), None)
         if ours and (not edits or ours.text.split() == body.split()):  # a forge may trim it, or change its line ends
             return
+        comments = self.COMMENTS[subject].format(number)
         if self._memory.forget((subject, number), "comments"):  # another worker may have written it since
             self.keep_comment(subject, number, text, marker=marker, edits=edits)
         elif ours:
-            self._edit_comment(subject, number, ours.id.removeprefix("comment-"), body)
+            path = self.COMMENT.format(comments=comments, id=ours.id.removeprefix("comment-"))
+            self._api.send(self.EDIT, self._repo + path, body=body)
         else:
-            self._api.send("POST", self._repo + self.COMMENTS[subject].format(number), body=body)
+            self._api.send("POST", self._repo + comments, body=body)
 
     def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
         """The open issues with that label, oldest first, but for the numbers to `skip`."""
-        listed = sorted(self._issues(label), key=lambda issue: issue.number)
+        # GitHub and Gitea list pull requests too, and Gitea lists everything if there is no such label.
+        found = (
+            issue for issue in self._each("/issues", state=self.OPEN, labels=label) if not issue.get("pull_request")
+        )
+        listed = sorted((self._as_issue(issue, label) for issue in found), key=lambda issue: issue.number)
         return [self._whole(issue, label) for issue in listed if issue.is_labelled and issue.number not in skip]
 
     def issue(self, number: int, label: str) -> Issue:
@@ -315,9 +326,6 @@ class Forge(ABC):
     def close_issue(self, number: int) -> None: ...
 
     @abstractmethod
-    def _open_pulls(self, base: str) -> Iterator[Any]: ...
-
-    @abstractmethod
     def _as_pull(self, pull: Any) -> PullRequest: ...
 
     @abstractmethod
@@ -328,15 +336,6 @@ class Forge(ABC):
 
     @abstractmethod
     def _email(self) -> str: ...
-
-    @abstractmethod
-    def _update_pull(self, number: int, fields: dict[str, str]) -> None: ...
-
-    @abstractmethod
-    def _edit_comment(self, subject: Subject, number: int, comment_id: str, body: str) -> None: ...
-
-    @abstractmethod
-    def _issues(self, label: str) -> Iterator[Issue]: ...
 
     @abstractmethod
     def _as_issue(self, issue: Any, label: str) -> Issue: ...

@@ -52,6 +52,7 @@ class GitHub(Forge):
         "DISMISSED": "commented",
     }
     COMMENTS = {"pull": "/issues/{}/comments", "issue": "/issues/{}/comments"}
+    COMMENT = "/issues/comments/{id}"
     LINES = "/blob/{commit}/{path}?plain=1#L{start}-L{end}"
 
     def _path_of(self, project: str) -> str:
@@ -90,12 +91,6 @@ class GitHub(Forge):
         newest = max(ours, key=lambda pull: (pull.state == "open", pull.number), default=None)
         return self.pull(newest.number) if newest else None
 
-    def _open_pulls(self, base: str) -> Iterator[Any]:
-        return self._each("/pulls", state="open", base=base)
-
-    def pull(self, number: int) -> PullRequest:
-        return self._as_pull(self._api.get(f"{self._repo}/pulls/{number}"))
-
     def set_status(self, commit: str, state: Outcome, description: str, url: str) -> None:
         fields = {"context": self.STATUS_NAME, "description": description[: self.DESCRIPTION_LENGTH], "target_url": url}
         self._api.send("POST", f"{self._repo}/statuses/{commit}", state=state, **fields)
@@ -128,16 +123,6 @@ class GitHub(Forge):
     def _email(self) -> str:
         hidden = f"{self._account['id']}+{self.user}@users.noreply.{urlsplit(self._home).hostname}"
         return self._account["email"] or hidden
-
-    def _update_pull(self, number: int, fields: dict[str, str]) -> None:
-        self._api.send("PATCH", f"{self._repo}/pulls/{number}", **fields)
-
-    def _edit_comment(self, subject: Subject, number: int, comment_id: str, body: str) -> None:
-        self._api.send("PATCH", f"{self._repo}/issues/comments/{comment_id}", body=body)
-
-    def _issues(self, label: str) -> Iterator[Issue]:
-        listed = self._each("/issues", state="open", labels=label)
-        return (self._as_issue(issue, label) for issue in listed if not issue.get("pull_request"))
 
     def _as_issue(self, issue: Any, label: str) -> Issue:
         return Issue(

@@ -39,7 +39,9 @@ class GitLab(Forge):
     # GitLab's own notes, which it writes in English whatever the reader's language.
     VERDICTS = {"requested changes": "changes", "approved this merge request": "approved"}
     COMMENTS = {"pull": "/merge_requests/{}/notes", "issue": "/issues/{}/notes"}
-    PULL_REF = "refs/merge-requests/{}/head"
+    COMMENT = "{comments}/{id}"
+    PULLS, PULL_REF = "/merge_requests", "refs/merge-requests/{}/head"
+    EDIT, OPEN, BODY, BASE = "PUT", "opened", "description", "target_branch"
     LINES = "/-/blob/{commit}/{path}?plain=1#L{start}-{end}"
 
     def _path_of(self, project: str) -> str:
@@ -65,12 +67,6 @@ class GitLab(Forge):
         pulls = map(self._as_pull, self._each("/merge_requests", state="all", source_branch=branch))
         ours = [pull for pull in pulls if not pull.from_fork]
         return max(ours, key=lambda pull: (pull.state == "open", pull.number), default=None)
-
-    def _open_pulls(self, base: str) -> Iterator[Any]:
-        return self._each("/merge_requests", state="opened", target_branch=base)
-
-    def pull(self, number: int) -> PullRequest:
-        return self._as_pull(self._api.get(f"{self._repo}/merge_requests/{number}"))
 
     def set_status(self, commit: str, state: Outcome, description: str, url: str) -> None:
         fields = {
@@ -131,16 +127,6 @@ class GitLab(Forge):
 
     def _email(self) -> str:
         return str(self._account["commit_email"])
-
-    def _update_pull(self, number: int, fields: dict[str, str]) -> None:
-        named = {name.replace("body", "description"): value for name, value in fields.items()}
-        self._api.send("PUT", f"{self._repo}/merge_requests/{number}", **named)
-
-    def _edit_comment(self, subject: Subject, number: int, comment_id: str, body: str) -> None:
-        self._api.send("PUT", f"{self._repo}{self.COMMENTS[subject].format(number)}/{comment_id}", body=body)
-
-    def _issues(self, label: str) -> Iterator[Issue]:
-        return (self._as_issue(issue, label) for issue in self._each("/issues", state="opened", labels=label))
 
     def _as_issue(self, issue: Any, label: str) -> Issue:
         return Issue(

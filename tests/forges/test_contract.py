@@ -54,8 +54,9 @@ def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pul
     assert (seen.title, seen.body, seen.is_draft) == (mark + "新标题", "New body", True)
     assert (seen.author, seen.base, seen.from_fork, forge.open_pulls("other")) == ("bot", "main", False, [])
     assert seen.branch == BRANCH
-    # Only a person takes the mark off.
-    forge._update_pull(pull.number, {"title": "Ready"})
+    assert forge.file_url("c0", "a b#.md", 1, 2).partition("/c0/")[2].startswith("a%20b%23.md?")
+    if kind == "gitea":  # it merges no draft
+        site.call("PATCH", f"/pulls/{pull.number}", title="Ready")
 
     site.merge(pull.number, by="writer")
     site.delete_branch(BRANCH)
