@@ -12,8 +12,10 @@ from itertools import islice
 from typing import Any
 from zlib import crc32
 
+from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Exists, F, Max, OuterRef, Q, QuerySet, Subquery, Sum
+from django.utils.module_loading import import_string
 
 from cybernetics.audit.context import in_context
 from cybernetics.audit.verify import was_redacted_since_read
@@ -121,12 +123,12 @@ def _index_next(chain: Chain) -> bool:
 
 
 def _entries(events: Sequence[Event]) -> list[SearchEntry]:
-    entries = []
+    entries, shown = [], import_string(settings.EVENT_AS_SHOWN)
     for each in in_context(events):
         event = each.event
         searched = [value for name, value in each.data.items() if name not in UNSEARCHED]
         parts = [event.actor_name, event.type, event.goal_id, each.goal_title, *each.call.values(), *_words(searched)]
-        text = "\n".join(dict.fromkeys(folded(part) for part in parts if part))
+        text = "\n".join(dict.fromkeys(folded(part) for part in [*parts, *shown(each)] if part))
         places = [organisation_term(event.organisation_id), chain_term(event.chain_id), block_term(event.pk // BLOCK)]
         entries.append(SearchEntry(event=event, text=text, terms=" ".join([*places, *terms_of(text)])))
     return entries

@@ -125,6 +125,8 @@ SWEEPS = [
     "cybernetics.audit.index.sweep",
     "cybernetics.disk.sweep",
 ]
+# Gives the search index the words that the pages show for an event.
+EVENT_AS_SHOWN = "goals.pages.history_text.in_every_language"
 
 # Models
 

@@ -9,6 +9,7 @@ from cybernetics.access import Right, authorise, get_organisation
 from cybernetics.audit.verify import State
 from goals.api.base import Limit, Number, Request, new_router, replies
 from goals.projections.history.filters import EventFilter
+from goals.projections.payoff import Payoff, payoff_of
 from goals.projections.records import EventJson
 from goals.projections.shapes import OrNull, source
 
@@ -19,7 +20,7 @@ class Filters(Schema):
     q: str = Field("", description="Words that must all occur, in any case. Double quotes keep a phrase together.")
     actor: str = Field("", description="A whole name, in any case.")
     board: str = ""
-    goal: str = Field("", description="An id. Part of a title is searched for, as in `q`.")
+    goal: str = Field("", description="An id, or else a title, or else part of a title.")
     type: str = ""
     since: date | None = None
     until: date | None = None
@@ -29,6 +30,8 @@ class FoundEvent(EventJson):
     # It reads a `Row`.
     id: int = source("event", "pk")
     sentence: str
+    details: list[str]
+    """What the sentence leaves out, such as each setting that changed."""
     board_id: OrNull = source("event", "board_id")
     board_title: OrNull
     goal_title: OrNull
@@ -56,3 +59,9 @@ def search_events(
     form.require_valid()
     events = form.newest(limit, before="" if before is None else str(before))
     return {"items": [FoundEvent.of(row) for row in form.rows(events)], "unindexed": form.unindexed}
+
+
+@router.get("/orgs/{slug}/usage", response=replies(Payoff))
+def read_payoff(request: Request, slug: str, by: str = "board", year: str | None = None) -> Payoff:
+    """A year's goals and their cost, by `board`, `agent` or `model`, on the boards that you see."""
+    return payoff_of(request.auth, get_organisation(request.auth, slug), by, year)

@@ -70,7 +70,9 @@ def send_test(webhook: Webhook, *, actor: Actor) -> WebhookDelivery:
     with _changing(webhook, actor, sends=True):
         if webhook.deliveries.filter(state=PENDING, event__type=messages.TEST).count() >= MOST_WAITING_TESTS:
             raise TooFast(_("%(count)s tests are still waiting to be delivered.") % {"count": MOST_WAITING_TESTS})
-        event = record(webhook.organisation, messages.TEST, {"webhookId": webhook.pk}, actor=actor)
+        event = record(
+            webhook.organisation, messages.TEST, {"webhookId": webhook.pk, "name": webhook.name}, actor=actor
+        )
         enqueue(dispatch.SEND_TASK, webhook.pk)
         return WebhookDelivery.objects.create(webhook=webhook, event=event)
 
@@ -80,7 +82,7 @@ def resend(delivery: WebhookDelivery, *, actor: Actor) -> None:
     webhook = delivery.webhook
     with _changing(webhook, actor, sends=True):
         WebhookDelivery.objects.filter(pk=delivery.pk).update(state=PENDING, tries=0, due_at=timezone.now())
-        data = {"webhookId": webhook.pk, "deliveryId": delivery.pk}
+        data = {"webhookId": webhook.pk, "name": webhook.name, "deliveryId": delivery.pk}
         record(webhook.organisation, "webhook.resent", data, actor=actor)
         enqueue(dispatch.SEND_TASK, webhook.pk)
 

@@ -6,7 +6,7 @@ from django.urls import reverse
 from cybernetics.actions.config import update_settings
 from cybernetics.config import Settings, settings_of, stored_values
 from cybernetics.models import OutsideAgent
-from gate.admin.card.layout import SECTIONS
+from gate.setting_labels import SECTIONS
 from tests.admin.forms import Form, errors_of, events, url_of
 from tests.support.model_server import fail
 

@@ -6,14 +6,12 @@ from datetime import UTC, datetime
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from django.urls import reverse
 
 from cybernetics.access import TERMINAL, Actor
 from cybernetics.actions.boards import create_board
 from cybernetics.actions.organisations import create_organisation
 from cybernetics.audit import export
 from cybernetics.models import Chain, Event
-from goals.models import AgentRun
 from tests.audit.records import body_of, exported, note, page_of, stored_goal, tampering, verified_as_the_manual_says
 
 
@@ -96,7 +94,11 @@ def test_an_event_shows_before_and_after_as_text(team, board):
 
     page, history = team.reviewer.web.get(address), team.reviewer.web.get(page_of(team, "audit")).text
 
-    assert page.context["row"].changes == [("title", "<b>old</b>", "new"), ("n", "", "0")]
+    assert page.context["row"].details == [
+        "“Title” changed from <b>old</b> to new.",
+        "“N” changed from not set to 0.",
+        "Why: <i>so</i>.",
+    ]
     assert "Matches its hash" in page.text
     assert address in history
     assert "<b>old" not in page.text + history
@@ -137,25 +139,3 @@ def test_no_cell_is_a_formula_and_the_escape_can_be_undone(team, board):
 
     assert not [cell for row in table for cell in row.values() if cell.lstrip().startswith(tuple("=+-@＝"))]
     assert [row["Who"].removeprefix("'") for row in table if row["Board"]][-len(names) :] == list(names)
-
-
-def test_usage_is_summed_by_month_and_board(team, board, settings):
-    settings.TIME_ZONE = "Asia/Shanghai"
-    second = create_board(team.organisation, "Second", actor=team.admin.actor)
-    rival = create_board(create_organisation("rival", actor=TERMINAL), "Theirs", actor=TERMINAL)
-    for where, hour, usd in [(board, 1, 1.0), (board, 2, 2.0), (second, 3, 4.0), (board, 20, 8.0), (rival, 1, 16.0)]:
-        AgentRun.objects.create(
-            board=where, agent="session", usd=usd, started_at=datetime(2024, 1, 31, hour, tzinfo=UTC)
-        )
-    path = reverse("usage", args=[team.organisation.slug])
-
-    months = team.member.web.get(path, {"year": 2024}).context["months"]
-
-    sums = [(m["month"].month, [row["total_usd"] for row in m["boards"]], m["total"]["total_usd"]) for m in months]
-    assert sums == [(2, [8], 8), (1, [4, 3], 7)]
-    assert [person.web.get(path).status_code for person in (team.admin, team.reviewer, team.outsider)] == [
-        200,
-        200,
-        404,
-    ]
-    assert team.member.web.get(path, {"year": "0"}).status_code == 422

@@ -1,9 +1,12 @@
 import json
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import translation
 
 from cybernetics.access import TERMINAL, Actor
 from cybernetics.actions.boards import create_board
@@ -14,7 +17,7 @@ from cybernetics.audit import index
 from cybernetics.models import Board, Chain, SearchEntry
 from gate.actions import configure_board
 from goals.projections.history import filters
-from tests.audit.records import asked_as_in_the_first_release, exported, note, page_of
+from tests.audit.records import asked_as_in_the_first_release, exported, note, page_of, stored_goal
 from tests.support.driving import ok, refused
 from tests.support.team import Api
 
@@ -71,7 +74,7 @@ def test_any_piece_of_a_command_finds_who_allowed_it_in_the_first_release(team, 
         assert seqs(team.reviewer, absent) == [], absent
     assert "leave out words" in team.reviewer.web.get(page_of(team, "audit"), {"q": "who allowed rm?"}).text
     [answer] = found(team.reviewer, "carol pypi.org")
-    assert answer["sentence"] == f"Carol allowed {COMMAND} once, for “Ship the wheel”."
+    assert answer["sentence"] == f"Carol approved {COMMAND} once, for “Ship the wheel”."
     assert (answer["command"], answer["requestSeq"], answer["state"]) == (COMMAND, asked.seq, "whole")
     call_command("audit", "verify")
 
@@ -86,6 +89,45 @@ def test_people_and_titles_are_found_in_any_case(team, board):
     assert seqs(team.reviewer, "the WHEEL") == seqs(team.reviewer, goal="the WHEEL") == [4, 3, 2]
     assert seqs(team.reviewer, "payroll") == [6, 5, 4, 3, 2, 1]
     assert seqs(team.reviewer, "payroll wheel", type="approval.decided", board=board.pk) == [decided.seq]
+
+
+def test_the_words_of_the_page_find_what_the_first_release_stored_in_each_language(team, board):
+    asked, decided = asked_as_in_the_first_release(board, "true")
+    expired = note(board, "approval.decided", {"approvalId": 1, "after": {"outcome": "unavailable"}})
+    settings = note(board, "config.changed", {"before": {"hardGate": True}, "after": {"hardGate": False}})
+
+    for words, event in {
+        "approved": decided,
+        "expired": expired,
+        "settings": settings,
+        '"asked to run"': asked,
+    }.items():
+        assert seqs(team.reviewer, words) == [event.seq]
+    with translation.override("zh-hans"):
+        label = translation.gettext("The gate is on")
+    assert not label.isascii()
+    assert seqs(team.reviewer, label) == [settings.seq]
+
+
+def test_an_upgrade_has_every_event_indexed_again(team, board):
+    asked_as_in_the_first_release(board, "true")
+    index.sweep()
+    SearchEntry.objects.update(text="as an earlier release had it")
+
+    import_module("cybernetics.migrations.0010_search_the_sentences").empty_the_index(apps, None)
+
+    assert len(found(team.reviewer, "approved")) == 1
+
+
+def test_the_goal_filter_gives_no_event_of_another_goal(team, board):
+    titles = ("Add tests", "Add tests for rounding", "Round")
+    exact, longer, other = (stored_goal(board, title=title).pk for title in titles)
+    for goal in (exact, longer, other):
+        note(board, data={"text": "Add tests for rounding"}, goal_id=goal)
+
+    for typed, goals in {"add TESTS": {exact}, "for round": {longer}, "tests": {exact, longer}, other: {other}}.items():
+        assert {each["goalId"] for each in found(team.reviewer, goal=typed)} == goals
+        assert {json.loads(line).get("goalId") for line in exported(team, goal=typed).splitlines()} == {None, *goals}
 
 
 def test_the_page_and_the_exports_search_alike(team, board):

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 from django.urls import reverse
+from django.utils.html import strip_tags
 
-from cybernetics.access import Actor
+from cybernetics.access import TERMINAL, Actor
+from cybernetics.actions.providers import add_price, add_provider, update_price
 from goals.models import Delivery, Message
 from goals.projections.history.sentences import SENTENCES
 from relay.models import Outcome
@@ -56,6 +58,40 @@ def test_a_real_history_leaves_no_blank_in_a_sentence(team, member):
     assert {"member confirmed “Write the notes”.", "operator added reviewer, with the role Reviewer."} <= {*sentences}
 
 
+def test_a_change_is_told_by_its_labels_on_the_page_in_the_sheet_and_to_a_search(team, board):
+    admin = team.admin.actor
+    ok(team.admin.api.patch("/orgs/team/config", gateAllowlist=["read", "bash"], depth="quick", proofSeconds=5))
+    own = {"kind": "openai-compatible", "base_url": "http://127.0.0.1:9/v1", "allow_private": True}
+    add_provider(team.organisation, "own", **own, actor=TERMINAL)
+    update_price(add_price(team.organisation, "own/small", input=0, output=2, actor=admin), output=3, actor=admin)
+    note(team.organisation, "webhook.tested", {"webhookId": 1, "name": "Pager"}, admin)
+    call = {"tool": "crm__find", "args": {"who": ["a", "b"], "all": True}}
+    note(board, "approval.requested", call, Actor("token", "carol"))
+    note(board, "goal.revised", {"changes": {"budget": {"before": {"usd": None}, "after": {"usd": 2}}}})
+    told = [
+        "“The hard gate › Allowed tools” gained bash.",
+        "“The hard gate › Allowed tools” lost glob, grep, ask_user_question.",
+        "“The hard gate › Allowed tools” changed from read, glob, grep, ask_user_question to read, bash.",
+        "the session agent may use these",
+        "“Goals and rounds › Depth” changed from Full: task, checks, verifier and triage to Quick: only reads.",
+        "“Goals and rounds › Seconds for the map” changed from automatic to 5.",
+        "May be a private address: yes.",
+        "set a price for own/small, in US dollars per million tokens.",
+        "Input: 0. Output: 2.",
+        "“Output” changed from 2.0000 to 3.",
+        "tested the webhook Pager.",
+        "An agent with carol’s token asked to run crm__find (who: a, b, all: yes) for",
+        "“Budget” changed from nothing to (usd: 2).",
+    ]
+
+    page, sheet = strip_tags(team.reviewer.web.get(page_of(team, "audit")).text), exported(team, "csv")
+
+    assert [line for line in told if line not in page or line not in sheet] == []
+    assert '{"' not in page
+    for line in told:
+        assert latest(team, q=f'"{line}"'), line
+
+
 def test_an_upload_names_its_files_and_an_invited_person_joins(team, board):
     said = {
         "carol uploaded a, b to the workspace.": ("workspace.uploaded", {"paths": ["a", "b"], "replaced": []}),
@@ -71,7 +107,7 @@ def test_an_unknown_type_still_reads(team, board):
     note(board, "kettle.boiled", {"litres": 2}, actor=Actor("person", "carol"))
 
     assert latest(team)["sentence"] == "carol did this: kettle.boiled."
-    assert "litres: 2" in team.reviewer.web.get(page_of(team, "audit")).text
+    assert "Litres: 2." in team.reviewer.web.get(page_of(team, "audit")).text
 
 
 def test_a_row_links_to_its_goal_and_request_and_shows_text_as_text(team, board):
@@ -79,7 +115,7 @@ def test_a_row_links_to_its_goal_and_request_and_shows_text_as_text(team, board)
 
     row = team.reviewer.web.get(page_of(team, "audit")).text.split('class="audit-row"')[1]
 
-    assert "<strong>&lt;i&gt;carol</strong> allowed <code>echo &lt;b&gt;{who}\\u202e</code> once" in row
+    assert "<strong>&lt;i&gt;carol</strong> approved <code>echo &lt;b&gt;{who}\\u202e</code> once" in row
     assert f'<a href="/goals/{asked.goal_id}/">“&lt;u&gt;Ship”</a>' in row
     assert f'<a href="{page_of(team, "audit_event", board.pk, asked.seq)}">The request</a>' in row
 

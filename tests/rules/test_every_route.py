@@ -76,6 +76,7 @@ API = [
     ("patch", "/orgs/{slug}/config", {"maxRounds": 5}, ADMINS, 200),
     ("get", "/goals/{goalId}", None, READERS, 200),
     ("get", "/orgs/{slug}/events", None, AUDITORS, 200),
+    ("get", "/orgs/{slug}/usage", None, READERS, 200),
     ("get", "/orgs/{slug}/key", None, READERS, 200),
     ("get", "/goals/{goalId}/evidence", None, READERS, 200),
     ("get", "/goals/{goalId}/patch", None, READERS, 200),

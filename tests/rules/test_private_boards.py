@@ -60,7 +60,7 @@ def test_nothing_of_it_waits_or_counts_for_others(scene, team, unlisted):
     stranger = unlisted["unlisted"]
     waiting = [inbox.waiting_count(inbox.boards_deciding(each.user)) for each in (team.member, stranger)]
     assert waiting[0] > waiting[1] == 0
-    usage = [each.web.get(reverse("usage", args=["team"])).context["spent"].tokens for each in (team.member, stranger)]
+    usage = [ok(each.api.get("/orgs/team/usage"))["periods"][0]["total"]["tokens"] for each in (team.member, stranger)]
     assert usage[0] > usage[1] == 0
     presence.seen("a page left open", scene.board, stranger.user)
     assert not presence.someone_can_answer(scene.board, needs_operator=False)

@@ -17,8 +17,8 @@ from cybernetics.config import RoleModel, RoleName, Settings
 from cybernetics.models import OutsideAgent
 from cybernetics.web.admin_base import ActionForm
 from cybernetics.web.forms import HiddenList, LinesField
-from gate.admin.card.layout import BLANKS, CHOICES, SECTIONS, TOOL_LISTS, Words
 from gate.catalogue import tools_of
+from gate.setting_labels import BLANKS, CHOICES, SECTIONS, TOOL_LISTS, Words
 
 DEFAULT = "*"  # no tool can have this name
 DEFAULTS = Settings()

@@ -24,8 +24,8 @@ from cybernetics.web.admin_base import ActionAdmin
 from cybernetics.web.admin_rows import NamedRows, RowsInline
 from gate import policy
 from gate.admin.card.forms import RoleForm, SettingsForm, known_tools
-from gate.admin.card.layout import GATE, SECTIONS
 from gate.mcp.tools import closed_to_the_session_agent
+from gate.setting_labels import GATE, SECTIONS
 from gate.unknown_names import settings_warnings
 
 PREVIEWED = [to_camel(name) for name in (*GATE.settings, "tool_name")]

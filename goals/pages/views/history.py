@@ -1,10 +1,5 @@
 """What has happened in an organisation: its audit history, and what it has spent."""
 
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
-
-from django.db.models.functions import TruncMonth
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
@@ -16,15 +11,13 @@ from cybernetics.access import Actor, Right, boards_of
 from cybernetics.accounts.pages import render_tab
 from cybernetics.actions import redaction
 from cybernetics.audit import export, verify
-from cybernetics.config import settings_of
-from cybernetics.errors import Conflict, Invalid, NotFound, Refusal
+from cybernetics.errors import Conflict, NotFound, Refusal
 from cybernetics.models import Board, Chain, Organisation
 from goals.models import AgentRun
+from goals.pages.history_text import as_sheet
 from goals.pages.responses import view
 from goals.projections.history.filters import EventFilter
-from goals.projections.history.sheet import as_sheet
-from goals.projections.usage import TOTALS
-from goals.spending import monthly_budget, runs_this_month, spent
+from goals.projections.payoff import payoff_of
 
 PAGE = 50
 CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
@@ -120,30 +113,11 @@ def redact(request: HttpRequest, actor: Actor, organisation: Organisation) -> Ht
 
 @view("GET")
 def usage(request: HttpRequest, actor: Actor, organisation: Organisation) -> HttpResponse:
-    this_year = timezone.localdate().year
-    given = request.GET.get("year", str(this_year))
-    if given not in map(str, range(2000, this_year + 1)):
-        raise Invalid(_("The year must be between 2000 and %(year)s.") % {"year": this_year})
-    year = int(given)
-    seen = boards_of(actor).filter(organisation=organisation)
-    runs = AgentRun.objects.filter(board__in=seen)
-    of_the_year: Any = runs.filter(started_at__year=year)  # mypy cannot follow annotations with computed names
-    outside = of_the_year.exclude(outside="").values("outside", month=TruncMonth("started_at"))
-    by_agent = outside.annotate(**TOTALS).order_by("outside")
-    by_board = of_the_year.values("board", "board__title", month=TruncMonth("started_at")).annotate(**TOTALS)
-    rows = by_board.order_by("-month", "-total_usd", "-total_input_tokens", "board")
-    months = []
-    for month, group in groupby(rows, itemgetter("month")):
-        boards = list(group)
-        total = {name: sum(board[name] for board in boards) for name in TOTALS}
-        agents = [row for row in by_agent if row["month"] == month]
-        months.append({"month": month, "boards": boards, "total": total, "agents": agents})
+    report = payoff_of(actor, organisation, request.GET.get("by", "board"), request.GET.get("year"))
+    runs = AgentRun.objects.filter(board__in=boards_of(actor).filter(organisation=organisation))
     context = {
-        "year": year,
-        "earlier": year - 1 if runs.filter(started_at__year__lt=year).exists() else None,
-        "later": year + 1 if year < this_year else None,
-        "months": months,
-        "budget": monthly_budget(settings_of(organisation.pk)),
-        "spent": spent(runs_this_month(organisation.pk).filter(board__in=seen)),
+        "report": report,
+        "earlier": report.year - 1 if runs.filter(started_at__year__lt=report.year).exists() else None,
+        "later": report.year + 1 if report.year < timezone.localdate().year else None,
     }
     return render_tab(request, actor, organisation, "audit/usage.html", context)

@@ -73,13 +73,13 @@ class EventFilter(forms.Form):
         given = self.cleaned_data
         if given.get("since") and given.get("until") and given["since"] > given["until"]:
             self.add_error("until", _("The last day is before the first."))
-        if given.get("goal") and self._is_part_of_a_title(given["goal"]):
-            given["q"], given["goal"] = f"{given.get('q', '')} {given['goal']}".strip(), ""
         if given.get("goal"):
-            board = Goal.objects.filter(pk=given["goal"]).values_list("board", flat=True).first()
-            if board not in self.boards or given.get("board") not in ("", board):
+            self.goals = self._goals_named(given["goal"], [given["board"]] if given.get("board") else list(self.boards))
+            boards = set(self.goals.values_list("board", flat=True))
+            if not boards:
                 self.add_error("goal", _("There is no such goal here."))
-            given["board"] = board
+            elif len(boards) == 1:
+                given["board"] = boards.pop()
 
     def require_valid(self) -> None:
         if not self.is_valid():
@@ -110,7 +110,7 @@ class EventFilter(forms.Form):
         older_than = self.event(pk=before if before.isdecimal() and len(before) < 19 else 0) if before else None
         # Only the narrowest of goal, board and organisation is asked for, which picks the index.
         if given["goal"]:
-            events = Event.objects.filter(goal_id=given["goal"])
+            events = Event.objects.filter(goal_id__in=self.goals.values("pk"))
         elif given["board"]:
             events = Event.objects.filter(board_id=given["board"])
         else:
@@ -125,7 +125,7 @@ class EventFilter(forms.Form):
 
     def exported(self) -> QuerySet[Event]:
         """To be read along `chains`, which keep it to what the reader sees."""
-        goal = Q(goal_id=self.cleaned_data["goal"]) if self.cleaned_data["goal"] else Q()
+        goal = Q(goal_id__in=self.goals.values("pk")) if self.cleaned_data["goal"] else Q()
         return Event.objects.filter(self._conditions, goal, self._search().condition if self.cleaned_data["q"] else Q())
 
     def rows(self, events: Sequence[Event]) -> list[Row]:
@@ -137,10 +137,13 @@ class EventFilter(forms.Form):
         types = sorted({key.partition("/")[0] for key in SENTENCES})
         return {"actors": list(members[: limits.PAGE_ITEMS]), "types": types}
 
-    def _is_part_of_a_title(self, typed: str) -> bool:
-        """Then it is searched for, since few people know a goal by its id."""
-        goals = Goal.objects.filter(board__in=self.boards)
-        return not goals.filter(pk=typed).exists() and goals.filter(title__icontains=typed).exists()
+    def _goals_named(self, typed: str, boards: list[str]) -> QuerySet[Goal]:
+        """Returns the goal with this id, or else those with this title, or else those that have it in their title."""
+        goals = Goal.objects.filter(board__in=boards).order_by()
+        for exact in (goals.filter(pk=typed), goals.filter(title__iexact=typed)):
+            if exact.exists():
+                return exact
+        return goals.filter(title__icontains=typed)
 
     def _found(self, events: QuerySet[Event], before: int | None, count: int) -> list[Event]:
         given, search = self.cleaned_data, self._search()

@@ -1,8 +1,9 @@
-"""An event as people read it: a sentence, its links, and its payload laid out."""
+"""An event as people read it: a sentence, the details that it leaves out, and its links."""
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from string import Formatter
 from typing import Any
@@ -11,28 +12,29 @@ from django.urls import reverse
 from django.utils.functional import cached_property
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
-from django.utils.translation import gettext
+from django.utils.translation import gettext as _
 
 from cybernetics.audit.context import InContext, data_of, in_context
 from cybernetics.audit.verify import State, states_of
 from cybernetics.masking import shortened, visible
 from cybernetics.models import Event, Role
-from goals.projections.history.sentences import SENTENCES, UNKNOWN, UNKNOWN_OF_A_GOAL
+from goals.projections.history.labels import field_of, spoken
+from goals.projections.history.sentences import ACTORS, SENTENCES, UNKNOWN, UNKNOWN_OF_A_GOAL
 
 VALUE_LENGTH = 200
-SUMMARY_LENGTH = 160
-EMPTY = ("", "null", "false", "[]", "{}")
 SLUG = re.compile("[-a-zA-Z0-9_]+")
 # The first of these that an event has is quoted under its sentence.
-QUOTED = ("note", "text", "reason", "error", "problem")
+QUOTED = ("note", "text", "reason", "error", "problem", "cause")
+# The sentence says these, or they are for programs.
+UNSAID = {"status", "state", "outcome", "path", "archivedAt", "active", "snapshot", "head", "publicKey"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row(InContext):
-    slug: str
-    board_title: str
-    state: State
-    taken_back: Event | None
+    slug: str = ""
+    board_title: str = ""
+    state: State = "whole"
+    taken_back: Event | None = None
     """For a standing grant: the event that ended it."""
 
     @property
@@ -58,25 +60,13 @@ class Row(InContext):
     @property
     def words(self) -> str:
         """What somebody wrote with it."""
-        return next((each for name in QUOTED if isinstance(each := self.data.get(name), str) and each), "")
+        known = self._side("after") | self.data
+        return next((each for name in QUOTED if isinstance(each := known.get(name), str) and each), "")
 
     @property
-    def detail(self) -> str:
-        """What the sentence leaves out, in a line."""
-        if self.words or not self._known_wording or self.event.type.endswith("changed"):
-            return visible(shortened(self.words, 2 * VALUE_LENGTH) or self._summary)
-        return ""
-
-    @property
-    def facts(self) -> list[tuple[str, str]]:
-        """Each name and value of the payload, apart from `before` and `after`."""
-        return [(name, _as_json(value)) for name, value in self.data.items() if name not in ("before", "after")]
-
-    @property
-    def changes(self) -> list[tuple[str, str, str]]:
-        """Each name in `before` or `after`, with its value in both."""
-        before, after = (_by_name(self.data.get(side)) for side in ("before", "after"))
-        return [(name, before.get(name, ""), after.get(name, "")) for name in before | after]
+    def details(self) -> list[str]:
+        """What the sentence leaves out, never cut short: a few lines for each change, and then the other facts."""
+        return [visible(line) for line in (*self._changes(), " ".join(self._facts())) if line]
 
     @property
     def url(self) -> str:
@@ -102,15 +92,29 @@ class Row(InContext):
     def board_url(self) -> str:
         return reverse("board", args=[self.event.board_id]) if self.event.board_id else ""
 
-    @property
-    def _summary(self) -> str:
-        parts = [f"{name}: {value}" for name, value in self.facts if value not in EMPTY and name != "digests"]
-        parts += [f"{name}: {' → '.join(filter(None, [old, new]))}" for name, old, new in self.changes if old != new]
-        return shortened(" · ".join(shortened(part, SUMMARY_LENGTH // 2) for part in parts), SUMMARY_LENGTH)
+    def _changes(self) -> Iterator[str]:
+        before, after = self._side("before"), self._side("after")
+        pairs = {name: (before.get(name), after.get(name)) for name in before | after if before and after}
+        for name, sides in self._side("changes").items():  # of a revision
+            pairs[name] = (sides.get("before"), sides.get("after")) if isinstance(sides, dict) else (None, sides)
+        for name, (old, new) in pairs.items():
+            if old != new and name not in (*UNSAID, *QUOTED):
+                yield "\n".join(field_of(self.event.type, name).change(old, new))
+
+    def _facts(self) -> Iterator[str]:
+        """Yields what was made or removed, and the rest of the data. Of a known type, only what has its own label."""
+        before, after = self._side("before"), self._side("after")
+        rest = {name: value for name, value in self.data.items() if name not in ("before", "after")}
+        for name, value in (rest if before and after else before | after | rest).items():
+            field = field_of(self.event.type, name)
+            shown = spoken(value, field.choices)
+            is_said = name in (*UNSAID, *QUOTED, *self.call, "title") or shown == self._values.get(name)
+            if (value or shown == "0") and not is_said and (field.is_known or not self._known_wording):
+                yield _("{label}: {value}.").format(label=field.label, value=shown.removesuffix("."))
 
     @cached_property
     def _known_wording(self) -> str:
-        cases = [self.outcome, *(name for name, value in self.data.items() if value)]
+        cases = [self.outcome, self.data.get("because"), *(name for name, value in self.data.items() if value)]
         keys = [*(f"{self.event.type}/{case}" for case in cases), self.event.type]
         return next((str(SENTENCES[key]) for key in keys if key in SENTENCES), "")
 
@@ -123,11 +127,13 @@ class Row(InContext):
         event = self.event
         known = self._side("before") | self._side("after") | self.data | self.call
         known |= {"who": _name_of(event), "type": event.type, "board": self.board_title}
-        known |= {"goal": gettext("“%(title)s”") % {"title": self.goal_title or event.goal_id or self.board_title}}
+        known |= {"goal": _("“%(title)s”") % {"title": self.goal_title or event.goal_id or self.board_title}}
         if known.get("role") in Role.values:
             known["role"] = Role(known["role"]).label
+        if "command" in self.call and known.get("tool") != "bash":
+            known["command"] = _spoken_call(known["command"])
         names = [name for _text, name, _format, _conversion in Formatter().parse(self._wording) if name]
-        return {name: visible(shortened(_text(known.get(name, "?")), VALUE_LENGTH)) for name in names}
+        return {name: visible(shortened(spoken(known.get(name, "?")), VALUE_LENGTH)) for name in names}
 
     def _side(self, name: str) -> dict[str, Any]:
         return side if isinstance(side := self.data.get(name), dict) else {}
@@ -153,22 +159,16 @@ def _grant(event: Event) -> tuple[str, str]:
 
 def _name_of(event: Event) -> str:
     """The record keeps the names of our own agents in English, and a teammate's with its serial name."""
-    if event.actor_kind == "standing":
-        return gettext("%(admin)s’s standing decision") % {"admin": event.actor_name}
     if event.actor_name == "controller" and event.actor_kind in ("agent", "controller"):
-        return gettext("The controller")
-    return gettext(event.actor_name.partition(" teammate-")[0]) if event.actor_kind == "agent" else event.actor_name
+        return "Cybernetics"
+    name = _(event.actor_name.partition(" teammate-")[0]) if event.actor_kind == "agent" else event.actor_name
+    return str(ACTORS.get(event.actor_kind, "{name}")).format(name=name)
 
 
-def _text(value: Any) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-def _by_name(side: Any) -> dict[str, str]:
-    if isinstance(side, dict):
-        return {name: _as_json(value) for name, value in side.items()}
-    return {} if side is None else {"value": _as_json(side)}
-
-
-def _as_json(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _spoken_call(command: str) -> str:
+    """A call of an MCP tool is stored as its name and its arguments in JSON."""
+    tool, _space, arguments = command.partition(" ")
+    with suppress(ValueError, RecursionError):
+        if "__" in tool and arguments.startswith("{"):
+            return f"{tool} {spoken(json.loads(arguments))}"
+    return command

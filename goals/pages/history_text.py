@@ -1,14 +1,17 @@
-"""The history as a CSV for people: one line an event, and a column for each thing that one sorts by."""
+"""What the history's page says, as plain text: for the CSV, which has one line an event, and for the search index."""
 
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
 
+from django.conf import settings
 from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
+from cybernetics.audit.context import InContext
 from cybernetics.masking import shortened
 from cybernetics.models import Event
+from goals.pages import words
 from goals.projections.history.filters import EventFilter
 from goals.projections.history.rows import Row
 
@@ -30,6 +33,21 @@ def as_sheet(form: EventFilter, batches: Iterable[list[Event]], site: str, langu
         yield _csv_lines(lines)
 
 
+def in_every_language(event: InContext) -> list[str]:
+    """Returns what the page says of the event. It leaves out the board's title, which can change."""
+    said = []
+    for language, _name in settings.LANGUAGES:
+        with translation.override(language):
+            row = Row(event.event, event.goal_title, event.request)
+            said += [row.sentence, *_details(row), words.access_in_my_language(row.call.get("access", ""))]
+    return said
+
+
+def _details(row: Row) -> list[str]:
+    quoted = words.in_my_language(row.words) if row.event.actor_kind == "controller" else row.words
+    return [quoted, *row.details] if quoted else row.details
+
+
 def _csv_lines(lines: Iterable[Iterable[str]]) -> str:
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_ALL)
@@ -48,10 +66,10 @@ def _columns(site: str) -> dict[str, Callable[[Row], str]]:
         _("Board"): lambda row: row.board_title,
         _("Goal"): lambda row: row.goal_title,
         _("Command"): lambda row: row.call.get("command", ""),
-        _("Access"): lambda row: row.call.get("access", ""),
+        _("Access"): lambda row: words.access_in_my_language(row.call.get("access", "")),
         _("Outcome"): lambda row: row.outcome,
         _("Taken back by"): lambda row: row.taken_back.actor_name if row.taken_back else "",
-        _("Details"): lambda row: row.words or row.detail,
+        _("Details"): lambda row: "\n".join(_details(row)),
         _("Type"): lambda row: row.event.type,
         _("Kind of actor"): lambda row: row.event.actor_kind,
         _("Goal id"): lambda row: row.event.goal_id,

@@ -59,11 +59,13 @@ GATE = Section(
         "gate_mode": Words(
             _("Mode"), _("An allowlist also gates every tool that is added later. A denylist lets it through.")
         ),
-        "gate_allowlist": Words(_("Allowed tools"), _("In allowlist mode. The goal tool is always allowed.")),
-        "gate_allowlist_extra": Words(
-            _("Also allowed"), _("In allowlist mode. Adds to the list above, so that it can stay at its default.")
+        "gate_allowlist": Words(
+            _("Allowed tools"), _("In allowlist mode, the session agent may use these and the goal tool.")
         ),
-        "gated_tools": Words(_("Gated tools"), _("In denylist mode. Only these are taken away.")),
+        "gate_allowlist_extra": Words(
+            _("Also allowed"), _("More tools that the session agent may use itself, in allowlist mode.")
+        ),
+        "gated_tools": Words(_("Gated tools"), _("The session agent may not use these, in denylist mode.")),
     },
 )
 APPROVALS = Section(

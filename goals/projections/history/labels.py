@@ -1,0 +1,101 @@
+"""What the fields of an event's data are called, and how their values are said. The words are the settings pages'."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from django.apps import apps
+from django.utils.text import capfirst
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+from django_stubs_ext import StrOrPromise
+from pydantic.alias_generators import to_snake
+
+from gate.setting_labels import BLANKS, CHOICES, SECTIONS
+
+# An event's data has the fields of the model that its type begins with, or of these.
+MODELS = {"agent": "outsideagent", "member": "membership", "price": "modelprice", "routine": "goal"}
+# Fields that no model has, or whose name there needs its page around it.
+LABELS = {
+    "added": _("Added"),
+    "address": _("From the address"),
+    "auto_confirm": _("Proof at which goals are confirmed with no person"),
+    "changed": _("Changed"),
+    "cron": _("Schedule, in cron notation"),
+    "deliver_on": _("When work is pushed"),
+    "expires_at": _("Expires"),
+    "goals": _("Goals"),
+    "hosts": _("Sites it may reach"),
+    "jobs": _("CI jobs"),
+    "key_changed": _("A new key was entered"),
+    "method": _("Signed in with"),
+    "override": _("Control mode, in which even a question becomes a goal"),
+    "paths": _("Paths"),
+    "removed": _("Removed"),
+    "replaced": _("Replaced"),
+    "reviews": _("Reviews"),
+    "roots": _("Folders"),
+    "secret": _("Kept secret"),
+    "tests": _("Tests"),
+    "token_changed": _("A new token was entered"),
+    "url": _("URL"),
+    "usd": _("US dollars"),
+    "value_changed": _("A new value was entered"),
+    "warnings": _("Warnings"),
+    "watch": _("Starts a goal only when its checks fail"),
+}
+
+
+class Field(NamedTuple):
+    label: StrOrPromise
+    choices: Mapping[Any, StrOrPromise] = {}
+    help: StrOrPromise = ""
+    is_known: bool = True
+
+    def change(self, before: Any, after: Any) -> Iterator[str]:
+        """Yields the lines that tell of a change. What a list gained comes first, so that nothing can bury it."""
+        said = {"label": self.label, "before": spoken(before, self.choices), "after": spoken(after, self.choices)}
+        if isinstance(before, list) and isinstance(after, list) and before:
+            if added := [each for each in after if each not in before]:
+                yield gettext("“{label}” gained {added}.").format(**said, added=spoken(added, self.choices))
+            if removed := [each for each in before if each not in after]:
+                yield gettext("“{label}” lost {removed}.").format(**said, removed=spoken(removed, self.choices))
+        yield gettext("“{label}” changed from {before} to {after}.").format(**said)
+        if self.help:
+            yield gettext("About this setting: {help}").format(help=self.help)
+
+
+def field_of(event_type: str, name: str) -> Field:
+    """Returns a field of an event's data. One with no label is called by its name, as “Hidden checks”."""
+    family, name = event_type.partition(".")[0], to_snake(name)
+    for section in SECTIONS:
+        if family == "config" and (words := section.settings.get(name)):
+            blanks = dict.fromkeys((None, ""), BLANKS[name]) if name in BLANKS else {}
+            return Field(f"{section.title} › {words.label}", {**CHOICES.get(name, {}), **blanks}, words.help)
+    if field := _model_fields(family).get(name):
+        return Field(LABELS.get(name) or capfirst(field.verbose_name), dict(field.choices or ()))
+    return Field(LABELS.get(name) or gettext(capfirst(name.replace("_", " "))), is_known=name in LABELS)
+
+
+def spoken(value: Any, choices: Mapping[Any, StrOrPromise] = {}) -> str:
+    """Returns any JSON value in words."""
+    if isinstance(value, dict):
+        parts = [f"{name}: {spoken(each)}" for name, each in value.items() if each not in (None, "", [])]
+        return f"({', '.join(parts)})" if parts else gettext("nothing")
+    if isinstance(value, list):
+        return ", ".join(spoken(each, choices) for each in value) or gettext("nothing")
+    if isinstance(value, bool):
+        return gettext("yes") if value else gettext("no")
+    if value in (None, ""):
+        return str(choices.get(value) or gettext("not set"))
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(choices.get(value, value))
+    return text.replace("\n", " ↵ ")  # so that no value can pose as a line of its own
+
+
+@cache
+def _model_fields(family: str) -> dict[str, Any]:
+    wanted = MODELS.get(family, family.replace("_", ""))
+    if wanted in ("approval", "proposal", "round"):
+        return {}  # their fields would only crowd the line
+    models = [model for model in apps.get_models() if model._meta.model_name == wanted]
+    return {field.name: field for model in models for field in model._meta.fields if not field.primary_key}
