@@ -28,9 +28,11 @@ from cybernetics.actions.providers import (
     update_provider,
     uses_of,
 )
+from cybernetics.config import settings_of
 from cybernetics.errors import naming
 from cybernetics.jobs.connections import release_connection
 from cybernetics.models import ModelPrice, Organisation, Provider, User
+from cybernetics.providers import Catalogue
 from cybernetics.web.admin_base import ActionAdmin, ActionForm, SecretField, is_operator
 from cybernetics.web.forms import LinesField
 
@@ -259,3 +261,18 @@ class PriceAdmin(ActionAdmin):
     create = staticmethod(add_price)
     update = staticmethod(update_price)
     remove = staticmethod(remove_price)
+
+    def response_add(self, request: HttpRequest, obj: ModelPrice, post_url_continue: Any = None) -> HttpResponse:
+        """Warns of a model that its provider does not list. If the provider gives no list, the bundled one decides."""
+        provider, _slash, model = obj.model.partition("/")
+        endpoint = Catalogue(obj.organisation_id, settings_of(obj.organisation_id)).endpoints[provider]
+        try:
+            names = listed_models(endpoint)
+        except llm.ModelError:
+            names = []
+        if not (
+            {model, f"{model}:latest"} & {*names} if names else llm.known_price(endpoint.kind, model, endpoint.url)
+        ):
+            warning = _("Its provider is not known to have “%(model)s”. If that is mistyped, delete this price.")
+            self.message_user(request, warning % {"model": model}, messages.WARNING)
+        return super().response_add(request, obj, post_url_continue)

@@ -184,6 +184,17 @@ def test_a_bad_price_is_refused_at_its_field(team, provider, field, value):
     assert not ModelPrice.objects.exists()
 
 
+def test_a_price_for_a_model_that_nobody_is_known_to_have_gets_a_warning(team, provider, own_server):
+    def warns(model):
+        Form(team.admin, list_url(ModelPrice, "add")).save(model=model, input="1", output="1")
+        return f"not known to have “{model.removeprefix('own/')}”" in notices(team.admin)
+
+    assert (warns("own/scripted"), warns("own/scirpted")) == (False, True)
+    own_server.models = fail(404)
+    assert (warns("own/gpt-4o"), warns("own/gtp-4o")) == (False, True)
+    assert ModelPrice.objects.count() == 4
+
+
 def test_a_price_needs_a_provider_that_exists(team, provider):
     refused = Form(team.admin, list_url(ModelPrice, "add")).send(model="onw/small", input="1", output="1")
     assert errors_of(refused) == {"model": "There is no provider “onw”. Add it first, or name one of these: own."}
