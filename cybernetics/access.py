@@ -26,8 +26,10 @@ class Right(Enum):
     """Revise a goal, and start any number of them, without being asked to."""
     DIRECT = auto()
     """Say what is measured, resume a goal that waits for a person, and redirect one while it keeps its grants."""
+    ANSWER = auto()
+    """Settle what a goal asks of a person: answer it, allow its changes to tests or its old failures, confirm it."""
     DECIDE = auto()
-    """Talk, answer, approve, confirm, weaken a measurement and raise a budget: what only a person may do."""
+    """Talk, approve, drop a check and raise a budget: what only a person on the board may do."""
     MANAGE = auto()
     OPERATE = auto()
 
@@ -39,13 +41,13 @@ BY_KIND = {
     "token": {Right.READ, Right.AUDIT, Right.DRIVE, Right.INITIATE},
     "agent": {Right.READ, Right.DRIVE},
     "prompted agent": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT},
-    "forge": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT},
+    "forge": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DIRECT, Right.ANSWER},
     "routine": {Right.READ, Right.DRIVE, Right.INITIATE, Right.DECIDE},
-    "standing": {Right.READ, Right.DECIDE},
+    "standing": {Right.READ, Right.ANSWER},
 }
 BY_ROLE = {
     Role.REVIEWER: {Right.READ, Right.READ_HIDDEN, Right.AUDIT},
-    Role.MEMBER: {Right.READ, Right.READ_HIDDEN, Right.DRIVE, Right.INITIATE, Right.DIRECT, Right.DECIDE},
+    Role.MEMBER: {*Right} - {Right.AUDIT, Right.MANAGE, Right.OPERATE},
     Role.ADMIN: {*Right} - {Right.OPERATE},
 }
 SEE_PRIVATE_BOARDS = (Role.ADMIN, Role.REVIEWER)

@@ -23,7 +23,7 @@ def allow_changes(
 
     With `confirm`, the actor also confirms the goal, if those very files are then met and there is no warning.
     """
-    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+    with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
         round = _paused_round(goal)
         if not has_changes_to_allow(round):
             raise Conflict(_("This goal is not waiting for changes to its tests to be allowed."))
@@ -43,7 +43,7 @@ def accept_failures(
     goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False, confirm: bool = False
 ) -> Round:
     """Accepts its latest round's `old_failures` as known, and finishes measuring it. See `allow_changes`."""
-    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+    with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
         round = _paused_round(goal)
         if not (tests := round.old_failures) or round.state != Round.State.SETTLED:
             raise Conflict(_("Failures can be accepted only if all that are left were there before the work."))

@@ -67,7 +67,7 @@ def confirm_goal(
     Raises Unwarned if there is a drift that the person does not `accept`. `last_word` gets the warnings under the
     lock, and can still refuse.
     """
-    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+    with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
         require_status(goal, Status.MET)
         seen, copy, undone = Seen(goal.round_number, goal.status), goal.lineage.copy, _changes_made(goal)
         round = _measured_round(goal)
@@ -81,7 +81,7 @@ def confirm_goal(
     merges = unlanded is not None and not repository_of(goal.board) and landing.has_work(unlanded)
     warnings = drift.warnings + left_behind
 
-    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+    with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
         _changes_made(goal, at_most=undone)
         last_word(warnings)
         if merges:

@@ -71,6 +71,8 @@ def set_state(
     delivery: Delivery, state: Delivery.State, *, actor: Actor = CONTROLLER, error: str = "", **data: object
 ) -> None:
     """Saves the new state, and records it. A failure that repeats is recorded once."""
+    if error and (state, error) == (delivery.state, delivery.error):
+        return
     before, had_error = delivery.state, bool(delivery.error)
     delivery.change(state=state, error=error, changed_at=timezone.now())
     if not (before == state and error and had_error):

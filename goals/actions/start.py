@@ -111,7 +111,7 @@ def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = Fal
 
 def answer_goal(goal: Goal, text: str, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False) -> Round:
     """Answers a pause, or sends a met goal back."""
-    with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
+    with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
         text = masker_of(goal.board).clean(limits.required("text", text, limits.TEXT))
         require_status(goal, Status.PAUSED, Status.FAILED, Status.MET)
         if goal.status == Status.MET:

@@ -10,13 +10,10 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="delivery",
-            name="issue_read_at",
-            field=models.DateTimeField(
-                blank=True,
-                help_text="The issue's last change that was read. Empty unless it is open and labelled.",
-                null=True,
-            ),
+            name="is_handed_over",
+            field=models.BooleanField(default=False, help_text="Until its issue is withdrawn, or its work merged."),
         ),
+        migrations.RemoveField(model_name="delivery", name="issue_told"),
         migrations.AddField(
             model_name="delivery",
             name="issue_url",

@@ -57,11 +57,8 @@ class Delivery(models.Model):
     issue = models.PositiveIntegerField(null=True, blank=True, help_text="The issue that it was made from.")
     issue_url = models.TextField(blank=True, default="", db_default="")
     labelled_at = models.DateTimeField(default=timezone.now, help_text="When its issue was last handed over.")
-    issue_read_at = models.DateTimeField(
-        null=True, blank=True, help_text="The issue's last change that was read. Empty unless it is open and labelled."
-    )
+    is_handed_over = models.BooleanField(default=False, help_text="Until its issue is withdrawn, or its work merged.")
     told_at = models.DateTimeField(default=timezone.now, help_text="The last change that the forge has been told of.")
-    issue_told = models.CharField(max_length=10, blank=True, help_text="`waiting`, and in the end `outcome`.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["board", "issue"], name="one_goal_per_issue")]
@@ -75,3 +72,7 @@ class Delivery(models.Model):
         for name, value in fields.items():
             setattr(self, name, value)
         self.save(update_fields=fields)
+
+    def mark_handled(self, *keys: str) -> None:
+        """Under the lock."""
+        self.change(handled=list(dict.fromkeys([*self.handled, *keys])))

@@ -1,12 +1,15 @@
 """What the steps of one poll share: the worker's lease, the repository, its mirror and its forge."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db.models import QuerySet
 from django.utils.functional import cached_property
 
-from cybernetics.jobs.leases import Lease
+from cybernetics.errors import Invalid, Refusal
+from cybernetics.jobs.connections import DATABASE_AWAY
+from cybernetics.jobs.leases import Lease, LeaseLost
 from cybernetics.masking import Masker
 from gate.models import Repository
 from gate.workspace import mirror_of
@@ -15,12 +18,15 @@ from relay.forges.base import Forge, Job, PullRequest
 
 FEW_PULLS = 3
 
+logger = logging.getLogger(__name__)
+
 
 class Poll:
     def __init__(self, lease: Lease[Repository]) -> None:
         self.lease, self.repository, self.board = lease, lease.row, lease.board
         self.mirror, self.masker = mirror_of(self.board), Masker.of(self.board.organisation_id)
         self.forge: Forge | None = None
+        self.troubles: list[Refusal] = []
         self._writers: dict[str, bool] = {}
 
     @property
@@ -63,3 +69,17 @@ class Poll:
         with self.lease.writing():
             delivery.refresh_from_db()
             yield delivery.round_id == round_id
+
+    @contextmanager
+    def noting(self, troubles: list[Refusal] | None = None) -> Iterator[None]:
+        """Adds a step's failure to the poll's troubles, or to those given, so that the other steps still run."""
+        troubles = self.troubles if troubles is None else troubles
+        try:
+            yield
+        except Refusal as refusal:
+            troubles.append(refusal)
+        except (LeaseLost, *DATABASE_AWAY):
+            raise
+        except Exception as error:
+            logger.exception("A poll of a repository failed")
+            troubles.append(Invalid(f"{type(error).__name__}: {error}"))

@@ -1,8 +1,6 @@
 """Polls a board's repository. A poll is one leased job, which can be repeated from its start at any point."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import timedelta
 
 from django.db.models import QuerySet
@@ -11,18 +9,15 @@ from django.utils.translation import gettext as _
 
 from cybernetics.access import CONTROLLER, Actor, Right
 from cybernetics.audit import changing, live, record
-from cybernetics.errors import Conflict, Invalid, Refusal
-from cybernetics.jobs.connections import DATABASE_AWAY
-from cybernetics.jobs.leases import Lease, LeaseLost, claim_first, unheld
+from cybernetics.errors import Conflict, Refusal
+from cybernetics.jobs.leases import Lease, claim_first, unheld
 from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate.models import Repository
 from goals.actions.deliver import poll_soon
-from goals.repositories import feedback, issues, pushing, upstream
+from goals.repositories import deliveries, issues, pushing, telling, upstream
 from goals.repositories.context import Poll
 from relay.forges.errors import RateLimited
-
-logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 60
 SHORTEST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 5, 300
@@ -56,11 +51,11 @@ def poll_repository(board_id: str) -> None:
 
 
 def _poll(lease: Lease[Repository]) -> Refusal | None:
-    """Fetches, reads feedback, pushes and reads issues. Returns the first failure; the other steps still run."""
+    """Fetches, reads the forge, pushes and tells the forge. Returns the first failure; the other steps still run."""
     poll, repository = Poll(lease), lease.row
-    troubles: list[Refusal] = []
+    troubles = poll.troubles
     with ExitStack() as stack:
-        with _noting(troubles):
+        with poll.noting():
             if repository.forge and repository.token:
                 upstream.follow_rename(repository)
                 poll.forge = stack.enter_context(upstream.forge_of(repository))
@@ -71,33 +66,22 @@ def _poll(lease: Lease[Repository]) -> Refusal | None:
             for delivery in pushing.owed(poll):
                 pushing.note_failure(poll, delivery, troubles[0])
             return troubles[0]
-        for delivery in feedback.watched(poll):
-            with _noting(troubles):
-                feedback.watch(poll, delivery)
+        for delivery in deliveries.watched(poll):
+            with poll.noting():
+                deliveries.watch(poll, delivery)
+        if poll.forge:
+            with poll.noting():
+                issues.follow(poll, poll.forge)
         for delivery in pushing.owed(poll):
             failures: list[Refusal] = []
-            with _noting(failures):
+            with poll.noting(failures):
                 pushing.deliver(poll, delivery)
             for failure in failures:
                 pushing.note_failure(poll, delivery, failure)
             troubles += filter(pushing.is_passing, failures)
-        for chore in (issues.tell_outcomes, issues.start_labelled) if poll.forge else ():
-            with _noting(troubles):
-                chore(poll)
+        if poll.forge:
+            telling.tell(poll, poll.forge)
     return troubles[0] if troubles else None
-
-
-@contextmanager
-def _noting(troubles: list[Refusal]) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        troubles.append(refusal)
-    except (LeaseLost, *DATABASE_AWAY):
-        raise
-    except Exception as error:
-        logger.exception("A poll of a repository failed")
-        troubles.append(Invalid(f"{type(error).__name__}: {error}"))
 
 
 def _schedule_next(lease: Lease[Repository], trouble: Refusal | None) -> None:

@@ -29,6 +29,9 @@ FIX_IS_OPEN = gettext_noop("The pull request of its last goal is still open.")
 FIX_IS_UNMERGED = gettext_noop(
     "A check still fails, but the branch of its last goal is not merged. Merge or delete it."
 )
+FIX_WAS_REJECTED = gettext_noop(
+    "A check still fails, but the pull request of its last goal was closed. Revise that goal to try again."
+)
 OVERTAKEN = gettext_noop("The routine was changed or stopped while it was checking.")
 NO_OWNER = gettext_noop("Its owner can no longer start goals here.")
 
@@ -73,8 +76,8 @@ def start_goal(run: RoutineRun, detail: str = "") -> None:
     routine = run.routine
     if obstacle := _obstacle(routine):
         return end(run, Outcome.SKIPPED, obstacle)
-    if routine.watch and _has_unmerged_fix(routine):
-        return end(run, Outcome.SKIPPED, FIX_IS_UNMERGED)
+    if routine.watch and (reason := _why_no_second_fix(routine)):
+        return end(run, Outcome.SKIPPED, reason)
     given = GoalInput(**routine.arguments | {"hidden_checks": routine.hidden_checks})
     owner = Actor("routine", routine.owner.username)
     try:
@@ -133,9 +136,11 @@ def _obstacle(routine: Routine) -> str:
     return ""
 
 
-def _has_unmerged_fix(routine: Routine) -> bool:
-    """Plain git does not show a squash merge, so a branch stops counting once the checks have passed without it."""
-    unmerged = (Delivery.State.PENDING, Delivery.State.FAILED, Delivery.State.PUSHED)
-    fixes = routine.board.deliveries.filter(lineage__goals__origin=routine.origin, state__in=unmerged)
-    passed = routine.runs.filter(outcome=Outcome.PASSED).first()
-    return (fixes.filter(changed_at__gt=passed.at) if passed else fixes).exists()
+def _why_no_second_fix(routine: Routine) -> str:
+    """Names an earlier fix that is on its way, or was rejected. It stops counting once the checks have passed."""
+    fixes = routine.board.deliveries.filter(lineage__goals__origin=routine.origin)
+    if passed := routine.runs.filter(outcome=Outcome.PASSED).first():
+        fixes = fixes.filter(changed_at__gt=passed.at)
+    if fixes.filter(state__in=(Delivery.State.PENDING, Delivery.State.FAILED, Delivery.State.PUSHED)).exists():
+        return FIX_IS_UNMERGED
+    return FIX_WAS_REJECTED if fixes.filter(state=Delivery.State.CLOSED, number__isnull=False).exists() else ""

@@ -80,7 +80,7 @@ def test_from_an_issue_to_a_merged_pull_request(team, model, project, settings):
     assert project.call("GET", f"/git/commits/{project.head(branch)}")["parents"][0]["sha"] == reviewed
     assert project.call("GET", f"/git/commits/{reviewed}")["parents"][0]["sha"] == commit
     feedback = [(each["data"]["kind"], each["actor"]["name"]) for each in desk.events("feedback.received")]
-    assert feedback == [("review", "writer"), ("ci", "controller")]
+    assert feedback == [("remark", "writer"), ("review", "writer"), ("ci", "controller")]
     assert "Asked for changes" in team.reviewer.web.get(f"/goals/{desk.newest()['goalId']}/").text
 
     eventually(lambda: project.pulls()[0]["head"]["sha"] == project.head(branch))
@@ -196,15 +196,15 @@ def test_a_revision_that_waits_says_so_and_outlives_a_squash_merge(team, model, 
     project.label(issue := project.open_issue("The answer is wrong"))
     desk.sync()
     desk.sync()
-    assert ["to confirm" in comment for comment in project.comments(issue)] == [True]
+    assert ["`/cybernetics confirm`" in comment for comment in project.comments(issue)] == [False, True]
     branch, number = desk.act(desk.newest(), "confirm")["delivery"]["branch"], project.pulls()[0]["number"]
 
     project.review(number, "/cybernetics: Try 43.", [("answer.txt", 1, "/cybernetics Here.")], event="COMMENT")
     desk.sync()
     desk.sync()
     assert ("Try 43." in told(model), "answer.txt, line 1: Here." in told(model)) == (True, True)
-    assert ["to confirm" in comment for comment in project.comments(number)] == [True]
-    assert ["pull request" in comment for comment in project.comments(issue)] == [False, True]
+    assert ["`/cybernetics confirm`" in comment for comment in project.comments(number)] == [False, True]
+    assert (len(project.comments(issue)), project.statuses(project.head(branch))) == (2, {"cybernetics": "pending"})
 
     head = project.merge(number)
     if moved:

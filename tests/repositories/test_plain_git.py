@@ -204,6 +204,17 @@ def test_a_revision_builds_on_the_moved_branch_and_on_other_peoples_commits(team
     assert desk.newest()["delivery"]["state"] == "merged"
 
 
+def test_a_squash_merge_is_recognised_once_all_of_the_work_is_in(team, model, origin):
+    origin.commit({"list.txt": "a\nb\nc\nd\ne\n"})
+    desk = Following(team, url=str(origin.folder), deliverOn="met")
+    model.task = does(write("list.txt", "A\nb\nc\nd\ne\n"), write("new.txt", "new\n"))
+    goal = desk.run()
+    for files, state in (({"list.txt": "A\nb\nc\nd\nE\n"}, "pushed"), ({"new.txt": "new\n"}, "merged")):
+        origin.commit(files)
+        desk.sync()
+        assert desk.goal(goal)["delivery"]["state"] == state
+
+
 def test_rewritten_history_is_not_pushed_back(team, model, origin):
     origin.commit({"secret.txt": "A mistake.\n"})
     desk = Following(team, url=str(origin.folder))

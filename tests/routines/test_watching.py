@@ -74,7 +74,10 @@ def test_it_makes_no_second_fix_while_the_first_is_on_its_way(team, model):
         Delivery.objects.update(state=state)
         assert "is not merged" in made.run()["detail"]
 
-    origin.commit({"state": "good\n"})  # a squash merge, which leaves the branch
+    Delivery.objects.update(state="closed", number=1)
+    assert "was closed" in made.run()["detail"]
+
+    origin.commit({"state": "good\n"})  # a person mends it in their own way
     assert made.run()["outcome"] == "passed"
     origin.commit({"state": "bad again\n"})
     assert made.run()["outcome"] == "started"
