@@ -110,7 +110,7 @@ def environment_of(board: Board) -> Environment:
 
 
 def masker_of(board: Board) -> Masker:
-    """Masks the organisation's secrets, and those in the ignored `.env` files of the board's workspace."""
+    """Masks the organisation's secrets, and those in the private `.env` files of the board's workspace."""
     return Masker.of(board.organisation_id).also(dotenv_secrets(board.workspace))
 
 

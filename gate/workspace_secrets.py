@@ -22,6 +22,8 @@ MOST_FOLDERS = 2000
 LARGEST_FILE = 1 << 20
 
 DOTENV = re.compile(r"\.env([._-].*|rc(\..*)?)?|.*\.env|\.dev\.vars(\..*)?")
+ALWAYS_PRIVATE = (".env", ".env.local", ".envrc", ".dev.vars")
+"""These count even where nothing ignores them, as in a folder that is no repository."""
 ASSIGNMENT = re.compile(
     r"""^[ \t]* (?:export[ \t]+)? (?P<name>[\w.-]+) [ \t]*[=:][ \t]*
         (?: "(?P<double>(?:\\.|[^"\\])*)" | '(?P<single>[^']*)' | `(?P<back>[^`]*)` | (?P<bare>[^\n]*) )""",
@@ -39,7 +41,7 @@ PASSWORD_IN_URL = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
 
 
 def dotenv_secrets(workspace: Path) -> set[str]:
-    """The secret-looking values in the workspace's ignored `.env` files."""
+    """The secret-looking values in the workspace's private `.env` files. Others, such as `.env.test`, are code."""
     paths = tuple(sorted(_dotenv_files(workspace)))
     if not paths:
         return set()
@@ -47,7 +49,7 @@ def dotenv_secrets(workspace: Path) -> set[str]:
     rule_files = [Path(".git/info/exclude"), *(folder / ".gitignore" for folder in folders)]
     rules = tuple((path, read_inside(workspace, path, LARGEST_FILE)) for path in rule_files)
     with suppress(running.GitError, OSError):  # masking too much is the safe side
-        paths = _ignored(paths, rules)
+        paths = (*_ignored(paths, rules), *(path for path in paths if path.name in ALWAYS_PRIVATE))
     texts = (read_inside(workspace, path, LARGEST_FILE).decode("utf-8-sig", errors="replace") for path in paths)
     return {secret for text in texts for secret in secrets_in(text)}
 

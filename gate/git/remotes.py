@@ -15,7 +15,7 @@ from requests.utils import get_environ_proxies, select_proxy
 
 from cybernetics import network
 from cybernetics.errors import Invalid
-from cybernetics.masking import storable
+from cybernetics.masking import shortened_at_word, storable
 from gate.git import running
 from gate.removal import remove_tree
 
@@ -124,7 +124,8 @@ class Remote:
 
 
 def _explained(error: running.GitError) -> Invalid:
-    said = " ".join(line.strip() for line in storable(str(error)).splitlines() if not line.startswith("hint:"))[:700]
+    lines = [line for line in storable(str(error)).splitlines() if not line.startswith("hint:")]
+    said = shortened_at_word(" ".join(lines), 700)
     if missing := re.search(r"couldn't find remote ref (\S+)", said):
         return _missing(missing[1])
     if isinstance(error, running.GitTimeout) or UNREACHABLE.search(said) or "too slow" in said:

@@ -14,13 +14,16 @@ from gate.workspace import repository_of
 from goals.actions import changes, landing
 from goals.actions.scheduling import landing_waits_for
 from goals.models import Goal, Round, Status, WorkspaceChange
-from goals.rounds import branches, copies
+from goals.rounds import branches, copies, set_up
 from goals.rounds.context import Parked, RoundContext, RoundFailed
 
 MOST_CATCH_UPS = 3
 
 CHANGED_HARNESS = gettext_noop(
     "The work changed existing tests, or how they run, so it lands only when a person confirms it."
+)
+CHANGED_SET_UP = gettext_noop(
+    "The work changed what the set-up runs with the board’s secrets, so it lands only when a person confirms it."
 )
 KEEPS_MOVING = gettext_noop("The workspace keeps changing, so the work lands only when a person confirms it.")
 TOO_LARGE = "The files are too many or too large for a snapshot, so they cannot be merged or committed."
@@ -43,6 +46,8 @@ def land(context: RoundContext) -> None:
         _drop_copy(context)
     elif _changes_the_harness(round):
         context.save_progress(not_landed=CHANGED_HARNESS)
+    elif set_up.could_leak_secrets(context):
+        context.save_progress(not_landed=CHANGED_SET_UP)
     else:
         try:
             _merge(context)

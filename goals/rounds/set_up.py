@@ -151,6 +151,14 @@ def after_work(context: RoundContext) -> None:
             _run_afresh(context, access)
 
 
+def could_leak_secrets(context: RoundContext) -> bool:
+    """Whether, once this work has landed, the next goal's set-up would run it with secrets and every public host."""
+    round, environment = context.round, context.environment
+    if not (environment.setup_network and context.board.variables.exclude(encrypted_key="").exists()):
+        return False
+    return _fingerprint(context, round.base) != _fingerprint(context, round.after)
+
+
 def _run_afresh(context: RoundContext, access: Access) -> None:
     """Starts from no more installs than a new copy has. If the command fails, the earlier ones come back."""
     round, site = context.round, context.site("setup", Mode.WRITE)

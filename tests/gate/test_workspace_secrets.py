@@ -27,7 +27,7 @@ def test_secret_looking_values(line, secrets):
     assert secrets_in(line) == secrets
 
 
-def test_only_ignored_dotenv_files_of_the_workspace_count(tmp_path):
+def test_only_private_dotenv_files_of_the_workspace_count(tmp_path):
     names = ".env .envrc a/b/.env.local closed/prod.env .env.own .env.example notes node_modules/.env ../outside"
     workspace = tmp_path / "workspace"
     put(workspace, {name: f"KEY=1 in {name}" for name in names.split()})
@@ -38,7 +38,7 @@ def test_only_ignored_dotenv_files_of_the_workspace_count(tmp_path):
     ignored = {".env", ".envrc", "a/b/.env.local", "closed/prod.env", ".env.own", "own.env"}
     assert dotenv_secrets(workspace) == {f"1 in {name}" for name in ignored}
     put(workspace, {".gitignore": "", ".git/info/exclude": ""})
-    assert dotenv_secrets(workspace) == {"1 in a/b/.env.local"}
+    assert dotenv_secrets(workspace) == {"1 in .env", "1 in .envrc", "1 in a/b/.env.local"}
 
 
 def test_a_stream_is_masked_as_the_whole_is_wherever_it_is_split():

@@ -1,7 +1,7 @@
 import pytest
 
 from cybernetics.config import Settings
-from cybernetics.llm import Prompt, UserText
+from cybernetics.llm import ContextTooLong, Prompt, UserText
 from cybernetics.providers import Catalogue
 from tests.support.model_server import fail, say
 
@@ -27,6 +27,15 @@ def test_the_operator_chooses_the_protocol_of_a_base_url(catalogue, settings, se
     settings.OPENAI_PROTOCOL = protocol
     catalogue().model("openai", "gpt-5.5").complete(Prompt("", [UserText(text="Hello")]), alive=lambda: True)
     assert server.requests[0].path == path
+
+
+def test_a_reply_to_a_prompt_that_ollama_has_cut_is_not_used(catalogue, settings, server):
+    settings.SERVER_PROVIDERS = {"ollama": {"api_key": "", "base_url": server.url}}
+    server.loaded = [{"name": "other:latest", "context_length": 8}, {"name": "small:latest", "context_length": 4096}]
+    model = catalogue().model("ollama", "small")
+    assert model.complete(Prompt("", [UserText(text="word " * 1000)]), alive=lambda: True).text == "OK"
+    with pytest.raises(ContextTooLong, match=r"only 4,096 tokens.*OLLAMA_CONTEXT_LENGTH"):
+        model.complete(Prompt("", [UserText(text="word " * 5000)]), alive=lambda: True)
 
 
 def reading_at_most(tokens):

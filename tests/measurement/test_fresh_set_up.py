@@ -57,6 +57,13 @@ def test_it_gets_no_secrets_and_runs_once_for_the_same_manifests(project, desk, 
     assert [round["checks"][0]["pass"] for round in goal["rounds"]] == [False, True]
 
 
+@pytest.mark.parametrize(("work", "lands"), [(f"{RAISE}; touch notes", False), ("touch notes", True)])
+def test_manifests_that_would_run_with_secrets_and_the_network_wait_for_a_person(project, desk, model, work, lands):
+    project(setupNetwork=True, secrets={"TOKEN": "a-secret-of-the-board"})
+    model.task = runs(work)
+    assert (desk.run(checks=["test -f notes"])["status"], desk.has("notes")) == ("met", lands)
+
+
 def test_it_cannot_change_a_protected_path(project, desk, model):
     project(f"{INSTALL}; test -f .venv/lib-1 || echo changed > kept")
     desk.put({"kept": "kept\n"})

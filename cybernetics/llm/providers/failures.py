@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -177,8 +178,8 @@ def _words(body: object) -> Iterator[str]:
 def _tidy(detail: str, endpoint: Endpoint) -> str:
     if len(key := endpoint.api_key.strip()) >= _SHORTEST_SECRET:
         detail = detail.replace(key, "[key]")
-    line = " ".join(storable(detail).split())
-    return line if len(line) <= _LONGEST_DETAIL else line[:_LONGEST_DETAIL] + "…"
+    # Whole words, since half of a secret could no longer be masked.
+    return textwrap.shorten(storable(detail), _LONGEST_DETAIL, placeholder="…", break_on_hyphens=False)
 
 
 def _retry_after(answer: ErrorAnswer) -> float | None:

@@ -1,8 +1,12 @@
 """OpenAI's two protocols: Responses, and Chat Completions as compatible servers speak it."""
 
+import asyncio
 import re
+from contextlib import suppress
 
+import httpx2
 from openai import AsyncOpenAI
+from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
 from pydantic_ai.profiles import InlineDefsJsonSchemaTransformer
@@ -11,8 +15,9 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
 from cybernetics.llm.endpoints import Kind
-from cybernetics.llm.messages import Reasoning, Reply
-from cybernetics.llm.providers.base import Attempt, Provider
+from cybernetics.llm.errors import ContextTooLong
+from cybernetics.llm.messages import Reasoning, Reply, estimate_tokens
+from cybernetics.llm.providers.base import LISTING_TIMEOUT_SECONDS, Attempt, Provider
 from cybernetics.llm.tally import Json
 
 # These refuse `max_tokens`, even through a gateway. Other servers may ignore its successor, `max_completion_tokens`.
@@ -51,6 +56,23 @@ class OpenAI(Provider):
         if self.endpoint.kind == Kind.AZURE:  # it lists what could be deployed, and not the deployments
             return []
         return [name.removeprefix("models/") if name.startswith("models/gem") else name for name in names]
+
+    async def ask(self, attempt: Attempt) -> ModelResponse:
+        response = await super().ask(attempt)
+        # Ollama drops what does not fit, with no error. It names a model's window only once the model is loaded.
+        window = await self._ollama_window(attempt.name) if self.endpoint.kind == Kind.OLLAMA else None
+        if window and estimate_tokens(attempt.prompt) > window:
+            raise ContextTooLong(f"Ollama reads only {window:,} tokens. Start it with a larger OLLAMA_CONTEXT_LENGTH.")
+        return response
+
+    async def _ollama_window(self, name: str) -> int | None:
+        """Returns None if the server does not say, as an old one and Ollama's cloud do not."""
+        with suppress(httpx2.HTTPError, TimeoutError, ValueError, LookupError, TypeError):
+            async with asyncio.timeout(LISTING_TIMEOUT_SECONDS):
+                loaded = (await self._network.get(f"{self.endpoint.url.removesuffix('/v1')}/api/ps")).json()["models"]
+            windows = {each["name"].removesuffix(":latest"): each["context_length"] for each in loaded}
+            return int(windows[name.removesuffix(":latest")])
+        return None
 
     def adjust_chat(self, body: Json, attempt: Attempt) -> None:
         name, refused, messages = attempt.name.lower(), attempt.refused, body["messages"]

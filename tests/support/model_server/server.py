@@ -38,6 +38,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}{base}"
         self.respond = respond
         self.models = ["scripted"]  # or an Answer, to make the listing fail
+        self.loaded = []  # as Ollama lists them
         self.requests = []
         self.issued_ids = set()  # a model takes back the call ids that it gave, however odd
         self.connections = set()
@@ -90,6 +91,9 @@ class _Handler(BaseHTTPRequestHandler):
         models = self.server.models
         if isinstance(models, Answer):
             self._send(models)
+            return
+        if self.path == "/api/ps":
+            self._send(Answer(body=json.dumps({"models": self.server.loaded}).encode()))
             return
         listings = {
             "/models": {"object": "list", "has_more": False, "data": [{"id": name} for name in models]},
