@@ -44,7 +44,8 @@ def results_to_review(user: User) -> QuerySet[Goal]:
     return _in_order(_waiting(boards_deciding(user))["met"])
 
 
-def _waiting(boards: QuerySet[Board]) -> dict[str, QuerySet[Any]]:
+def _waiting(selected: QuerySet[Board]) -> dict[str, QuerySet[Any]]:
+    boards = list(selected.select_related(None).only("pk"))  # read once, instead of within each kind's query
     goals = Goal.objects.filter(board__in=boards)
     return {
         "approvals": with_goal_title(waiting_approvals(boards)),

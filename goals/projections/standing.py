@@ -5,7 +5,7 @@ from django.db.models.functions import Cast
 from django.db.models.lookups import Contains, In
 from django.utils.translation import gettext_lazy as _
 
-from goals.models import Delivery, PauseReason, Round, Status
+from goals.models import Delivery, Goal, PauseReason, Round, Status
 from goals.reverting import UNDONE_SINCE
 
 
@@ -20,7 +20,7 @@ class Place(TextChoices):
     PENDING = "pending", _("To be pushed")
     FAILED = "failed", _("Not delivered")
     PUSHED = "pushed", _("Pushed, not merged")
-    OPEN = "open", _("In an open pull request")
+    OPEN = "open", _("Waits to be merged")
     MERGED = "merged", _("Merged")
     CLOSED = "closed", _("Rejected")
     DELETED = "deleted", _("Its branch was deleted")
@@ -51,9 +51,10 @@ PLACE = Case(
 """A goal's `Place`. It is "" if the goal changed no files, or a successor has taken its work over."""
 
 
-def delivered_as(*states: Delivery.State) -> Q:
+def _delivered_as(*states: Delivery.State) -> Q:
     """Selects the goals whose work is in one of these states, in a repository that their board still follows."""
-    return Q(lineage__delivery__state__in=states, board__repository__isnull=False) & _IS_DELIVERED
+    goals = Goal.objects.filter(_IS_DELIVERED, lineage__delivery__state__in=states, board__repository__isnull=False)
+    return Q(pk__in=goals.values("pk"))  # found from the few deliveries, not by joining every goal of a long history
 
 
 AWAITS_APPROVAL = Exists(LATEST_ROUND.filter(state=Round.State.WAITING, resume_at=None))
@@ -61,15 +62,15 @@ _OPEN = Q(status__in=[Status.PENDING, Status.RUNNING])
 _MET, _CONFIRMED = Q(status=Status.MET), Q(status=Status.CONFIRMED)
 
 # What a person has to do. No goal is in two of these.
-ASKING = _OPEN & Q(AWAITS_APPROVAL)
 # A goal that ran its one round waits for whoever is stepping it, which may be an agent.
 PAUSED = Q(status__in=[Status.PAUSED, Status.FAILED]) & ~Q(pause_reason=PauseReason.STEPPED)
-TURNED_AWAY = (_MET | _CONFIRMED) & delivered_as(Delivery.State.FAILED) | _MET & delivered_as(Delivery.State.CLOSED)
-TO_REVIEW = _MET & ~delivered_as(Delivery.State.FAILED, Delivery.State.CLOSED)
-TO_MERGE = _CONFIRMED & delivered_as(Delivery.State.OPEN, Delivery.State.PUSHED)
+_REFUSED = _delivered_as(Delivery.State.FAILED, Delivery.State.CLOSED)
+TURNED_AWAY = _MET & _REFUSED | _CONFIRMED & _delivered_as(Delivery.State.FAILED)
+TO_REVIEW = _MET & ~_REFUSED
+TO_MERGE = _CONFIRMED & _delivered_as(Delivery.State.OPEN, Delivery.State.PUSHED)
 
 # A board at a glance. No goal is in two of these.
-NEEDS_A_PERSON = ASKING | PAUSED | TURNED_AWAY | TO_REVIEW | TO_MERGE
+NEEDS_A_PERSON = _OPEN & Q(AWAITS_APPROVAL) | PAUSED | TURNED_AWAY | TO_REVIEW | TO_MERGE
 RUNNING = _OPEN & Q(awaited__isnull=True) & ~Q(AWAITS_APPROVAL)
 DONE = _CONFIRMED & Q(In(PLACE, ["", Place.LANDED, Place.MERGED]))
 FILTERS = {

@@ -13,6 +13,8 @@ pytestmark = pytest.mark.browser
 def test_the_demo_runs_live_through_to_confirm(site):
     page = site.open("member", "/")
     waiting = int(page.locator("#waiting").text_content() or 0)
+    if not button(page, "Run the demo").is_visible():  # after another test's first met goal
+        page.get_by_text("New board", exact=True).click()
     button(page, "Run the demo").click()
     expect(page.locator("#goal-head")).to_contain_text("Scripted model")
     expect(page.locator("#state .diff")).to_contain_text("[333, 333, 333]")

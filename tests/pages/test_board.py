@@ -81,6 +81,7 @@ def test_the_inbox_holds_and_counts_what_waits_until_it_is_answered(scene, team)
         return re.search(r"<title>(.*?) ·", text)[1], re.findall(r'<section class="stack tight" id="(\w+)"', text)
 
     assert inbox(team.colleague) == ("(4) Inbox", ["approvals", "questions", "proposals", "met"])
+    assert f"{team.agent.actor.name}’s agent proposes a revision" in team.colleague.web.get("/inbox/").text
     assert inbox(team.reviewer) == inbox(team.outsider) == ("Inbox", [])
     team.member.web.post(f"/approvals/{scene.approval.pk}/", {"decision": "reject"})
     team.member.web.post(f"/boards/{scene.board.pk}/say/", {"text": "No"})

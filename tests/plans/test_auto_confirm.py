@@ -232,6 +232,7 @@ def test_a_merge_is_finished_after_a_crash(night, monkeypatch):
 def test_the_decision_ends_when_its_admin_is_no_longer_one(night, team, loss):
     admin, goal = team.admin.user, met(night, **making("a"))
     members.set_role(team.organisation, team.colleague.user.pk, Role.ADMIN, actor=TERMINAL)
+    assert "a check that a person gave fails before" in team.member.web.get(f"/boards/{night.board.pk}/").text
     {
         "demoted": lambda: members.set_role(team.organisation, admin.pk, Role.MEMBER, actor=TERMINAL),
         "removed": lambda: members.remove_member(team.organisation, admin.pk, actor=TERMINAL),
@@ -241,6 +242,8 @@ def test_the_decision_ends_when_its_admin_is_no_longer_one(night, team, loss):
     assert level_of(night) == ("tested" if loss == "unannounced" else None)
     assert (night.settled(goal)["status"], level_of(night)) == ("met", None)
     assert len(night.events("board.auto_confirm_lapsed")) == 1
+    page = team.colleague.web.get(f"/boards/{night.board.pk}/").text
+    assert (page.count("The standing decision of admin has ended"), 'id="standing"' in page) == (1, False)
 
 
 def test_the_second_goal_of_a_plan_is_not_met_if_it_breaks_the_firsts_check(night, model):

@@ -313,11 +313,13 @@ def test_a_delivery_that_broke_off_is_finished_once(team, model, origin, monkeyp
     desk = Following(team, url=str(origin.folder))
     model.task = writes("new.txt")
     goal, away = desk.run(), origin.folder.with_name("away")
+    assert desk.goal(goal)["place"] == "unpushed"
     origin.folder.rename(away)
     goal = desk.act(goal, "confirm")
     assert (goal["status"], goal["delivery"]["state"]) == ("confirmed", "failed")
     assert "is not a folder" in desk.sync()["problem"]
-    assert "Not delivered" in team.member.web.get(f"/boards/{desk.board.pk}/").text
+    for address in (f"/boards/{desk.board.pk}/", "/inbox/"):
+        assert "Not delivered" in team.member.web.get(address).text
     away.rename(origin.folder)
 
     def push_and_break(*arguments, push=Mirror.push):
