@@ -61,6 +61,7 @@ def _poll(lease: Lease[Repository]) -> Refusal | None:
                 poll.forge = stack.enter_context(upstream.forge_of(repository))
                 if not repository.account_author:
                     lease.save(account=poll.forge.user, account_author=poll.forge.author)
+        with poll.noting():  # git may answer while the API does not
             upstream.fetch(repository)
         if troubles:
             for delivery in pushing.owed(poll):

@@ -8,7 +8,7 @@ import hmac
 import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar, Literal, Self
@@ -303,14 +303,14 @@ class Forge(ABC):
         else:
             self._api.send("POST", self._repo + comments, body=body)
 
-    def issues(self, label: str, *, skip: Container[int] = ()) -> list[Issue]:
-        """The open issues with that label, oldest first, but for the numbers to `skip`."""
+    def issues(self, label: str) -> list[Issue]:
+        """The open issues with that label, oldest first."""
         # GitHub and Gitea list pull requests too, and Gitea lists everything if there is no such label.
         found = (
             issue for issue in self._each("/issues", state=self.OPEN, labels=label) if not issue.get("pull_request")
         )
         listed = sorted((self._as_issue(issue, label) for issue in found), key=lambda issue: issue.number)
-        return [self._whole(issue, label) for issue in listed if issue.is_labelled and issue.number not in skip]
+        return [self._whole(issue, label) for issue in listed if issue.is_labelled]
 
     def issue(self, number: int, label: str) -> Issue:
         """One issue, in any state. What it says of labelling is about that label."""

@@ -151,7 +151,6 @@ def test_an_issue_says_who_labelled_it(site, forge):
         *((number, "As labelled.") for number in others[1:]),
     ]
     assert {(issue.author, issue.labelled_by) for issue in issues} == {("stranger", "writer")}
-    assert forge.issues("cybernetics", skip=others) == issues[:1]
     assert issues[0].edited_at > issues[0].labelled_at
     assert [issue.edited_at for issue in issues[1:]] == [None] * len(others)
 
