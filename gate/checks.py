@@ -12,6 +12,8 @@ from gate.removal import remove_tree
 from gate.sandbox import Access, Site, run_command
 from gate.sandbox.output import text_of
 
+SETUP_SECONDS = 1800
+
 
 def run_check(
     site: Site,

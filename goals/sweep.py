@@ -20,7 +20,8 @@ from goals.actions.messages import queue_turn
 from goals.actions.prune import free_disk
 from goals.actions.scheduling import advance, queue
 from goals.actions.terminals import cancel_orphans
-from goals.models import Conversation, PauseCause, Round, WorkspaceChange
+from goals.models import Conversation, PauseCause, PullProof, Round, WorkspaceChange
+from goals.repositories import pulls
 from goals.rounds import places
 from relay.models import Approval
 
@@ -33,6 +34,7 @@ def sweep() -> None:
     cancel_orphans(Round.objects.all())
     _for_each(Round.objects.filter(expired(), state=Round.State.RUNNING), _take_back)
     _for_each(Conversation.objects.filter(expired(), state=Conversation.State.RUNNING), lambda it: queue_turn(it.board))
+    _for_each(PullProof.objects.filter(expired(), state=PullProof.State.RUNNING), _queue_proof)
     wake_waiting(Round.objects.all())
     # A new month or a new price may have come. A terminal's goal does not go on in its folder unasked.
     wake_affordable(Round.objects.filter(in_terminal=False).exclude(goal__pause_cause=PauseCause.OWN_BUDGET))
@@ -83,6 +85,12 @@ def _take_back(round: Round) -> None:
     Round.objects.filter(pk=round.pk).update(progress=round.progress | {"takeovers": round.so_far.takeovers + 1})
     record(round.board, "round.lease_expired", {"round": round.number}, actor=CONTROLLER, goal_id=round.goal_id)
     queue(round)
+
+
+def _queue_proof(proof: PullProof) -> None:
+    proof.state, proof.lease_until = PullProof.State.QUEUED, None
+    proof.save(update_fields=["state", "lease_until"])
+    pulls.record_state(proof)
 
 
 def _for_each(rows: QuerySet[Any], act: Callable[[Any], None]) -> None:

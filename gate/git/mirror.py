@@ -65,6 +65,12 @@ class Mirror:
         if not self._text("for-each-ref", f"refs/kept/{commit}"):
             self._run("update-ref", f"refs/kept/{commit}", self.fetch(remote, commit))
 
+    def fetch_pull(self, remote: Remote, ref: str) -> str:
+        """Gives the commit at a pull request's ref. Unlike `fetch`, it leaves the followed branch as it is."""
+        options = ("--no-tags", "--no-recurse-submodules")
+        remote.run("fetch", *options, after=[f"+{ref}:{ref}"], git_dir=self.folder, settings=SETTINGS)
+        return self._text("rev-parse", ref)
+
     def remote_tip(self, branch: str) -> str:
         """The commit of one of our branches there, as of the last fetch or push. Empty if it was not there."""
         return self._text("rev-parse", "--quiet", "--verify", f"refs/ours/{branch}", codes=(0, 1))

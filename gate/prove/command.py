@@ -10,7 +10,6 @@ import threading
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -28,6 +27,7 @@ from gate.proof.engine import NO_RUNNER, Command, Engine
 from gate.proof.mapping import with_map
 from gate.proof.results import Check, Harness, Judgement, Level
 from gate.proof.showing import Block
+from gate.prove.outcome import AS_IF_ALLOWED, HEADLINES, outcome_of, prove_as_allowed
 from gate.prove.trial import Trial
 from gate.removal import remove_tree
 from gate.sandbox import Backend, SandboxUnavailable, detect_backend
@@ -37,11 +37,6 @@ from gate.suggestions import suggest
 LEVELS = get_args(Level)
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 MISSING = re.compile(r"No module named|Cannot find (module|package)")
-HEADLINES = {
-    "pass": Block("Pass: the checks pass.", "bold green"),
-    "review": Block("Review: the checks pass only with changes to the tests, or to how they run.", "bold yellow"),
-    "fail": Block("Fail: a check does not pass.", "bold red"),
-}
 MAY_BE_THE_SANDBOX = (
     "It does so without the change too. If it needs the network or your variables, set CYBERNETICS_SANDBOX=none."
 )
@@ -91,7 +86,7 @@ def _prove(trial: Trial, backend: Backend, options: Namespace, terminal: "Termin
         terminal.note("There is no sandbox here, so the checks run in temporary copies, with your own rights.")
 
     engine, commands, found = _measure(trial, backend, options, terminal)
-    outcome = "fail" if not found.passed else "review" if found.harness.needs_permission else "pass"
+    outcome = outcome_of(found)
     headline, checks = HEADLINES[outcome], list(showing.of_checks(found.checks, found.harness))
     if unstarted := next(filter(_cannot_start, found.checks), None):
         headline = Block("Fail: a check could not start. Install what it needs, or give --setup.", "bold red")
@@ -103,12 +98,7 @@ def _prove(trial: Trial, backend: Backend, options: Namespace, terminal: "Termin
 
     if found.passed:
         terminal.step("Finding the level of proof")
-        allowed = found
-        if outcome == "review":  # a reviewer needs the map most now, so it is made as if they had agreed
-            lost = [name for check in found.checks for name in check.lost]
-            engine = replace(engine, may_change=["**"], allowed_tests=lost)
-            allowed = engine.outcome(commands)
-        found.proof = engine.prove(allowed, commands)
+        engine, found.proof = prove_as_allowed(engine, found, commands)
         if options.require and LEVELS.index(found.proof.level) < LEVELS.index(options.require):
             outcome = "fail"
             headline = Block(f"Fail: the proof is {found.proof.level}, and {options.require} is required.", "bold red")
@@ -120,7 +110,7 @@ def _prove(trial: Trial, backend: Backend, options: Namespace, terminal: "Termin
         found.proof = with_map(found.proof, engine, commands, seconds=options.seconds, progress=terminal.count)
         old, new = (partial(trial.store.read, snapshot) for snapshot in (trial.base, trial.work))
         if found.harness.needs_permission:
-            terminal.show(Block("What follows is how it would be once those changes are allowed.", "yellow"))
+            terminal.show(AS_IF_ALLOWED)
         terminal.show(*showing.of_proof(found.proof, found.checks, old, new))
     terminal.finish({"outcome": outcome, **found.model_dump(include={"proof", "checks", "harness"})})
     return outcome

@@ -111,6 +111,14 @@ class Site:
             return False
         return target == path or within(target, *self.roots)
 
+    def without_secrets(self) -> "Site":
+        plain = {name: value for name, value in self.variables.items() if self.masker.clean(value) == value}
+        return replace(self, variables=plain)
+
+    def for_outsiders(self) -> "Site":
+        """For code by someone without write access: no secrets, no attachments, and no way to this machine's ports."""
+        return replace(self.without_secrets(), attachments=None, network=False)
+
     def hides(self, path: AnyPath) -> bool:
         """Whether `path` is hidden. The site's own folders show through the hidden ones around them."""
         for own in (*self.writable_folders, *self.handouts, self.workspace):

@@ -14,7 +14,7 @@ from gate.snapshots import MergeConflict, Snapshot, SnapshotError
 from gate.snapshots.values import printable
 from gate.workspace import repository_of, store_of
 from goals.actions import changes, landing
-from goals.actions.deliver import deliver, deliverable
+from goals.actions.deliver import deliver, deliverable, pushes_outside_code
 from goals.actions.start import resume
 from goals.actions.state import ANY_STATE, Busy, Seen, changing_goal, open_rounds_of, require_status
 from goals.models import Depth, Goal, Round, Status, WorkspaceChange
@@ -213,7 +213,10 @@ def _risks_of_pushing(goal: Goal) -> list[str]:
     ci = _("Confirming pushes changes to CI definitions, which run with the repository's secrets: %(paths)s.")
     secret = _("Confirming pushes a secret, which is masked here but not in the files: %(paths)s.")
     risks = [(ci, delivery.ci_files), (secret, delivery.secret_files)]
-    return [warning % {"paths": changes.named(paths)} for warning, paths in risks if paths]
+    warnings = [warning % {"paths": changes.named(paths)} for warning, paths in risks if paths]
+    if pushes_outside_code(delivery):
+        warnings.append(_("Confirming pushes an outsider's code to a branch where CI has the repository's secrets."))
+    return warnings
 
 
 def _changes_made(goal: Goal, at_most: int | None = None) -> int:

@@ -39,16 +39,22 @@ def deliver(goal: Goal, *, actor: Actor) -> None:
 def deliver_if_unasked(goal: Goal) -> None:
     """Delivers a goal that has just been met, if its repository takes work then.
 
-    It waits for a person if it changes CI definitions, holds a secret, or its branch was closed since it began.
+    It waits for a person if it changes CI definitions, holds a secret or an outsider's code, or its branch was closed
+    since it began.
     """
     if not (delivery := deliverable(goal)):
         return
     closed_since = delivery.state == Delivery.State.CLOSED and delivery.changed_at > goal.created_at
-    held = closed_since or delivery.ci_files or delivery.secret_files
+    held = closed_since or delivery.ci_files or delivery.secret_files or pushes_outside_code(delivery)
     if delivery.board.repository.deliver_on == Repository.DeliverOn.MET and not held:
         deliver(goal, actor=CONTROLLER)
     elif delivery.issue or delivery.number:
         poll_soon(goal.board)  # to say so there
+
+
+def pushes_outside_code(delivery: Delivery) -> bool:
+    """Whether it began from an outsider's pull request, whose commits no branch of ours has yet."""
+    return delivery.lineage.from_outside and not delivery.pushed
 
 
 def withdraw(lineage_id: int, *, actor: Actor) -> None:

@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 COPY_DAYS = 7
 # No upload or clone that is still alive leaves its files untouched for so long.
 LEFTOVER_SECONDS = 6 * 3600
-LEFTOVERS = ("tmp*.upload*", "boards/*/incoming/*", "boards/*/trash/*", "boards/*/mirror/tmp*")
+LEFTOVERS = ("tmp*.upload*", "boards/*/incoming/*", "boards/*/trash/*", "boards/*/mirror/tmp*", "boards/*/proofs/*")
 CLOSED = (Status.CONFIRMED, Status.CANCELLED, Status.SUPERSEDED)
 # The board is locked for one batch at a time.
 ROUNDS_AT_ONCE = 100
@@ -111,6 +111,12 @@ def prune_board(board: Board, before: datetime, *, actor: Actor, dry_run: bool =
         routine_runs = RoutineRun.objects.filter(routine__board=board, at__lt=before)
         if runs := routine_runs.exclude(outcome=RoutineRun.Outcome.CHECKING).delete()[0]:
             record(board, "retention.routine_runs_pruned", {"runs": runs}, actor=actor)
+        if (
+            reports := board.pull_proofs.filter(is_open=False, queued_at__lt=before)
+            .exclude(report="")
+            .update(report="")
+        ):
+            record(board, "retention.pull_reports_pruned", {"reports": reports}, actor=actor)
         # Check runs only save running a check again, so the record loses nothing.
         CheckRun.objects.filter(lineage__board=board).exclude(lineage__in=_live_lineages(board, before)).delete()
     remove_dead_watches(board)

@@ -21,6 +21,7 @@ from goals import tool
 from goals.actions import uploads
 from goals.api.base import CountedPage, Limit, Number, Page, Request, counted, new_router, replies
 from goals.inputs import Input
+from goals.models import PullProof
 from goals.projections.records import BoardDetail, BoardJson, EventJson, board_detail
 from goals.projections.shapes import IfAny, Shape, source
 from goals.projections.usage import Usage, summed_usage
@@ -137,6 +138,23 @@ def sync_repository(request: Request, id: str) -> BoardDetail:
     board = get_board(request.auth, id)
     sync(board, actor=request.auth)
     return board_detail(board, request.auth)
+
+
+class PullJson(Shape):
+    number: int
+    url: str
+    title: str
+    author: str
+    head: str
+    state: PullProof.State
+    summary: str
+    report: str = Field(description="The result as Markdown, once there is one.")
+
+
+@router.get("/boards/{id}/pulls", response=replies(CountedPage[PullJson]))
+def list_pulls(request: Request, id: str, offset: Number = 0, limit: Limit = 100) -> Any:
+    """Other people's open pull requests with their proofs, the newest first. Empty without `provePullRequests`."""
+    return counted(PullJson, PullProof.objects.wanted().filter(board=get_board(request.auth, id)), offset, limit)
 
 
 @router.get("/boards/{id}/suggestions", response=replies(Suggestions))

@@ -3,6 +3,7 @@ from goals.models.checks import CheckRun, Exam, HiddenCheck
 from goals.models.conversation import Conversation, Message
 from goals.models.deliveries import Delivery
 from goals.models.goals import Amendment, Depth, Executor, Focus, Goal, Lineage, PauseCause, PauseReason, Status
+from goals.models.pulls import PullProof
 from goals.models.revisions import Proposal, Revision
 from goals.models.rounds import Round
 from goals.models.routines import Routine, RoutineRun
@@ -25,6 +26,7 @@ __all__ = [
     "PauseCause",
     "PauseReason",
     "Proposal",
+    "PullProof",
     "Revision",
     "Round",
     "Routine",

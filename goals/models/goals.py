@@ -80,6 +80,9 @@ class Lineage(models.Model):
     )
     rounds_counted = models.PositiveIntegerField(default=0, help_text="Toward maxRounds, since a person last answered.")
     material = models.TextField(blank=True, default="", db_default="", help_text="A quotation for task agents alone.")
+    from_outside = models.BooleanField(
+        default=False, db_default=False, help_text="It began from an outsider's pull request, so it gets no secrets."
+    )
     # Empty means the organisation's default.
     budget_tokens = models.PositiveBigIntegerField(null=True, blank=True)
     budget_usd = models.FloatField(null=True, blank=True)

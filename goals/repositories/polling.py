@@ -15,7 +15,7 @@ from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate.models import Repository
 from goals.actions.deliver import poll_soon
-from goals.repositories import deliveries, issues, pushing, telling, upstream
+from goals.repositories import deliveries, issues, pulls, pushing, telling, upstream
 from goals.repositories.context import Poll
 from relay.forges.errors import RateLimited
 
@@ -82,6 +82,8 @@ def _poll(lease: Lease[Repository]) -> Refusal | None:
             troubles += filter(pushing.is_passing, failures)
         if poll.forge:
             telling.tell(poll, poll.forge)
+            with poll.noting():
+                pulls.follow_open(poll, poll.forge)
     return troubles[0] if troubles else None
 
 

@@ -127,6 +127,7 @@ class RoundContext(Context):
             mode=Mode.READ_ONLY,
             environment=self.environment,
         )
+        site = site.for_outsiders() if self.goal.lineage.from_outside else site
         return replace(site, on_refused_hosts=self.note_refused_hosts)
 
     @contextmanager

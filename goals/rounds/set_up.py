@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cybernetics.jobs.connections import release_connection
 from cybernetics.masking import ending
+from gate.checks import SETUP_SECONDS
 from gate.manifests import inputs_of, manifests_of
 from gate.removal import remove_tree
 from gate.sandbox import Access, Backend, CommandResult, Mode, Site, run_command
@@ -28,7 +29,6 @@ from goals.rounds.context import RoundContext, RoundFailed
 
 logger = logging.getLogger(__name__)
 
-SETUP_SECONDS = 1800
 DIFF_IN_REQUEST = 8000
 UNFINISHED = "unfinished"
 """In place of a hash while the command runs, so that it runs again if it is cut short."""
@@ -162,14 +162,13 @@ def could_leak_secrets(context: RoundContext) -> bool:
 def _run_afresh(context: RoundContext, access: Access) -> None:
     """Starts from no more installs than a new copy has. If the command fails, the earlier ones come back."""
     round, site = context.round, context.site("setup", Mode.WRITE)
-    plain = {name: value for name, value in site.variables.items() if site.masker.clean(value) == value}
     access |= access_for(context, site, context.environment.setup_command, "set-up")
     own, installed_from = _own_installs(context), context.goal.set_up_from
     aside = round.data_folder / "sites" / "installed"
     context.save_goal(set_up_from=UNFINISHED)
     snapshots.begin_work(context)  # it runs the agent's code, so protected paths are guarded
     _move(own, round.folder, aside)
-    result = _run(context, replace(site, variables=plain), access)
+    result = _run(context, site.without_secrets(), access)
     _note_result(context, succeeded=result.exit_code == 0)
     require_start(result, f"`{context.environment.setup_command}`")
     if result.exit_code != 0:

@@ -66,6 +66,7 @@ API = [
     ("post", "/boards/{id}/clone", {"url": "not a URL"}, ADMINS, 422),
     ("post", "/boards/{id}/sync", None, DECIDERS, 409),
     ("post", "/boards", {"title": "Another", "repository": {"url": "/outside/the/roots"}}, ADMINS | {"outsider"}, 422),
+    ("get", "/boards/{id}/pulls", None, READERS, 200),
     ("get", "/boards/{id}/routines", None, READERS, 200),
     ("post", "/boards/{id}/routines", {"title": "Another"}, DECIDERS, 200),
     ("get", "/routines/{id}", None, READERS, 200),

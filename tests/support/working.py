@@ -3,7 +3,7 @@
 from goals import auto_confirm
 from goals.conversation.turns import take_turn
 from goals.models import Conversation, Round
-from goals.repositories import polling
+from goals.repositories import polling, proving
 from goals.rounds.runner import work_on_round
 from goals.routines import watching
 
@@ -21,6 +21,8 @@ def work_until_quiet():
             polling.poll_repository(repository.pk)
         elif run := watching.ready().first():
             watching.watch(run.pk)
+        elif proof := proving.ready().first():
+            proving.prove_pull(proof.pk)
         else:
             return
     raise AssertionError("The work never ended.")
