@@ -94,9 +94,9 @@ def test_a_call_under_a_standing_grant_is_recorded_and_a_grant_taken_back_reads_
     revoked, used, decided = history(team, "outside.txt")[:3]
 
     write, goal = f"write {outside}", "“Write the notes”"
-    assert used["sentence"] == f"task agent ran {write} for {goal}, under a standing grant from colleague."
+    assert used["sentence"] == f"The task agent ran {write} for {goal}, with access that colleague had approved."
     assert used in ok(team.reviewer.api.get("/orgs/team/events", q="allowed colleague"))["items"]
-    assert revoked["sentence"] == f"member took back the standing grant that was given with {write}, for {goal}."
+    assert revoked["sentence"] == f"member took back the lasting access that was approved with {write}, for {goal}."
     assert (decided["takenBackBy"], used["requestSeq"]) == ("member", decided["requestSeq"])
     assert "Taken back by member" in team.reviewer.web.get(page_of(team, "audit")).text
     assert "Taken back" in team.member.web.get(f"/goals/{goal_id}/").text

@@ -107,9 +107,10 @@ class Row(InContext):
         rest = {name: value for name, value in self.data.items() if name not in ("before", "after")}
         for name, value in (rest if before and after else before | after | rest).items():
             field = field_of(self.event.type, name)
+            if name in (*UNSAID, *QUOTED, *self.call, "title") or (self._known_wording and not field.is_known):
+                continue
             shown = spoken(value, field.choices)
-            is_said = name in (*UNSAID, *QUOTED, *self.call, "title") or shown == self._values.get(name)
-            if (value or shown == "0") and not is_said and (field.is_known or not self._known_wording):
+            if (value or shown == "0") and shown != self._values.get(name):
                 yield _("{label}: {value}.").format(label=field.label, value=shown.removesuffix("."))
 
     @cached_property

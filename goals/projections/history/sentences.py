@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 ACTORS = {
     "agent": _("The {name}"),
+    "forge": _("{name} (on the forge)"),
     "routine": _("{name}’s routine"),
     "standing": _("{name}’s standing decision"),
     "token": _("An agent with {name}’s token"),
@@ -83,6 +84,7 @@ SENTENCES = {
     "invitation.created": _("{who} invited someone to join, with the role {role}."),
     "invitation.revoked": _("{who} revoked an invitation to join with the role {role}."),
     "issue.taken": _("{who} made issue {issue} into the goal {goal}."),
+    "issue.withdrawn": _("Issue {issue} was closed or lost its label, which cancels {goal}."),
     "mcp_server.added": _("{who} added the MCP server {server}."),
     "mcp_server.changed": _("{who} changed the settings of the MCP server {server}."),
     "mcp_server.down": _("The MCP server {server} stopped answering."),
