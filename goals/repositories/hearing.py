@@ -18,7 +18,7 @@ from goals.models import Delivery
 from goals.repositories.commands import Command, read_command
 from goals.repositories.context import Poll
 from goals.repositories.feedback import Piece, amend, hand_over_again
-from goals.repositories.standing import is_stopped, standing_of
+from goals.repositories.standing import SEND_BACK, is_stopped, standing_of
 from relay.forges.base import Forge, LineComment, PullReview, Subject
 from relay.forges.errors import Missing
 from relay.forges.text import inert_line, marker_of, quoted
@@ -88,7 +88,7 @@ def _in_comments(delivery: Delivery, thread: Thread) -> Iterator[Piece]:
 
 
 def _in_reviews(poll: Poll, reviews: Sequence[PullReview]) -> Iterator[Piece]:
-    """Yields each review that asks for changes, and each part of another that is addressed to us."""
+    """Yields a piece for each review, and for each line comment that is addressed to us outside a change request."""
     for review in reviews:
         who, whole = review.author, _piece(review.id, review.author, review.text)
         if review.dismissed or (review.verdict == "approved" and whole.kind == "remark"):
@@ -96,10 +96,10 @@ def _in_reviews(poll: Poll, reviews: Sequence[PullReview]) -> Iterator[Piece]:
         addressed = {each: command for each in review.lines if (command := read_command(each.text, WORDS))}
         lines = [_placed(each, each.text) for each in review.lines if each not in addressed]
         text = "\n".join([whole.text, *lines]).strip()
-        # The token's owner is the pull request's author, whom no forge lets ask for changes.
+        is_own = who == poll.repository.account  # no forge lets a pull request's author ask for changes
         if whole.command:
             yield whole
-        elif review.verdict == "changes" or (who == poll.repository.account and text):
+        elif review.verdict == "changes" or (is_own and text):
             text = "\n".join([text, *(_placed(each, command.text) for each, command in addressed.items())]).strip()
             text = text or "Changes were requested, with no comment."
             yield Piece(review.id, "review", f"{who} asked for changes in a review.", text, who)
@@ -149,7 +149,7 @@ def _obey(poll: Poll, delivery: Delivery, thread: Thread, piece: Piece) -> None:
         warnings = quoted(poll.masker.clean("\n\n".join(unwarned.drift.warnings)))
         advice = "To confirm all the same, write `/cybernetics confirm` again."
         if unwarned.drift.cannot_be_confirmed:
-            advice = "To have it revised, begin a comment with `/cybernetics`, and say how."
+            advice = SEND_BACK
         thread.reply(f"Nothing was pushed.\n\n{warnings}\n\n{advice}", f"reply:{piece.key}:{unwarned.drift.digest}")
     except Refusal as refusal:
         thread.reply(inert_line(poll.masker.clean(str(refusal)), 1000), f"reply:{piece.key}")

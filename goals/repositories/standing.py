@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from cybernetics.masking import shortened
 from gate.proof.markdown import fenced
-from goals.actions.allow import has_changes_to_allow
 from goals.actions.deliver import awaits_confirmation
 from goals.models import Delivery, Goal, PauseCause, PauseReason, Round, Status
 from goals.projections.goals import proof_json
+from goals.projections.review import Review
 from relay.forges.base import Outcome
 from relay.forges.text import inert_line, quoted
 from relay.models import Approval
@@ -16,10 +16,11 @@ from relay.models import Approval
 State = Delivery.State
 
 LONGEST_QUOTATION = 10_000
+MEANWHILE = "To stop it, write `/cybernetics cancel`. A request that you make meanwhile is taken up when it ends."
 AGAIN = "To hand it over again, write `/cybernetics continue`."
 LABEL_AGAIN = "The issue was closed or lost its label. To hand it over again, open it and put the label on afresh."
 ANSWER = "To answer, begin a comment with `/cybernetics`, followed by your words."
-SEND_BACK = "To have it changed instead, begin a comment with `/cybernetics`, and say how."
+SEND_BACK = "To have it revised, begin a comment with `/cybernetics`, and say how."
 ONLY_ON_THE_PAGE = "A member of the board has to decide that on the goal's page. It cannot be done here."
 
 
@@ -43,7 +44,7 @@ def standing_of(delivery: Delivery, goal: Goal) -> Standing:
         if approval := Approval.objects.filter(goal_id=goal.pk, outcome="").last():
             advice = f"The agent asks for more access than its sandbox gives. {ONLY_ON_THE_PAGE}"
             return Standing("The work waits for an approval.", advice, "pending", request=f"approval:{approval.pk}")
-        return Standing("Work is under way.", "To stop it, write `/cybernetics cancel`.", "pending")
+        return Standing("Work is under way.", MEANWHILE, "pending")
     if is_stopped(delivery, goal):
         was_rejected = goal.status != Status.CANCELLED and delivery.number
         summary = "The pull request was closed without a merge." if was_rejected else "The work was cancelled."
@@ -55,15 +56,15 @@ def standing_of(delivery: Delivery, goal: Goal) -> Standing:
     if awaits_confirmation(goal):
         summary = "The work is done, and waits for a person to confirm it."
         return Standing(summary, _to_confirm(goal, round), "pending", ("confirm",), request)
-    if not delivery.round or delivery.round.goal_id != goal.pk:
+    if not round.pk or delivery.round_id != round.pk:
         return Standing("The goal was met with no change to push.", status="failure")
     if delivery.state == State.PENDING:
         return Standing("The work is done, and is being pushed.")
     if delivery.error:
         summary = "The pull request needs a person." if delivery.state == State.OPEN else "The work is not delivered."
-        advice = f"{_quoted(delivery.error)}\n\nTo have it revised, begin a comment with `/cybernetics`, and say how."
+        advice = f"{_quoted(delivery.error)}\n\n{SEND_BACK}"
         return Standing(summary, advice, request=f"{request}:{delivery.state}")
-    return Standing(f"The work {'was merged' if delivery.state == State.MERGED else 'is in'}: {delivery.url}")
+    return Standing(f"The work {'was merged' if delivery.state == State.MERGED else 'awaits review'} in {delivery.url}")
 
 
 def is_stopped(delivery: Delivery, goal: Goal) -> bool:
@@ -81,7 +82,7 @@ def _paused(goal: Goal, round: Round) -> Standing:
         advice = f"To accept these failures as known, write `/cybernetics accept`. {SEND_BACK}"
         advice = f"{_quoted(goal.pause_note.splitlines()[0])}\n\n{advice}"
         return Standing("Only tests that failed before the work still fail.", advice, "pending", ("accept",))
-    if round.found_harness.asks and has_changes_to_allow(round):
+    if Review(goal, round).asks:
         advice = f"To allow these changes, write `/cybernetics allow`. {SEND_BACK}"
         advice = f"{_quoted(goal.pause_note.splitlines()[0])}\n\n{_changes_to_allow(round)}\n\n{advice}"
         return Standing("The work changes tests, which a person has to allow.", advice, "pending", ("allow",))
@@ -108,7 +109,7 @@ def _changes_to_allow(round: Round) -> str:
     files = re.split(r"^(?=diff --git )", round.whole_diff.get("patch", round.patch), flags=re.MULTILINE)
     shown = [file for file in files if file.partition("\n")[0].endswith(paths)]
     patch = "".join(shown)
-    block = fenced(shortened(patch, LONGEST_QUOTATION), "diff")
+    block = fenced(shortened(patch, LONGEST_QUOTATION).rstrip("\n"), "diff")
     is_whole = len(shown) >= len(paths) and len(patch) <= LONGEST_QUOTATION and not round.whole_diff["truncated"]
     return block if is_whole else f"{block}\n\nThis may not be all of it. The goal's page has the rest."
 

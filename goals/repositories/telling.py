@@ -49,7 +49,7 @@ def _tell(poll: Poll, forge: Forge, delivery: Delivery, goal: Goal, news_at: dat
         thread = threads[0 if delivery.state == State.CLOSED else -1]  # the pull request, while that is open
         with suppress(Missing):
             thread.reply(poll.masker.clean(f"**{standing.summary}**\n\n{standing.advice}"), standing.request)
-    # A forge acts on `Closes` only in the default branch.
+    # GitHub and GitLab act on `Closes` only in the default branch.
     is_merged = (delivery.state, goal.status) == (State.MERGED, Status.CONFIRMED)
     if delivery.issue and is_merged and poll.repository.branch != forge.default_branch:
         with suppress(Missing):

@@ -4,8 +4,11 @@ import time
 
 import pytest
 
+from cybernetics.access import Actor, Right, rights_of
 from goals.repositories.commands import read_command
 from goals.repositories.hearing import WORDS
+from relay.forges.errors import ForgeDown
+from relay.forges.http import Api
 from tests.repositories.origins import Following
 from tests.support.driving import by_round, does, write
 from tests.support.model_server import call
@@ -29,6 +32,10 @@ def test_what_a_comment_means(comment, meaning):
     assert (command and (command.word or ("mistake" if command.mistake else "request"))) == meaning
 
 
+def test_a_writer_may_answer_but_not_drop_a_check_raise_a_budget_or_grant_access():
+    assert rights_of(Actor("forge", "writer"), 1) & {Right.ANSWER, Right.DECIDE, Right.READ_HIDDEN} == {Right.ANSWER}
+
+
 class Talk:
     def __init__(self, desk, project, number):
         self.desk, self.project, self.number = desk, project, number
@@ -38,8 +45,8 @@ class Talk:
         for text in texts:
             self.project.comment(self.number, text, by=by)
         before = len(self.project.comments(self.number))
-        self.desk.sync()
-        self.desk.sync()
+        for _ in range(2):  # the second poll tells of the work that the first began
+            assert any(not self.desk.sync().get("problem") for _ in range(5))
         return self.project.comments(self.number)[before:]
 
     @property
@@ -109,12 +116,27 @@ def test_an_issue_gets_merged_with_nobody_opening_our_pages(team, model, reposit
     pull.say("/cybernetics confirm")
     assert project.statuses(project.head(opened["head"]["ref"])) == {"cybernetics": "success"}
 
+    project.call("PATCH", f"/pulls/{pull.number}", body="Done.")  # only Gitea acts on `Closes` in any branch
     project.merge(pull.number)
     assert (issue.say(), project.issue(issue.number)["state"], "merged" in issue.progress) == ([], "closed", True)
     assert (desk.newest()["confirmed"]["by"], desk.events("issue.withdrawn")) == ("writer", [])
 
 
-def test_withdrawing_stops_it_and_only_a_writer_hands_it_over_again(team, model, repository):
+@pytest.fixture
+def lost_answers(monkeypatch):
+    """Each new comment reaches the forge, but its answer never comes back."""
+    send = Api.send
+
+    def sending(api, method, path, **fields):
+        answer = send(api, method, path, **fields)
+        if method == "POST" and path.endswith("/comments"):
+            raise ForgeDown("It timed out.")
+        return answer
+
+    monkeypatch.setattr(Api, "send", sending)
+
+
+def test_withdrawing_stops_it_and_only_a_writer_hands_it_over_again(team, model, repository, lost_answers):
     project = repository
     desk = Following(team, url=project.url, token=project.token, deliverOn="met")
     issue = Talk(desk, project, project.open_issue("The answer is wrong", "It is 41.", by="stranger"))
