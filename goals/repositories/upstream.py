@@ -148,6 +148,8 @@ def follow_repository(board: Board, connection: Connection, *, actor: Actor) -> 
         if known and known.url != wanted.url:
             # Another repository has other numbers. A pull request that moved along is found again by its branch.
             Delivery.objects.filter(board=board).update(number=None, issue=None, pushed="")
+        if known and known.label != wanted.label:  # its issues lack the new label, but nobody withdrew them
+            Delivery.objects.filter(board=board).update(is_handed_over=False)
         record(board, "repository.changed", change | {"tokenChanged": token_changed}, actor=actor)
         poll_soon(board)
 
