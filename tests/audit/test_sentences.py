@@ -10,7 +10,7 @@ from django.utils.html import strip_tags
 
 from cybernetics.access import TERMINAL, Actor
 from cybernetics.actions.providers import add_price, add_provider, update_price
-from goals.models import Delivery, Message
+from goals.models import Delivery, Message, PullProof
 from goals.projections.history.sentences import SENTENCES
 from relay.models import Outcome
 from tests.audit.records import asked_as_in_the_first_release, exported, note, page_of
@@ -47,6 +47,7 @@ def latest(team, **query):
 def test_every_type_of_event_has_a_sentence():
     assert set(types_in_the_code()) - NOT_EVENTS == TYPES
     assert {f"approval.decided/{outcome}" for outcome in Outcome.values} <= SENTENCES.keys()
+    assert {f"pull.proof_changed/{state}" for state in PullProof.State.values} <= SENTENCES.keys()
 
 
 def test_a_real_history_leaves_no_blank_in_a_sentence(team, member):

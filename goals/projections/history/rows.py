@@ -24,7 +24,7 @@ from goals.projections.history.sentences import ACTORS, SENTENCES, UNKNOWN, UNKN
 VALUE_LENGTH = 200
 SLUG = re.compile("[-a-zA-Z0-9_]+")
 # The first of these that an event has is quoted under its sentence.
-QUOTED = ("note", "text", "reason", "error", "problem", "cause")
+QUOTED = ("note", "text", "reason", "error", "problem", "cause", "summary")
 # The sentence says these, or they are for programs.
 UNSAID = {"status", "state", "outcome", "path", "archivedAt", "active", "snapshot", "head", "publicKey"}
 
