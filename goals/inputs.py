@@ -52,6 +52,13 @@ class HiddenCheckInput(Input):
     files: dict[str, str] = Field(default={}, description="Text by path, laid over the workspace while it runs.")
 
 
+class LineNote(Input):
+    path: str = Field(max_length=limits.PATH)
+    line: int = Field(ge=1, description="Its number in the file as the work left it.")
+    removed: bool = Field(False, description="The work removed the line, so `line` is its number in the old file.")
+    text: str
+
+
 class GoalInput(Input):
     title: str | None = Field(None, description="A short name. Without goalId, it creates a goal.")
     objective: str | None = Field(None, description="What must be true in the end. The verifier measures this.")

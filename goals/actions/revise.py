@@ -30,7 +30,7 @@ MOST_WAITING_PROPOSALS = 10
 def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_STATE) -> Revision | Proposal:
     with changing_goal(goal, actor=actor, right=Right.DRIVE, seen=seen):
         given.refuse_what_is_for_people(actor)
-        given = given.checked(masker_of(goal.board))
+        given = given.checked(masker_of(goal.board)).model_copy(update=_emptied(given, actor))
         reason = limits.required("reason", given.reason, limits.TEXT)
         refuse_if_superseded(goal)
         settings = settings_of(goal.board.organisation_id)
@@ -109,9 +109,16 @@ def decide_proposal(
         return revision
 
 
+def _emptied(given: GoalInput, actor: Actor) -> dict[str, str]:
+    """Returns what a person's blanks stand for. A model's count as not given, since it often sends them for that."""
+    blanks = {"brief": "", "role": "default"} if Right.DECIDE in actor.ceiling else {}
+    return {name: value for name, value in blanks.items() if getattr(given, name) == ""}
+
+
 def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
     objective = given.objective or goal.objective
     same_aim = objective == goal.objective
+    keeps_brief = same_aim and given.brief != ""
     checks = goal.checks if given.checks is None else given.checks
     by_people = checks if Right.DECIDE in actor.ceiling and given.checks is not None else goal.checks_by_people
     return Goal(
@@ -120,13 +127,13 @@ def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:
         parent_id=goal.pk,
         title=given.title or goal.title,
         objective=objective,
-        first_brief=oversight.verifiers_brief(goal.first_brief if same_aim else "", given.brief, actor),
+        first_brief=oversight.verifiers_brief(goal.first_brief if keeps_brief else "", given.brief, actor),
         checks=checks,
         checks_by_people=[each for each in checks if each in by_people],
         protect=goal.protect if given.protect is None else given.protect,
         may_change=goal.may_change if given.may_change is None else given.may_change,
         subgoal=given.subgoal or (goal.subgoal if same_aim and not goal.finished else objective),
-        brief=given.brief or (goal.brief if same_aim else ""),
+        brief=given.brief or (goal.brief if keeps_brief else ""),
         role=given.role or goal.role,
         depth=given.depth or goal.depth,
         executor=given.executor or goal.executor,

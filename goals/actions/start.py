@@ -18,11 +18,12 @@ from gate.workspace import masker_of, repository_of
 from goals import oversight
 from goals.actions import budgets, order
 from goals.actions.end_round import follow_order, restore_order
+from goals.actions.line_notes import quote_line
 from goals.actions.scheduling import open_round
 from goals.actions.state import ANY_STATE, Seen, changing_goal, focus_on, refuse_if_closed, require_status
-from goals.inputs import GoalInput, HiddenCheckInput
+from goals.inputs import GoalInput, HiddenCheckInput, LineNote
 from goals.model_choice import require_model
-from goals.models import Amendment, Conversation, Depth, Goal, HiddenCheck, Lineage, Message, PauseReason, Round, Status
+from goals.models import Conversation, Depth, Goal, HiddenCheck, Lineage, Message, PauseReason, Round, Status
 from relay import approvals
 
 FIXED = ("title", "objective", "checks", "protect")
@@ -109,14 +110,29 @@ def drive_goal(goal: Goal, given: GoalInput, *, actor: Actor, single: bool = Fal
         return resume(goal, actor=actor, single=single)
 
 
-def answer_goal(goal: Goal, text: str, *, actor: Actor, seen: Seen = ANY_STATE, in_terminal: bool = False) -> Round:
-    """Answers a pause, or sends a met goal back."""
+def answer_goal(
+    goal: Goal,
+    text: str,
+    *,
+    actor: Actor,
+    notes: Sequence[LineNote] = (),
+    seen: Seen = ANY_STATE,
+    in_terminal: bool = False,
+) -> Round:
+    """Answers a pause, or sends a met goal back, with a text, with notes on lines of its work, or with both."""
+    noted = []
+    if notes:
+        with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
+            seen = Seen(goal.round_number, goal.status)
+        # Reading the files is slow, so it happens between two locks.
+        limits.within("notes", notes, limits.LIST_ITEMS)
+        noted = [(quote_line(goal, note), limits.required("notes.text", note.text, limits.REASON)) for note in notes]
     with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
-        text = masker_of(goal.board).clean(limits.required("text", text, limits.TEXT))
+        text = limits.required("text", text, limits.TEXT) if text.strip() or not notes else ""
         require_status(goal, Status.PAUSED, Status.FAILED, Status.MET)
+        said = _amend(goal, text, noted, author=actor.name, actor=actor)
         if goal.status == Status.MET:
-            goal.subgoal = f"A person sent the result back. Act on their note:\n{text}"
-        _amend(goal, text, author=actor.name, actor=actor)
+            goal.subgoal = f"A person sent the result back. Act on their note:\n{said}"
         return resume(goal, actor=actor, in_terminal=in_terminal)
 
 
@@ -241,11 +257,20 @@ def _refuse_fixed_changes(goal: Goal, given: GoalInput) -> None:
             )
 
 
-def _amend(goal: Goal, text: str, *, author: str, actor: Actor) -> None:
-    question = goal.pause_note if goal.pause_reason in QUESTIONS else ""
-    Amendment.objects.create(lineage=goal.lineage, goal=goal, author=author, question=question, text=text)
+def _amend(goal: Goal, text: str, noted: Sequence[tuple[str, str]] = (), *, author: str, actor: Actor) -> str:
+    """Stores a person's words, and returns them as one text. `noted` has each quoted line with its note."""
+    masker = masker_of(goal.board)
+    said = masker.clean("\n\n".join([text, *(f"{line}\n{note}" for line, note in noted)]).strip())
+    limits.within("text", said, limits.TEXT)
+    answer = [(goal.pause_note if goal.pause_reason in QUESTIONS else "", text)] if text else []
+    # A quoted line is stored as the question, which the examiner and the evidence never get: they must hold no work.
+    for question, words in (*answer, *noted):
+        goal.amendments.create(
+            lineage=goal.lineage, author=author, question=masker.clean(question), text=masker.clean(words)
+        )
     suspended = goal.pause_reason == PauseReason.BUDGET and goal.status == Status.PAUSED
     goal.answered_at_round = goal.driven_at_round = goal.round_number + (0 if suspended else 1)
     Lineage.objects.filter(pk=goal.lineage_id).update(rounds_counted=0)
     event = "goal.sent_back" if goal.status == Status.MET else "goal.answered"
-    record(goal.board, event, {"text": text, "author": author}, actor=actor, goal_id=goal.pk)
+    record(goal.board, event, {"text": said, "author": author}, actor=actor, goal_id=goal.pk)
+    return said

@@ -7,7 +7,7 @@ from cybernetics.access import get_board
 from cybernetics.web.files import download
 from goals.actions import allow, budgets, confirm, start, undo
 from goals.api.base import CountedPage, Limit, Number, OnRound, Page, Request, counted, new_router, replies
-from goals.inputs import Budget, Input
+from goals.inputs import Budget, Input, LineNote
 from goals.lookups import get_goal, get_round
 from goals.models import Status
 from goals.projections import downloads
@@ -29,7 +29,8 @@ class Permission(OnRound):
 
 
 class Answer(Input, OnRound):
-    text: str
+    text: str = Field("", description="It may be left out if there are `notes`.")
+    notes: list[LineNote] = Field([], description="On single lines of the diff. The agent gets each with its line.")
 
 
 class WarnedGoal(GoalDetail):
@@ -69,7 +70,7 @@ def confirm_goal(request: Request, goalId: str, body: Confirmation = PLAIN_CONFI
 @router.post("/goals/{goalId}/answer", response=replies(GoalDetail))
 def answer_goal(request: Request, goalId: str, body: Answer) -> GoalDetail:
     """People only. Answers a pause, or sends a met goal back."""
-    start.answer_goal(get_goal(request.auth, goalId), body.text, actor=request.auth, seen=body.seen)
+    start.answer_goal(get_goal(request.auth, goalId), body.text, notes=body.notes, actor=request.auth, seen=body.seen)
     return GoalDetail.read(goalId)
 
 

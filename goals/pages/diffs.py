@@ -95,8 +95,8 @@ def by_file(work: Json, only: Sequence[Json] | None = None, *, excerpts: bool = 
         _mark(file, [part for part in work.get("parts", ()) if part.path == file.change["path"]])
         file.shown = _near_lines_to_read(file) if excerpts else range(len(file.lines))
     # The shortest first, so that a lock file cannot crowd out a one-line change.
-    used, total = 0, sum(len(file.shown) for file in files)
-    stays_folded = total > UNFOLDED_LINES and any(file.to_read for file in files)  # those lines come first
+    used = 0
+    stays_folded = any(file.to_read for file in files)  # those lines are shown above it
     for file in sorted(files, key=lambda file: len(file.shown)):
         file.cut |= used + len(file.shown) > LINES
         file.shown = file.shown[: LINES - used]

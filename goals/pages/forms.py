@@ -1,11 +1,13 @@
 """Turns posted fields into the actions' inputs. The actions hold the rules."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
+from django.http import QueryDict
 from django.utils.translation import gettext_lazy as _
 from pydantic import BaseModel, ValidationError
 
@@ -13,7 +15,7 @@ from cybernetics import limits
 from cybernetics.errors import Invalid, describe
 from cybernetics.models import OutsideAgent
 from cybernetics.web.forms import LinesField
-from goals.inputs import Budget, GoalInput
+from goals.inputs import Budget, GoalInput, LineNote
 from goals.models import Goal
 from goals.pages.words import DEPTHS, EXECUTORS
 from goals.projections.hidden import HiddenCheckJson
@@ -182,6 +184,22 @@ class RevisionForm(GoalForm):
         self._offer_agents(goal.agent or BUILT_IN, _("%(agent)s (removed: choose another)") % {"agent": goal.agent})
         for name, kinds in (("depth", DEPTHS), ("executor", EXECUTORS)):  # a blank would inherit, and is no default
             cast(forms.ChoiceField, self.fields[name]).choices = list(kinds.items())
+        self.fields["objective"].required = "objective" in self.data
+
+    def given(self) -> GoalInput:
+        given = super().given()
+        emptied = (name for name in ("brief", "role") if name in self.data and self.changes().get(name) == "")
+        return given.model_copy(update=dict.fromkeys(emptied, ""))
+
+
+def line_notes_in(posted: QueryDict) -> list[LineNote]:
+    """Returns those that are not blank. Each is a field such as `note:+12:calc.py`, or with - for a removed line."""
+    notes = []
+    for name, text in posted.items():
+        if (place := re.fullmatch(r"note:([-+])(\d+):(.+)", name, re.DOTALL)) and str(text).strip():
+            given = {"removed": place[1] == "-", "line": place[2], "path": place[3]}
+            notes.append(_parsed(LineNote, given | {"text": str(text).replace("\r\n", "\n")}))
+    return notes
 
 
 def _text_of(upload: "UploadedFile[bytes]") -> str:

@@ -81,9 +81,6 @@ SENTENCES = (
         "The work stops ignoring files of the workspace, so it lands only when a person confirms it: %(names)s."
     ),
     gettext_noop("A hidden check could not start. Its result, which only people see, has the cause."),
-    gettext_noop(
-        "A hidden check failed. You cannot see it, and it tests the objective with other cases than the visible checks."
-    ),
     gettext_noop("Make the work right in general."),
     gettext_noop("%(path)s seems to be UTF-16, so agents are not given it. Save it as UTF-8."),
     # What a round waits for
@@ -128,6 +125,15 @@ SENTENCES = (
     gettext_noop("This changes CI definitions, which run with the repository's secrets: %(names)s."),
     gettext_noop("A person has to confirm it."),
 )
+# These are written to the agent. A person can see the tests that they speak of.
+FOR_PEOPLE = {
+    "A hidden check failed. You cannot see it, and it tests the objective with other cases than the visible checks.": _(
+        "A hidden check failed. The agent is not told which, or how."
+    ),
+    "The work fails tests that were written from the objective alone, which you cannot see.": _(
+        "The work fails the examiner’s tests."
+    ),
+}
 ACCESS = (
     gettext_noop("run without a sandbox"),
     gettext_noop("use the network"),
@@ -175,6 +181,9 @@ def in_short(stored: str) -> str:
 
 def _next_sentence(text: str, position: int) -> tuple[str, int]:
     """Returns the sentence at that position, translated if it is known, and where it ends."""
+    for sentence, reworded in FOR_PEOPLE.items():
+        if text.startswith(sentence, position):
+            return str(reworded), position + len(sentence)
     for sentence in SENTENCES:
         if found := _pattern(sentence).match(text, position):
             values = found.groupdict()

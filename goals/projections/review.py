@@ -2,12 +2,30 @@
 
 from django.utils.functional import cached_property
 
+from cybernetics.access import Actor
 from gate.proof import words
 from gate.proof.results import Proof
 from goals.actions.allow import has_changes_to_allow
 from goals.models import Goal, PauseReason, Round, Status
+from goals.projections import inbox
 from goals.projections.goals import proof_json
 from goals.projections.shapes import Json
+
+
+def next_to_review(goal: Goal, actor: Actor, skipped: int) -> Json | None:
+    """Returns the met goal after this one in the person's inbox, or None if no other waits.
+
+    A goal that was decided has left the inbox, so its place is known only from how many the person has `skipped`.
+    """
+    assert actor.user
+    met = inbox._met_goals(inbox.boards_deciding(actor.user))
+    titles = dict(met.values_list("pk", "title")[: skipped + inbox.MOST_COUNTED + 2])
+    others = [pk for pk in titles if pk != goal.pk]
+    if not others:
+        return None
+    place = list(titles).index(goal.pk) if goal.pk in titles else skipped
+    pk = others[place if place < len(others) else 0]
+    return {"pk": pk, "title": titles[pk], "skipped": list(titles).index(pk), "count": inbox.count_label(len(others))}
 
 
 class Review:

@@ -28,6 +28,7 @@ def test_the_demo_runs_live_through_to_confirm(site):
     expect(page).to_have_title(f"({waiting + 1}) Split the bill without losing a cent · Cybernetics")
     assert_equals_a_fresh_load(page)
 
+    page.locator("#round-2").evaluate("(round) => round.open = true")  # it is folded if it was never seen at work
     page.locator("#round-2").get_by_text("Show the diff").click()
     expect(page.locator("#round-2 .diff").first).to_contain_text("divmod")
     button(page, "Confirm").click()

@@ -84,7 +84,7 @@ def test_a_note_outlives_the_form_that_it_was_typed_in(site):
     expect(page.locator("#state")).to_contain_text("Confirmed by admin")
     expect(note).to_have_value("It lacks a date")
     expect(note).to_be_focused()
-    expect(page.locator("#round-1-report")).to_be_hidden()
+    expect(page.locator("#round-1-report")).to_be_visible()
 
 
 def test_a_lost_connection_is_shown_and_only_what_was_missed_is_sent(site):

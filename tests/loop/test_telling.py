@@ -48,7 +48,7 @@ def test_a_question_pauses_at_once_and_keeps_the_edits(desk, model, team, execut
 
     model.task = does(question=" ")
     assert (desk.act(goal, "answer", text="Teal")["status"], desk.has("draft.txt")) == ("met", True)
-    assert "Asked: Teal <b>or</b> red?\n   member: Teal" in model.asked("task")[-1].text
+    assert "In reply to: Teal <b>or</b> red?\n   member: Teal" in model.asked("task")[-1].text
 
 
 def test_concerns_what_is_undone_and_figures_stand_beside_the_result(desk, model, team):

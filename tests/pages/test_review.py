@@ -13,7 +13,7 @@ from goals.pages import diffs
 from tests.pages.test_goal import IN_PLACE, GoalPage
 from tests.pages.test_text import Markup
 from tests.proof.projects import SOLVE, UNITTEST
-from tests.support.driving import does, put, write
+from tests.support.driving import does, put, refused, write
 from tests.support.model_server import call
 from tests.support.scripts import runs
 
@@ -133,6 +133,63 @@ def test_a_long_file_does_not_crowd_out_a_short_one(desk, ran):
     assert sum(len(file.shown) for file in (lock, link, last)) == diffs.LINES
     assert {("bad", "-a file"), ("good", "+calc.py")} < {line[:2] for line in link.lines}
     assert [line[:2] for line in last.lines[1:3]] == [("good", "+diff --git a b"), ("good", "+\\u202e")]
+
+
+def test_notes_on_lines_reach_the_task_agent_with_their_lines_and_the_examiner_without(desk, model, ran):
+    desk.configure(examine=False)
+    goal = ran(f"{SOLVE}; echo '# {model.KEY}' >> calc.py").pk
+    note = {"path": "calc.py", "line": 2, "text": "Why not sum()?"}
+    for wrong in ({"line": 4}, {"line": 3, "removed": True}, {"path": "../calc.py"}):
+        assert "this work has no line" in refused(desk.post(goal, "answer", notes=[note | wrong]), 422)
+    assert "must not be empty" in refused(desk.post(goal, "answer", notes=[note | {"text": " "}]), 422)
+    assert "must not be empty" in refused(desk.post(goal, "answer", notes=[]), 422)
+
+    desk.configure(examine=True)
+    model.reset()
+    notes = [note, note | {"removed": True, "text": "Who needed this?"}, note | {"line": 3, "text": "A secret"}]
+    desk.act(goal, "answer", text="Nearly.", notes=notes)
+    said = (
+        "Nearly.\n\ncalc.py, line 2: `return a + b`\nWhy not sum()?\n\n"
+        "calc.py, removed line 2: `return a - b`\nWho needed this?\n\ncalc.py, line 3: `# [masked]`\nA secret"
+    )
+    assert said in model.asked("task")[0].text
+    assert desk.events("goal.sent_back")[0]["data"]["text"] == said
+    assert "calc.py, line 2: `return a + b`\n   member: Why not sum()?" in model.asked("verify")[0].text
+    examiner = model.asked("exam")[0].text
+    assert ("Why not sum()?" in examiner, "a + b" in examiner) == (True, False)
+
+
+def test_what_was_typed_is_shown_and_what_was_emptied_is_gone(desk, ran):
+    typed = "Keep __init__.py, *.py and *.pyi, and a\\*b"
+    page = ran(
+        "true",
+        objective=typed,
+        brief="Mind __all__",
+        role="tidier",
+        checks=["true"],
+        hiddenChecks=[{"command": "false"}],
+    )
+    assert (typed in part(page, "aim", "</section>"), "Mind __all__" in part(page, "brief")) == (True, True)
+    assert "A hidden check failed" in part(page, "round-1", "</summary>")
+    assert ("Failing checks" in page.text, "You cannot see it" in page.text) == (False, False)
+
+    assert "required" in page.post("revise", title="Tidy", reason="Less", objective="").text
+    page.post("revise", title="Tidy", reason="Less", objective=typed, brief="", role="", checks="true")
+    successor = page.goal.successor
+    assert (successor.brief, successor.first_brief, successor.role) == ("", "", "default")
+
+
+def test_next_goes_through_the_inbox_once_whatever_is_skipped_or_decided(desk):
+    *_, first = (desk.run(title)["goalId"] for title in "dcba")
+    address, visited = f"/goals/{first}/", ""
+    for decides in (False, True, False, True, True, True):
+        goal = Goal.objects.get(pk=address.split("/")[2])
+        visited += goal.title
+        if decides:
+            desk.act(goal.pk, "confirm")
+        link = re.search(r'href="([^"]+)" aria-keyshortcuts="n"', desk.team.member.web.get(address).text)
+        address = link and link[1]
+    assert (visited, address) == ("abcdac", None)
 
 
 def hidden_of(goal):

@@ -36,7 +36,7 @@ class Command(BaseCommand):
                 raise Invalid("The signature holds, but this is not evidence that this version can read.")
             goal, tree = statement["predicate"], statement["subject"][0]["digest"]["gitTree"]
             if workspace:
-                _require_tree(workspace, tree, goal["workspace"], beside=[file, key])
+                _require_tree(workspace, tree, goal, beside=[file, key])
         except (Invalid, SnapshotError, OSError, json.JSONDecodeError) as error:
             raise CommandError(f"{printable(str(file))} is not verified. {error}") from None
         confirmed = f"confirmed by {goal['confirmed']['by']}" if goal["confirmed"] else "not confirmed"
@@ -72,14 +72,25 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _require_tree(folder: Path, tree: str, scanned: dict[str, Any], *, beside: list[Path]) -> None:
+def _require_tree(folder: Path, tree: str, goal: dict[str, Any], *, beside: list[Path]) -> None:
     """The files `beside` may have been saved in the folder afterwards."""
     if not folder.is_dir():
         raise Invalid(f"{folder} is not a folder.")
+    scanned, found = goal["workspace"], set()
     excluded, attached = [folder / path for path in scanned["exclude"]], folder if scanned["attached"] else None
     with tempfile.TemporaryDirectory() as scratch:
         for count in range(len(beside) + 1):
             store = Store(Path(scratch), exclude=excluded + beside[:count], attached=attached)
-            if (found := store.snapshot(folder, include=scanned["include"]).tree) == tree:
+            found.add(store.snapshot(folder, include=scanned["include"]).tree)
+            if tree in found:
                 return
-    raise Invalid(f"The signature holds, but the workspace does not match: its tree is {found}, not {tree}.")
+    if goal["baseline"] and goal["baseline"]["gitTree"] in found:
+        cause = "It holds the files as they were before the work. Confirm the goal, or check out its branch."
+    elif goal["confirmed"] and goal["confirmed"]["gitTree"] in found:
+        cause = "It holds the files that were confirmed, which include other changes made after the measurement."
+    else:
+        cause = (
+            "A file was changed, added or removed since the measurement, or this is another folder. "
+            f"If the measured files were committed, `git diff --stat {tree}` and `git status` name the differences."
+        )
+    raise Invalid(f"The signature holds, but the workspace does not match. {cause}")

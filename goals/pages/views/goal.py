@@ -25,11 +25,11 @@ from goals.inputs import GoalInput
 from goals.lookups import get_goal
 from goals.models import Goal, PauseReason, Revision, Round, Status
 from goals.pages import charts
-from goals.pages.forms import BudgetForm, RevisionForm
+from goals.pages.forms import BudgetForm, RevisionForm, line_notes_in
 from goals.pages.responses import ask_first, board_context, go, live_page, number, seen_in, show_in, stay, view
 from goals.projections.goal_view import goal_view
 from goals.projections.hidden import exam_for, hidden_checks_for
-from goals.projections.review import Review
+from goals.projections.review import Review, next_to_review
 
 NO_CHANGES = GoalInput.model_validate({})
 
@@ -45,6 +45,7 @@ def goal_page(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
         "goal": goal,
         "shown": shown,
         "review": Review(goal, shown["latest"]),
+        "next": context["can_decide"] and next_to_review(goal, actor, number(request.GET.get("skipped"))),
         "has_evidence": not why_no_evidence(goal),
         "exam": exam,
         "hidden_checks": [
@@ -64,7 +65,7 @@ def answer(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
     if "continue" in request.POST and not text.strip():
         start.drive_goal(goal, NO_CHANGES, actor=actor, seen=seen_in(request))
     else:
-        start.answer_goal(goal, text, actor=actor, seen=seen_in(request))
+        start.answer_goal(goal, text, notes=line_notes_in(request.POST), actor=actor, seen=seen_in(request))
     return stay(request, "goal", goal.pk)
 
 

@@ -6,7 +6,7 @@
 //   data-local      the browser added this node, and the server knows nothing of it
 //   data-card       a request for a person, which keeps its place when it is no longer listed
 
-const TYPED = "form[method=post] :is(textarea, input:not([type=hidden], [type=radio], [type=checkbox]))";
+const TYPED = "form[method=post] :is(textarea, input:not([type=hidden], [type=radio], [type=checkbox])), textarea[form]";
 
 export function morph(current, wanted) {
   if (!(current instanceof Element)) {
