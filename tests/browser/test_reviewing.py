@@ -20,7 +20,7 @@ def test_results_are_reviewed_by_keyboard_and_notes_reach_the_agent_with_their_l
     site.model.task = writes("prices.txt", "tea 3\ncake 40\njam 2\n")
     boards = {title: site.new_board() for title in ("Warned", "Wrong", "Right")}
     goals = {title: site.post(f"{board}tool", title=title, isolated=True)["goalId"] for title, board in boards.items()}
-    next(site.home.rglob(f"copies/{goals['Warned']}")).joinpath("late.txt").write_text("edited by hand")
+    site.patch(boards["Warned"].removesuffix("/"), standingChecks=["test -s prices.txt"])
     page = site.open("member", "/inbox/")
     page.set_viewport_size({"width": 1280, "height": 900})
     page.get_by_role("link", name="Right", exact=True).press("Enter")
@@ -68,7 +68,7 @@ def test_results_are_reviewed_by_keyboard_and_notes_reach_the_agent_with_their_l
     expect(page).to_have_url(re.compile(goals["Warned"]))
     expect(button(page, "Confirm anyway")).to_be_visible()
     press(connected(page), "c Enter")
-    expect(page.get_by_role("alert").filter(has_text="late.txt")).to_be_focused()
+    expect(page.get_by_role("alert").filter(has_text="came later")).to_be_focused()
     expect(status).to_have_text("Met")
     press(page, "Tab Tab Enter")
     expect(status).to_have_text("Confirmed")

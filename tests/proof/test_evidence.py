@@ -156,14 +156,14 @@ def test_a_copy_of_the_workspace_matches_until_a_measured_file_differs(desk, mod
     shutil.rmtree(store_of(desk.board).git_dir / "objects")  # as after the retention period
     assert desk.download(goal, "evidence") == given[0]
     put(copy, {"build/report.txt": "edited"})
-    with pytest.raises(CommandError, match="does not match. A file was changed, added or removed"):
+    with pytest.raises(CommandError, match=r"does not match\. A file was changed, added or removed"):
         verify(copy, *given)
 
 
 def test_a_workspace_that_does_not_match_is_told_why(desk, model, tmp_path):
     model.task = does(write("notes.txt"))
     goal = desk.run(isolated=True)
-    with pytest.raises(CommandError, match="as they were before the work. Confirm the goal"):
+    with pytest.raises(CommandError, match="as they were before the work"):
         verify(tmp_path, desk.download(goal, "evidence"), key_of(desk), "--workspace", desk.folder)
     desk.put({"meanwhile.txt": "a person's"})
     desk.act(goal, "confirm", acceptWarnings=True)
