@@ -10,6 +10,7 @@ from functools import cache
 from django.utils.translation import gettext, gettext_noop
 from django.utils.translation import gettext_lazy as _
 
+from goals.control.measuring import HIDDEN_FAILED
 from goals.models import PauseReason, Status
 
 DEPTHS = {"full": _("Full: works, and is verified"), "quick": _("Quick: only reads")}
@@ -81,7 +82,6 @@ SENTENCES = (
         "The work stops ignoring files of the workspace, so it lands only when a person confirms it: %(names)s."
     ),
     gettext_noop("A hidden check could not start. Its result, which only people see, has the cause."),
-    gettext_noop("Make the work right in general."),
     gettext_noop("%(path)s seems to be UTF-16, so agents are not given it. Save it as UTF-8."),
     # What a round waits for
     gettext_noop("the last round of %(goal)s to finish"),
@@ -127,9 +127,7 @@ SENTENCES = (
 )
 # These are written to the agent. A person can see the tests that they speak of.
 FOR_PEOPLE = {
-    "A hidden check failed. You cannot see it, and it tests the objective with other cases than the visible checks.": _(
-        "A hidden check failed. The agent is not told which, or how."
-    ),
+    HIDDEN_FAILED: _("A hidden check failed. The agent is not told which, or how."),
     "The work fails tests that were written from the objective alone, which you cannot see.": _(
         "The work fails the examiner’s tests."
     ),

@@ -2,30 +2,23 @@
 
 from django.utils.functional import cached_property
 
-from cybernetics.access import Actor
+from cybernetics.models import User
 from gate.proof import words
 from gate.proof.results import Proof
 from goals.actions.allow import has_changes_to_allow
-from goals.models import Goal, PauseReason, Round, Status
+from goals.models import Delivery, Goal, PauseReason, Round, Status
 from goals.projections import inbox
 from goals.projections.goals import proof_json
 from goals.projections.shapes import Json
+from goals.projections.standing import delivered_as
 
 
-def next_to_review(goal: Goal, actor: Actor, skipped: int) -> Json | None:
-    """Returns the met goal after this one in the person's inbox, or None if no other waits.
-
-    A goal that was decided has left the inbox, so its place is known only from how many the person has `skipped`.
-    """
-    assert actor.user
-    met = inbox._met_goals(inbox.boards_deciding(actor.user))
-    titles = dict(met.values_list("pk", "title")[: skipped + inbox.MOST_COUNTED + 2])
-    others = [pk for pk in titles if pk != goal.pk]
-    if not others:
-        return None
-    place = list(titles).index(goal.pk) if goal.pk in titles else skipped
-    pk = others[place if place < len(others) else 0]
-    return {"pk": pk, "title": titles[pk], "skipped": list(titles).index(pk), "count": inbox.count_label(len(others))}
+def next_to_review(goal: Goal, user: User) -> Json | None:
+    """Returns the met goal after this one in the person's inbox, or else its first. It is None if no other waits."""
+    waiting = list(inbox.results_to_review(user).values("pk", "title")[: inbox.MOST_COUNTED + 2])
+    place = next((index for index, each in enumerate(waiting) if each["pk"] == goal.pk), None)
+    others = waiting if place is None else waiting[place + 1 :] + waiting[:place]
+    return {**others[0], "count": inbox.count_label(len(others))} if others else None
 
 
 class Review:
@@ -40,6 +33,11 @@ class Review:
         if self.goal.status not in (Status.MET, Status.CONFIRMED):
             return None
         return Proof.model_validate(proof_json(self.goal, self.round.proof))
+
+    @cached_property
+    def is_rejected(self) -> bool:
+        """Its pull request was closed without a merge, or its branch was deleted."""
+        return Goal.objects.filter(delivered_as(Delivery.State.CLOSED), pk=self.goal.pk, status=Status.MET).exists()
 
     @property
     def reasons(self) -> list[str]:

@@ -1,7 +1,5 @@
 """Several results are reviewed in a row, with no pointer."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -18,17 +16,16 @@ def press(page, keys):
 
 def test_results_are_reviewed_by_keyboard_and_notes_reach_the_agent_with_their_lines(site):
     site.model.task = writes("prices.txt", "tea 3\ncake 40\njam 2\n")
-    boards = {title: site.new_board() for title in ("Warned", "Wrong", "Right")}
+    boards = {title: site.new_board() for title in ("Right", "Wrong", "Warned")}
     goals = {title: site.post(f"{board}tool", title=title, isolated=True)["goalId"] for title, board in boards.items()}
     site.patch(boards["Warned"].removesuffix("/"), standingChecks=["test -s prices.txt"])
-    page = site.open("member", "/inbox/")
+    page = site.open("member", f"/goals/{goals['Right']}/")
     page.set_viewport_size({"width": 1280, "height": 900})
-    page.get_by_role("link", name="Right", exact=True).press("Enter")
-    status = connected(page).locator("#goal-head .status")
+    status = page.locator("#goal-head .status")
 
-    def go_on_to(title):
+    def go_on_to(title, key):
         expect(page.get_by_role("link", name=f"Next: {title}")).to_be_focused()
-        press(page, "Enter")
+        press(page, key)
         expect(page.locator("h1")).to_have_text(title)
         connected(page)
 
@@ -37,7 +34,7 @@ def test_results_are_reviewed_by_keyboard_and_notes_reach_the_agent_with_their_l
     expect(status).to_have_text("Met")
     press(page, "Enter")
     expect(status).to_have_text("Confirmed")
-    go_on_to("Wrong")
+    go_on_to("Wrong", "Enter")
 
     press(page, "j j a")
     page.keyboard.type("Cakes cost 4, no jokes")  # it has every letter that is a key
@@ -62,12 +59,10 @@ def test_results_are_reviewed_by_keyboard_and_notes_reach_the_agent_with_their_l
     told = site.model.asked("task")[0].text
     assert "prices.txt, line 2: `cake 40`\nCakes cost 4, no jokes\n\nprices.txt, line 3: `jam 2`\nWe sell none" in told
     expect(notes).to_have_count(0)
+    go_on_to("Warned", "n")
 
-    page.goto(f"{site.url}/goals/{goals['Wrong']}/")
-    press(connected(page), "n")
-    expect(page).to_have_url(re.compile(goals["Warned"]))
     expect(button(page, "Confirm anyway")).to_be_visible()
-    press(connected(page), "c Enter")
+    press(page, "c Enter")
     expect(page.get_by_role("alert").filter(has_text="came later")).to_be_focused()
     expect(status).to_have_text("Met")
     press(page, "Tab Tab Enter")

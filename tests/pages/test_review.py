@@ -179,17 +179,16 @@ def test_what_was_typed_is_shown_and_what_was_emptied_is_gone(desk, ran):
     assert (successor.brief, successor.first_brief, successor.role) == ("", "", "default")
 
 
-def test_next_goes_through_the_inbox_once_whatever_is_skipped_or_decided(desk):
-    *_, first = (desk.run(title)["goalId"] for title in "dcba")
-    address, visited = f"/goals/{first}/", ""
-    for decides in (False, True, False, True, True, True):
-        goal = Goal.objects.get(pk=address.split("/")[2])
-        visited += goal.title
-        if decides:
-            desk.act(goal.pk, "confirm")
-        link = re.search(r'href="([^"]+)" aria-keyshortcuts="n"', desk.team.member.web.get(address).text)
-        address = link and link[1]
-    assert (visited, address) == ("abcdac", None)
+def test_next_goes_round_the_inbox_and_ends_with_it(desk):
+    def following(goal):
+        page = desk.team.member.web.get(f"/goals/{goal['goalId']}/")
+        return page.context["next"] and (page.context["next"]["title"], page.context["next"]["count"])
+
+    a, b, c = map(desk.run, "abc")
+    assert [following(goal) for goal in (a, b, c)] == [("b", "2"), ("c", "2"), ("a", "2")]
+    desk.act(a, "confirm")
+    desk.act(c, "confirm")
+    assert [following(goal) for goal in (a, b)] == [("b", "1"), None]
 
 
 def hidden_of(goal):

@@ -45,7 +45,7 @@ def goal_page(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
         "goal": goal,
         "shown": shown,
         "review": Review(goal, shown["latest"]),
-        "next": context["can_decide"] and next_to_review(goal, actor, number(request.GET.get("skipped"))),
+        "next": context["can_decide"] and actor.user and next_to_review(goal, actor.user),
         "has_evidence": not why_no_evidence(goal),
         "exam": exam,
         "hidden_checks": [

@@ -52,17 +52,17 @@ addEventListener("beforeunload", (event) => hasUnsentNotes() && event.preventDef
 
 // Once the page shows what came of a decision, Enter leads on to the next goal.
 
-let hasDecided = false;
+let decidedIn = null;
 document.addEventListener("htmx:afterRequest", ({ detail: { xhr, requestConfig } }) => {
   if (xhr.status !== 204 || !requestConfig.elt.matches(".choices form")) return;
   for (const note of all(".line-note")) note.remove();
-  hasDecided = true;
+  decidedIn = requestConfig.elt;
 });
 
 document.addEventListener("page:updated", () => {
-  if (!hasDecided || one(".choices")) return;
-  hasDecided = false;
-  if (!document.activeElement.matches("input, textarea")) goTo(one("#next a") ?? one("#state"));
+  if (!decidedIn || decidedIn.isConnected) return;
+  decidedIn = null;
+  if (!document.activeElement.matches("input, textarea")) goTo(one("#next-goal") ?? one("#state"));
 });
 
 // Keys
@@ -77,7 +77,7 @@ function step(by) {
 function towardsConfirming() {
   if (one("#map .long:empty")) return; // its lines are on their way
   const unread = all(TO_READ).find((each) => !each.checkVisibility() || each.getBoundingClientRect().top > innerHeight - 16);
-  const target = unread ?? one("[data-confirm] [role=alert]") ?? one("#state .choices button");
+  const target = unread ?? one("[data-confirm] [role=alert]") ?? one("#state .choices > :not(details) button");
   if (target) goTo(target, unread ? "start" : "nearest");
 }
 
@@ -87,7 +87,7 @@ const KEYS = {
   a: () => noteOn(document.activeElement),
   s: () => one(".send-back textarea") && goTo(one(".send-back textarea"), "center"),
   c: towardsConfirming,
-  n: () => one("#next a")?.click(),
+  n: () => one("#next-goal")?.click(),
 };
 
 document.addEventListener("keydown", (event) => {
