@@ -24,13 +24,16 @@ from goals.models import Depth, Goal, Proposal, Revision, Round, Status
 from relay.approvals import checked_reason
 
 COMPARED = ("title", "objective", "brief", "subgoal", "checks", "protect", "role", "depth", "executor", "agent")
+EMPTY = {"brief": "", "role": "default"}
 MOST_WAITING_PROPOSALS = 10
 
 
 def revise_goal(goal: Goal, given: GoalInput, *, actor: Actor, seen: Seen = ANY_STATE) -> Revision | Proposal:
     with changing_goal(goal, actor=actor, right=Right.DRIVE, seen=seen):
         given.refuse_what_is_for_people(actor)
-        given = given.checked(masker_of(goal.board)).model_copy(update=_emptied(given, actor))
+        # A model often sends a blank for what it means to leave alone, so only a person's blank empties a field.
+        emptied = {name: EMPTY[name] for name in EMPTY if getattr(given, name) == "" and Right.DECIDE in actor.ceiling}
+        given = given.checked(masker_of(goal.board)).model_copy(update=emptied)
         reason = limits.required("reason", given.reason, limits.TEXT)
         refuse_if_superseded(goal)
         settings = settings_of(goal.board.organisation_id)
@@ -107,12 +110,6 @@ def decide_proposal(
         revision = revise_goal(goal, given, actor=actor, seen=seen)
         assert isinstance(revision, Revision), "a person's revision is never a proposal"
         return revision
-
-
-def _emptied(given: GoalInput, actor: Actor) -> dict[str, str]:
-    """Returns what a person's blanks stand for. A model's count as not given, since it often sends them for that."""
-    blanks = {"brief": "", "role": "default"} if Right.DECIDE in actor.ceiling else {}
-    return {name: value for name, value in blanks.items() if getattr(given, name) == ""}
 
 
 def _successor(goal: Goal, given: GoalInput, actor: Actor) -> Goal:

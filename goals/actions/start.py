@@ -120,16 +120,13 @@ def answer_goal(
     in_terminal: bool = False,
 ) -> Round:
     """Answers a pause, or sends a met goal back, with a text, with notes on lines of its work, or with both."""
-    noted = []
-    if notes:
-        with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
-            seen = Seen(goal.round_number, goal.status)
-        # Reading the files is slow, so it happens between two locks.
-        limits.within("notes", notes, limits.LIST_ITEMS)
-        noted = [(quote_line(goal, note), limits.required("notes.text", note.text, limits.REASON)) for note in notes]
     with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=seen):
         text = limits.required("text", text, limits.TEXT) if text.strip() or not notes else ""
+        limits.within("notes", notes, limits.LIST_ITEMS)
         require_status(goal, Status.PAUSED, Status.FAILED, Status.MET)
+    # Reading the files is slow, so it happens between two locks, and the second makes sure that nobody came between.
+    noted = [(quote_line(goal, note), limits.required("notes.text", note.text, limits.REASON)) for note in notes]
+    with changing_goal(goal, actor=actor, right=Right.ANSWER, seen=Seen(goal.round_number, goal.status)):
         said = _amend(goal, text, noted, author=actor.name, actor=actor)
         if goal.status == Status.MET:
             goal.subgoal = f"A person sent the result back. Act on their note:\n{said}"
@@ -259,15 +256,13 @@ def _refuse_fixed_changes(goal: Goal, given: GoalInput) -> None:
 
 def _amend(goal: Goal, text: str, noted: Sequence[tuple[str, str]] = (), *, author: str, actor: Actor) -> str:
     """Stores a person's words, and returns them as one text. `noted` has each quoted line with its note."""
-    masker = masker_of(goal.board)
-    said = masker.clean("\n\n".join([text, *(f"{line}\n{note}" for line, note in noted)]).strip())
+    clean = masker_of(goal.board).clean
+    said = clean("\n\n".join([text, *map("\n".join, noted)]).strip())
     limits.within("text", said, limits.TEXT)
     answer = [(goal.pause_note if goal.pause_reason in QUESTIONS else "", text)] if text else []
     # A quoted line is stored as the question, which the examiner and the evidence never get: they must hold no work.
     for question, words in (*answer, *noted):
-        goal.amendments.create(
-            lineage=goal.lineage, author=author, question=masker.clean(question), text=masker.clean(words)
-        )
+        goal.amendments.create(lineage=goal.lineage, author=author, question=clean(question), text=clean(words))
     suspended = goal.pause_reason == PauseReason.BUDGET and goal.status == Status.PAUSED
     goal.answered_at_round = goal.driven_at_round = goal.round_number + (0 if suspended else 1)
     Lineage.objects.filter(pk=goal.lineage_id).update(rounds_counted=0)

@@ -147,7 +147,7 @@ class GoalForm(InputForm):
             del self.fields["agent"]
 
     def given(self) -> GoalInput:
-        values = self.changes()
+        values = {name: value for name, value in self.changes().items() if value != "" or name in self.data}
         if any(form.is_changed for form in self.hidden_checks):
             values["hidden_checks"] = [check for form in self.hidden_checks if (check := form.given())]
         budget = {unit: values.pop(unit) for unit in Budget.model_fields if unit in values}
@@ -186,11 +186,6 @@ class RevisionForm(GoalForm):
             cast(forms.ChoiceField, self.fields[name]).choices = list(kinds.items())
         self.fields["objective"].required = "objective" in self.data
 
-    def given(self) -> GoalInput:
-        given = super().given()
-        emptied = (name for name in ("brief", "role") if name in self.data and self.changes().get(name) == "")
-        return given.model_copy(update=dict.fromkeys(emptied, ""))
-
 
 def line_notes_in(posted: QueryDict) -> list[LineNote]:
     """Returns those that are not blank. Each is a field such as `note:+12:calc.py`, or with - for a removed line."""
@@ -212,6 +207,6 @@ def _text_of(upload: "UploadedFile[bytes]") -> str:
 
 def _parsed(shape: type[Input], values: dict[str, Any]) -> Input:
     try:
-        return shape.model_validate({name: value for name, value in values.items() if value != ""})
+        return shape.model_validate(values)
     except ValidationError as error:
         raise Invalid(describe(error.errors())) from None

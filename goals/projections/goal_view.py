@@ -3,6 +3,7 @@
 from cybernetics.config import settings_of
 from goals import spending
 from goals.actions.order import newest_of
+from goals.control.measuring import HIDDEN_FAILED
 from goals.models import AgentRun, Goal, Proposal, Revision, Round, Status, WorkspaceChange
 from goals.projections import inbox
 from goals.projections.goals import deferred_items, shown
@@ -31,6 +32,7 @@ def goal_view(goal: Goal, page: int) -> Json:
         "latest": latest,
         "rounds": rounds,
         "results": [(round, usage_of(round.runs.all())) for round in rounds.items],
+        "hidden_failed": HIDDEN_FAILED,
         "work": work,
         "diff": work.get("diff"),
         "awaits_approval": latest and latest.state == Round.State.WAITING and not latest.resume_at,

@@ -90,12 +90,8 @@ class Review:
 
     @cached_property
     def unallowed(self) -> list[Json]:
-        return [change for change in self._harness if not change["allowed"]]
+        return [change for change in (self.round.harness or {}).get("changes", ()) if not change["allowed"]]
 
     @cached_property
     def lost(self) -> list[str]:
         return sorted({name for check in self.round.results for name in check.lost})
-
-    @property
-    def _harness(self) -> list[Json]:
-        return list((self.round.harness or {}).get("changes", []))

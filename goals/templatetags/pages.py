@@ -20,7 +20,6 @@ from gate.sandbox.hosts import covers
 from gate.workspace import environment_of, why_no_proxy
 from goals import reverting
 from goals.actions.deliver import deliverable
-from goals.control.measuring import HIDDEN_FAILED
 from goals.models import Goal, PauseReason, Proposal, Round, Routine, Status
 from goals.pages import diffs, text, words
 from goals.pages.views.repositories import RepositoryForm
@@ -101,11 +100,6 @@ def pause_label(reason: str) -> str:
 def asks_something(reason: str) -> bool:
     """Whether going on without an answer would only lead to the same pause."""
     return reason in (PauseReason.HUMAN_INPUT, PauseReason.QUESTIONABLE, PauseReason.STALLED)
-
-
-@register.filter
-def failed_a_hidden_check(round: Round) -> bool:
-    return HIDDEN_FAILED in (round.verdict or {}).get("gaps", ())
 
 
 @register.filter

@@ -77,7 +77,7 @@ def test_a_note_outlives_the_form_that_it_was_typed_in(site):
     goal = site.post(f"{site.new_board()}tool", title="Write the notes")["goalId"]
     page = site.open("member", f"/goals/{goal}/")
     page.locator("#round-1 > summary").click()
-    page.get_by_text("Send it back").click()
+    page.locator("#state").get_by_text("Send it back").click()
     note = page.get_by_label("What is still wrong")
     note.fill("It lacks a date")
     site.post(f"/goals/{goal}/confirm")

@@ -121,10 +121,10 @@ def test_a_merge_conflict_offers_a_round_to_resolve_it(board, ran):
 def test_a_cancelled_goals_copy_can_be_discarded(ran):
     page = ran(isolated=True)
     page.post("cancel")
-    assert "Discard" in page.text
+    assert "Discard its edits" in page.text
     page.post("discard")
     assert page.goal.lineage.copy == ""
-    assert "Discard" not in page.text
+    assert ("Discard its edits" in page.text, 'data-place="discarded"' in page.text) == (False, True)
 
 
 def test_the_diff_the_patch_and_undo(board, ran):

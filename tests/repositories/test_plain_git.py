@@ -268,6 +268,17 @@ def test_no_new_work_is_pushed_on_a_commit_that_the_followed_branch_dropped(team
     assert origin.changes("main", branch) == ["A\tfirst.txt", "A\tsecond.txt"]
 
 
+def test_a_result_whose_branch_was_deleted_does_not_ask_to_be_confirmed(team, model, origin):
+    desk, model.task = Following(team, url=str(origin.folder), deliverOn="met"), writes("first.txt")
+    goal = desk.run()
+    assert "Waits for confirmation" in team.member.web.get(f"/goals/{goal['goalId']}/").text
+    origin.git("branch", "-D", desk.newest()["delivery"]["branch"])
+    desk.sync()
+    page = team.member.web.get(f"/goals/{goal['goalId']}/").text
+    assert ("<h2>Its branch was deleted" in page, "Waits for confirmation" in page) == (True, False)
+    assert page.index("Send it back") < page.index("Push it again as it is") < page.index(">Confirm<")
+
+
 def test_the_checks_do_not_see_an_ignored_file_that_the_commit_would_lack(team, model, origin):
     origin.commit({".gitignore": "*.log\n"})
     desk = Following(team, url=str(origin.folder), deliverOn="met")

@@ -89,8 +89,5 @@ def _require_tree(folder: Path, tree: str, goal: dict[str, Any], *, beside: list
     elif goal["confirmed"] and goal["confirmed"]["gitTree"] in found:
         cause = "It holds the files that were confirmed, which include other changes made after the measurement."
     else:
-        cause = (
-            "A file was changed, added or removed since the measurement, or this is another folder. "
-            f"If the measured files were committed, `git diff --stat {tree}` and `git status` name the differences."
-        )
+        cause = f"A file was changed, added or removed. If the work was committed, `git diff --stat {tree}` says which."
     raise Invalid(f"The signature holds, but the workspace does not match. {cause}")

@@ -82,18 +82,13 @@ def budget(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
 
 
 @view("POST")
-def undo(request: HttpRequest, actor: Actor, goal: Goal, round: Round) -> HttpResponse:
-    warnings = undo_round(round, actor=actor)
-    messages.success(request, _("The changes of round %(number)s are undone.") % {"number": round.number})
-    for warning in warnings:
-        messages.warning(request, warning)
-    return stay(request, "goal", goal.pk)
-
-
-@view("POST")
-def undo_all(request: HttpRequest, actor: Actor, goal: Goal) -> HttpResponse:
-    warnings = undo_goal(goal, actor=actor, seen=seen_in(request))
-    messages.success(request, _("All of the changes are undone."))
+def undo(request: HttpRequest, actor: Actor, goal: Goal, round: Round | None = None) -> HttpResponse:
+    if round:
+        warnings = undo_round(round, actor=actor)
+        messages.success(request, _("The changes of round %(number)s are undone.") % {"number": round.number})
+    else:
+        warnings = undo_goal(goal, actor=actor, seen=seen_in(request))
+        messages.success(request, _("All of the changes are undone."))
     for warning in warnings:
         messages.warning(request, warning)
     return stay(request, "goal", goal.pk)
