@@ -6,11 +6,11 @@ from cybernetics.models import User
 from gate.proof import words
 from gate.proof.results import Proof
 from goals.actions.allow import has_changes_to_allow
-from goals.models import Delivery, Goal, PauseReason, Round, Status
+from goals.models import Goal, PauseReason, Round, Status
 from goals.projections import inbox
 from goals.projections.goals import proof_json
 from goals.projections.shapes import Json
-from goals.projections.standing import delivered_as
+from goals.projections.standing import PLACE, Place
 
 
 def next_to_review(goal: Goal, user: User) -> Json | None:
@@ -37,7 +37,8 @@ class Review:
     @cached_property
     def is_rejected(self) -> bool:
         """Its pull request was closed without a merge, or its branch was deleted."""
-        return Goal.objects.filter(delivered_as(Delivery.State.CLOSED), pk=self.goal.pk, status=Status.MET).exists()
+        met = Goal.objects.filter(pk=self.goal.pk, status=Status.MET)
+        return met.values_list(PLACE, flat=True).first() in (Place.CLOSED, Place.DELETED)
 
     @property
     def reasons(self) -> list[str]:
