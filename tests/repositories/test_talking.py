@@ -94,7 +94,7 @@ def test_an_issue_gets_merged_with_nobody_opening_our_pages(team, model, reposit
     project.comment(issue.number, "/cybernetics 42")
     desk.sync()
     request, unseen = sorted(issue.say("/cybernetics allow"))
-    assert all(each in told(model) for each in ("Asked: Which number", "writer: 42", "writer: It is even."))
+    assert all(each in told(model) for each in ("In reply to: Which number", "writer: 42", "writer: It is even."))
     assert not any(each in told(model) for each in ("Use 13", "Or 14"))
     assert ("+grep 42 answer.txt" in request, "below the one that asks" in unseen) == (True, True)
     assert "`/cybernetics confirm`" in issue.say("/cybernetics allow")[0]
