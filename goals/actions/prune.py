@@ -111,11 +111,8 @@ def prune_board(board: Board, before: datetime, *, actor: Actor, dry_run: bool =
         routine_runs = RoutineRun.objects.filter(routine__board=board, at__lt=before)
         if runs := routine_runs.exclude(outcome=RoutineRun.Outcome.CHECKING).delete()[0]:
             record(board, "retention.routine_runs_pruned", {"runs": runs}, actor=actor)
-        if (
-            reports := board.pull_proofs.filter(is_open=False, queued_at__lt=before)
-            .exclude(report="")
-            .update(report="")
-        ):
+        closed = board.pull_proofs.filter(is_open=False, queued_at__lt=before).exclude(head="")
+        if reports := closed.update(head="", report=""):  # the row stays, so that no command is obeyed twice
             record(board, "retention.pull_reports_pruned", {"reports": reports}, actor=actor)
         # Check runs only save running a check again, so the record loses nothing.
         CheckRun.objects.filter(lineage__board=board).exclude(lineage__in=_live_lineages(board, before)).delete()

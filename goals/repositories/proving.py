@@ -11,6 +11,8 @@ from django.db.models import QuerySet
 from cybernetics.errors import Interrupted
 from cybernetics.jobs.connections import release_connection
 from cybernetics.jobs.leases import Lease, claim_first, draining
+from gate.git import running
+from gate.git.remotes import CLONE_SECONDS
 from gate.proof import showing
 from gate.proof.change import Change
 from gate.proof.engine import Command, Engine
@@ -80,6 +82,8 @@ def _prove(lease: Lease[PullProof], private: Path) -> dict[str, str]:
         folder.mkdir(parents=True)
         clone.check_out(proof.head, folder, "")
         on_base = clone.changes(proof.head, start)
+    if proof.from_outside:  # the mirror also has work that was never pushed, which this code could print
+        running.run("gc", "--prune=now", variables={"GIT_DIR": str(folder / ".git")}, seconds=CLONE_SECONDS)
     work = store.snapshot(folder, include=on_base)
     base = store.with_files(work, on_base)
     change = Change.between(store, base, work, folder, None, as_commit=False)

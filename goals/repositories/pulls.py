@@ -166,7 +166,7 @@ def _comment(poll: Poll, proof: PullProof) -> str:
     parts = [f"The proof of {proof.head}:", proof.report.strip(), "---", HOW_TO_FIX]
     if delivery := proof.lineage_id and poll.deliveries.get(lineage=proof.lineage_id):
         goal = poll.newest_goal(delivery)
-        parts.append(f"An agent was asked to. {standing_of(delivery, goal).summary}\n\n{writing.link_to(goal.pk)}")
+        parts.append(f"The agent's goal: {standing_of(delivery, goal).summary}\n\n{writing.link_to(goal.pk)}")
     return "\n\n".join(parts)
 
 

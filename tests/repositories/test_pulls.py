@@ -7,7 +7,9 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from cybernetics.access import TERMINAL
 from cybernetics.jobs.leases import claim_first
+from goals.actions.prune import prune_board
 from goals.repositories import proving
 from goals.sweep import sweep
 from relay.forges.http import Api
@@ -31,6 +33,7 @@ class Bill(unittest.TestCase):
     def test_total(self):
         self.assertEqual(total([1, 2]), 3)
 """
+CHECK = "cat seen; echo \"checked with [$KEY]\"; echo '```'; echo '@owner <img src=x>'; test -f mended\n"
 CENTS = "\n    def test_cents(self):\n        self.assertEqual(total([0.1, 0.2]), 0.3)\n"
 
 
@@ -108,13 +111,14 @@ def test_a_writers_pull_request_is_proved_once_for_each_head(team, model, reposi
 
 def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_with_secrets(team, model, repository):
     project = repository
+    project.commit({"check.sh": CHECK})
     fork = Repository(project.gitea, project.call("POST", "/forks", "stranger", name="fork")["full_name"])
     desk = follow(team, project, "sh check.sh")
     environment = {"setup": "sh set-up.sh", "secrets": {"KEY": SECRET}, "variables": {"PLAIN": "plain"}}
     desk.change_board(environment=environment)
+    unrelated = project.commit({"notes.txt": "in the mirror, and no part of the pull request\n"})
     files = {
-        "set-up.sh": 'echo "set up with [$KEY] [$PLAIN]" > seen\n',
-        "check.sh": "cat seen; echo \"checked with [$KEY]\"; echo '```'; echo '@owner <img src=x>'; test -f mended\n",
+        "set-up.sh": f'echo "set up with [$KEY] [$PLAIN]" > seen; git cat-file -e {unrelated} && echo more >> seen; :',
     }
     number, first = propose(project, "theirs", files, source=fork, by="stranger")
     desk.sync()
@@ -142,6 +146,7 @@ def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_wit
     project.comment(number, "/cybernetics Make the check pass, please.")
     project.comment(number, "/cybernetics fix")
     desk.sync()
+    assert desk.newest()["status"] == "met", desk.newest()["paused"]
     assert "an outsider's code" in desk.post(desk.newest(), "confirm").text
     assert len(project.pulls()) == 1
     goal = desk.act(desk.newest(), "confirm", acceptWarnings=True)
@@ -149,7 +154,7 @@ def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_wit
     assert (desk.board.goals.count(), "check pass, please" in goal["objective"]) == (1, True)
     assert "> checked with []" in model.asked("task")[0].turns[1].text
     assert "already works" in ours(project, number)[-1]
-    assert project.read("mended", goal["delivery"]["branch"]) == "[]\nset up with [] [plain]\n"
+    assert project.read("mended", goal["delivery"]["branch"]) == "[]\nset up with [] [plain]\nmore\n"
     assert project.call("GET", f"/git/commits/{goal['delivery']['commit']}")["parents"][0]["sha"] == second
     assert (goal["delivery"]["url"] in ours(project, number)[0], list(listed(desk))) == (True, [number])
     assert list((desk.board.data_folder / "copies").rglob("files/seen")) == []  # where set-ups are kept for other goals
@@ -157,8 +162,9 @@ def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_wit
 
 def test_a_proof_outlives_its_worker_and_an_outage_and_an_outdated_one_is_dropped(team, repository, gitea):
     project = repository
-    desk = follow(team, project, "while test -f slow; do sleep 0.1; done")
-    number, slow = propose(project, "work", {"slow": "", "a.txt": "a\n"})
+    project.commit({"Makefile": "test:\n\twhile test -f slow; do sleep 0.1; done\n"})
+    desk = follow(team, project)  # with no standing check, so the followed branch's files suggest one
+    number, slow = propose(project, "work", {"slow": "", "go.mod": "module theirs\n"})
     ok(desk.api.post(f"/boards/{desk.board.pk}/sync"))
     dead = claim_first(proving.ready(), state="running")
     desk.board.pull_proofs.update(lease_until=timezone.now() - timedelta(seconds=1))
@@ -178,6 +184,18 @@ def test_a_proof_outlives_its_worker_and_an_outage_and_an_outdated_one_is_droppe
         gitea.start()
     desk.sync()
     assert states(desk) == ["queued", "queued", "running", "queued", "running", "pass"]
-    assert (project.statuses(head), len(ours(project, number))) == ({"cybernetics": "success"}, 1)
+    [comment] = ours(project, number)
+    assert (project.statuses(head), "make test" in comment) == ({"cybernetics": "success"}, True)
     assert project.statuses(slow).get("cybernetics", "pending") == "pending"
     assert not any((desk.board.data_folder / "proofs").iterdir())
+
+    desk.change_board(environment={"setup": "echo No such package; false"})
+    project.comment(number, "/cybernetics prove")
+    desk.sync()
+    assert (project.statuses(head), listed(desk)[number]["state"]) == ({"cybernetics": "failure"}, "unproved")
+    assert ["No such package" in comment for comment in ours(project, number)] == [True]
+
+    project.close(number)
+    desk.sync()
+    prune_board(desk.board, timezone.now(), actor=TERMINAL)
+    assert desk.board.pull_proofs.get().report == ""
