@@ -20,7 +20,6 @@ from gate.git.objects import SUBMODULE, Entry, Objects
 from gate.git.remotes import CLONE_SECONDS, Remote
 from gate.removal import remove_tree
 
-AUTHOR = {"NAME": "Cybernetics", "EMAIL": "cybernetics@noreply.invalid"}
 BRANCH_PREFIX = "cybernetics/"
 FOLLOWED = "refs/followed"
 TAGS = "+refs/tags/*:refs/tags/*"
@@ -146,10 +145,21 @@ class Mirror:
             said = git("check-attr", "--cached", "-z", "--stdin", "filter", given=_terminated(paths))
         return [path for path, value in zip(paths, said.split(b"\0")[2::3], strict=True) if value == b"lfs"]
 
-    def commit(self, *, base: str, files: Files, parents: Sequence[str], message: str, at: datetime) -> str:
-        """The tree of `base` with these files. The same arguments give the same commit."""
-        author = AUTHOR | {"DATE": f"@{int(at.timestamp())} +0000"}
-        variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in author.items()}
+    def message(self, commit: str) -> str:
+        return self._text("log", "-1", "--format=%B", commit) + "\n"
+
+    def with_trailers(self, message: str, trailers: Iterable[str]) -> str:
+        """Returns the message with these lines at its end, beside any trailers that it has."""
+        options = [f"--trailer={each}" for each in trailers]
+        return os.fsdecode(self._run("interpret-trailers", "--no-divider", *options, given=message))
+
+    def commit(
+        self, *, base: str, files: Files, parents: Sequence[str], message: str, author: str, at: datetime
+    ) -> str:
+        """The tree of `base` with these files, by `Name <address>`. The same arguments give the same commit."""
+        name, _, address = author.removesuffix(">").rpartition("<")
+        person = {"NAME": name, "EMAIL": address, "DATE": f"@{int(at.timestamp())} +0000"}
+        variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
         with self.locked():
             tree = self._tree(base, files)
         options = [f"-p{parent}" for parent in parents]

@@ -18,6 +18,14 @@ class Report(CamelModel):
         return self.next_step_thoughts if self.done else [self.summary, *self.next_step_thoughts]
 
 
+class DeliveredReport(Report):
+    """The report of work that becomes a commit."""
+
+    commit_message: str = ""
+    title: str = Field(default="", description="Of the pull request.")
+    description: str = Field(default="", description="Of the pull request.")
+
+
 class Criterion(CamelModel):
     criterion: str
     passed: bool = Field(alias="pass")

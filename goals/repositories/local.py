@@ -1,18 +1,35 @@
-"""`run --branch`: the goal starts from the folder's last commit, and a met result becomes a new branch there."""
+"""Git on this machine: who its user is, and `run --branch`, which leaves a met result as a branch in a folder."""
 
+import os
 from pathlib import Path
 
 from cybernetics.access import TERMINAL
 from cybernetics.audit import locked
 from cybernetics.errors import Invalid, naming
 from cybernetics.models import Board
+from gate.git import running
 from gate.git.mirror import is_branch_name
 from gate.git.remotes import Remote
-from gate.workspace import mirror_of
+from gate.workspace import mirror_of, repository_of
 from goals.actions import landing
 from goals.actions.deliver import set_state
 from goals.models import Delivery, Goal, Status
 from goals.models.goals import folder_of
+
+NOBODY = "Cybernetics <cybernetics@noreply.invalid>"
+IDENTITY = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL")
+
+
+def author_for(board: Board) -> str:
+    """Returns the author of the board's commits: the one that is set, the token's account, or git's own user."""
+    repository = repository_of(board)
+    if repository and (author := repository.author or repository.account_author):
+        return author
+    folder = repository.url if repository and repository.url.startswith("/") else str(board.workspace)
+    variables = {name: os.environ[name] for name in IDENTITY if name in os.environ}
+    variables |= running.settings({"user.useConfigOnly": "true"})  # else git makes one up from the host's name
+    found = running.run("-C", folder, "var", "GIT_AUTHOR_IDENT", variables=variables, codes=(0, 128)).output
+    return found.decode(errors="replace").rsplit(" ", 2)[0] or NOBODY  # the last two words are the time
 
 
 def require_new_branch(folder: Path, name: str) -> None:

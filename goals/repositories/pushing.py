@@ -7,12 +7,13 @@ from cybernetics.audit import record
 from cybernetics.errors import Conflict, Refusal
 from gate.git.remotes import Unreachable
 from goals.actions.deliver import set_state
-from goals.models import Delivery, Status
-from goals.repositories import upstream, writing
+from goals.models import Delivery, Round, Status
+from goals.repositories import local, upstream, writing
 from goals.repositories.context import Poll
 from goals.repositories.feedback import Piece, act_on
-from relay.forges.base import Forge, PullRequest
+from relay.forges.base import DRAFT_MARK, Forge, PullRequest
 from relay.forges.errors import ForgeError
+from relay.forges.text import fingerprint, marked, section, with_section
 
 State = Delivery.State
 
@@ -88,9 +89,10 @@ def _move_onto_head(poll: Poll, delivery: Delivery, remote_tip: str) -> bool:
     mirror, head, old = poll.mirror, poll.repository.head, delivery.commit
     if mirror.changes(delivery.squashed, head):
         return False
-    message = poll.masker.clean(writing.commit_message(delivery.round, is_first=False))
     parents = [remote_tip, head] if remote_tip else [head]
-    commit = mirror.commit(base=old, files={}, parents=parents, message=message, at=delivery.round.created_at)
+    message, author = mirror.message(old), local.author_for(poll.board)
+    at = delivery.round.created_at
+    commit = mirror.commit(base=old, files={}, parents=parents, message=message, author=author, at=at)
     with poll.changing(delivery):
         if (delivery.tip, delivery.result) != (old, old) or poll.newest_goal(delivery).is_running:
             return False
@@ -100,17 +102,34 @@ def _move_onto_head(poll: Poll, delivery: Delivery, remote_tip: str) -> bool:
 
 def _open(poll: Poll, forge: Forge, delivery: Delivery) -> None:
     assert delivery.round
-    title, body = map(poll.masker.clean, writing.pull_request(delivery))
-    forge.set_status(delivery.commit, "success", *writing.status(delivery.round))
-    pull = _ended_unseen(forge, delivery)
-    if pull is None:
-        pull = forge.open_pull(delivery.branch, poll.repository.branch, title, body)
-        if pull.number == delivery.number or pull.url == delivery.url:
-            forge.update_pull(pull.number, title=title, body=body)
+    forge.set_status(delivery.commit, *writing.status(delivery.round))
+    pull = _ended_unseen(forge, delivery) or _describe(poll, forge, delivery, writing.rounds_behind(delivery.round))
     with poll.changing(delivery) as current:
         delivery.change(number=pull.number, url=pull.url)
         if current:
             set_state(delivery, State.OPEN, user=poll.repository.account)
+
+
+def _describe(poll: Poll, forge: Forge, delivery: Delivery, rounds: list[Round]) -> PullRequest:
+    """Opens the pull request, or brings up to date what nobody has edited. An edited proof gets the new one below."""
+    title, description, proof = poll.masker.clean(
+        [
+            writing.title(rounds),
+            writing.description(delivery, rounds),
+            writing.proof(rounds, delivery.commit, forge.file_url, poll.masker),
+        ]
+    )
+    proof = marked(proof, f"title-{fingerprint(title)}")
+    body = f"{section('description', description)}\n\n{section('proof', proof)}"
+    pull = forge.open_pull(delivery.branch, poll.repository.branch, title, body)
+
+    body = with_section(pull.body, "description", description) or pull.body
+    body = with_section(body, "proof", proof) or f"{body}\n\n{section('proof', proof)}"
+    if fingerprint(body) != fingerprint(pull.body):
+        old_title = DRAFT_MARK.sub("", pull.title, count=1)
+        is_ours = f"title-{fingerprint(old_title)}" in pull.body
+        forge.update_pull(pull.number, title=title if is_ours and title != old_title else None, body=body)
+    return pull
 
 
 def _ended_unseen(forge: Forge, delivery: Delivery) -> PullRequest | None:

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +26,7 @@ from goals.agents.agent import Agent, GoingInCircles, ResultTool
 from goals.agents.loop import run_agent
 from goals.agents.prompts import prompt
 from goals.agents.transcript import THINKING, Transcript
-from goals.control.results import Report, Triage, Verdict
+from goals.control.results import DeliveredReport, Report, Triage, Verdict
 from goals.models import AgentRun, Amendment, Goal, Round, Step
 from goals.reverting import UNDONE
 from goals.rounds import conventions
@@ -37,6 +38,7 @@ LAYOUT_ENTRIES, LAYOUT_DEPTH = 60, 4
 SUMMARIES_OF_PREDECESSORS = 16_000
 PATCH_FOR_VERIFIER = 24_000
 REPORT_FOR_VERIFIER = 12_000
+TAGGED = re.compile(r"\n+<(commitMessage|title|description)>(.*?)</\1>", re.DOTALL)
 
 
 def do_task(context: RoundContext) -> Report:
@@ -50,10 +52,15 @@ def do_task(context: RoundContext) -> Report:
         first = _teammate_runs(context).earliest("id").round
         site = replace(site, private=(first or round).data_folder / "teammate")
 
+    delivery = "" if round.is_quick else conventions.of_delivery(context)
+    shape = DeliveredReport if delivery else Report
+
     def bring_news(_settings: Settings) -> None:
         if missed:
             transcript.add(llm.UserText(text=prompt("amendments", amendments=missed)))
             missed.clear()
+        if delivery and not transcript.has_been_told(delivery):
+            transcript.add_aside(delivery)
         conventions.tell(transcript, site, partial(conventions.text_in_workspace, site))
 
     shell = describe_confinement(site) if round.agent else describe_shell(site)
@@ -64,7 +71,7 @@ def do_task(context: RoundContext) -> Report:
         max_requests=1000,
         instructions=lambda settings: prompt("task", axioms=settings.axioms, outside=round.agent, **told),
         tools=lambda _settings: tools_for_round(context.board.organisation_id, read_only=round.is_quick),
-        result=ResultTool("submit_report", "Hand in your report. This ends your round.", Report),
+        result=ResultTool("submit_report", "Hand in your report. This ends your round.", shape),
         may_end_in_text=bool(round.member_name),
         assignment=assignment,
         before_request=bring_news,
@@ -83,7 +90,10 @@ def do_task(context: RoundContext) -> Report:
             transcript.finish(output)
     keep_screenshots(site, round.screenshots_folder, "task")
     text = transcript.last_reply().text or "It replied with no report."
-    return Report.model_validate(output or {"summary": text, "done": False})
+    output = output or {"summary": text, "done": False}
+    if delivery and round.agent:  # an outside agent has only its last message to say them in
+        output = output | dict(TAGGED.findall(output["summary"])) | {"summary": TAGGED.sub("", output["summary"])}
+    return shape.model_validate(output)
 
 
 def verify(context: RoundContext) -> Verdict:

@@ -30,7 +30,10 @@ def _inherit(context: RoundContext) -> None:
         if earlier.copy == context.round.copy:
             inherited += ["ignored_harness", "set_up_from"]
         context.save_goal(**{name: getattr(earlier.goal, name) for name in inherited})
-    elif found := conventions.in_folder(
+        return
+    if earlier and context.delivery and context.delivery.base != context.delivery.start:
+        context.save_goal(allowed=earlier.goal.allowed)  # its work is not merged yet, and so is measured again
+    if found := conventions.in_folder(
         ".", partial(conventions.text_in_workspace, context.site("task", Mode.READ_ONLY))
     ):
         context.save_goal(conventions=found)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from cybernetics.errors import Refusal
@@ -158,13 +159,30 @@ def incoming(context: RoundContext, repository: Repository) -> Incoming | None:
     else:
         common = mirror.common(new, delivery.start, delivery.tip) or delivery.base
 
-    def files_of(commit: str) -> str:
-        with _cloning(context, repository) as clone:
-            changed = clone.changes(delivery.base, commit)
-        return str(context.store.with_files(Snapshot.parse(context.round.base), changed))
-
+    files_of = partial(files_at, context, known=delivery.base, files=_files_of_base(context, delivery))
     files = files_of(new)
-    return Incoming(files_of(common), files, base=files, checks=checks, commits=commits | {"base": new})
+    base = files_at(context, commits["start"], known=new, files=Snapshot.parse(files))
+    return Incoming(files_of(common), files, base=base, checks=checks, commits=commits | {"base": new})
+
+
+def files_at(context: RoundContext, commit: str, *, known: str, files: Snapshot) -> str:
+    """Returns a snapshot of the commit, given the `files` of a `known` one."""
+    if commit == known:
+        return str(files)
+    repository = repository_of(context.board)
+    assert repository
+    with _cloning(context, repository) as clone:
+        changed = clone.changes(known, commit)
+    return str(context.store.with_files(files, changed))
+
+
+def _files_of_base(context: RoundContext, delivery: Delivery) -> Snapshot:
+    """Returns the files of `delivery.base`, as set up. A round's own base lacks what our branch already holds."""
+    base, lineage = Snapshot.parse(context.round.base), context.goal.lineage
+    if delivery.base == delivery.start:
+        return base
+    edits = context.store.edits(Snapshot.parse(lineage.copy_base), base)
+    return context.store.without(base, [edit for edit in edits if printable(edit.path) not in lineage.set_up_files])
 
 
 def replace_history(context: RoundContext, commit: str) -> None:
@@ -181,7 +199,7 @@ def replace_history(context: RoundContext, commit: str) -> None:
 def _commit(context: RoundContext, mirror: Mirror, delivery: Delivery) -> str:
     """Commits the round's work, and returns the commit's id. Returns nothing if there is nothing to deliver."""
     round, tip, start = context.round, delivery.tip, delivery.start
-    edits = context.store.edits(Snapshot.parse(round.base), Snapshot.parse(round.after))
+    edits = context.store.edits(_files_of_base(context, delivery), Snapshot.parse(round.after))
     files = {edit.path: (new.mode, new.read()) if (new := edit.after) and new.read else None for edit in edits}
     if not files and delivery.base == start and delivery.state in ("", Delivery.State.MERGED):
         return ""
@@ -192,11 +210,16 @@ def _commit(context: RoundContext, mirror: Mirror, delivery: Delivery) -> str:
         parents = [tip]
     else:
         parents = [start] if mirror.contains(start, tip) or not tip else [tip, start]
+    author, repository = local.author_for(context.board), repository_of(context.board)
+    trailers = [f"Cybernetics-Goal: {round.goal_id}"]
+    if repository and repository.sign_off:
+        trailers.append(f"Signed-off-by: {author}")
     commit = mirror.commit(
         base=delivery.base,
         files={**_moved_submodules(mirror, delivery.base, parents), **files},
         parents=parents,
-        message=context.masker.clean(writing.commit_message(round, is_first=not tip)),
+        message=mirror.with_trailers(context.masker.clean(writing.commit_message(delivery, round)), trailers),
+        author=author,
         at=round.created_at,
     )
     if large := mirror.in_lfs(commit, [path for path, file in files.items() if file]):

@@ -13,8 +13,10 @@ from gate.sandbox.paths import within
 from gate.tools.disk import open_file
 from gate.tools.places import locate, on_disk
 from gate.tools.text import as_shown
+from gate.workspace import repository_of
 from goals.agents.prompts import prompt
 from goals.agents.transcript import Transcript
+from goals.repositories import writing
 from goals.rounds.context import RoundContext
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
@@ -49,6 +51,22 @@ def tell(transcript: Transcript, site: Site, read: Reader, *, also_beneath: Iter
             aside = prompt("conventions", path=path, text=text, agent=transcript.run.agent)
             if not transcript.has_been_told(aside):
                 transcript.add_aside(aside)
+
+
+def of_delivery(context: RoundContext) -> str:
+    """Returns what the task agent is told of the commit and the pull request. Nothing if its work becomes neither."""
+    if not (delivery := context.delivery):
+        return ""
+    repository, earlier = repository_of(context.board), writing.rounds_behind(context.round)[:-1]
+    has_forge = repository and repository.forge
+    return prompt(
+        "delivery",
+        outside=context.round.agent,
+        is_first=not delivery.tip,
+        has_forge=has_forge,
+        template=has_forge and writing.template(delivery),
+        so_far=earlier and writing.words_so_far(earlier),
+    )
 
 
 def text_in_workspace(site: Site, path: str, longest: int = 4 * LONGEST) -> str:

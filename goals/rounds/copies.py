@@ -114,7 +114,11 @@ def _make(context: RoundContext) -> None:
         if context.delivery:
             commits = branches.reset_to_last_commit(context, folder)
     files = context.store.snapshot(folder)
-    base, before = (files, files) if commits else _without_landed_work(context, files)
+    if commits:  # the work is measured against the followed branch, so that the proof is of the whole pull request
+        base = Snapshot.parse(branches.files_at(context, commits["start"], known=commits["base"], files=files))
+        before = files
+    else:
+        base, before = _without_landed_work(context, files)
     with context.lease.writing():
         if context.delivery:
             context.delivery.change(**commits)

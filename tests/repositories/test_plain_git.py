@@ -7,6 +7,7 @@ import socket
 import pytest
 from django.urls import reverse
 
+from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate.git.mirror import Mirror
 from gate.models import Repository
@@ -295,7 +296,9 @@ def test_what_the_copy_has_and_the_commit_lacks_is_named(team, model, origin):
     ignored, set_up = desk.run(checks=["test -f notes.txt"])["rounds"][0]["warnings"]
 
     assert ("git ignores: need.log" in ignored, set_up.endswith("set-up's: old.txt.")) == (True, True)
-    _title, body = writing.pull_request(desk.board.deliveries.get())
+    delivery = desk.board.deliveries.get()
+    assert writing.status(delivery.round)[1].startswith("Some changed files are not in the commit.")
+    body = writing.proof([delivery.round], delivery.commit, lambda *place: "", Masker())
     assert ("ignores: need.log" in body, "old.txt" in body) == (True, True)
 
 
@@ -389,6 +392,8 @@ def test_run_leaves_a_branch_and_touches_nothing_else(installation, tmp_path):
     project = Origin(tmp_path / "project", {"answer": "41\n", "staged": "old\n", ".gitignore": "tool\n"})
     put(project.folder, {"staged": "new\n", "answer": "half done\n", "untracked": "mine\n", "tool": "installed\n"})
     project.git("add", "staged")
+    project.git("config", "user.name", "Ann Lee")
+    project.git("config", "user.email", "ann@example.com")
     put(project.folder, {".git/hooks/reference-transaction": f"#!/bin/sh\ntouch {tmp_path}/trap\n"})
     (project.folder / ".git/hooks/reference-transaction").chmod(0o755)
     before, installation.model.task = contents(project.folder), does(write("answer", "42\n"))
@@ -404,6 +409,7 @@ def test_run_leaves_a_branch_and_touches_nothing_else(installation, tmp_path):
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert json.loads(done.stdout)["delivery"]["commit"] == project.git("rev-parse", "mend/answer")
+    assert project.git("log", "-1", "--format=%an %ae %ce", "mend/answer") == "Ann Lee ann@example.com ann@example.com"
     assert project.changes("main", "mend/answer") == ["M\tanswer"]
     assert before.items() <= contents(project.folder).items()
     assert not (tmp_path / "trap").exists()
