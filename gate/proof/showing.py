@@ -10,7 +10,7 @@ from urllib.parse import quote
 from rich.text import Text
 
 from gate.proof.markdown import code, disarmed, fenced, inert
-from gate.proof.results import Check, ExamResult, Harness, Judgement, Part, Proof
+from gate.proof.results import Check, Harness, Judgement, Part, Proof
 
 # Text from files and commands must not be able to move the cursor, or to reorder what is shown.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -100,7 +100,7 @@ def of_checks(checks: Iterable[Check], harness: Harness | None = None) -> Iterat
 
 
 def of_proof(proof: Proof, checks: Iterable[Check], old: Reader, new: Reader) -> Iterator[Block]:
-    """Yields the map's sentence, the lines to read, the level, and the tests that turned."""
+    """Yields the map's sentence, the lines to read, the level, the tests that turned, and the exam."""
     if proof.summary:
         yield Block(proof.summary, "bold")
     to_read = sorted((part for part in proof.parts if part.is_to_read), key=lambda part: list(WHY).index(part.state))
@@ -116,13 +116,10 @@ def of_proof(proof: Proof, checks: Iterable[Check], old: Reader, new: Reader) ->
 
     yield Block(f"Proof level: {proof.level}", "bold yellow" if proof.level in ("none", "weak") else "bold green")
     yield from map(Block, proof.reasons)
-    yield from of_exam(proof.exam)
     turned = [*(name for check in checks for name in check.fixed), *proof.new_tests.proving]
     yield from _names("These fail without the change, and pass with it:", list(dict.fromkeys(turned)))
     yield from _names("These new tests pass without it too:", proof.new_tests.idle, folded=True)
-
-
-def of_exam(exam: ExamResult) -> Iterator[Block]:
+    exam = proof.exam
     if exam.outcome != "none" or exam.reason:
         yield Block(f"{EXAMS[exam.outcome]} {exam.reason}".strip(), "green" if exam.outcome == "passed" else "yellow")
 
@@ -148,7 +145,7 @@ def as_markdown(blocks: Iterable[Block], link: Callable[[Part], str] | None = No
     Only the first places to read show their lines. What would not fit in a forge's comment is left out, and it says so.
     """
     shown, folded, places = list[str](), list[str](), 0
-    for block in blocks:
+    for block in sorted(blocks, key=lambda block: block.folded):
         places += bool(block.part)
         is_brief = block.part and places > MOST_EXCERPTS
         paragraph = _paragraph(replace(block, quoted=()) if is_brief else block, link)

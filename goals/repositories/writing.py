@@ -23,7 +23,6 @@ from goals.projections.usage import summed_usage
 from goals.reverting import UNDONE
 from goals.spending import runs_of_lineage
 from relay.forges.base import Outcome
-from relay.forges.text import quoted
 
 MOST_NAMED = 10
 LONGEST_SUBJECT, LONGEST_TITLE, LONGEST_ITEM, LONGEST_TEXT = 72, 120, 600, 5_000
@@ -83,11 +82,9 @@ def description(delivery: Delivery, rounds: list[Round]) -> str:
     """Returns what changed and why, in the task agent's words. If it wrote none, people get the template to fill in."""
     text = _account(rounds, "description")
     if not _latest(rounds, "description"):
-        text = f"{text}\n\n{template(delivery)}"
+        text = f"> {shortened_at_word(rounds[0].goal.objective, LONGEST_ITEM)}\n\n{text}\n\n{template(delivery)}"
     text = inert(TICK.sub(r"\1[ ]", shortened(HINT.sub("", text).strip(), LONGEST_TEXT)))
-    if delivery.issue:
-        return f"{text}\n\nCloses #{delivery.issue}"
-    return f"{quoted(shortened_at_word(rounds[0].goal.objective, LONGEST_ITEM))}\n\n{text}"
+    return f"{text}\n\nCloses #{delivery.issue}" if delivery.issue else text
 
 
 def words_so_far(rounds: list[Round]) -> str:
@@ -143,20 +140,20 @@ def _judgement(round: Round) -> Judgement:
 
 def _latest(rounds: list[Round], field: str) -> str:
     """Returns that field of the last report which has it, or nothing."""
-    texts = (str((each.report or {}).get(field, "")).strip() for each in reversed(rounds))
-    return next(filter(None, texts), "")
+    return str((_since_last(rounds, field)[0].report or {}).get(field, "")).strip()
 
 
-def _since_last(rounds: list[Round], field: str) -> int:
-    """Returns the index of the last round whose report has that field, or 0 if none has."""
-    return max((index for index, each in enumerate(rounds) if _latest([each], field)), default=0)
+def _since_last(rounds: list[Round], field: str) -> list[Round]:
+    """Returns the rounds from the last whose report has that field. All of them if none has."""
+    having = [index for index, each in enumerate(rounds) if (each.report or {}).get(field)]
+    return rounds[max(having, default=0) :]
 
 
 def _account(rounds: list[Round], field: str) -> str:
     """Returns the latest text of that field, and then the summaries of the rounds that it does not cover."""
-    text = _latest(rounds, field)
-    covered = _summaries(rounds[: _since_last(rounds, field) + 1]) if text else []
-    return "\n\n".join([text, *(each for each in _summaries(rounds) if each not in covered)]).strip()
+    text, rounds = _latest(rounds, field), _since_last(rounds, field)
+    covered = _latest(rounds[:1], "summary") if text else ""
+    return "\n\n".join([text, *(each for each in _summaries(rounds) if each != covered)]).strip()
 
 
 def _summaries(rounds: list[Round]) -> list[str]:
@@ -171,7 +168,7 @@ def _summaries(rounds: list[Round]) -> list[str]:
 
 def _left_undone(rounds: list[Round]) -> list[str]:
     """An agent that wrote a description was told the earlier ones, and named those that remain."""
-    met = (each for each in rounds[_since_last(rounds, "description") :] if each.proof)
+    met = (each for each in _since_last(rounds, "description") if each.proof)
     return list(dict.fromkeys(item for each in met for item in each.left_undone))
 
 

@@ -216,6 +216,22 @@ def test_a_squash_merge_is_recognised_once_all_of_the_work_is_in(team, model, or
         assert desk.goal(goal)["delivery"]["state"] == state
 
 
+def test_a_revision_is_measured_with_the_confirmed_work_and_its_allowed_tests(team, model, origin):
+    origin.commit({"test_answer.sh": "grep one notes.txt\n"})
+    desk = Following(team, url=str(origin.folder))
+    model.task = runs("sed -i s/one/two/ notes.txt test_answer.sh")
+    first = desk.run(checks=["sh test_answer.sh"])
+    assert first["status"] == "paused"
+    desk.drive("allowChanges", first)
+    desk.act(first, "confirm", acceptWarnings=True)
+
+    model.task = writes("more.txt")
+    second = desk.revise(first)
+    assert [(each["path"], each["allowed"]) for each in second["rounds"][0]["harness"]["changes"]] == [
+        ("test_answer.sh", True)
+    ]
+
+
 def test_rewritten_history_is_not_pushed_back(team, model, origin):
     origin.commit({"secret.txt": "A mistake.\n"})
     desk = Following(team, url=str(origin.folder))
