@@ -112,13 +112,8 @@ def _open(poll: Poll, forge: Forge, delivery: Delivery) -> None:
 
 def _describe(poll: Poll, forge: Forge, delivery: Delivery, rounds: list[Round]) -> PullRequest:
     """Opens the pull request, or brings up to date what nobody has edited. An edited proof gets the new one below."""
-    title, description, proof = poll.masker.clean(
-        [
-            writing.title(rounds),
-            writing.description(delivery, rounds),
-            writing.proof(rounds, delivery.commit, forge.file_url, poll.masker),
-        ]
-    )
+    title, description = poll.masker.clean([writing.title(rounds), writing.description(delivery, rounds)])
+    proof = poll.masker.clean(writing.proof(rounds, delivery.commit, forge.file_url, poll.masker))
     proof = marked(proof, f"title-{fingerprint(title)}")
     body = f"{section('description', description)}\n\n{section('proof', proof)}"
     pull = forge.open_pull(delivery.branch, poll.repository.branch, title, body)

@@ -40,7 +40,7 @@ def tell(poll: Poll, forge: Forge) -> None:
 def _tell(poll: Poll, forge: Forge, delivery: Delivery, goal: Goal, news_at: datetime) -> None:
     standing = standing_of(delivery, goal)
     if standing.status and delivery.number and delivery.pushed and delivery.state != State.CLOSED:
-        forge.set_status(delivery.pushed, standing.status, standing.summary, writing._url("goal", goal.pk))
+        forge.set_status(delivery.pushed, standing.status, standing.summary, writing.url_of("goal", goal.pk))
     threads = threads_of(forge, delivery)
     for thread in threads:
         with suppress(Missing):  # it was deleted

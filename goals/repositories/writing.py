@@ -43,7 +43,7 @@ def as_material(source: str, text: str) -> str:
 
 
 def link_to(goal_id: str) -> str:
-    return f"[The goal]({_url('goal', goal_id)})" if settings.PUBLIC_URL else f"The goal is `{goal_id}`."
+    return f"[The goal]({url_of('goal', goal_id)})" if settings.PUBLIC_URL else f"The goal is `{goal_id}`."
 
 
 def commit_message(delivery: Delivery, round: Round) -> str:
@@ -60,7 +60,7 @@ def status(round: Round) -> tuple[Outcome, str, str]:
     """Returns the state, the description and the link of the commit's status."""
     state, description = showing.status(_judgement(round))
     caveat = "Some changed files are not in the commit. " if _left_out(round) else ""
-    return state, caveat + description, _url("goal", round.goal_id)
+    return state, caveat + description, url_of("goal", round.goal_id)
 
 
 def rounds_behind(round: Round) -> list[Round]:
@@ -118,7 +118,7 @@ def proof(rounds: list[Round], commit: str, file_url: Callable[[str, str, int, i
         *(replace(block, folded=True) for block in _background(rounds)),
     ]
     text = showing.as_markdown(blocks, lambda part: file_url(commit, part.path, part.start, part.end))
-    evidence = f" · [Its signed evidence]({_url('evidence', round.goal_id)})" if settings.PUBLIC_URL else ""
+    evidence = f" · [Its signed evidence]({url_of('evidence', round.goal_id)})" if settings.PUBLIC_URL else ""
     lead = f"The description above is the task agent's. This is the proof of the whole change, at {commit}."
     return f"---\n\n{lead}\n\n{text}{link_to(round.goal_id)}{evidence}\n\n{HOW_TO_REVISE}"
 
@@ -128,7 +128,7 @@ def _background(rounds: list[Round]) -> Iterator[Block]:
     files = [f"{code(each['path'])} (+{each['added']} -{each['removed']})" for each in diff.get("files", [])]
     yield from _listed("Files", files, diff.get("totalFiles", 0))
     yield from _listed("What was asked", [each.goal.objective for each in rounds])
-    yield from _listed("What the rounds did, the latest first", _summaries(rounds)[::-1])
+    yield from _listed("What the rounds did, the latest first", [_latest([each], "summary") for each in reversed(rounds)])
     money = "" if usage["usd"] is None else f"{usage['usd']:.2f} US dollars, "
     yield from _listed("Cost", [f"{money}{usage['tokens']:,} tokens, {usage['seconds'] / 60:.1f} minutes of work"])
 
@@ -140,36 +140,27 @@ def _judgement(round: Round) -> Judgement:
 
 def _latest(rounds: list[Round], field: str) -> str:
     """Returns that field of the last report which has it, or nothing."""
-    return str((_since_last(rounds, field)[0].report or {}).get(field, "")).strip()
-
-
-def _since_last(rounds: list[Round], field: str) -> list[Round]:
-    """Returns the rounds from the last whose report has that field. All of them if none has."""
-    having = [index for index, each in enumerate(rounds) if (each.report or {}).get(field)]
-    return rounds[max(having, default=0) :]
+    texts = (str(each.report.get(field, "")).strip() for each in reversed(rounds) if each.report)
+    return next(filter(None, texts), "")
 
 
 def _account(rounds: list[Round], field: str) -> str:
-    """Returns the latest text of that field, and then the summaries of the rounds that it does not cover."""
-    text, rounds = _latest(rounds, field), _since_last(rounds, field)
-    covered = _latest(rounds[:1], "summary") if text else ""
-    return "\n\n".join([text, *(each for each in _summaries(rounds) if each != covered)]).strip()
-
-
-def _summaries(rounds: list[Round]) -> list[str]:
-    """Returns what each round that changed files says of itself. A round to strengthen repeats the one before it."""
-    summaries, before = [], ""
-    for round in [each for each in rounds if each.changed_files] or rounds[-1:]:
-        summary = _latest([round], "summary")
-        summaries.append(summary.removeprefix(f"{before}\n\n"))
-        before = summary
-    return list(dict.fromkeys(filter(None, summaries)))
+    """Returns the latest text of that field, and then the summaries of the later rounds that changed files."""
+    text, paragraphs = "", list[str]()
+    for round in rounds:
+        if own := _latest([round], field):
+            text, paragraphs = own, []
+        elif round.changed_files:
+            paragraphs += _latest([round], "summary").split("\n\n")  # one to strengthen repeats the one before it
+    return "\n\n".join([text, *dict.fromkeys(paragraphs)]).strip()
 
 
 def _left_undone(rounds: list[Round]) -> list[str]:
-    """An agent that wrote a description was told the earlier ones, and named those that remain."""
-    met = (each for each in _since_last(rounds, "description") if each.proof)
-    return list(dict.fromkeys(item for each in met for item in each.left_undone))
+    items = list[str]()
+    for round in rounds:
+        if round.proof:  # an agent that wrote a description was told the earlier ones, and named those that remain
+            items = round.left_undone if _latest([round], "description") else items + round.left_undone
+    return items
 
 
 def _left_out(round: Round) -> list[str]:
@@ -177,7 +168,7 @@ def _left_out(round: Round) -> list[str]:
 
 
 def _listed(heading: str, items: list[str], total: int = 0) -> Iterator[Block]:
-    items = list(dict.fromkeys(items))
+    items = list(dict.fromkeys(filter(None, items)))
     if items:
         yield Block(heading, "bold")
     yield from (Block(f"- {shortened_at_word(item, LONGEST_ITEM)}") for item in items[:MOST_NAMED])
@@ -185,5 +176,5 @@ def _listed(heading: str, items: list[str], total: int = 0) -> Iterator[Block]:
         yield Block(f"- and {more:,} more")
 
 
-def _url(route: str, goal_id: str) -> str:
+def url_of(route: str, goal_id: str) -> str:
     return settings.PUBLIC_URL and f"{settings.PUBLIC_URL}{reverse(route, args=[goal_id])}"

@@ -17,6 +17,7 @@ from goals.models import AgentRun, Goal, Round, Step
 from goals.pages.forms import RevisionForm
 from goals.sweep import wake_waiting
 from tests.proof.projects import SOLVE, UNITTEST
+from tests.repositories.origins import Following, Origin
 from tests.support.driving import changed, ok, refused
 from tests.support.model_server import call, fail, in_turn, say
 from tests.support.scripts import exam, steps
@@ -47,6 +48,15 @@ def test_its_last_message_can_ask_and_name_what_is_undone(desk, model, mine):
     goal = desk.run(agent="mine")
     assert (goal["paused"], model.asked("verify")) == ({"reason": "human-input", "note": "Teal,\nor red?"}, [])
     assert goal["rounds"][0]["report"]["nextStepThoughts"] == ["the index"]
+
+
+def test_its_last_message_can_give_the_commit_message(team, model, mine):
+    origin = Origin(team.root / "origin", {"notes.txt": "one\n"})
+    model.task = steps(shell("touch new"), say("Done.\n<commitMessage>feat: add a file</commitMessage>"))
+    goal = Following(team, url=str(origin.folder), deliverOn="met").run(agent="mine")
+    assert "<commitMessage>" in "".join(its_requests(model)[0].user_texts)
+    assert goal["rounds"][0]["report"]["summary"] == "Done."
+    assert origin.git("log", "-1", "--format=%s", goal["delivery"]["branch"]) == "feat: add a file"
 
 
 def test_a_check_catches_its_claim_and_its_session_goes_on_in_the_next_round(desk, model, mine):

@@ -222,14 +222,11 @@ def test_a_revision_is_measured_with_the_confirmed_work_and_its_allowed_tests(te
     model.task = runs("sed -i s/one/two/ notes.txt test_answer.sh")
     first = desk.run(checks=["sh test_answer.sh"])
     assert first["status"] == "paused"
-    desk.drive("allowChanges", first)
-    desk.act(first, "confirm", acceptWarnings=True)
+    desk.act(desk.act(first, "allow-changes"), "confirm", acceptWarnings=True)
 
     model.task = writes("more.txt")
-    second = desk.revise(first)
-    assert [(each["path"], each["allowed"]) for each in second["rounds"][0]["harness"]["changes"]] == [
-        ("test_answer.sh", True)
-    ]
+    [change] = desk.revise(first)["rounds"][0]["harness"]["changes"]
+    assert (change["path"], change["allowed"]) == ("test_answer.sh", True)
 
 
 def test_rewritten_history_is_not_pushed_back(team, model, origin):
