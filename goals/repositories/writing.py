@@ -128,7 +128,9 @@ def _background(rounds: list[Round]) -> Iterator[Block]:
     files = [f"{code(each['path'])} (+{each['added']} -{each['removed']})" for each in diff.get("files", [])]
     yield from _listed("Files", files, diff.get("totalFiles", 0))
     yield from _listed("What was asked", [each.goal.objective for each in rounds])
-    yield from _listed("What the rounds did, the latest first", [_latest([each], "summary") for each in reversed(rounds)])
+    yield from _listed(
+        "What the rounds did, the latest first", [_latest([each], "summary") for each in reversed(rounds)]
+    )
     money = "" if usage["usd"] is None else f"{usage['usd']:.2f} US dollars, "
     yield from _listed("Cost", [f"{money}{usage['tokens']:,} tokens, {usage['seconds'] / 60:.1f} minutes of work"])
 
