@@ -46,7 +46,7 @@ def threads_of(forge: Forge, delivery: Delivery) -> list[Thread]:
 
 def hear(poll: Poll, delivery: Delivery, thread: Thread, reviews: Sequence[PullReview] = ()) -> list[Piece]:
     """Deals with the new commands and remarks, and returns the writers' requests, for `feedback.act_on`."""
-    requests = []
+    requests: list[Piece] = []
     for piece in (*_in_comments(delivery, thread), *_in_reviews(poll, reviews)):
         if piece.key in delivery.handled:
             continue
