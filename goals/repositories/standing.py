@@ -89,7 +89,8 @@ def _paused(goal: Goal, round: Round) -> Standing:
     advice = f"{note}\n\n{ANSWER} To let it try again as it is, write `/cybernetics continue`."
     if goal.pause_reason in (PauseReason.HUMAN_INPUT, PauseReason.QUESTIONABLE):
         return Standing("The work waits for an answer.", advice, "pending", ("continue",))
-    return Standing("The work stopped before the goal was met.", advice, "failure", ("continue",))
+    gaps = _quoted("\n".join(f"- {gap}" for gap in (round.verdict or {}).get("gaps", [])))
+    return Standing("The work stopped before the goal was met.", f"{gaps}\n\n{advice}", "failure", ("continue",))
 
 
 def _to_confirm(goal: Goal, round: Round) -> str:
