@@ -13,10 +13,6 @@ class CyberneticsConfig(AppConfig):
     default = True
 
     def ready(self) -> None:
-        from cybernetics.access import access_changed
-        from cybernetics.actions.standing import end_lapsed
-
-        access_changed.connect(end_lapsed)
         connection_created.connect(limit_idle_transactions)
         request_started.connect(disk.spend_reserve)
         pre_migrate.connect(frozen.drop_triggers, sender=self)

@@ -10,9 +10,8 @@ class GoalsConfig(AppConfig):
         """Connects the calls that go upward, from the layers below."""
         from cybernetics.access import access_changed
         from cybernetics.actions.config import settings_changed
-        from cybernetics.actions.standing import standing_lapsed
         from goals.actions.budgets import wake_after_settings_change
-        from goals.actions.messages import tell_of_lapse
+        from goals.auto_confirm import end_lapsed
         from goals.routines.actions import stop_after_access_change
         from goals.sweep import wake_round
         from relay.approvals import approval_decided
@@ -20,4 +19,4 @@ class GoalsConfig(AppConfig):
         approval_decided.connect(wake_round)
         settings_changed.connect(wake_after_settings_change)
         access_changed.connect(stop_after_access_change)
-        standing_lapsed.connect(tell_of_lapse)
+        access_changed.connect(end_lapsed)

@@ -8,25 +8,27 @@ Goals that ran side by side are merged one at a time. A merge that nobody verifi
 has fallen behind first catches up: it takes in the workspace and is measured again, while the others wait.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import translation
 from django.utils.translation import gettext_noop
 
 from cybernetics.access import CONTROLLER, Actor, Right
-from cybernetics.actions.standing import end_lapsed, stands
-from cybernetics.audit import record
+from cybernetics.actions.standing import end_if_lapsed, stands
+from cybernetics.audit import locked, record
 from cybernetics.errors import Conflict, Refusal
 from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate.proof.engine import Command
 from gate.snapshots import Snapshot
 from goals.actions.confirm import RECONCILE, Unwarned, confirm_goal
-from goals.actions.messages import give_notice
+from goals.actions.messages import add_message, give_notice
 from goals.actions.start import resume
 from goals.actions.state import Busy, Seen, changing_goal
-from goals.models import Goal, Round, Status, WorkspaceChange
+from goals.models import Goal, Message, Round, Status, WorkspaceChange
 from goals.projections.work import work_of
 from goals.reverting import is_undone, last_measured
 
@@ -95,6 +97,15 @@ def confirm_next(board_id: str) -> None:
             pass  # it is still due
         except Refusal as refusal:
             _leave_to_people(goal, str(refusal), seen)
+
+
+def end_lapsed(boards: Iterable[Board], **_signal: Any) -> None:
+    """Ends each standing decision whose admin could no longer make it, and says so on its board."""
+    for board in (each for each in boards if each.auto_confirm):
+        with locked(board):
+            if admin := end_if_lapsed(board):
+                text = f"The standing decision of {admin} has ended, since they are no longer an admin."
+                add_message(board, Message.Kind.NOTICE, f"{text} Goals wait for a person.", actor=CONTROLLER)
 
 
 def _confirm_as_asked(goal: Goal, round: Round, actor: Actor, seen: Seen) -> None:

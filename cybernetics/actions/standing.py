@@ -1,19 +1,12 @@
 """An admin's standing decision that a board confirms goals by itself. `goals.auto_confirm` carries it out."""
 
-from collections.abc import Iterable
-from typing import Any
-
-from django.dispatch import Signal
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from cybernetics.access import CONTROLLER, Actor, Right, rights_of
-from cybernetics.audit import changing, locked, record
+from cybernetics.audit import changing, record
 from cybernetics.errors import Invalid
 from cybernetics.models import Board, User
-
-standing_lapsed = Signal()
-"""The `board`'s standing decision has ended, since the `admin` of this name could no longer make it."""
 
 
 def set_auto_confirm(board: Board, level: str, *, actor: Actor) -> None:
@@ -31,14 +24,14 @@ def stands(board: Board) -> bool:
     return bool(admin and admin.is_active and Right.MANAGE in rights_of(Actor.person(admin), board))
 
 
-def end_lapsed(boards: Iterable[Board], **_signal: Any) -> None:
-    for board in boards:
-        if board.auto_confirm:
-            with locked(board):
-                board.refresh_from_db()
-                if board.auto_confirm and not stands(board):
-                    standing_lapsed.send(Board, board=board, admin=str(board.auto_confirm_by))
-                    _set(board, "", None, "board.auto_confirm_lapsed", CONTROLLER)
+def end_if_lapsed(board: Board) -> User | None:
+    """Under the lock. Ends a decision that no longer stands, and returns whose it was. Otherwise returns None."""
+    board.refresh_from_db()
+    if not board.auto_confirm or stands(board):
+        return None
+    admin = board.auto_confirm_by
+    _set(board, "", None, "board.auto_confirm_lapsed", CONTROLLER)
+    return admin
 
 
 def _set(board: Board, level: str, admin: User | None, event: str, actor: Actor) -> None:

@@ -3,8 +3,6 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import cybernetics.models.people
-
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -18,9 +16,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
                     "since",
-                    models.DateTimeField(
-                        default=cybernetics.models.people.a_day_ago, help_text="The last look of the visit before."
-                    ),
+                    models.DateTimeField(help_text="The last look of the visit before."),
                 ),
                 ("looked_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (

@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 from django.contrib.auth.models import AbstractUser
@@ -78,10 +78,6 @@ class Membership(models.Model):
         return f"{self.user} ({self.role})"
 
 
-def a_day_ago() -> datetime:
-    return timezone.now() - timedelta(days=1)
-
-
 class Visit(models.Model):
     """A person's latest visit to an organisation's home page. It ends when they do not load the page for a while."""
 
@@ -89,7 +85,7 @@ class Visit(models.Model):
 
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
     organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="+")
-    since = models.DateTimeField(default=a_day_ago, help_text="The last look of the visit before.")
+    since = models.DateTimeField(help_text="The last look of the visit before.")
     looked_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

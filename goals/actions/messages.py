@@ -67,12 +67,6 @@ def give_notice(goal: Goal, note: str = "") -> None:
         add_message(goal.board, Message.Kind.NOTICE, text, actor=CONTROLLER, goal=goal)
 
 
-def tell_of_lapse(board: Board, admin: str, **_signal: Any) -> None:
-    """Under the lock: tells the board that it no longer confirms goals by itself."""
-    text = f"The standing decision of {admin} has ended, since they are no longer an admin. Goals wait for a person."
-    add_message(board, Message.Kind.NOTICE, text, actor=CONTROLLER)
-
-
 def tell_session_agent(board: Board, text: str, goal: Goal | None = None) -> None:
     """Under the lock. On a board where nobody has ever written there is no conversation, and no agent to wake."""
     conversation = Conversation.objects.filter(board=board).first()

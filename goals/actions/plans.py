@@ -39,14 +39,8 @@ def propose_plan(
             "reason": about.reason or "",
             "goals": stored,
         }
-        plan = Proposal.objects.create(
-            board=board,
-            arguments=arguments,
-            changes={},
-            cause=CAUSE,
-            proposed_by=actor.name,
-            by_agent_token=actor.kind == "token",
-        )
+        proposer = {"proposed_by": actor.name, "by_agent_token": actor.kind == "token"}
+        plan = board.proposals.create(arguments=arguments, changes={}, cause=CAUSE, **proposer)
         record(board, "plan.proposed", {"proposalId": plan.pk, **arguments}, actor=actor)
         return plan
 

@@ -162,15 +162,8 @@ def _propose(goal: Goal, given: GoalInput, changes: dict[str, Any], cause: str, 
             _("%(count)s proposals for this goal already wait for a person.") % {"count": MOST_WAITING_PROPOSALS}
         )
     arguments = given.model_dump(include=set(GoalInput.model_fields), exclude_none=True)
-    proposal = Proposal.objects.create(
-        board=goal.board,
-        goal=goal,
-        arguments=arguments,
-        changes=changes,
-        cause=cause,
-        proposed_by=actor.name,
-        by_agent_token=actor.kind == "token",
-    )
+    proposer = {"proposed_by": actor.name, "by_agent_token": actor.kind == "token"}
+    proposal = goal.proposals.create(board=goal.board, arguments=arguments, changes=changes, cause=cause, **proposer)
     data = {"proposalId": proposal.pk, "title": goal.title, "reason": given.reason, "cause": cause, "changes": changes}
     record(goal.board, "proposal.made", data, actor=actor, goal_id=goal.pk)
     return proposal

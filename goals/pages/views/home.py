@@ -155,7 +155,8 @@ def _chosen_organisation(request: HttpRequest, actor: Actor) -> Organisation | N
 
 def _start_of_period(request: HttpRequest, actor: Actor, organisation: Organisation) -> datetime:
     """Returns the start of the period in the address, or else when the reader last looked before this visit."""
-    visit, _created = Visit.objects.get_or_create(user=actor.user, organisation=organisation)
+    first = {"since": timezone.now() - PERIODS["day"]}
+    visit, _created = Visit.objects.get_or_create(user=actor.user, organisation=organisation, defaults=first)
     if not is_update(request):  # a page that was left open overnight has not been looked at
         visit.look()
     period = PERIODS.get(request.GET.get("period", ""))
