@@ -15,7 +15,7 @@ PAGES = {
     "board page, a search that finds nothing": ("/boards/{board}/?q=nowhere", TARGET),
     "goal page": ("/goals/{goal}/", None),
     "inbox": ("/inbox/", None),
-    "list of boards": ("/", None),
+    "home page": ("/", None),
 }
 
 
