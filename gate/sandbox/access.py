@@ -43,7 +43,7 @@ class Access:
         )
 
     def describe(self, *, in_full: bool = False) -> str:
-        """Words that follow "asks to". Programs read the short form in the API; a person who decides needs it all."""
+        """Returns words that follow "asks to". The API has the short form; a person who decides gets it `in_full`."""
         network = "use the network (every public host)" if in_full else "use the network"
         parts = ["run without a sandbox"] if self.unsandboxed else []
         parts += [network] if self.network else []

@@ -24,6 +24,8 @@ BASE = ("--proc", "/proc", "--dev", "/dev")
 # Process 1 of the sandbox. When it exits the kernel kills the rest, and only then does bubblewrap return.
 INIT = "/.sandbox-init"
 
+Step = tuple[Path, tuple[str | Path, ...]]  # a path in the sandbox, and the options that put something there
+
 
 @dataclass(frozen=True)
 class Mount:
@@ -32,11 +34,8 @@ class Mount:
     writable: bool = False
 
     @property
-    def options(self) -> tuple[str | Path, ...]:
-        return ("--bind" if self.writable else "--ro-bind-try", self.source, self.target)
-
-
-Step = tuple[Path, tuple[str | Path, ...]]
+    def step(self) -> Step:
+        return self.target, ("--bind" if self.writable else "--ro-bind-try", self.source, self.target)
 
 
 def launch(plan: Plan) -> Launch:
@@ -44,7 +43,7 @@ def launch(plan: Plan) -> Launch:
     temporary = _temporary_folders(plan)
     guards = dict(_git_guards(plan, program))
     options: list[str | Path] = [*ISOLATION, *(["--share-net"] if site.network else []), *BASE]
-    options += ["--ro-bind", init.__file__, INIT, *(Mount(site.tmp, TMP, True).options if site.tmp else ())]
+    options += ["--ro-bind", init.__file__, INIT, *(("--bind", site.tmp, TMP) if site.tmp else ())]
     options += [option for folder in temporary for option in ("--tmpfs", folder)]
     options += [*_filesystem(plan, guards.values()), "--chdir", site.workspace]
     first = [str(PYTHON), "-I", "-S", INIT, *([] if site.network else ["--proxy"])]
@@ -120,13 +119,13 @@ def _filesystem(plan: Plan, guards: Iterable[Step]) -> Iterator[str | Path]:
     own = [Mount(site.scratch, name, True) for name in (site.scratch, SHORT_SCRATCH)]
     own += [Mount(each, each) for each in site.handouts if each.exists()]
     own += [Mount(source, target) for target, source in plan.checkout.stand_ins.items()]
-    steps: list[Step] = [*((mount.target, mount.options) for mount in (*shared, *own)), *guards]
+    steps = [*(mount.step for mount in (*shared, *own)), *guards]
     steps += [(name, ("--symlink", to, name)) for name, to in plan.links.items() if not within(name, *targets)]
     if plan.layer:
         stack = _stacked(*plan.beneath, plan.content, plan.layer)
         steps.append((site.workspace, (*stack, "--tmp-overlay", site.workspace)))
     else:
-        steps.append((site.workspace, workspace.options))
+        steps.append(workspace.step)
     steps += _layers(plan)
     masked: list[Path] = []
     for mount in (*shared, workspace):
@@ -163,7 +162,7 @@ def _hidden_in(mount: Mount, plan: Plan) -> dict[Path, bool]:
     """The hidden paths that this mount would show, and whether each is a folder."""
     site = plan.site
     found = {}
-    for target in outermost(below(mount.target, (*site.hidden, site.private))):
+    for target in outermost(below(mount.target, site.closed)):
         source = mount.source / target.relative_to(mount.target)
         covered_by_workspace = mount.target != site.workspace and within(target, site.workspace)
         if not covered_by_workspace and source.exists() and real(source) == source:
@@ -175,4 +174,4 @@ def _pins(mount: Mount, guarded: list[Path]) -> Iterator[Step]:
     """Mounts each folder above a guarded path on itself, so that no command can rename it to get round the guard."""
     for parent in below(mount.target, {parent for path in guarded for parent in path.parents}):
         if not within(parent, *guarded):
-            yield parent, Mount(mount.source / parent.relative_to(mount.target), parent, True).options
+            yield Mount(mount.source / parent.relative_to(mount.target), parent, True).step

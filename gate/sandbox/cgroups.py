@@ -21,7 +21,7 @@ STALE_SECONDS = 60
 
 @cache
 def delegated() -> Path | None:
-    """The cgroup under which sandboxes get theirs. Being able to write is not enough: root always can."""
+    """The cgroup that systemd marked as ours to divide, or None. Being writable is no sign: root can write any."""
     with suppress(OSError):
         own = HIERARCHY / MEMBERSHIP.read_text().partition("0::/")[2].strip()
         for group in (own, own.parent):
@@ -57,7 +57,7 @@ class Cgroup:
 
 
 def confine(pid: int, caps: Caps) -> Cgroup | None:
-    """Moves a process, and so all that it will start, to a new cgroup."""
+    """Moves a process, and so all that it will start, to a new cgroup. Returns None where that cannot be done."""
     if not (parent := delegated()):
         return None
     for left in parent.glob("sandbox-*"):  # by a worker that was killed

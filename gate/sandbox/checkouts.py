@@ -30,12 +30,6 @@ class Checkout:
     stand_ins: Mapping[Path, Path] = field(default_factory=dict)  # a shared file, and what is mounted over it
 
 
-@dataclass(frozen=True)
-class Claim:
-    folder: Path
-    points_back: bool = False
-
-
 def checkout_of(site: Site) -> Checkout:
     workspace = site.workspace
     tops = _with_submodules(workspace)
@@ -46,34 +40,32 @@ def checkout_of(site: Site) -> Checkout:
     if outer and not site.may_ask_for(outer / ".git"):
         outer = None  # its history holds more than the workspace, so all of it must lie under the roots
     claims = [claim for top in filter(None, (outer, *tops)) for claim in _claims(top)]
-    claims = [claim for claim in claims if not within(claim.folder, workspace)]
-    first_seen = _first_seen(workspace, [claim.folder for claim in claims])
-    shared = outermost(claim.folder for claim in claims if _may_share(site, claim, claim.folder in first_seen))
+    claims = [(folder, points_back) for folder, points_back in claims if not within(folder, workspace)]
+    first_seen = _first_seen(workspace, [folder for folder, _ in claims])
+    shared = outermost(folder for folder, back in claims if _may_share(site, folder, back, folder in first_seen))
     if not outer:
         return Checkout(own, tuple(shared))
-    index = _git_folder(outer) / "index"
+    index = real(GitFolder.of(outer).path) / "index"
     if not within(real(index), *shared) or not (narrowed := _narrowed_index(site, outer, index)):
         return Checkout(own)
     folders = [folder for folder in workspace.parents if within(folder, outer)]
     files = [outer / ".git", *(folder / name for folder in folders for name in (".gitignore", ".gitattributes"))]
-    return Checkout(
-        own, (*shared, *(file for file in files if file.is_file() and real(file) == file)), {index: narrowed}
-    )
+    shared += [file for file in files if file.is_file() and real(file) == file]
+    return Checkout(own, tuple(shared), {index: narrowed})
 
 
-def _may_share(site: Site, claim: Claim, seen_first: bool) -> bool:
-    folder = claim.folder
+def _may_share(site: Site, folder: Path, points_back: bool, seen_first: bool) -> bool:
     if within(site.workspace, folder) or within(folder, settings.HOME) or below(folder, site.hidden):
         return False
     if site.hides(folder):  # two boards can work on two worktrees of one repository
-        holder = next(path for path in (*site.hidden, site.private) if within(folder, path))
-        return claim.points_back and seen_first and within(folder, holder / ".git") and within(folder, *site.roots)
-    return claim.points_back or (seen_first and site.may_ask_for(folder))
+        holder = next(path for path in site.closed if within(folder, path))
+        return points_back and seen_first and within(folder, holder / ".git") and within(folder, *site.roots)
+    return points_back or (seen_first and site.may_ask_for(folder))
 
 
-def _claims(top: Path) -> Iterator[Claim]:
-    """What git reads for the checkout at `top`, leaving out any repository that belongs to another checkout."""
-    folder = common = _git_folder(top)
+def _claims(top: Path) -> Iterator[tuple[Path, bool]]:
+    """Yields each folder that git reads for `top`, and whether it points back. Another checkout's is left out."""
+    folder = common = real(GitFolder.of(top).path)
     if (back := text(folder / "gitdir")) and folder.parent.name == "worktrees":
         common = folder.parent.parent
         if real((folder / back).parent) != top or within(folder, top):
@@ -83,20 +75,16 @@ def _claims(top: Path) -> Iterator[Claim]:
     config = text(common / "config")
     work_trees = [real(folder / path) for path in values(config, "worktree")]
     if common != folder or folder == top / ".git" or top in work_trees:
-        yield Claim(common, points_back=True)
+        yield common, True
     elif work_trees or folder.name == ".git" or "true" in values(config, "bare"):
         return
     else:
-        yield Claim(common)  # made with --separate-git-dir
+        yield common, False  # made with --separate-git-dir
     stores = [real(common / "objects")]
     for store in stores:
         named = text(store / "info/alternates").splitlines()[: MOST_ALTERNATES - len(stores)]
         stores += [real(store / line) for line in named if not line.startswith("#")]
-    yield from (Claim(store) for store in stores if store.name == "objects" and text(store.parent / "HEAD"))
-
-
-def _git_folder(top: Path) -> Path:
-    return real(GitFolder.of(top).path)
+    yield from ((store, False) for store in stores if store.name == "objects" and text(store.parent / "HEAD"))
 
 
 def _with_submodules(workspace: Path) -> list[Path]:

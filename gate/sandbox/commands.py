@@ -18,16 +18,15 @@ from gate.sandbox.sandbox import KILLED, CommandResult, Sandbox
 from gate.sandbox.site import Backend, Site
 
 NO_ACCESS = Access()
-SHELL_ERRORS = {126: "A program could not be executed", 127: "A program was not found"}
 NOW_REMOVED = "[{} could only be emptied, being a mount point. It is now removed, so run the rest again.]\n"
 
 sandboxes: dict[str, Sandbox] = {}
-"""By `Site.lasting`. Each is started by the first command that needs it."""
+"""The sandboxes that last for a run, by `Site.lasting`. Each is started by the first command that needs it."""
 
 
 @contextmanager
 def lasting(site: Site) -> Iterator[Site]:
-    """A site whose commands share /tmp and background processes until the block ends. Run them on one thread."""
+    """Gives a site whose commands share /tmp and background processes until the block ends. Run them on one thread."""
     for left_by_a_crash in site.private.glob("tmp-*"):
         remove_tree(left_by_a_crash)
     # A new name for each run, so that a worker which wakes after losing its round removes only its own /tmp.
@@ -72,7 +71,7 @@ def run_command(
                 else:
                     unmount_layers(site)
                     sandbox = start(site, access, alive)
-                result = _run(stack.enter_context(closing(sandbox)), command, timeout)
+                result = stack.enter_context(closing(sandbox)).run(command, timeout)
         if not fresh_view and result.exit_code and (removed := _remove_emptied_layers(site)):
             if not site.lasting:  # a set-up, which has no agent to run it again
                 return run_command(site, command, timeout=timeout, alive=alive, access=access)
@@ -85,7 +84,7 @@ def run_command(
 
 
 def refusal_of(site: Site, access: Access, *, background: bool) -> str:
-    """Why a command cannot run here even if `access` is granted."""
+    """Says why a command cannot run here even if `access` is granted. Empty if it can."""
     if site.shell_refusal:
         return site.shell_refusal
     # With no sandbox there is nothing to hold back a command that was granted the network.
@@ -104,7 +103,7 @@ def refusal_of(site: Site, access: Access, *, background: bool) -> str:
 
 
 def _runs_apart(site: Site, access: Access) -> bool:
-    """A call that is granted more has a sandbox of its own, so that the grant ends with it."""
+    """Whether a call needs a sandbox of its own, so that what it is granted ends with it."""
     return site.backend is not Backend.NONE and bool(replace(access, unsandboxed=False))
 
 
@@ -121,13 +120,13 @@ def start(site: Site, access: Access, alive: Alive) -> Sandbox:
 
 
 def _can_mount_layers(site: Site) -> bool:
-    """Hidden paths are masked where the site's folder has them, which leaves out those beneath a layer."""
+    """Whether overlays can be used. Not if a layer holds a hidden path, which could not be masked there."""
     hides_some = any(below(site.workspace / folder, site.hidden) for folder in site.layers().holding())
     return site.backend is Backend.BUBBLEWRAP and not hides_some
 
 
 def _remove_emptied_layers(site: Site) -> list[str]:
-    """`rm -r` fails at the last step on a layered folder, which is a mount point. This takes that step."""
+    """Removes and returns the layered folders that `rm -r` could only empty, because they are mount points."""
     layers = site.layers()
     if not layers.emptied():
         return []
@@ -145,11 +144,11 @@ def _start_on_fresh_view(
     if _can_mount_layers(site):
         # Trying is the probe: overlays depend on bubblewrap, the kernel and this folder's file system.
         with suppress(CannotStart, OSError):
-            views.blank_caches(site.folder, staging / "layer", (*site.hidden, site.private), alive)
+            views.blank_caches(site.folder, staging / "layer", site.closed, alive)
             views.replace_files(staging / "layer", replacing, is_layer=True)
             plan = make_plan(site, access, site.folder, staging / "layer")
             return Sandbox(replace(plan, beneath=_beneath(plan, staging / "mask")), alive)
-    site.copy_to(staging / "workspace", alive)
+    views.copy(site.folder, staging / "workspace", site.closed, alive)
     site.layers(staging / "workspace").flatten()
     views.replace_files(staging / "workspace", replacing, is_layer=False)
     return Sandbox(make_plan(site, access, staging / "workspace"), alive)
@@ -177,7 +176,7 @@ def _run_in_lasting(site: Site, command: str, timeout: float, alive: Alive, back
     if site.attachments:
         site.attachments.mkdir(parents=True, exist_ok=True)  # or files that arrive during the run would not show
     sandbox = sandboxes[site.lasting] = sandboxes.get(site.lasting) or start(site, NO_ACCESS, alive)
-    result = _run(sandbox, command, timeout, background=background, may_linger=True)
+    result = sandbox.run(command, timeout, background=background, may_linger=True)
     if result.exit_code == KILLED and sandbox.ended_because:
         _end_lasting(site)
         result = replace(result, output=f"{result.output}[Background processes are gone too. Files are kept.]\n")
@@ -201,20 +200,3 @@ def unmount_layers(site: Site) -> None:
         sandbox.end(f"{', '.join(folders)} had to be mounted anew")
     else:
         _end_lasting(site)
-
-
-def _run(
-    sandbox: Sandbox, command: str, timeout: float, *, background: bool = False, may_linger: bool = False
-) -> CommandResult:
-    result = sandbox.run(command, timeout=timeout, background=background, may_linger=may_linger)
-    code, output, start_error = result.exit_code, result.output, ""
-    if code in SHELL_ERRORS:
-        last_line = output.strip().rpartition("\n")[2][-300:]
-        start_error = f"{SHELL_ERRORS[code]}: {last_line}".rstrip(": ")
-    refused = {each.host: each.reason for each in sandbox.take_refused()}
-    notes = [f"[Refused: {host} {reason}.]\n" for host, reason in refused.items()]
-    if code == KILLED and sandbox.ended_because:
-        notes.append(f"[The command was killed because {sandbox.ended_because}.]\n")
-    if notes:
-        output = "".join([output.rstrip("\n"), "\n", *notes]).lstrip("\n")
-    return replace(result, output=output, start_error=start_error, refused_hosts=tuple(refused))

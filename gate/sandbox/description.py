@@ -11,18 +11,17 @@ SCREENSHOTS = "screenshots"  # a folder in the scratch folder
 MOST_SCREENSHOTS = 8
 HOSTS_PROBLEM = (
     "Only the bubblewrap sandbox can hold commands to a list of hosts or to public ones, and this server does "
-    "not use it. "
-    "The operator can install bubblewrap, or an admin can allow the whole network instead."
+    "not use it. The operator can install bubblewrap, or an admin can allow the whole network instead."
 )
 
 
 def hosts_problem(backend: Backend) -> str:
-    """Why a list of hosts cannot be enforced, or nothing if it can."""
+    """Says why a list of hosts cannot be enforced. Empty if it can."""
     return "" if backend is Backend.BUBBLEWRAP else HOSTS_PROBLEM
 
 
 def describe_shell(site: Site) -> str:
-    """For a prompt. It names nothing that changes from round to round, so that the prompt can be cached."""
+    """Describes the shell for a prompt. Nothing in it changes between rounds, so that the prompt can be cached."""
     if site.shell_refusal:
         return site.shell_refusal
     temporary = "Files in /tmp and background" if site.backend is Backend.BUBBLEWRAP else "Background"
@@ -45,7 +44,7 @@ def describe_shell(site: Site) -> str:
 
 
 def describe_confinement(site: Site) -> str:
-    """For the prompt of an outside agent."""
+    """Describes the sandbox for the prompt of an agent that cannot ask for more access."""
     reach = "public hosts" if site.network else ", ".join(site.hosts)
     network = f"It reaches only {reach}, through the HTTP proxy that is set." if reach else "It has no network."
     sentences = ["You run in a sandbox, and cannot ask for more access.", network, site.caps.describe()]

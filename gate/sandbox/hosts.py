@@ -6,6 +6,7 @@ An entry is `name`, for ports 80 and 443, or `name:port`; `*.name` stands for it
 import ipaddress
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from urllib.request import getproxies_environment
 
 import idna
@@ -23,8 +24,7 @@ _NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*(?!(\d+|0x[0-9a-f]*)$)[a-z0-9_-
 
 def valid_host(text: str) -> str:
     """The entry in its one spelling. Raises ValueError, naming the cause and the mend."""
-    name, port = split_host(text)
-    return _joined(name, port)
+    return _joined(*split_host(text))
 
 
 def split_host(text: str) -> tuple[str, int | None]:
@@ -35,7 +35,7 @@ def split_host(text: str) -> tuple[str, int | None]:
         raise ValueError(_("A host has no https://, user or path. Give only its name, such as example.com."))
     name, port = found.groups() if (found := _ENTRY.fullmatch(text)) else (text, None)
     if port is not None and not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 65_536):
-        raise ValueError(_("The port of %(host)s must be a number from 1 to 65535.") % {"host": _quoted(text)})
+        raise ValueError(_("The port of %(host)s must be a number from 1 to 65535.") % {"host": repr(text[:80])})
     return _plain(name), int(port) if port else None
 
 
@@ -54,10 +54,10 @@ def allows(patterns: Iterable[str], host: str, port: int) -> bool:
 def covers(patterns: Iterable[str], pattern: str) -> bool:
     """Whether `patterns` allow all that `pattern` does."""
     name, port = split_host(pattern)
-    wanted = set(_ports(port))
+    wanted = {port} if port else set(WEB_PORTS)
     for listed, listed_port in map(split_host, patterns):
         if listed == name or (listed.startswith("*.") and name.endswith(listed[1:])):
-            wanted -= set(_ports(listed_port))
+            wanted -= {listed_port} if listed_port else set(WEB_PORTS)
     return not wanted
 
 
@@ -97,11 +97,9 @@ def _proxy_variables(proxies: Mapping[str, str], direct: list[str]) -> dict[str,
 
 
 def _plain(name: str) -> str:
-    try:
-        if "%" not in name:  # which would choose a network interface
+    if "%" not in name:  # which would choose a network interface
+        with suppress(ValueError):
             return str(ipaddress.ip_address(name[1:-1] if name.startswith("[") and name.endswith("]") else name))
-    except ValueError:
-        pass
     wildcard, rest = ("*.", name[2:]) if name.startswith("*.") else ("", name)
     if "*" in rest:
         raise ValueError(_("A * stands only for subdomains, as in *.example.com. For every host, allow the network."))
@@ -113,18 +111,10 @@ def _plain(name: str) -> str:
     if len(plain) > MAX_NAME or not _NAME.fullmatch(plain):
         raise ValueError(
             _("%(host)s is not a host. Give one name, such as example.com, *.example.com or example.com:8443.")
-            % {"host": _quoted(name)}
+            % {"host": repr(name[:80])}
         )
     return plain
 
 
-def _ports(port: int | None) -> tuple[int, ...]:
-    return (port,) if port else WEB_PORTS
-
-
 def _joined(name: str, port: int | None) -> str:
     return (f"[{name}]" if ":" in name else name) + (f":{port}" if port else "")
-
-
-def _quoted(text: str) -> str:
-    return repr(text[:80])

@@ -1,26 +1,27 @@
 """One command in a sandbox, as the server sees it. `init.py` is the other side."""
 
-import marshal
 import os
 import selectors
 import socket
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 
 from gate.sandbox import init
 from gate.sandbox.output import Log, Output
-from gate.sandbox.plan import CannotStart, bash
 from gate.sandbox.process import STOP_SECONDS
+from gate.snapshots.disk import closing
 
 CHUNK = 1 << 16
 LARGEST_PIPE = 1 << 20
 
 
 class Job:
-    def __init__(self, output: Output | Log, talk: socket.socket | None = None) -> None:
+    def __init__(
+        self, control: socket.socket, request: bytes, output: Output | Log, talk: socket.socket | None
+    ) -> None:
+        """Starts the command. With `talk` as its standard input and output, `output` gets only its errors."""
         self.output = output
-        self._talk = [talk.fileno()] if talk else []  # its standard input and output; `output` then has only errors
         self.pid = 0  # of its shell and process group, as commands see it
         self.began = time.monotonic()
         self.exit_code: int | None = None
@@ -28,21 +29,15 @@ class Job:
         self.finished = False  # none of its processes is left
         self.lost = False  # its keeper has gone
         self.printing = True
-        self.line, self._far_line = socket.socketpair()
+        self.line, far_line = socket.socketpair()
         self.line.settimeout(STOP_SECONDS)
         reading, writing = os.pipe()
         os.set_blocking(reading, False)
-        self.pipe, self._far_pipe = os.fdopen(reading, "rb", 0), os.fdopen(writing, "wb", 0)
-
-    def start(self, control: socket.socket, command: str, variables: Mapping[str, str], limits: dict[int, int]) -> None:
-        if any("\0" in text for text in (command, *variables, *variables.values())):
-            raise CannotStart("The command or a variable contains a NUL character.")
-        argv = [os.fsencode(text) for text in (bash(), "-c", command)]
-        environment = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+        self.pipe = os.fdopen(reading, "rb", 0)
         try:
-            with self._far_pipe, self._far_line:
-                socket.send_fds(control, [b"."], [self._far_pipe.fileno(), self._far_line.fileno(), *self._talk])
-            self.line.sendall(marshal.dumps((argv, environment, limits)))
+            with closing(writing), far_line:
+                socket.send_fds(control, [b"."], [writing, far_line.fileno(), *([talk.fileno()] if talk else [])])
+            self.line.sendall(request)
         except OSError:
             self.lost = True
 
@@ -51,7 +46,7 @@ class Job:
             self.output.write(data)
         self.printing = data != b""
 
-    def hear(self) -> None:
+    def read_news(self) -> None:
         news = b""
         with suppress(OSError):
             news = self.line.recv(init.NEWS.size)
@@ -79,8 +74,8 @@ class Job:
         return False
 
     def close(self) -> None:
-        for end in (self.line, self.pipe, self._far_line, self._far_pipe):
-            end.close()
+        self.line.close()
+        self.pipe.close()
 
 
 def attend(jobs: Iterable[Job], seconds: float) -> None:
@@ -89,6 +84,6 @@ def attend(jobs: Iterable[Job], seconds: float) -> None:
         for job in jobs:
             if job.printing:
                 selector.register(job.pipe, selectors.EVENT_READ, job.read)
-            selector.register(job.line, selectors.EVENT_READ, job.hear)
+            selector.register(job.line, selectors.EVENT_READ, job.read_news)
         for key, _ in selector.select(seconds):
             key.data()

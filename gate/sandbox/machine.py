@@ -142,9 +142,8 @@ def _settings(environment: frozenset[tuple[str, str]], data: Path) -> MachineSet
         ".cargo/config.toml": _to_toml(sieve.kept(rust, CARGO)),
     }
     variables = go | sieve.kept(env, VARIABLES)
-    return MachineSettings(
-        variables, tuple(outermost(sieve.paths)), {name: text for name, text in files.items() if text}
-    )
+    files = {name: text for name, text in files.items() if text}
+    return MachineSettings(variables, tuple(outermost(sieve.paths)), files)
 
 
 @dataclass
@@ -171,7 +170,7 @@ class _Sieve:
             return value if kind and isinstance(value, int) else None
         if any(_SECRET_NAME.search(variable) for variable in re.findall(r"\$\{(\w+)", _USER.sub("", value))):
             return None
-        value = re.sub(r"\$\{(\w+)\}", _expanded, value)
+        value = re.sub(r"\$\{(\w+)\}", lambda at: "" if _SECRET_NAME.search(at[1]) else os.getenv(at[1], ""), value)
         if kind is Kind.PLAIN:
             return _USER.sub("", value) if "@" in value else value
         pieces = [value] if kind is Kind.PLACE else re.split(kind.value, value.strip())
@@ -204,12 +203,8 @@ class _Sieve:
         return path.is_file() and not _SECRET_INSIDE.search(path.read_bytes())
 
 
-def _expanded(found: re.Match[str]) -> str:
-    return "" if _SECRET_NAME.search(found[1]) else os.environ.get(found[1], "")
-
-
 def _linked_folders(index: Path) -> Iterator[Path]:
-    """A package index on disk keeps its files in a folder beside it, to which its pages link."""
+    """Yields the folders beside a package index on disk in which, going by its links, it keeps its files."""
     for page in islice(index.glob("*/index.html"), 5):
         for name in set(re.findall(r"""href=["']\.\./\.\./(\w[\w.-]*)/""", _text(page))):
             if (folder := index.parent / name).is_dir():
@@ -272,8 +267,8 @@ def _to_toml(tree: Tree) -> str:
     def inline(value: Any) -> str:
         if isinstance(value, dict):
             return "{" + ", ".join(f"{inline(key)} = {inline(item)}" for key, item in value.items()) + "}"
-        return (
-            f"[{', '.join(map(inline, value))}]" if isinstance(value, list) else json.dumps(value, ensure_ascii=False)
-        )
+        if isinstance(value, list):
+            return f"[{', '.join(map(inline, value))}]"
+        return json.dumps(value, ensure_ascii=False)
 
     return "".join(f"{inline(key)} = {inline(value)}\n" for key, value in tree.items())

@@ -68,7 +68,7 @@ def make_plan(site: Site, access: Access, content: Path, layer: Path | None = No
         readable=tuple(path for path in readable if not within(path, *writable)),
         writable=tuple(writable),
         links=tools.links,
-        variables=_variables(site, content) | {**tools.variables, **machine.variables, **routing} | _own(site, content),
+        variables=_variables(site, content, {**tools.variables, **machine.variables, **routing}),
         checkout=checkout_of(site),
         public_hosts=site.public_hosts or access.network,
         hosts=(*site.hosts, *access.hosts),
@@ -85,7 +85,8 @@ def _granted(site: Site, paths: tuple[str, ...]) -> list[Path]:
     return [Path(path) for path in paths if Path(path).exists() and not within(path, site.workspace)]
 
 
-def _variables(site: Site, content: Path) -> dict[str, str]:
+def _variables(site: Site, content: Path, machine: Mapping[str, str]) -> dict[str, str]:
+    """A command's variables: our defaults, then those of the machine, then the site's own."""
     variables = {
         "HOME": str(site.scratch),
         "GRADLE_USER_HOME": str(site.scratch / ".gradle"),
@@ -100,21 +101,20 @@ def _variables(site: Site, content: Path) -> dict[str, str]:
     if site.backend is not Backend.NONE:
         # git distrusts another user's repository for the programs that it may name. In here they are confined.
         variables |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
-    if site.backend is not Backend.BUBBLEWRAP and site.mode is Mode.THROWAWAY and any(content.glob("*/pyvenv.cfg")):
+    if site.backend is Backend.BUBBLEWRAP:
+        return {**variables, **machine, **site.variables}
+
+    # Nothing is mounted, so whatever leads into the workspace has to be pointed at `content`.
+    if site.mode is Mode.THROWAWAY and any(content.glob("*/pyvenv.cfg")):
         # A copied virtual environment still imports from the real workspace, whose caches were not left out.
         variables["PYTHONPYCACHEPREFIX"] = str(content / "__pycache__")
-    if site.backend is not Backend.BUBBLEWRAP:
-        packages = content.glob("*/lib/python*/site-packages")
-        if folders := editable_folders(packages, [site.folder, site.workspace], content):
-            variables["PYTHONPATH"] = os.pathsep.join(folders)
-    return variables
-
-
-def _own(site: Site, content: Path) -> dict[str, str]:
-    """The site's variables. With nothing mounted, search paths that lead into the workspace must lead to `content`."""
+    if folders := editable_folders(content.glob("*/lib/python*/site-packages"), [site.folder, site.workspace], content):
+        variables["PYTHONPATH"] = os.pathsep.join(folders)
+    variables |= machine
     inside = re.compile(rf"(?<![^:]){re.escape(str(site.workspace))}(?![^/:])")
-    paths = [name for name in site.variables if name.endswith("PATH") and site.backend is not Backend.BUBBLEWRAP]
-    return {**site.variables, **{name: inside.sub(lambda _: str(content), site.variables[name]) for name in paths}}
+    for name, value in site.variables.items():
+        variables[name] = inside.sub(lambda _: str(content), value) if name.endswith("PATH") else value
+    return variables
 
 
 def editable_folders(packages: Iterable[Path], made_in: Iterable[Path], content: Path) -> list[str]:

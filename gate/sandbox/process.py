@@ -7,8 +7,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,74 +39,45 @@ class Launch:
     in_memory: tuple[Path, ...] = ()  # folders of the sandbox whose files take memory
 
 
-@dataclass(frozen=True)
-class Running:
-    launcher: subprocess.Popen[bytes]
-    leader: int  # the process that takes `stop_signal`, and the ancestor of all others
-    stop_signal: signal.Signals
-    init: int  # the id that `init.py` has inside
-    control: socket.socket
-    listener: socket.socket | None  # on the sandbox's own loopback
+class Launcher:
+    """A running launcher, and the watchdog that stops it unless it is fed. Closing `stack` ends both."""
 
-    def stop(self) -> None:
-        if self.launcher.poll() is None:
-            with suppress(ProcessLookupError):
-                os.kill(self.leader, self.stop_signal)
-            with suppress(OSError):
-                self.control.recv(1)  # returns as the launcher exits, sooner than `wait` would notice
-            with suppress(subprocess.TimeoutExpired):
-                self.launcher.wait(STOP_SECONDS)
-        _kill(self.launcher)
+    def __init__(self, launch: Launch, stack: ExitStack) -> None:
+        self.leader = 0  # the process that takes the stop signal, and the ancestor of all others
+        self._stop_signal = launch.stop_signal
+        with tempfile.TemporaryFile() as report:
+            with ExitStack() as passed:
+                for descriptor in launch.descriptors:
+                    passed.callback(os.close, descriptor)
+                self.control, other_end = socket.socketpair()
+                stack.enter_context(self.control)
+                settings = passed.enter_context(tempfile.TemporaryFile())
+                settings.write(launch.settings)
+                settings.seek(0)
+                self.process = subprocess.Popen(
+                    launch.argv(str(settings.fileno()), str(report.fileno())),
+                    stdin=passed.enter_context(other_end).fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    pass_fds=[settings.fileno(), report.fileno(), *launch.descriptors],
+                    env={"LANG": "C.UTF-8"},
+                    cwd="/",
+                    start_new_session=True,
+                )
+            stack.enter_context(self.process)
+            stack.callback(self.stop)
+            self.control.settimeout(START_SECONDS)
+            ready, descriptors, _, _ = socket.recv_fds(self.control, NEWS.size, 1)
+            if not ready:
+                raise CannotStart(f"The sandbox could not start: {text_of(self.process.communicate()[1]).strip()}")
+            self.control.settimeout(STOP_SECONDS)
+            self.listener = stack.enter_context(socket.socket(fileno=descriptors[0])) if descriptors else None
+            self.leader = json.loads(os.pread(report.fileno(), 4096, 0))["child-pid"]
+        self.init: int = NEWS.unpack(ready)[1]  # the id that `init.py` has inside
 
-
-@contextmanager
-def started(launch: Launch) -> Iterator[Running]:
-    with ExitStack() as stack, tempfile.TemporaryFile() as report:
-        with ExitStack() as passed:
-            for descriptor in launch.descriptors:
-                passed.callback(os.close, descriptor)
-            control, other_end = socket.socketpair()
-            stack.enter_context(control)
-            settings = passed.enter_context(tempfile.TemporaryFile())
-            settings.write(launch.settings)
-            settings.seek(0)
-            launcher = subprocess.Popen(
-                launch.argv(str(settings.fileno()), str(report.fileno())),
-                stdin=passed.enter_context(other_end).fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=[settings.fileno(), report.fileno(), *launch.descriptors],
-                env={"LANG": "C.UTF-8"},
-                cwd="/",
-                start_new_session=True,
-            )
-        stack.enter_context(launcher)
-        stack.callback(_kill, launcher)
-        control.settimeout(START_SECONDS)
-        ready, descriptors, _, _ = socket.recv_fds(control, NEWS.size, 1)
-        if not ready:
-            complaint = text_of(launcher.communicate()[1]).strip()
-            raise CannotStart(f"The sandbox could not start: {complaint}")
-        control.settimeout(STOP_SECONDS)
-        listener = stack.enter_context(socket.socket(fileno=descriptors[0])) if descriptors else None
-        leader = json.loads(os.pread(report.fileno(), 4096, 0))["child-pid"]
-        running = Running(launcher, leader, launch.stop_signal, NEWS.unpack(ready)[1], control, listener)
-        stack.callback(running.stop)
-        yield running
-
-
-def _kill(launcher: subprocess.Popen[bytes]) -> None:
-    if launcher.poll() is None:
-        with suppress(ProcessLookupError):
-            os.killpg(launcher.pid, signal.SIGKILL)
-        launcher.wait()
-
-
-class Watchdog:
-    def __init__(self, running: Running) -> None:
-        name, group = running.stop_signal.name.removeprefix("SIG"), str(running.launcher.pid)
-        self.fed_at = time.monotonic()
-        self.process = subprocess.Popen(
+        name, group = self._stop_signal.name.removeprefix("SIG"), str(self.process.pid)
+        self._fed_at = time.monotonic()
+        self._watchdog = subprocess.Popen(
             [bash(), "--norc", "-c", WATCHDOG, "watchdog", str(WATCHDOG_SECONDS), name, group],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -116,18 +87,30 @@ class Watchdog:
             cwd="/",
             start_new_session=True,
         )
+        stack.enter_context(self._watchdog)
+        stack.callback(self._watchdog.kill)
 
-    def feed(self) -> bool:
-        """Tells it that this worker is alive. Returns False if that is too late."""
-        assert self.process.stdin
-        if (now := time.monotonic()) - self.fed_at >= WATCHDOG_SECONDS:
+    def feed_watchdog(self) -> bool:
+        """Tells the watchdog that this worker is alive. Returns False if that is too late."""
+        assert self._watchdog.stdin
+        if (now := time.monotonic()) - self._fed_at >= WATCHDOG_SECONDS:
             return False
-        self.fed_at = now
+        self._fed_at = now
         try:
-            return bool(self.process.stdin.write(b"\n"))
+            return bool(self._watchdog.stdin.write(b"\n"))
         except BrokenPipeError:
             return False
 
-    def close(self) -> None:
-        with self.process:
-            self.process.kill()
+    def stop(self) -> None:
+        """Has the leader end every process, and kills the launcher if that takes too long."""
+        if self.leader and self.process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.leader, self._stop_signal)
+            with suppress(OSError):
+                self.control.recv(1)  # returns as the launcher exits, sooner than `wait` would notice
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(STOP_SECONDS)
+        if self.process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()

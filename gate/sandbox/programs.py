@@ -36,7 +36,7 @@ class Confined:
         self.errors = Output(sandbox.site.outputs, sandbox.site.masker)  # what it writes to standard error
 
     def listen(self) -> socket.socket:
-        """A listener that was made in the sandbox's network, so that nothing else can connect to it."""
+        """Returns a listener that was made in the sandbox's network, so that nothing else can connect to it."""
         with self._run(shlex.join([str(PYTHON), "-I", "-S", "-c", LISTEN])) as talk:
             talk.settimeout(START_SECONDS)
             descriptors = socket.recv_fds(talk, 1, 1)[1]
@@ -53,8 +53,7 @@ class Confined:
     def _run(self, command: str) -> socket.socket:
         ours, its = socket.socketpair()
         with its:
-            self._job = Job(self.errors, its)
-            self._sandbox.leave_running(self._job, command)
+            self._job = self._sandbox.leave_running(command, self.errors, its)
         return ours
 
     @property
@@ -69,7 +68,7 @@ class Confined:
 
 @contextmanager
 def confined(site: Site, alive: Alive) -> Iterator[Confined]:
-    """Every process is gone when the block ends, or as soon as `alive` says false."""
+    """Starts a sandbox for one program. Its processes end with the block, or as soon as `alive` says false."""
     if site.backend is not Backend.BUBBLEWRAP:
         raise CannotStart(NEEDS_BUBBLEWRAP)
     # Sharing the machine's network would open the listener to the machine.
@@ -80,5 +79,5 @@ def confined(site: Site, alive: Alive) -> Iterator[Confined]:
             try:
                 yield Confined(sandbox)
             finally:
-                if refused := [each.host for each in sandbox.take_refused()]:
+                if refused := list(sandbox.proxy.take_refused()):
                     site.on_refused_hosts(refused)

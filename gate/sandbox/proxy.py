@@ -38,19 +38,13 @@ _NOT_PASSED_ON = (b"connection", b"keep-alive", b"upgrade", b"proxy-connection",
 Headers = list[tuple[bytes, bytes]]
 
 
-@dataclass(frozen=True)
-class Refused:
-    host: str  # `name` or `name:port`, as it would be listed
-    reason: str  # NOT_LISTED or PRIVATE: words that follow the host
-
-
 class Proxy:
     """Lets through `hosts`, or with `public` every public host. Leaving the context closes every socket."""
 
     def __init__(self, hosts: Iterable[str], public: bool = False) -> None:
         self.hosts = tuple(hosts)
         self.public = public
-        self._refused: dict[str, Refused] = {}
+        self._refused: dict[str, str] = {}
         self._refusing = threading.Lock()
         self._tasks: dict[asyncio.Task[None], socket.socket] = {}
         self._places = asyncio.Semaphore(MAX_CONNECTIONS)
@@ -70,11 +64,11 @@ class Proxy:
         listener.setblocking(False)
         background.wait_for(start())
 
-    def take_refused(self) -> list[Refused]:
-        """The hosts refused since the last call, each once."""
+    def take_refused(self) -> dict[str, str]:
+        """The hosts refused since the last call, as they would be listed, each with NOT_LISTED or PRIVATE."""
         with self._refusing:
             refused, self._refused = self._refused, {}
-        return list(refused.values())
+        return refused
 
     def _own(self, task: asyncio.Task[None], its_socket: socket.socket) -> None:
         self._tasks[task] = its_socket
@@ -140,7 +134,7 @@ class Proxy:
         entry = entry_for(host, port)
         with self._refusing:
             if len(self._refused) < MAX_REFUSED:
-                self._refused[entry] = Refused(entry, reason)
+                self._refused[entry] = reason
         return _Failure(HTTPStatus.FORBIDDEN, f"{entry} {reason}.")
 
 

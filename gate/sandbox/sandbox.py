@@ -1,8 +1,10 @@
 """A running sandbox. One thread starts it, runs its commands and closes it; a second tends it all the while."""
 
 import logging
+import marshal
 import os
 import signal
+import socket
 import threading
 import time
 from contextlib import ExitStack
@@ -11,13 +13,14 @@ from pathlib import Path
 
 from cybernetics.errors import Alive, Interrupted
 from gate.removal import remove_tree
-from gate.sandbox import bubblewrap, process, supervised
+from gate.sandbox import bubblewrap, supervised
 from gate.sandbox.hosts import java_proxy_options, through_our_proxy
 from gate.sandbox.jobs import LARGEST_PIPE, Job, attend
 from gate.sandbox.meter import Meter
 from gate.sandbox.output import LOG_FILES, Log, Output
-from gate.sandbox.plan import CannotStart, Plan
-from gate.sandbox.proxy import Proxy, Refused
+from gate.sandbox.plan import CannotStart, Plan, bash
+from gate.sandbox.process import Launcher
+from gate.sandbox.proxy import Proxy
 from gate.sandbox.site import Backend
 
 logger = logging.getLogger(__name__)
@@ -26,6 +29,7 @@ POLL_SECONDS = 0.1
 # Between reads of background output, so that a flood slows its writer and not the server.
 BREATH_SECONDS = 0.01
 KILLED = 128 + signal.SIGKILL
+SHELL_ERRORS = {126: "A program could not be executed", 127: "A program was not found"}
 
 # Why a sandbox ended. Each follows "because".
 FROZEN = "the server did not respond for a while"
@@ -65,34 +69,29 @@ class Sandbox:
         launch = (bubblewrap if self.site.backend is Backend.BUBBLEWRAP else supervised).launch(plan)
         with ExitStack() as stack:
             stack.callback(remove_tree, plan.overlay_work)
-            self._running = running = stack.enter_context(process.started(launch))
-            self._watchdog = process.Watchdog(running)
-            stack.callback(self._watchdog.close)
-            self._meter = Meter(self.site, running, launch.in_memory)
-            stack.callback(self._meter.close)
-            self._proxy = None
-            if running.listener:
+            self._launcher = Launcher(launch, stack)
+            self._meter = Meter(self.site, self._launcher, launch.in_memory, stack)
+            self.proxy = Proxy(plan.hosts, public=plan.public_hosts)
+            if listener := self._launcher.listener:
                 # Also with no hosts, so that a person learns which ones a command wanted.
-                self._proxy = stack.enter_context(Proxy(plan.hosts, public=plan.public_hosts))
-                port = running.listener.getsockname()[1]
+                stack.enter_context(self.proxy).serve(listener)
+                port = listener.getsockname()[1]
                 self.variables |= through_our_proxy(port, plan.hosts, plan.public_hosts)
                 java += java_proxy_options(port, plan.hosts)
-                self._proxy.serve(running.listener)
             for name in ("MAVEN_OPTS", "GRADLE_OPTS"):  # JAVA_TOOL_OPTIONS would add a line to every program's output
                 self.variables[name] = " ".join([*java, self.variables.get(name, "")])
             self._tender = threading.Thread(target=self._tend, name="sandbox", daemon=True)
             self._tender.start()
             self._resources = stack.pop_all()
 
-    def run(self, command: str, *, timeout: float, background: bool, may_linger: bool) -> CommandResult:
+    def run(self, command: str, timeout: float, *, background: bool = False, may_linger: bool = False) -> CommandResult:
         """Runs one command. Raises `Interrupted`, with every process gone, once `alive` says false."""
         if background and len(self._background) >= LOG_FILES:
             raise CannotStart(f"{LOG_FILES} commands are running in the background, which is the limit. Stop some.")
-        output = Output(self.site.outputs, self.site.masker)
-        job = Job(Log(self.site.outputs, self.site.masker) if background else output)
+        output, left = Output(self.site.outputs, self.site.masker), None
+        job = self._start(command, Log(self.site.outputs, self.site.masker) if background else output)
         with ExitStack() as stack:
             stack.callback(job.close)
-            job.start(self._running.control, command, self.variables, self._meter.limits)
             in_time = self._wait(job, timeout, until_started=background)
             self.inspect()
             if self.ended_because == INTERRUPTED:
@@ -101,23 +100,41 @@ class Sandbox:
                 raise CannotStart(f"bash could not be started: {os.strerror(job.errno)}.")
             if job.lost or not (in_time or job.kill()):
                 self.end(BROKEN)
+            code, lingers = job.exit_code, may_linger and not job.finished
             if self.ended_because or not in_time:
                 job.read(LARGEST_PIPE)
-                return CommandResult(KILLED if in_time else None, output.text(), timed_out=not in_time)
-            if job.finished or not may_linger:
-                return CommandResult(job.exit_code, output.text())
-            if len(self._background) >= LOG_FILES:
+                code = KILLED if in_time else None
+            elif lingers and len(self._background) >= LOG_FILES:
                 output.write(b"\n[What it left running was stopped: too many commands run in the background.]\n")
-                return CommandResult(job.exit_code, output.text())
-            log = job.output = job.output if background else Log(self.site.outputs, self.site.masker)
-            result = CommandResult(job.exit_code, output.text(), background=Background(job.pid, log.path))
-            self._background.append(job)
-            stack.pop_all()
-            return result
+            elif lingers:
+                job.output = job.output if background else Log(self.site.outputs, self.site.masker)
+                left = Background(job.pid, job.output.path)
+                self._background.append(job)
+                stack.pop_all()
 
-    def leave_running(self, job: Job, command: str) -> None:
-        job.start(self._running.control, command, self.variables, self._meter.limits)
+        text, start_error, refused = output.text(), "", self.proxy.take_refused()
+        if code in SHELL_ERRORS:
+            last_line = text.strip().rpartition("\n")[2][-300:]
+            start_error = f"{SHELL_ERRORS[code]}: {last_line}".rstrip(": ")
+        notes = [f"[Refused: {host} {reason}.]\n" for host, reason in refused.items()]
+        if code == KILLED and self.ended_because:
+            notes.append(f"[The command was killed because {self.ended_because}.]\n")
+        if notes:
+            text = "".join([text.rstrip("\n"), "\n", *notes]).lstrip("\n")
+        return CommandResult(code, text, not in_time, start_error, left, tuple(refused))
+
+    def leave_running(self, command: str, errors: Output, talk: socket.socket) -> Job:
+        """Starts a command in the background, with `talk` as its standard input and output."""
+        job = self._start(command, errors, talk)
         self._background.append(job)
+        return job
+
+    def _start(self, command: str, output: Output | Log, talk: socket.socket | None = None) -> Job:
+        if any("\0" in text for text in (command, *self.variables, *self.variables.values())):
+            raise CannotStart("The command or a variable contains a NUL character.")
+        argv = [os.fsencode(text) for text in (bash(), "-c", command)]
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in self.variables.items()}
+        return Job(self._launcher.control, marshal.dumps((argv, variables, self._meter.limits)), output, talk)
 
     def _wait(self, job: Job, timeout: float, *, until_started: bool) -> bool:
         """Waits until the job has ended, or only until it has started. Returns False if time ran out."""
@@ -135,20 +152,17 @@ class Sandbox:
                 return
             if not self.alive():
                 self.end(INTERRUPTED)
-            elif not self._watchdog.feed():
+            elif not self._launcher.feed_watchdog():
                 self.end(FROZEN)
             elif excess := self._meter.excess():
                 self.end(excess)
-            elif self._running.launcher.poll() is not None:
+            elif self._launcher.process.poll() is not None:
                 self.end(BROKEN)
 
     @property
     def background_seconds(self) -> float:
         """How long the latest of the jobs in the background has run, or 0 if there is none."""
         return min((time.monotonic() - job.began for job in list(self._background)), default=0)
-
-    def take_refused(self) -> list[Refused]:
-        return self._proxy.take_refused() if self._proxy else []
 
     def _tend(self) -> None:
         try:
@@ -173,7 +187,7 @@ class Sandbox:
     def end(self, because: str) -> None:
         with self._lock:
             self.ended_because = self.ended_because or because
-            self._running.stop()
+            self._launcher.stop()
 
     def close(self) -> None:
         self._closing.set()

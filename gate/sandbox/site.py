@@ -76,6 +76,11 @@ class Site:
         return (self.outputs, self.attachments) if self.attachments else (self.outputs,)
 
     @cached_property
+    def closed(self) -> tuple[Path, ...]:
+        """What is left out of every folder that is shared with a command, or copied for it."""
+        return (*self.hidden, self.private)
+
+    @cached_property
     def view(self) -> Path:
         return self.private / "view"
 
@@ -86,7 +91,7 @@ class Site:
 
     @cached_property
     def writable_folders(self) -> tuple[Path, ...]:
-        """The site's own, which can be written in every mode."""
+        """The site's own folders, which can be written in every mode."""
         return (self.scratch, self.tmp) if self.tmp else (self.scratch,)
 
     @cached_property
@@ -116,7 +121,7 @@ class Site:
         return replace(self, variables=plain)
 
     def for_outsiders(self) -> "Site":
-        """For code by someone without write access: no secrets, no attachments, and no way to this machine's ports."""
+        """This site for code by someone without write access: no secrets, attachments or ports of this machine."""
         return replace(self.without_secrets(), attachments=None, network=False)
 
     def hides(self, path: AnyPath) -> bool:
@@ -124,7 +129,7 @@ class Site:
         for own in (*self.writable_folders, *self.handouts, self.workspace):
             if within(path, own):
                 return within(path, *below(own, self.hidden))
-        return within(path, self.private, *self.hidden)
+        return within(path, *self.closed)
 
     def may_ask_for(self, path: AnyPath) -> bool:
         return within(path, *self.roots) and not self.hides(path) and not _is_kernel(path)
@@ -152,11 +157,8 @@ class Site:
 
     def ensure_view(self, alive: Alive) -> None:
         if self.mode is Mode.THROWAWAY and not self.view.exists():
-            self.copy_to(self.view, alive)
-
-    def copy_to(self, target: Path, alive: Alive) -> None:
-        self.prepare()
-        views.copy(self.folder, target, (*self.hidden, self.private), alive)
+            self.prepare()
+            views.copy(self.folder, self.view, self.closed, alive)
 
     def discard_view(self) -> None:
         # The pattern also takes the half-made views that a killed worker left.

@@ -32,8 +32,7 @@ def launch(plan: Plan) -> Launch:
 
 
 def _rules(plan: Plan) -> Iterator[Rule]:
-    site = plan.site
-    hidden = (*site.hidden, site.private)
+    site, hidden = plan.site, plan.site.closed
     yield from ((device, "write") for device in DEVICES)
     yield from (("/proc", "read"), (str(site.scratch), "write"))
     yield from ((str(folder), "read") for folder in site.handouts if folder.exists())

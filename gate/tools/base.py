@@ -1,6 +1,7 @@
 import sys
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from types import UnionType
@@ -60,7 +61,7 @@ def require_approval(needed: Access, granted: Access) -> None:
 
 @cache
 def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
-    """A model class as the schema of a tool.
+    """Returns a model class as the schema of a tool.
 
     It has no references or unions, which many OpenAI-compatible servers cannot read, and no bounds, which llama.cpp
     turns into a grammar too large to load.
@@ -82,7 +83,7 @@ def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
 
 
 def parsed_as(shape: type[Shape], arguments: dict[str, Any], tool: str = "") -> Shape:
-    """A model's arguments, checked. Null stands for "left out", and JSON in a string for the list or object."""
+    """Checks a model's arguments. Null stands for "left out", and JSON in a string for the list or object."""
     try:
         return shape.model_validate(_as_meant(arguments, shape))
     except ValidationError as error:
@@ -163,29 +164,30 @@ class BuiltinTool(Tool, Generic[ArgumentsT]):
         return narrowed
 
     def needs(self, parsed: ArgumentsT, site: Site) -> Access:
-        try:
+        with _as_tool_errors(parsed):
             return self.requires(parsed, site.resolved)
-        except (OSError, ToolError) as error:
-            raise self._explained(error, parsed) from None
 
     def run(self, parsed: ArgumentsT, site: Site, *, access: Access, alive: Alive) -> str | Picture:
-        try:
+        with _as_tool_errors(parsed):
             result = self.perform(parsed, site.resolved, access, alive)
-        except (OSError, ToolError) as error:
-            raise self._explained(error, parsed) from None
         return _clean(result) if isinstance(result, str) else replace(result, text=_clean(result.text))
-
-    def _explained(self, error: Exception, parsed: ArgumentsT) -> ToolError:
-        if isinstance(error, OSError):
-            subject = getattr(parsed, "path", error.filename)  # the error names only the component that failed
-            return ToolError(_clean(f"{subject}: {error.strerror or error}."))
-        return ToolError(_clean(str(error)))
 
     @abstractmethod
     def requires(self, parsed: ArgumentsT, site: Site) -> Access: ...
 
     @abstractmethod
     def perform(self, parsed: ArgumentsT, site: Site, access: Access, alive: Alive) -> str | Picture: ...
+
+
+@contextmanager
+def _as_tool_errors(parsed: Arguments) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        subject = getattr(parsed, "path", error.filename)  # the error names only the component that failed
+        raise ToolError(_clean(f"{subject}: {error.strerror or error}.")) from None
+    except ToolError as error:
+        raise ToolError(_clean(str(error))) from None
 
 
 def _clean(text: str) -> str:

@@ -1,17 +1,42 @@
 """Where a path leads in the agent's picture of the file system, and whether the agent may go there."""
 
 import os
+from abc import abstractmethod
 from pathlib import Path
+from typing import Any
 
+from cybernetics.errors import Alive
 from gate.sandbox import Access, Backend, Mode, Site
-from gate.sandbox.commands import unmount_layers
 from gate.sandbox.paths import link_target, trace, within
 from gate.sandbox.site import SHORT_SCRATCH, TMP
 from gate.sandbox.toolchains import toolchains
 from gate.snapshots.copier import is_whiteout
 from gate.snapshots.layers import is_under
 from gate.tools import disk
-from gate.tools.base import ToolError, require_approval
+from gate.tools.base import ArgumentsT, BuiltinTool, Picture, ToolError, require_approval
+
+
+class FileTool(BuiltinTool[ArgumentsT]):
+    """A tool that reads what one path leads to, or writes it if it `changes`."""
+
+    def named(self, parsed: Any, site: Site) -> str:
+        return str(parsed.path)
+
+    def requires(self, parsed: ArgumentsT, site: Site) -> Access:
+        return self._access(site, locate(site, self.named(parsed, site)))
+
+    def perform(self, parsed: ArgumentsT, site: Site, access: Access, alive: Alive) -> str | Picture:
+        path = locate(site, self.named(parsed, site))  # afresh, since a link may have changed after the approval
+        require_approval(self._access(site, path), access)
+        if within(path, site.private):
+            site.prepare()
+        return self.work_on(path, parsed, site, alive)
+
+    def _access(self, site: Site, path: Path) -> Access:
+        return to_write(site, path) if self.changes else to_read(site, path)
+
+    @abstractmethod
+    def work_on(self, path: Path, parsed: ArgumentsT, site: Site, alive: Alive) -> str | Picture: ...
 
 
 def locate(site: Site, text: str) -> Path:
@@ -33,11 +58,11 @@ def _leads_to(site: Site, path: Path) -> Path | None:
 
 def on_disk(site: Site, path: Path) -> Path:
     """Where a located path really is."""
-    inside = _in_workspace(site, path)
+    inside = in_workspace(site, path)
     return site.layers().on_disk(inside) if inside else path
 
 
-def _in_workspace(site: Site, path: Path) -> str:
+def in_workspace(site: Site, path: Path) -> str:
     """The path from the top of the workspace, which is itself ".". Empty if it lies elsewhere."""
     is_inside = within(path, site.workspace) and not within(path, *site.writable_folders, *site.handouts)
     return str(path.relative_to(site.workspace)) if is_inside else ""
@@ -45,7 +70,7 @@ def _in_workspace(site: Site, path: Path) -> str:
 
 def list_folder(site: Site, folder: Path) -> list[tuple[str, bool]]:
     """The sorted names in a located folder, and whether each is a folder itself."""
-    layers, inside, real = site.layers(), _in_workspace(site, folder), on_disk(site, folder)
+    layers, inside, real = site.layers(), in_workspace(site, folder), on_disk(site, folder)
     entries = disk.list_folder(real)
     if is_under(inside, layers.folders):
         lower = layers.beneath(inside)
@@ -53,15 +78,6 @@ def list_folder(site: Site, folder: Path) -> list[tuple[str, bool]]:
         deleted = {name for name, _ in entries if is_whiteout((real / name).lstat())}
         return sorted(entry for entry in merged.items() if entry[0] not in deleted)
     return entries
-
-
-def to_change(site: Site, path: Path) -> Path:
-    """Where to write a located path."""
-    layers, inside = site.layers(), _in_workspace(site, path)
-    if is_under(inside, layers.holding()):
-        unmount_layers(site)
-        layers.copy_up(inside)
-    return on_disk(site, path)
 
 
 def _in_own_tmp(site: Site, path: Path) -> Path | None:
@@ -78,7 +94,7 @@ def _in_own_tmp(site: Site, path: Path) -> Path | None:
 
 
 def _is_blank(path: Path) -> bool:
-    """Missing or empty, as is the mount point that a granted path leaves behind."""
+    """Whether `path` is missing or empty, as is the mount point that a granted path leaves behind."""
     try:
         return not (any(path.iterdir()) if path.is_dir() and not path.is_symlink() else path.lstat().st_size)
     except OSError:
@@ -92,11 +108,11 @@ def shown(site: Site, path: Path) -> str:
 
 
 def to_read(site: Site, path: Path) -> Access:
+    """What reading a located path must be granted. Raises `ToolError` if it cannot be asked for."""
     if site.hides(path):
         raise _out_of_reach(site, path)
-    if within(path, site.workspace, *site.writable_folders, *site.handouts, *site.read_paths):
-        return Access()
-    if within(path, *toolchains(site).paths):
+    own = (site.workspace, *site.writable_folders, *site.handouts, *site.read_paths)
+    if within(path, *own) or within(path, *toolchains(site).paths):
         return Access()
     if not site.may_ask_for(path):
         raise _out_of_reach(site, path)
@@ -118,15 +134,6 @@ def to_write(site: Site, path: Path) -> Access:
     if site.mode is Mode.THROWAWAY or not site.may_ask_for(path):
         raise _out_of_reach(site, path)
     return Access(write_paths=(str(path),))
-
-
-def reach(site: Site, text: str, access: Access, *, write: bool = False) -> Path:
-    """Locates `text` afresh, and refuses unless `access` covers where it leads now."""
-    path = locate(site, text)
-    require_approval(to_write(site, path) if write else to_read(site, path), access)
-    if within(path, site.private):
-        site.prepare()
-    return path
 
 
 def _out_of_reach(site: Site, path: Path) -> ToolError:

@@ -1,15 +1,16 @@
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TextIO
 
 from pydantic import Field
 
 from cybernetics.errors import Alive
-from gate.sandbox import Access, Site
+from gate.sandbox import Site
 from gate.tools import disk
-from gate.tools.base import Arguments, BuiltinTool, PathText, Picture, ToolError
+from gate.tools.base import Arguments, PathText, Picture, ToolError
 from gate.tools.pictures import is_picture, picture_of
-from gate.tools.places import locate, on_disk, reach, shown, to_read
+from gate.tools.places import FileTool, on_disk, shown
 from gate.tools.text import NUMBER_MARK, SNIFF_BYTES, Content, as_shown, content_of, with_lf
 from gate.tools.walk import Clock
 
@@ -27,17 +28,13 @@ class ReadArguments(Arguments):
     line_numbers: bool = False
 
 
-class Read(BuiltinTool[ReadArguments]):
+class Read(FileTool[ReadArguments]):
     name = "read"
     description = "Read a text file or an image. Relative paths start at the workspace; ~ is your scratch folder."
     changes = False
     arguments = ReadArguments
 
-    def requires(self, parsed: ReadArguments, site: Site) -> Access:
-        return to_read(site, locate(site, parsed.path))
-
-    def perform(self, parsed: ReadArguments, site: Site, access: Access, alive: Alive) -> str | Picture:
-        path = reach(site, parsed.path, access)
+    def work_on(self, path: Path, parsed: ReadArguments, site: Site, alive: Alive) -> str | Picture:
         with disk.open_file(on_disk(site, path)) as file:
             size = os.fstat(file.fileno()).st_size
             if not size:

@@ -12,11 +12,11 @@ import regex  # unlike `re`, it takes a time limit and lets other threads run
 from pydantic import Field
 
 from cybernetics.errors import Alive
-from gate.sandbox import Access, Site
+from gate.sandbox import Site
 from gate.sandbox.paths import within
 from gate.tools import disk
-from gate.tools.base import Arguments, BuiltinTool, PathText, ToolError
-from gate.tools.places import locate, on_disk, reach, shown, to_read
+from gate.tools.base import Arguments, PathText, ToolError
+from gate.tools.places import FileTool, on_disk, shown
 from gate.tools.text import Content, as_shown, content_of, with_lf
 from gate.tools.walk import Clock, matches
 
@@ -33,22 +33,21 @@ class GlobArguments(Arguments):
     pattern: PathText
 
 
-class Glob(BuiltinTool[GlobArguments]):
+class Glob(FileTool[GlobArguments]):
     name = "glob"
     description = "List paths that match a pattern such as src/**/*.py. ** skips .git, .venv and node_modules."
     changes = False
     arguments = GlobArguments
 
-    def requires(self, parsed: GlobArguments, site: Site) -> Access:
-        return to_read(site, locate(site, _split(site, parsed.pattern)[0]))
+    def named(self, parsed: GlobArguments, site: Site) -> str:
+        return _split(site, parsed.pattern)[0]
 
-    def perform(self, parsed: GlobArguments, site: Site, access: Access, alive: Alive) -> str:
-        folder, glob = _split(site, parsed.pattern)
-        start = reach(site, folder, access)
-        if not glob and on_disk(site, start).is_file():
-            return shown(site, start)
-        found = _listed(site, start, glob, Clock(alive)) if on_disk(site, start).is_dir() else iter(())
-        return _report((shown(site, path) + "/" * is_folder for path, is_folder in found), parsed.room, [])
+    def work_on(self, path: Path, parsed: GlobArguments, site: Site, alive: Alive) -> str:
+        glob = _split(site, parsed.pattern)[1]
+        if not glob and on_disk(site, path).is_file():
+            return shown(site, path)
+        found = _listed(site, path, glob, Clock(alive)) if on_disk(site, path).is_dir() else iter(())
+        return _report((shown(site, each) + "/" * is_folder for each, is_folder in found), parsed.room, [])
 
 
 def _split(site: Site, pattern: str) -> tuple[str, str]:
@@ -75,19 +74,15 @@ class GrepArguments(Arguments):
     context: int = Field(default=0, ge=0, le=MAX_CONTEXT, description="Lines around each match")
 
 
-class Grep(BuiltinTool[GrepArguments]):
+class Grep(FileTool[GrepArguments]):
     name = "grep"
     description = "Find lines that match a regular expression. Start it with (?i) to ignore case."
     changes = False
     arguments = GrepArguments
 
-    def requires(self, parsed: GrepArguments, site: Site) -> Access:
-        return to_read(site, locate(site, parsed.path))
-
-    def perform(self, parsed: GrepArguments, site: Site, access: Access, alive: Alive) -> str:
+    def work_on(self, path: Path, parsed: GrepArguments, site: Site, alive: Alive) -> str:
         search = _Search(site, _compile(parsed.pattern), parsed.context, Clock(alive))
-        start = reach(site, parsed.path, access)
-        found = search.folder(start, f"**/{parsed.glob}") if on_disk(site, start).is_dir() else search.file(start)
+        found = search.folder(path, f"**/{parsed.glob}") if on_disk(site, path).is_dir() else search.file(path)
         return _report(found, parsed.room, search.not_utf8)
 
 
@@ -182,4 +177,4 @@ def _report(results: Iterator[str], room: int, not_utf8: list[str]) -> str:
         size -= len(lines.pop()) + 1
     if more or len(lines) < found:
         notes.insert(0, f"[Only the first {len(lines)} of {'over ' * more}{found} are shown. Narrow the search.]")
-    return "\n".join((lines or ["No matches."] * (not found and not note)) + notes)
+    return "\n".join([*(lines if found or note else ["No matches."]), *notes])

@@ -41,7 +41,7 @@ class Clock:
 
 def matches(site: Site, start: Path, glob: str, clock: Clock) -> Iterator[tuple[Path, bool]]:
     """Each match under `start`, and whether it is a folder."""
-    hidden = set(below(start, (*site.hidden, site.private)))
+    hidden = set(below(start, site.closed))
     if not (alternatives := expand_braces(glob, MAX_ALTERNATIVES)):
         raise ToolError(f"The braces in the pattern give more than {MAX_ALTERNATIVES} alternatives.")
     pending = [(start, {Path(alternative).parts for alternative in (glob, *alternatives)})]

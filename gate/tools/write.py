@@ -10,11 +10,13 @@ from pydantic import Field
 
 from cybernetics.errors import Alive, Interrupted
 from cybernetics.masking import MASK
-from gate.sandbox import Access, Site
+from gate.sandbox import Site
+from gate.sandbox.commands import unmount_layers
 from gate.sandbox.paths import within
+from gate.snapshots.layers import is_under
 from gate.tools import disk
-from gate.tools.base import Arguments, BuiltinTool, PathText, ToolError
-from gate.tools.places import locate, on_disk, reach, shown, to_change, to_write
+from gate.tools.base import Arguments, PathText, ToolError
+from gate.tools.places import FileTool, in_workspace, on_disk, shown
 from gate.tools.text import (
     BOM,
     ENDING,
@@ -34,17 +36,13 @@ class WriteArguments(Arguments):
     exact: bool = Field(default=False, description="Drop the old line endings and BOM")
 
 
-class Write(BuiltinTool[WriteArguments]):
+class Write(FileTool[WriteArguments]):
     name = "write"
     description = "Create or replace a file, and any folders above it."
     changes = True
     arguments = WriteArguments
 
-    def requires(self, parsed: WriteArguments, site: Site) -> Access:
-        return to_write(site, locate(site, parsed.path))
-
-    def perform(self, parsed: WriteArguments, site: Site, access: Access, alive: Alive) -> str:
-        path = reach(site, parsed.path, access, write=True)
+    def work_on(self, path: Path, parsed: WriteArguments, site: Site, alive: Alive) -> str:
         before, text, kept = "", parsed.content, []
         with suppress(FileNotFoundError), disk.open_file(on_disk(site, path)) as file:
             if content_of(file) is not Content.UTF8:
@@ -78,17 +76,13 @@ class EditArguments(Arguments):
     replace_all: bool = False
 
 
-class Edit(BuiltinTool[EditArguments]):
+class Edit(FileTool[EditArguments]):
     name = "edit"
     description = "Replace the exact text `old` with `new` in a file. It must occur once, unless replaceAll."
     changes = True
     arguments = EditArguments
 
-    def requires(self, parsed: EditArguments, site: Site) -> Access:
-        return to_write(site, locate(site, parsed.path))
-
-    def perform(self, parsed: EditArguments, site: Site, access: Access, alive: Alive) -> str:
-        path = reach(site, parsed.path, access, write=True)
+    def work_on(self, path: Path, parsed: EditArguments, site: Site, alive: Alive) -> str:
         with disk.open_file(on_disk(site, path)) as file:
             content, data = content_of(file), file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
@@ -108,10 +102,10 @@ class Edit(BuiltinTool[EditArguments]):
 
 
 def _touches_only_ascii(data: bytes, edit: EditArguments) -> bool:
-    """In GBK, Big5 and Shift JIS, a byte from "0" up that follows a high one may be the rest of its character."""
     if not (edit.old + edit.new).isascii() or re.search(r"\\x[89a-f][0-9a-f]", edit.old + edit.new):
         return False
     first_line = re.escape(with_lf(edit.old).partition("\n")[0].encode())
+    # In GBK, Big5 and Shift JIS, a byte from "0" up that follows a high one may be the rest of its character.
     return edit.old < "0" or not re.search(rb"[\x80-\xff]" + first_line, data)
 
 
@@ -141,4 +135,8 @@ def _save(site: Site, path: Path, data: bytes, alive: Alive) -> None:
         site.ensure_view(alive)
     if not alive():
         raise Interrupted
-    disk.replace_file(to_change(site, path), data)
+    layers, inside = site.layers(), in_workspace(site, path)
+    if is_under(inside, layers.holding()):
+        unmount_layers(site)
+        layers.copy_up(inside)
+    disk.replace_file(on_disk(site, path), data)

@@ -145,7 +145,7 @@ def test_a_sandbox_that_died_between_commands_is_replaced_and_that_is_said(bubbl
     with lasting(bubblewrap.site()) as site:
         bubblewrap.run("echo kept > /tmp/note", site)
         sandbox = sandboxes[site.lasting]
-        os.kill(sandbox._running.leader, signal.SIGKILL)
+        os.kill(sandbox._launcher.leader, signal.SIGKILL)
         eventually(lambda: sandbox.ended_because)
         first, second = bubblewrap.run("cat /tmp/note", site).output.splitlines()
     assert first.startswith("[This is a new sandbox.")

@@ -11,7 +11,7 @@ import pytest
 
 from cybernetics.network import is_listed_private
 from gate.sandbox.hosts import allows, covers, valid_host
-from gate.sandbox.proxy import MAX_REFUSED, NOT_LISTED, PRIVATE, Proxy, Refused, may_reach
+from gate.sandbox.proxy import MAX_REFUSED, NOT_LISTED, PRIVATE, Proxy, may_reach
 
 LARGE = bytes(range(256)) * 20_000
 
@@ -170,7 +170,7 @@ def test_a_listed_host_is_reached_both_ways(start, through, way):
     assert curl(proxy, way, f"http://{server.host}/large") == LARGE
     digest = curl(proxy, way, "--data-binary", "@-", f"http://{server.host}/", data=LARGE)
     assert digest.decode() == hashlib.sha256(LARGE).hexdigest()
-    assert proxy.take_refused() == []
+    assert proxy.take_refused() == {}
 
 
 def test_refusals_say_why_and_are_kept_once(start, through):
@@ -179,8 +179,8 @@ def test_refusals_say_why_and_are_kept_once(start, through):
     assert NOT_LISTED.encode() in curl(proxy, "--data-binary", "@-", f"http://{unlisted.host}/", data=LARGE)
     assert curl(proxy, "-pw", "%{http_connect}", f"http://{unlisted.host}/") == b"403"
     assert b"CYBERNETICS_PRIVATE_HOSTS" in curl(proxy, f"http://{private.host}/")
-    assert proxy.take_refused() == [Refused(unlisted.host, NOT_LISTED), Refused(private.host, PRIVATE)]
-    assert proxy.take_refused() == unlisted.seen == private.seen == []
+    assert list(proxy.take_refused().items()) == [(unlisted.host, NOT_LISTED), (private.host, PRIVATE)]
+    assert list(proxy.take_refused()) == unlisted.seen == private.seen == []
 
 
 def test_every_public_host_is_not_this_machine(start, through):
@@ -202,7 +202,7 @@ def test_a_name_is_resolved_once_and_only_if_listed(start, through, names):
         assert "403" in send(proxy, f"CONNECT {name}.test:443 HTTP/1.0\r\n\r\n")
     assert names == {"a.test": [], "b.test": ["127.0.0.1"]}
     refused = proxy.take_refused()
-    assert (len(refused), refused[0].host) == (MAX_REFUSED, "b.test")
+    assert (len(refused), next(iter(refused))) == (MAX_REFUSED, "b.test")
 
 
 def test_a_connection_carries_one_request_whose_host_is_the_urls(start, through):
