@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 ADDRESSED = re.compile(r"\s*/cybernetics(?:[\s:,]+|\Z)(.*)", re.IGNORECASE | re.DOTALL)
-GUESSES = ("help", "status", "stop", "retry", "approve")
-"""What people try as a command. None of them is work for an agent."""
+GUESSES = ("help", "status", "stop", "retry", "approve", "allow", "accept", "confirm", "continue", "cancel", "prove")
+"""What people try as a command, or where it does not apply. None of them is work for an agent."""
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,10 @@ def follow_open(poll: Poll, forge: Forge) -> None:
 
 
 def _follow(poll: Poll, forge: Forge, pull: PullRequest, proof: PullProof) -> None:
+    comments = forge.comments("pull", pull.number)
+    has_comment = any(comment.marker == MARKER for comment in comments)
+    if has_comment and not proof.pk:  # another board followed it before, and has obeyed these
+        proof.handled = [comment.id for comment in comments]
     if proof.head != pull.head:
         # A writer can open a pull request from anybody's fork, so the author alone does not tell.
         proof.from_outside = pull.from_fork or not poll.can_write(pull.author)
@@ -67,7 +71,6 @@ def _follow(poll: Poll, forge: Forge, pull: PullRequest, proof: PullProof) -> No
         _set_open(poll, proof, is_open=True)
     _save(poll, proof, url=pull.url, title=poll.masker.clean(pull.title))
 
-    comments = forge.comments("pull", pull.number)
     for comment in comments:
         command = read_command(COMMIT.sub("", comment.text), ("prove", "fix"))
         if not command or comment.id in proof.handled:
@@ -81,7 +84,9 @@ def _follow(poll: Poll, forge: Forge, pull: PullRequest, proof: PullProof) -> No
         else:
             return
     _save(poll, proof, is_read=True)
-    _tell(poll, forge, proof, has_comment=any(comment.marker == MARKER for comment in comments))
+    _set_status(poll, forge, proof)
+    if has_comment or not proof.is_under_way:  # only a new comment reaches people's inboxes, so it has to say something
+        forge.keep_comment("pull", proof.number, _comment(poll, proof), marker=MARKER)
 
 
 def _fetch(poll: Poll, forge: Forge, pull: PullRequest) -> bool:
@@ -144,10 +149,7 @@ def _note_handled(poll: Poll, proof: PullProof, comment: Comment, event: str) ->
 # What the forge is told
 
 
-def _tell(poll: Poll, forge: Forge, proof: PullProof, *, has_comment: bool) -> None:
-    """The first comment waits until there is something to say, since only that one is sent to people's inboxes."""
-    if has_comment or not proof.is_under_way:
-        forge.keep_comment("pull", proof.number, _comment(poll, proof), marker=MARKER)
+def _set_status(poll: Poll, forge: Forge, proof: PullProof) -> None:
     summary = proof.summary or PENDING.get(proof.state)
     if not summary or summary == proof.told:
         return
@@ -175,10 +177,11 @@ def _comment(poll: Poll, proof: PullProof) -> str:
 
 def _begin(poll: Poll, proof: PullProof, state: State, actor: Actor = CONTROLLER) -> None:
     """Stores it as a new row with no result. A worker that has the old row thereby loses it, and stops."""
+    blank = PullProof()
     with poll.lease.writing():
         poll.board.pull_proofs.filter(number=proof.number).delete()
         for name in ("id", "claim", "lease_until", "is_open", "queued_at", "status", "summary", "report", "told"):
-            setattr(proof, name, PullProof._meta.get_field(name).get_default())
+            setattr(proof, name, getattr(blank, name))
         proof.state = state
         proof.save()
         record_state(proof, actor)

@@ -143,6 +143,7 @@ def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_wit
     )
 
     model.task = runs('echo "[$KEY]" | cat - seen > mended')
+    project.comment(number, "/cybernetics cancel")
     project.comment(number, "/cybernetics Make the check pass, please.")
     project.comment(number, "/cybernetics fix")
     desk.sync()
@@ -153,10 +154,13 @@ def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_wit
     desk.sync()
     assert (desk.board.goals.count(), "check pass, please" in goal["objective"]) == (1, True)
     assert "> checked with []" in model.asked("task")[0].turns[1].text
-    assert "already works" in ours(project, number)[-1]
+    assert ("not a command" in ours(project, number)[-2], "already works" in ours(project, number)[-1]) == (True, True)
     assert project.read("mended", goal["delivery"]["branch"]) == "[]\nset up with [] [plain]\nmore\n"
     assert project.call("GET", f"/git/commits/{goal['delivery']['commit']}")["parents"][0]["sha"] == second
     assert (goal["delivery"]["url"] in ours(project, number)[0], list(listed(desk))) == (True, [number])
+    desk.board.pull_proofs.all().delete()  # as on a board that was imported
+    desk.sync()
+    assert (desk.board.goals.count(), listed(desk)[number]["state"], len(ours(project, number))) == (1, "waiting", 5)
     assert list((desk.board.data_folder / "copies").rglob("files/seen")) == []  # where set-ups are kept for other goals
 
 
