@@ -71,7 +71,7 @@ document.addEventListener("keydown", (event) => {
   const plainEnterSends = "enterSends" in target.dataset && !event.shiftKey && matchMedia("(hover: hover), (pointer: none)").matches;
   if (plainEnterSends || event.ctrlKey || event.metaKey) {
     event.preventDefault();
-    target.form.requestSubmit();
+    target.form?.requestSubmit();
   }
 });
 

@@ -6,8 +6,10 @@ const TO_READ = "#map .to-read .code > span, #state > .card-body .code > span, :
 
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
-const notesForm = () => one("[data-takes-notes]:not([data-outdated] *)");
-const hasUnsentNotes = () => all(".line-note").some((note) => note.value.trim() && note.form === notesForm());
+// An earlier round's diff stays on the page for as long as it holds a note.
+const current = (selector) => all(selector).filter((each) => !each.closest("[data-outdated]"));
+const notesForm = () => current("[data-takes-notes]")[0];
+const hasUnsentNotes = () => all(".line-note").some((note) => note.value.trim());
 
 function goTo(element, block = "nearest") {
   for (let fold = element.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
@@ -20,7 +22,7 @@ function goTo(element, block = "nearest") {
 
 function noteOn(line) {
   const form = notesForm();
-  if (!form || !line?.matches(`${WORK} .code > span`) || !(line.dataset.line || line.dataset.old)) return;
+  if (!form || !line.matches(`${WORK} .code > span:not([data-outdated] *)`) || !(line.dataset.line || line.dataset.old)) return;
   const name = `note:${line.dataset.old ? `-${line.dataset.old}` : `+${line.dataset.line}`}:${line.closest(".diff").dataset.path}`;
   let note = form.elements[name];
   if (!note) {
@@ -44,7 +46,7 @@ function leave(field) {
 }
 
 document.addEventListener("htmx:confirm", (event) => {
-  const decidesOtherwise = event.target.matches(".choices form") && ![null, event.target].includes(notesForm());
+  const decidesOtherwise = event.target.matches(".choices form") && ![undefined, event.target].includes(notesForm());
   if (decidesOtherwise && hasUnsentNotes() && !confirm(notesForm().dataset.takesNotes)) event.preventDefault();
 });
 
@@ -68,7 +70,7 @@ document.addEventListener("page:updated", () => {
 // Keys
 
 function step(by) {
-  const lines = all(CHANGED_LINES);
+  const lines = current(CHANGED_LINES);
   const at = lines.indexOf(document.activeElement);
   const line = at < 0 ? (lines.find((each) => each.getBoundingClientRect().top > 0) ?? lines[0]) : lines[at + by];
   if (line) goTo(line, "center");
@@ -76,8 +78,8 @@ function step(by) {
 
 function towardsConfirming() {
   if (one("#map .long:empty")) return; // its lines are on their way
-  const unread = all(TO_READ).find((each) => !each.checkVisibility() || each.getBoundingClientRect().top > innerHeight - 16);
-  const target = unread ?? one("[data-confirm] [role=alert]") ?? one("#state .choices > :not(details) button");
+  const unread = current(TO_READ).find((each) => !each.checkVisibility() || each.getBoundingClientRect().top > innerHeight - 16);
+  const target = unread ?? current("[data-confirm] [role=alert]")[0] ?? current("#state .choices > :not(details) button")[0];
   if (target) goTo(target, unread ? "start" : "nearest");
 }
 
@@ -85,7 +87,7 @@ const KEYS = {
   j: () => step(1),
   k: () => step(-1),
   a: () => noteOn(document.activeElement),
-  s: () => one(".send-back textarea") && goTo(one(".send-back textarea"), "center"),
+  s: () => current(".send-back textarea").forEach((field) => goTo(field, "center")),
   c: towardsConfirming,
   n: () => one("#next-goal")?.click(),
 };
