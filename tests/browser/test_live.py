@@ -79,7 +79,7 @@ def test_a_note_outlives_the_form_that_it_was_typed_in(site):
     page.locator("#round-1 > summary").click()
     page.locator("#state").get_by_text("Send it back").click()
     note = page.get_by_label("What is still wrong")
-    page.locator("#changed .code > .good").click(position={"x": 20, "y": 8})
+    page.locator("#map .code > .good").click(position={"x": 20, "y": 8})
     page.keyboard.type("Say more")
     note.fill("It lacks a date")
     site.post(f"/goals/{goal}/confirm")
