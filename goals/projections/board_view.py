@@ -10,7 +10,7 @@ from cybernetics.models import Board, User
 from gate.suggestions import Suggestions
 from gate.workspace import environment_of, suggestions_for, why_no_proxy
 from goals.lookups import focus_of
-from goals.models import AgentRun, Conversation, Goal, Message, Round
+from goals.models import AgentRun, Conversation, Goal, Message, PullProof, Round
 from goals.projections import inbox, plans, standing
 from goals.projections.first_steps import lacks_files
 from goals.projections.goals import as_rows
@@ -60,6 +60,8 @@ def board_view(board: Board, user: User | None, choice: Choice, tab: str) -> Jso
         shown |= _goals_tab(board, user, choice, running)
     elif tab == "control":
         shown |= _control_tab(board, choice)
+    elif tab == "pulls":
+        shown["pulls"] = page_of(PullProof.objects.wanted().filter(board=board), choice.page, GOALS)
     return shown
 
 

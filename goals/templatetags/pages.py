@@ -51,10 +51,10 @@ register.filter(diffs.lines_to_read)
 LONG_LINES = 12
 LONG_CHARACTERS = 600
 TONES = {
-    "good": ("met", "confirmed", "tested", "held-out", "landed", "merged", "passed"),
+    "good": ("met", "confirmed", "tested", "held-out", "landed", "merged", "passed", "pass"),
     "info": ("pending", "running", "pushed", "open", "self-tested", "checking", "started"),
-    "warn": ("paused", "weak", "none", "undone"),
-    "bad": ("failed", "closed"),
+    "warn": ("paused", "weak", "none", "undone", "review", "unproved"),
+    "bad": ("failed", "closed", "fail"),
 }
 # The record keeps these names in English.
 AGENTS = {"session agent": _("session agent"), "task agent": _("task agent"), "verifier": _("verifier")}

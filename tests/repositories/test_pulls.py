@@ -82,6 +82,8 @@ def test_a_writers_pull_request_is_proved_once_for_each_head(team, model, reposi
     for part in ("self-tested", "test_cents", f"/src/commit/{head}/bill.py?display=source#L5-L6) untested"):
         assert part in comment
     assert (listed(desk)[number]["state"], states(desk)) == ("pass", ["queued", "running", "pass"])
+    page = f"/boards/{desk.board.pk}/?tab=pulls"
+    assert all(part in team.member.web.get(page).text for part in ("pulls-tab", "Round &lt;b&gt;cents", "Passes"))
 
     rewritten = {"bill.py": "def total(prices):\n    return 0\n", "test_bill.py": TESTS.replace("3)", "0)")}
     weakened = push(project, number, project, rewritten, "writer")
@@ -106,7 +108,7 @@ def test_a_writers_pull_request_is_proved_once_for_each_head(team, model, reposi
     assert [path for path in asked if path.endswith("/comments") or "/statuses/" in path or "/pulls/" in path] == []
 
     desk.change_board(repository={"provePullRequests": False})
-    assert listed(desk) == {}
+    assert (listed(desk), "pulls-tab" in team.member.web.get(page).text) == ({}, False)
 
 
 def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_with_secrets(team, model, repository):

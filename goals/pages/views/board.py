@@ -30,7 +30,7 @@ STEPS = 40
 @view("GET")
 def board_page(request: HttpRequest, actor: Actor, board: Board) -> HttpResponse:
     context = board_context(board, actor)
-    tab = request.GET["tab"] if request.GET.get("tab") in ("control", "routines") else "goals"
+    tab = request.GET["tab"] if request.GET.get("tab") in ("control", "routines", "pulls") else "goals"
     shown = board_view(board, actor.user, _choice(request), tab)
     context |= {
         "shown": shown,
