@@ -24,7 +24,7 @@ NOT_A_PATH = re.compile(r"://|\n|\s[^/.]*\.?$")
 
 
 def collect(site: Site, reported: Sequence[str], keep_in: Path) -> list[dict[str, Any]]:
-    """The copy of entry N is `keep_in/N`. Together the copies stay within the limit on uploads."""
+    """Says where each artifact is. File N is copied to `keep_in/N`, while all fit within the limit on uploads."""
     site, room = site.resolved, limits.UPLOAD_BYTES
     found = []
     for index, text in enumerate(list(dict.fromkeys(reported))[: limits.LIST_ITEMS]):
@@ -36,7 +36,7 @@ def collect(site: Site, reported: Sequence[str], keep_in: Path) -> list[dict[str
 
 
 def keep_screenshots(site: Site, keep_in: Path, agent: str) -> None:
-    """Keeps the agent's as `read` shows them: decoded first, and no larger. They replace those that it had there."""
+    """Copies an agent's screenshots, checked and scaled as `read` shows them, in place of its earlier ones."""
     for earlier in keep_in.glob(f"{agent}-*"):
         earlier.unlink()
     folder, names = site.resolved.scratch / SCREENSHOTS, []

@@ -50,7 +50,7 @@ def _unusable(given: str) -> Invalid:
 
 
 def names_of(files: Sequence[UploadedFile[Any]]) -> list[str]:
-    """Refuses files that are over the limits of one request."""
+    """Returns the files' names. Refuses files that are over the limits of one request."""
     limits.within("files", files, limits.LIST_ITEMS)
     if sum(file.size or 0 for file in files) > limits.UPLOAD_BYTES:
         raise TooLarge(_("The files are over the limit of %(size)s MiB in all.") % {"size": limits.UPLOAD_BYTES >> 20})

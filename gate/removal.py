@@ -5,12 +5,11 @@ import uuid
 from pathlib import Path
 
 
-def remove_tree(folder: Path) -> None:
-    """Delete a tree that commands wrote in. `shutil.rmtree` fails on locked folders and on deep nesting."""
-    if not os.path.lexists(folder):
-        return
+def remove_tree(*folders: Path) -> None:
+    """Deletes trees that commands wrote in. `shutil.rmtree` fails on locked folders and on deep nesting."""
     script = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1"; rm -rf -- "$1"; }'
-    subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={"PATH": os.defpath}, stderr=subprocess.DEVNULL)
+    for folder in filter(os.path.lexists, folders):
+        subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={"PATH": os.defpath}, stderr=subprocess.DEVNULL)
 
 
 def discard_tree(folder: Path, *, trash: Path) -> None:
@@ -20,9 +19,4 @@ def discard_tree(folder: Path, *, trash: Path) -> None:
         folder.rename(trash / uuid.uuid4().hex)
     except OSError:  # it is missing, or a command locked it
         remove_tree(folder)
-    threading.Thread(target=_remove_all, args=[list(trash.iterdir())], name="trash", daemon=False).start()
-
-
-def _remove_all(folders: list[Path]) -> None:
-    for folder in folders:
-        remove_tree(folder)
+    threading.Thread(target=remove_tree, args=list(trash.iterdir()), name="trash", daemon=False).start()

@@ -68,7 +68,7 @@ def run_session(agent: OutsideAgent, site: Site, model: Model, payer: Payer, ali
         try:
             site = replace(site, read_paths=(*site.read_paths, *map(Path, agent.paths)))
             program = stack.enter_context(confined(site, alive))
-            gateway = Gateway(stack.enter_context(program.listen()), payer, online=site.network)
+            gateway = Gateway(program.listener, payer, online=site.network)
             variables = variables_for(agent, model, gateway.url, gateway.token)
             talk = stack.enter_context(program.start(command_for(agent), variables))
         except (CannotStart, OSError) as error:

@@ -46,7 +46,7 @@ class Entry:
 
     @property
     def changed_at(self) -> datetime:
-        """A program can set the other time to a year that no calendar has."""
+        """When it last changed. Not by mtime, which a program can set to a year that no calendar has."""
         return datetime.fromtimestamp(self.status.st_ctime, UTC)
 
 

@@ -195,7 +195,7 @@ def _unwanted(path: PurePosixPath, mode: int) -> str:
 
 
 def _copied(member: Member, found: dict[PurePosixPath, Item]) -> Iterator[bytes]:
-    """A hard link becomes a copy."""
+    """Yields the content of the earlier member that a hard link names."""
     original = found.get(PurePosixPath(member.same_as))
     if not (original and original.held and stat.S_ISREG(original.mode)):
         raise _leads_out(member.name)

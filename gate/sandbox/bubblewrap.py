@@ -46,7 +46,7 @@ def launch(plan: Plan) -> Launch:
     options += ["--ro-bind", init.__file__, INIT, *(("--bind", site.tmp, TMP) if site.tmp else ())]
     options += [option for folder in temporary for option in ("--tmpfs", folder)]
     options += [*_filesystem(plan, guards.values()), "--chdir", site.workspace]
-    first = [str(PYTHON), "-I", "-S", INIT, *([] if site.network else ["--proxy"])]
+    first = [str(PYTHON), "-I", "-S", INIT, *([] if site.network else site.listens_at)]
     return Launch(
         argv=lambda settings, report: [program, "--args", settings, "--info-fd", report, *first],
         settings=b"".join(os.fsencode(option) + b"\0" for option in options),

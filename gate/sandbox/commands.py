@@ -27,8 +27,7 @@ sandboxes: dict[str, Sandbox] = {}
 @contextmanager
 def lasting(site: Site) -> Iterator[Site]:
     """Gives a site whose commands share /tmp and background processes until the block ends. Run them on one thread."""
-    for left_by_a_crash in site.private.glob("tmp-*"):
-        remove_tree(left_by_a_crash)
+    remove_tree(*site.private.glob("tmp-*"))  # left by a crash
     # A new name for each run, so that a worker which wakes after losing its round removes only its own /tmp.
     site = replace(site, lasting=secrets.token_hex(8))
     try:
@@ -132,8 +131,7 @@ def _remove_emptied_layers(site: Site) -> list[str]:
         return []
     unmount_layers(site)
     emptied = layers.emptied()  # again, now that no command can swap one for a link
-    for folder in emptied:
-        remove_tree(layers.top / folder)
+    remove_tree(*(layers.top / folder for folder in emptied))
     return emptied
 
 

@@ -15,6 +15,7 @@ from django.utils.translation import gettext as _
 WEB_PORTS = (80, 443)
 MAX_NAME = 253
 SCHEMES = ("http", "https")
+PROXY_AT = "127.0.0.1"
 LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 
 _ENTRY = re.compile(r"(\[.*\]|[^:]*)(?::([^:]*))?", re.DOTALL)
@@ -68,15 +69,14 @@ def own_loopback(hosts: tuple[str, ...]) -> list[str]:
 
 
 def through_our_proxy(port: int, hosts: tuple[str, ...], public: bool) -> dict[str, str]:
-    address = f"http://127.0.0.1:{port}"
-    variables = _proxy_variables(dict.fromkeys(SCHEMES, address), own_loopback(hosts))
+    variables = _proxy_variables(dict.fromkeys(SCHEMES, f"http://{PROXY_AT}:{port}"), own_loopback(hosts))
     # Some versions of Node warn about this at every start, so it is set only where it can be of use.
     return variables | ({"NODE_USE_ENV_PROXY": "1"} if hosts or public else {})
 
 
 def java_proxy_options(port: int, hosts: tuple[str, ...]) -> list[str]:
     """The options that send Java's requests to our proxy. Maven 3.9 heeds them only with the last one."""
-    options = [f"-D{scheme}.proxy{setting}" for scheme in SCHEMES for setting in ("Host=127.0.0.1", f"Port={port}")]
+    options = [f"-D{scheme}.proxy{setting}" for scheme in SCHEMES for setting in (f"Host={PROXY_AT}", f"Port={port}")]
     if len(own_loopback(hosts)) < len(LOOPBACK):  # Java calls every name of the loopback directly, or none
         options.append("-Dhttp.nonProxyHosts=")
     return [*options, "-Daether.connector.http.useSystemProperties=true"]

@@ -30,7 +30,7 @@ FINISHED = b"z"  # the shell's exit code; none does
 DESCRIPTORS = struct.Struct("iii")
 
 
-def main(*, with_proxy: bool) -> None:
+def main(addresses: list[str]) -> None:
     # A careless `pkill python` should not end the sandbox.
     signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGTERM, signal.SIGINT, signal.SIGHUP})
     signal.signal(signal.SIGCHLD, lambda *_: reap())
@@ -38,7 +38,7 @@ def main(*, with_proxy: bool) -> None:
     control = socket.socket(fileno=os.dup(0))
     for standard in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
-    report_ready(control, with_proxy)
+    report_ready(control, addresses)
     lifeline, held_here = os.pipe()
     while passed := control.recvmsg(1, socket.CMSG_SPACE(DESCRIPTORS.size))[1]:
         descriptors = memoryview(passed[0][2]).cast("i").tolist()
@@ -53,15 +53,14 @@ def main(*, with_proxy: bool) -> None:
             os.close(descriptor)
 
 
-def report_ready(control: socket.socket, with_proxy: bool) -> None:
-    """The proxy runs in the server, on a socket that was made in here and so listens on the sandbox's loopback."""
-    passed = []
-    if with_proxy:
-        listener = socket.socket()
-        listener.bind(("127.0.0.1", 0))
+def report_ready(control: socket.socket, addresses: list[str]) -> None:
+    """Passes the server a listener for each address. Made in here, they are on the sandbox's own loopback."""
+    listeners = [socket.socket() for _ in addresses]
+    for listener, address in zip(listeners, addresses, strict=True):
+        listener.bind((address, 0))
         listener.listen(socket.SOMAXCONN)
-        passed = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))]
-    control.sendmsg([NEWS.pack(READY, os.getpid())], passed)
+    passed = b"".join(struct.pack("i", listener.fileno()) for listener in listeners)
+    control.sendmsg([NEWS.pack(READY, os.getpid())], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, passed)] if passed else [])
 
 
 def keep(lifeline: int, output: int, line: int, talk: int = 0) -> None:
@@ -177,5 +176,5 @@ def children() -> list[int]:
 
 
 if __name__ == "__main__":
-    main(with_proxy="--proxy" in sys.argv)
+    main(sys.argv[1:])
     os._exit(0)

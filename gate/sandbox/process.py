@@ -18,6 +18,7 @@ from gate.sandbox.plan import CannotStart, bash
 
 START_SECONDS = 60
 STOP_SECONDS = 5
+MOST_LISTENERS = 2
 WATCHDOG_SECONDS = 10
 # A separate process, so that it acts when the worker is killed (end of input) or frozen (no input).
 WATCHDOG = 'while read -r -t "$1"; do :; done; kill -s "$2" -- "-$3"'
@@ -67,11 +68,11 @@ class Launcher:
             stack.enter_context(self.process)
             stack.callback(self.stop)
             self.control.settimeout(START_SECONDS)
-            ready, descriptors, _, _ = socket.recv_fds(self.control, NEWS.size, 1)
+            ready, descriptors, _, _ = socket.recv_fds(self.control, NEWS.size, MOST_LISTENERS)
             if not ready:
                 raise CannotStart(f"The sandbox could not start: {text_of(self.process.communicate()[1]).strip()}")
             self.control.settimeout(STOP_SECONDS)
-            self.listener = stack.enter_context(socket.socket(fileno=descriptors[0])) if descriptors else None
+            self.listeners = [stack.enter_context(socket.socket(fileno=each)) for each in descriptors]
             self.leader = json.loads(os.pread(report.fileno(), 4096, 0))["child-pid"]
         self.init: int = NEWS.unpack(ready)[1]  # the id that `init.py` has inside
 

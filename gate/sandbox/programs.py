@@ -1,6 +1,5 @@
 """A long-lived program in a sandbox, which the server talks to and can serve."""
 
-import shlex
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -9,20 +8,15 @@ from dataclasses import replace
 from cybernetics.errors import Alive
 from gate.sandbox.access import Access
 from gate.sandbox.commands import lasting, start
+from gate.sandbox.hosts import PROXY_AT
 from gate.sandbox.jobs import Job
 from gate.sandbox.output import Output
 from gate.sandbox.plan import CannotStart
-from gate.sandbox.process import START_SECONDS
 from gate.sandbox.sandbox import Sandbox
 from gate.sandbox.site import Backend, Site
-from gate.sandbox.toolchains import PYTHON
 
 # Not 127.0.0.1, which goes through the proxy to the machine when a board lists it.
 SERVED_AT = "127.0.0.2"
-LISTEN = (
-    f"import socket; made = socket.create_server(('{SERVED_AT}', 0));"
-    "socket.send_fds(socket.socket(fileno=0), [b'.'], [made.fileno()])"
-)
 NEEDS_BUBBLEWRAP = (
     "An outside agent needs the bubblewrap sandbox, the only one that gives it a network of its own, and this server "
     "does not use it. The operator can install bubblewrap (`cybernetics doctor` says how), or use the built-in agent."
@@ -34,23 +28,12 @@ class Confined:
         self._sandbox = sandbox
         self._job: Job | None = None
         self.errors = Output(sandbox.site.outputs, sandbox.site.masker)  # what it writes to standard error
-
-    def listen(self) -> socket.socket:
-        """Returns a listener that was made in the sandbox's network, so that nothing else can connect to it."""
-        with self._run(shlex.join([str(PYTHON), "-I", "-S", "-c", LISTEN])) as talk:
-            talk.settimeout(START_SECONDS)
-            descriptors = socket.recv_fds(talk, 1, 1)[1]
-        if not descriptors:
-            raise CannotStart(f"No listener could be made in the sandbox. {self.ended_because} {self.errors.text()}")
-        return socket.socket(fileno=descriptors[0])
+        self.listener = sandbox.listeners[SERVED_AT]  # in the sandbox's network, so nothing else can connect to it
 
     def start(self, command: str, variables: Mapping[str, str]) -> socket.socket:
         """Starts the program, and returns the other end of its standard input and output."""
         direct = f"{SERVED_AT},{self._sandbox.variables['no_proxy']}"
         self._sandbox.variables |= {**variables, "no_proxy": direct, "NO_PROXY": direct}
-        return self._run(command)
-
-    def _run(self, command: str) -> socket.socket:
         ours, its = socket.socketpair()
         with its:
             self._job = self._sandbox.leave_running(command, self.errors, its)
@@ -72,7 +55,7 @@ def confined(site: Site, alive: Alive) -> Iterator[Confined]:
     if site.backend is not Backend.BUBBLEWRAP:
         raise CannotStart(NEEDS_BUBBLEWRAP)
     # Sharing the machine's network would open the listener to the machine.
-    with lasting(replace(site, network=False, public_hosts=site.network)) as site:
+    with lasting(replace(site, network=False, public_hosts=site.network, listens_at=(PROXY_AT, SERVED_AT))) as site:
         site = site.resolved
         site.prepare()
         with closing(start(site, Access(), alive)) as sandbox:

@@ -14,7 +14,7 @@ from pathlib import Path
 from cybernetics.errors import Alive, Interrupted
 from gate.removal import remove_tree
 from gate.sandbox import bubblewrap, supervised
-from gate.sandbox.hosts import java_proxy_options, through_our_proxy
+from gate.sandbox.hosts import PROXY_AT, java_proxy_options, through_our_proxy
 from gate.sandbox.jobs import LARGEST_PIPE, Job, attend
 from gate.sandbox.meter import Meter
 from gate.sandbox.output import LOG_FILES, Log, Output
@@ -72,7 +72,8 @@ class Sandbox:
             self._launcher = Launcher(launch, stack)
             self._meter = Meter(self.site, self._launcher, launch.in_memory, stack)
             self.proxy = Proxy(plan.hosts, public=plan.public_hosts)
-            if listener := self._launcher.listener:
+            self.listeners = dict(zip(self.site.listens_at, self._launcher.listeners, strict=False))
+            if listener := self.listeners.get(PROXY_AT):
                 # Also with no hosts, so that a person learns which ones a command wanted.
                 stack.enter_context(self.proxy).serve(listener)
                 port = listener.getsockname()[1]

@@ -10,6 +10,7 @@ from cybernetics.masking import Masker
 from gate.removal import remove_tree
 from gate.sandbox import views
 from gate.sandbox.caps import Caps
+from gate.sandbox.hosts import PROXY_AT
 from gate.sandbox.machine import machine_settings
 from gate.sandbox.paths import AnyPath, below, real, trace, within
 from gate.snapshots.layers import Layers
@@ -56,6 +57,7 @@ class Site:
     network: bool = False  # all of it, this machine included
     hosts: tuple[str, ...] = ()  # reached through the proxy
     public_hosts: bool = False  # the proxy reaches every public host
+    listens_at: tuple[str, ...] = (PROXY_AT,)  # where the server listens on the sandbox's own loopback
     on_refused_hosts: Callable[[list[str]], None] = lambda hosts: None  # called on the thread that runs the command
     before_work: bool = False  # no agent has worked yet, so a view need not wait for the copy's frozen folders
     shell_refusal: str = ""
@@ -162,5 +164,4 @@ class Site:
 
     def discard_view(self) -> None:
         # The pattern also takes the half-made views that a killed worker left.
-        for folder in self.private.glob("view*"):
-            remove_tree(folder)
+        remove_tree(*self.private.glob("view*"))

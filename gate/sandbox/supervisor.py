@@ -111,7 +111,7 @@ def become_init(descriptor: int) -> None:
         os.chdir(settings["folder"])
         if settings["rules"] is not None:
             confine(settings["rules"], settings["network"])
-        init.main(with_proxy=False)
+        init.main(addresses=[])
     except Exception as error:
         os.write(2, str(error).encode(errors="replace"))
     finally:

@@ -16,7 +16,7 @@ Replacements = Mapping[str, tuple[int, Callable[[], bytes]] | None]
 
 
 def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Alive) -> None:
-    """Copy files, folders and links, without tool caches. `target` appears whole or not at all."""
+    """Copies files, folders and links, without tool caches. `target` appears whole or not at all."""
     with temporary(target.parent) as staging:
         draft = staging / "copy"
         draft.mkdir()
@@ -29,12 +29,12 @@ def copy(source: Path, target: Path, hidden: Iterable[Path], alive: Alive) -> No
 
 
 def blank_caches(source: Path, layer: Path, hidden: Iterable[Path], alive: Alive) -> None:
-    """Fill `layer` with an overlayfs whiteout for each tool cache in `source`."""
+    """Fills `layer` with an overlayfs whiteout for each tool cache in `source`."""
     _blank(layer, (found for found in _walk(source, hidden, alive) if found.is_cache))
 
 
 def blank_all_but(source: Path, layer: Path, folders: list[str]) -> None:
-    """Fill `layer` with whiteouts that leave of `source` only these folders, without their tool caches."""
+    """Fills `layer` with whiteouts that leave of `source` only these folders, without their tool caches."""
     on_the_way = {parent for folder in folders for parent in disk.parents(folder)}
     inside = tuple(f"{folder}/" for folder in folders)
 
@@ -52,7 +52,7 @@ def _blank(layer: Path, entries: Iterable[copier.Found]) -> None:
 
 
 def replace_files(view: Path, replacing: Replacements, *, is_layer: bool) -> None:
-    """In a copy or an overlay's layer that nothing runs in yet. No link on the way is followed."""
+    """Writes and removes files in a copy or an overlay's layer that nothing runs in yet. It follows no link."""
     for path, file in sorted(replacing.items(), key=lambda item: item[1] is not None):
         target = view / path
         above = [folder for folder in reversed(target.parents) if view in folder.parents]
@@ -75,7 +75,7 @@ def replace_files(view: Path, replacing: Replacements, *, is_layer: bool) -> Non
 
 
 def _walk(root: Path, hidden: Iterable[Path], alive: Alive) -> Iterator[copier.Found]:
-    """Caches and hidden folders are yielded but not entered. Hidden files are left out."""
+    """Yields what `root` holds, without hidden files. Caches and hidden folders are yielded but not entered."""
     closed = disk.relative_paths(root, hidden)
     for found in copier.walk(root, skip=lambda found: found.is_cache or found.path in closed):
         if not alive():

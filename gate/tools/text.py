@@ -94,7 +94,7 @@ def with_endings(new: str, old: str, usual: str) -> str:
 
 
 def refuse_marks(text: str, before: str, field: str, otherwise: str) -> None:
-    """Refuses what read added, unless the file had the like already."""
+    """Refuses text with the line numbers or notes that `read` adds, unless the file had the like already."""
 
     def depth(text: str) -> int:
         found = _NUMBERS.findall(text) if NUMBER_MARK in text else []
