@@ -11,6 +11,7 @@ import pytest
 from django.core.management import get_commands
 
 from cybernetics.config import Settings
+from tests.prove.projects import PROGRAM as PROVE
 from tests.support import OUR_APPS
 from tests.support.gitea import Repository
 from tests.support.scripts import writes
@@ -70,6 +71,17 @@ def test_the_readmes_run_example(installation, tmp_path):
     installation.model.task = writes("bill.py", mended)
     printed = installation.command(*shlex.split(example("README.md", "cybernetics run"))[1:], cwd=project).stdout
     assert re.search(r"python3 -m unittest[^\n]*✗.*python3 -m unittest[^\n]*✓.*is met after 1 round", printed, re.S)
+
+
+@pytest.mark.processes
+def test_the_readme_shows_what_the_prove_example_prints(tmp_path):
+    shutil.copytree(CHECKOUT / "goals/demo/project", tmp_path / "goals/demo/project")
+    (tmp_path / ".gitconfig").write_text("[user]\nname = member\nemail = member@example.com\n")
+    command = f'cybernetics() {{ {shlex.join(PROVE[:-1])} "$@"; }}\n'
+    script = ["bash", "-euo", "pipefail", "-c", command + example("docs/starting/prove.md", "cp -r")]
+    variables = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    printed = subprocess.check_output(script, env=variables, cwd=tmp_path, text=True, timeout=180)
+    assert [printed.strip()] == re.findall(r"```text\n(.*?)\n```", README.read_text(), re.S)
 
 
 def test_the_api_example(installation):
