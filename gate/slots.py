@@ -20,6 +20,7 @@ from django.conf import settings
 
 from gate.proof.engine import Command
 from gate.proof.running import Run
+from gate.snapshots.disk import closing
 
 POLL_SECONDS = 0.2
 KEPT_SECONDS = 1.0
@@ -186,7 +187,7 @@ def _still_waits(ticket: Ticket) -> bool:
 
 
 def _held(*, tidies: bool = False) -> list[Ticket]:
-    """Only under the line's lock may it tidy the files of dead processes away, since a new file looks the same."""
+    """Returns the tickets that hold slots. Only tidy under the line's lock: a new file looks like a dead process's."""
     tickets = []
     for file in _folder("held").glob("*"):
         try:
@@ -200,12 +201,9 @@ def _held(*, tidies: bool = False) -> list[Ticket]:
 
 @contextmanager
 def _locked(path: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with closing(os.open(path, os.O_RDONLY)) as descriptor:
         fcntl.flock(descriptor, how)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def _folder(name: str) -> Path:

@@ -56,7 +56,7 @@ STEPS = frozenset({"(", ",", "and", "or", "&&", "||", "await", "?", "if", "elif"
 OPTIONS = ("keyword_argument", "pair", "keyed_element")
 OPPOSITES = {"true": "false", "false": "true", "True": "False", "False": "True"}
 FOR_PEOPLE = re.compile(r"(raise|throw|assert)\b|(panic|\w+\.Errorf|errors\.New|warn\w*\.?\w*|new \w*Error)!?\(")
-"""Its strings are messages. Tests rarely hold their wording."""
+"""Code whose strings are messages. Tests rarely hold their wording, so they are not changed."""
 LONGEST_QUOTED = 160
 GO_ZERO = "; spoiled.ValueOf(&{0}).Elem().Set(spoiled.Zero(spoiled.TypeOf(&{0}).Elem()))"
 
@@ -86,9 +86,7 @@ def describe(variant: Variant) -> str:
     spelling = SPELLINGS.get(splice.source.grammar, Spelling())
     wordings = {spelling.true: "always true", spelling.false: "always false", spelling.dropped: "left out"}
     wording = next((wordings[each] for each in wordings if each.replace("%s", old) == splice.text), None)
-    if (
-        len(old + splice.text) > LONGEST_QUOTED or "\n" in old
-    ):  # it is never cut, since a secret can only be masked whole
+    if len(old + splice.text) > LONGEST_QUOTED or "\n" in old:  # never cut, since a secret is only masked whole
         return f"a piece of it {wording or 'changed'}"
     if not (old and splice.text.strip()):
         return f"`{old}` left out" if old else f"`{splice.text.strip()}` put back"
@@ -156,14 +154,16 @@ def breakages(piece: Piece) -> list[Way]:
 def hides_a_removal(piece: Piece) -> bool:
     """Whether a rewrite drops a call, an argument or a condition in a place from which it cannot be put back alone."""
     rewrites = dict(_rewrites(piece))
-    if len(rewrites) > 1 and any(loses and "(" in splice.text for splice, loses in rewrites.items()):
-        return True  # of a chain of calls, a diff cannot tell which one went and which was renamed
-    tried = {splice for way in _half_reverted(piece) for splice in way[0]} if len(rewrites) > 1 else rewrites.keys()
-    return any(splice.start < splice.stop or splice not in tried for splice in rewrites if rewrites[splice])
+    losses = [splice for splice, loses in rewrites.items() if loses]
+    if any(splice.start < splice.stop for splice in losses):
+        return True  # new code stands in its place
+    # Of a chain of calls, a diff cannot tell which one went and which was renamed.
+    tried = {splice for [variant] in _half_reverted(piece) for splice in variant if "(" not in splice.text}
+    return len(rewrites) > 1 and not tried.issuperset(losses)
 
 
 def _half_reverted(piece: Piece) -> list[Way]:
-    """Where a statement changed in several places, with each place put back, and with all that it lost."""
+    """If a statement changed in several places, returns ways that put back each of them, and all that it lost."""
     splices = [splice for splice, _loses in _rewrites(piece)]
     lost = tuple(splice for splice in splices if splice.start == splice.stop)
     variants = dict.fromkeys([*((splice,) for splice in splices), lost])
@@ -193,7 +193,7 @@ def spaced_out(pieces: Iterable[Piece]) -> Variant:
 
 
 def _dropped(source: Source, node: SgNode) -> Way:
-    """Without a statement. If other code needs its name or its result, it gives a blank value instead."""
+    """Returns the way to leave a statement out. In case other code needs its name or result, it may give a blank."""
     spelling = SPELLINGS.get(source.grammar, Spelling())
     if is_item(node) or node.kind() in OPTIONS:
         comma = next((each for each in (node.next(), node.prev()) if each and each.text() == ","), None)
@@ -220,7 +220,7 @@ def _value_of(node: SgNode) -> SgNode | None:
 
 
 def _blank_in_go(source: Source, node: SgNode) -> Way:
-    """Go has no word for the zero value of any type."""
+    """Returns the way to make a statement give a zero value, for which Go has no word that fits every type."""
     functions, names = functions_around(node), re.match(r"(?:var )?(?:_, )?([a-zA-Z]\w*)", node.text())
     if not (functions and source.root and names):
         return []
@@ -239,7 +239,7 @@ def _blank_in_go(source: Source, node: SgNode) -> Way:
 
 
 def _forced(source: Source, node: SgNode) -> list[Way]:
-    """With a condition that no longer decides: always true, and always false. A loop's is never made true."""
+    """Returns the ways to make a condition always true and always false. A loop's is never made true."""
     spelling, parent = SPELLINGS.get(source.grammar, Spelling()), node.parent()
     if parent is None or source.grammar not in SPELLINGS:
         return []
@@ -259,7 +259,7 @@ def _forced(source: Source, node: SgNode) -> list[Way]:
 
 
 def _changed(source: Source, node: SgNode) -> Way:
-    """With another value, or another operator."""
+    """Returns the way to give a node another value or operator, if there is one."""
     text, operator = node.text(), node.field("operator")
     if text in OPPOSITES and node.is_leaf():
         return [(_replaced(source, node, OPPOSITES[text]),)]

@@ -119,7 +119,7 @@ def as_written(edits: Iterable[Edit]) -> dict[str, Version]:
 
 
 def _folded(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
-    """By path, with changed files before new ones. What an installer wrote in one folder goes under that folder."""
+    """Returns the edits by path, new files last. Many that an installer made in one folder go under that folder."""
     groups: dict[tuple[bool, str], list[Edit]] = {}
     for edit in edits:
         folder = INSTALL_FOLDER.match(edit.path)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
-from gate.proof import harness
+from gate.proof import harness, reports
 from gate.proof.harness import Files
 from gate.snapshots import Edit, Version
 
@@ -49,7 +49,7 @@ def functions(files: Iterable[Version | None]) -> Functions:
 
 
 def with_functions_of(other: Files, edits: Sequence[Edit], only: Container[str] | None = None) -> Files:
-    """Returns the edited files with the functions that `other` has too, or `only` those, as it has them."""
+    """Returns the edited files with each function replaced by its form in `other`. `only` names those to replace."""
     files = {}
     for edit in edits:
         if edit.after and other.get(edit.path):
@@ -107,10 +107,13 @@ class WrittenTests:
         """Returns the words in a test or, if it cannot be found, in all of these files."""
         return set(WORD.findall(" ".join(_bodies(name, self._new)))) or self.words
 
-    def renamed(self, gone: Iterable[str], added: Iterable[str]) -> dict[str, str]:
-        """Returns the new name of each test that is gone only because it, its place or its parameter has another."""
+    def renamed(self, before: reports.Tests | None, now: reports.Tests | None) -> dict[str, str]:
+        """Returns the new name, by the old one, of each test that was only renamed, moved or given a new parameter."""
+        if not (before and now and before.named and now.named):
+            return {}
+        gone = [name for name in reports.lost(before, now) if name not in now.cases]
         kept = _meanings(body for bodies in self._new.values() for body in bodies)
-        free, found = {name: _marks(name, self._new) for name in added}, {}
+        free, found = {name: _marks(name, self._new) for name in reports.added(before, now)}, {}
         for name in gone:
             marks = _marks(name, self._old) if _meanings(_bodies(name, self._old)) <= kept else {_stem(name)}
             if twin := next((each for each in free if free[each] & marks), None):

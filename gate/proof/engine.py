@@ -1,4 +1,4 @@
-"""Judges a change by its checks. Every run that this takes is in this file, in the order in which it is made.
+"""Judges a change by its checks. This file lists every run that this takes, in the order in which it is made.
 
 `judge` takes two steps. A caller that wants to show the outcome early takes them itself:
 
@@ -19,8 +19,7 @@ Once all of them pass, it runs them:
 
 `prove` only decides the level, and fails no check. It runs them:
 
-5. with the new and changed tests on the old program, to see which of them fail there; and, for those that may only
-   miss a new name, with the old functions put back, and with the new ones broken;
+5. with the new and changed tests on the old program, to see which of them count, as `new_tests` decides;
 6. if they seem to be proof, with the changed files spoiled, to see what the pass really rests on.
 
 A run is kept under its files, command and environment. So the code asks for whatever it needs, and none is made twice.
@@ -30,35 +29,22 @@ import hashlib
 import re
 import stat
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import NamedTuple, Protocol
 
-from gate.proof import harness, probes, reports, words
-from gate.proof.breaking import broken
+from gate.proof import harness, new_tests, probes, reports, words
 from gate.proof.change import Change, as_written, reverting
-from gate.proof.definitions import NewNames, WrittenTests, with_functions_of
+from gate.proof.definitions import WrittenTests
 from gate.proof.harness import Files
 from gate.proof.levels import proof_of
-from gate.proof.results import (
-    NAMED_TESTS,
-    Check,
-    Harness,
-    Judgement,
-    NewTests,
-    Proof,
-    RestsOn,
-    fails_only_in,
-    still_failing,
-)
+from gate.proof.results import Check, Harness, Judgement, NewTests, Proof, RestsOn, fails_only_in, still_failing
 from gate.proof.running import Haste, Run
 from gate.snapshots import Version
 from gate.snapshots.values import printable
 
 MOST_TRIED_SINGLY = 10
-MOST_BROKEN = 2
 NOTHING_TO_RUN = re.compile(
     r"no test specified|Missing script|No rule to make target|No targets specified|Start directory is not importable"
     r"|Could not find '|Could not read package\.json|No tests? (files )?found"
@@ -73,7 +59,7 @@ class Command:
     texts: Mapping[str, str] = field(default_factory=dict)
     """A hidden check's own files, by path."""
     haste: Haste = field(default=Haste(), compare=False)
-    """It is the same check, however a run of it is cut short."""
+    """How a run may be cut short. Commands that differ only in this are equal."""
     has_passed: bool = field(default=False, compare=False)
     """Whether this run repeats one that passed."""
 
@@ -93,7 +79,7 @@ class Command:
         }
 
     def names_any(self, paths: Iterable[str]) -> bool:
-        """By its path, or as a Python module."""
+        """Whether the command names one of these files, by its path or as a Python module."""
         named = harness.words_of(self.text)
         return any(path in named or path.removesuffix(".py").replace("/", ".") in named for path in paths)
 
@@ -199,12 +185,12 @@ class Engine:
         checks = [*found.checks, *found.hidden]
         if checks and not self.change.base:
             return Proof(level="none", reasons=[words.NO_BASE], hidden_checks=len(hidden))
-        new_tests = self._new_tests(commands, found.checks)
-        if new_tests.proving or any(check.proves for check in checks):
+        own = new_tests.together(list(map(self._new_tests, commands, found.checks)) if self.change.harness else [])
+        if own.proving or any(check.proves for check in checks):
             for command, check in zip([*commands, *hidden], checks, strict=True):
                 check.rests_on = self._doubt(command, check) or check.rests_on
         runner_changed = not all(harness.is_test(edit.path) for edit in self.change.harness)
-        return proof_of(found.checks, found.hidden, new_tests, runner_changed=runner_changed)
+        return proof_of(found.checks, found.hidden, own, runner_changed=runner_changed)
 
     def harness(self, checks: Sequence[Check]) -> Harness:
         """Returns what the work changed of the harness, and whether any of these results needs permission."""
@@ -267,17 +253,9 @@ class Engine:
         return self._wanted(command, files, self.change.tree_with(files), self.occasion, repeat)
 
     def _wanted(self, command: Command, files: Files, tree: object, occasion: str = "", repeat: int = 0) -> Wanted:
-        parts = (
-            self.change.base,
-            tree,
-            command.text,
-            command.hidden,
-            command.haste,
-            self.environment,
-            occasion,
-            repeat,
-        )
-        return Wanted(hashlib.sha256(ascii(parts).encode()).hexdigest(), command, {**self.change.left_out, **files})
+        what, where = (command.text, command.hidden, command.haste), (self.change.base, tree, self.environment)
+        key = hashlib.sha256(ascii((what, where, occasion, repeat)).encode()).hexdigest()
+        return Wanted(key, command, {**self.change.left_out, **files})
 
     def _kept(self, wanted: Sequence[Wanted]) -> list[Run]:
         """Returns these runs, and makes those that are not kept yet. Only this thread touches `runs`."""
@@ -293,7 +271,7 @@ class Engine:
     # 2. The harness
 
     def _least_changed_harness(self, command: Command) -> tuple[RestsOn, Files]:
-        """Returns the first harness on which it passes, or else the work's own."""
+        """Returns the least changed harness on which the check passes, or else the work's own."""
         for rests_on, view in self._harnesses(command).items():
             if self._passes(command, view):
                 return rests_on, view
@@ -339,14 +317,8 @@ class Engine:
         return bool(new) and (ran_none or not self.change.old_tests or command.names_any(new))
 
     def _lost(self, before: Run, now: Run) -> list[str]:
-        lost, renamed = reports.lost(before.tests, now.tests), self._renamed(before, now)
+        lost, renamed = reports.lost(before.tests, now.tests), self._written.renamed(before.tests, now.tests)
         return [name for name in lost if name not in renamed and name not in self.allowed_tests]
-
-    def _renamed(self, before: Run, now: Run) -> dict[str, str]:
-        if not (before.tests and now.tests and before.tests.named and now.tests.named):
-            return {}
-        gone = [name for name in reports.lost(before.tests, now.tests) if name not in now.tests.cases]
-        return self._written.renamed(gone, reports.added(before.tests, now.tests))
 
     # 3. The instrument
 
@@ -368,6 +340,7 @@ class Engine:
     # 4. Whether the pass will last
 
     def _lasting(self, command: Command, check: Check) -> Check:
+        """Returns the result, which is refused if it is flaky or needs ignored files that will not be delivered."""
         if not (check.passed and (check.failed_before or self.spared)):
             return check
         view = self._least_changed_harness(command)[1] if command.hidden else {}
@@ -383,81 +356,11 @@ class Engine:
 
     # 5. New tests
 
-    def _new_tests(self, commands: Sequence[Command], checks: Sequence[Check]) -> NewTests:
-        """Returns the tests that the work wrote or changed, by what they show."""
-        found = list(map(self._new_tests_of, commands, checks)) if self.change.harness else []
-        proving = dict.fromkeys(name for each in found for name in each.proving)
-        return NewTests(
-            proving=list(proving)[:NAMED_TESTS],
-            idle=sorted({name for each in found for name in each.idle} - proving.keys())[:NAMED_TESTS],
-            skipped=sorted({name for each in found for name in each.skipped} - proving.keys())[:NAMED_TESTS],
-            unconvincing=not proving and any(each.unconvincing for each in found),
-        )
+    def _new_tests(self, command: Command, check: Check) -> NewTests:
+        def run(files: Files, haste: Haste) -> Run:
+            return self.run(replace(command, haste=haste), files)
 
-    def _new_tests_of(self, command: Command, check: Check) -> NewTests:
-        before, now = self.on_base(command), self.run(command, {})
-        earlier = before.tests if before.tests and before.tests != reports.Tests() else reports.Tests(named=True)
-        scripts = as_written(edit for edit in self.change.harness if harness.is_test_script(edit.path))
-        if now.tests and now.tests.named:
-            cases, renamed = now.tests.cases, set(self._renamed(before, now).values())
-            skipped = [name for name in cases if cases[name] == "skipped" and name not in earlier.cases]
-            passing = [name for name in cases if cases[name] == earlier.cases.get(name, "passed") == "passed"]
-            new = [name for name in reports.added(earlier, now.tests) if earlier.named and name not in renamed]
-            changed = (name for name in passing if name not in renamed and self._written.is_changed(name))
-            own = list(dict.fromkeys([*new, *changed]))
-            if own:
-                command = replace(command, haste=Haste(only=tuple(own)))
-            elif check.rests_on == "changed":
-                own = passing  # what they expect has changed elsewhere, as in a fixture or a snapshot
-        elif (before.passes() or check.rests_on == "new-tests") and self._reaches(command, scripts):
-            # With no names, files stand for their tests, and a failure is theirs only if the old ones passed.
-            own, skipped = list(map(printable, scripts)), []
-            has_more = reports.has_more(earlier, now.tests) if now.tests else self.change.new_tests
-            new = own if has_more else []
-        else:
-            return NewTests()
-        old = self.run(command, reverting(self.change.program)) if own else now
-        failing = [name for name in own if not _passed(name, old)]
-        proving = self._showing_a_change(command, list(filter(self._written.asserts, failing)), old)
-        idle = [name for name in new if _passed(name, old)]
-        return NewTests(proving=proving, idle=idle, skipped=skipped, unconvincing=bool(failing))
-
-    def _reaches(self, command: Command, tests: Mapping[str, Version]) -> bool:
-        """Whether the check runs these tests, and does not only read them as a type checker does."""
-        failing = probes.failing(tests)
-        return probes.MARK in self.run(command.hasty, {}, failing).output if failing else bool(tests)
-
-    def _showing_a_change(self, command: Command, tests: list[str], old: Run) -> list[str]:
-        """Of tests that do not pass on the `old` program, returns those that need more of the new than a name."""
-        program, written, names = self.change.program, self._written, NewNames(self.change.program)
-        shown = [name for name in tests if _failed(name, old) and not written.words_of(name) & names.all]
-        if shown == tests:
-            return shown
-        # The new names are there, and the functions that existed do what they did.
-        put_back = with_functions_of(reverting(program), program)
-        unchanged = self.run(command if put_back else command.whole, put_back)
-        shown += [name for name in tests if name not in shown and _failed(name, unchanged)]
-        if shown:
-            return shown
-        # A helper is tested as well after a refactoring, and a constant by repeating it, so neither will do.
-        used = {name: written.words_of(name) & names.all or written.words & names.all for name in tests}
-        tests = [
-            name
-            for name in tests
-            if used[name] & names.features or not (_passed(name, unchanged) or used[name] & names.helpers)
-        ]
-        for files in self._broken({word for name in tests for word in written.words_of(name)}) if tests else ():
-            seconds = 10 + 3 * self.run(command.whole, {}).seconds  # it may loop
-            run = self.run(replace(command, haste=replace(command.haste, seconds=seconds)), files)
-            if shown := [name for name in tests if _failed(name, run)]:
-                break
-        return shown
-
-    def _broken(self, called: set[str]) -> Iterator[Files]:
-        """Yields the program broken inside a function, so that no name goes missing. The `called` ones come first."""
-        for only in (called, None):
-            variants = (with_functions_of(files, self.change.program, only) for files in broken(self.change.program))
-            yield from islice(filter(None, variants), MOST_BROKEN)
+        return new_tests.OwnTests(self.change, self._written, run).judged(check, self.on_base(command))
 
     # 6. What a pass rests on
 
@@ -503,15 +406,3 @@ class Engine:
         if self._passes(command, view, probes.emptied(files)):
             return [] if self._passes(command, view, probes.unloadable(files)) else list(files)
         return []
-
-
-def _passed(test: str, run: Run) -> bool:
-    """Whether a test passed in this run. Where tests have no names, it is a file, and the whole run speaks for it."""
-    return run.tests.cases.get(test) == "passed" if run.tests and run.tests.named else run.passes()
-
-
-def _failed(test: str, run: Run) -> bool:
-    """Whether it ran and failed, and not for lack of a name."""
-    if run.tests and run.tests.named:
-        return run.tests.cases.get(test) == "failed" and test not in run.tests.missing_name
-    return harness.is_test_script(test) and not (run.passes() or run.timed_out or run.did_not_load)

@@ -82,7 +82,7 @@ INERT = re.compile(
 
 
 def is_test(path: str) -> bool:
-    """A test or its fixture, and not part of a runner."""
+    """Whether it is a test or a fixture, and not part of a runner."""
     return bool(TEST.search(path)) and not (PACKAGES.match(path) or RUNNER_FILE.search(path))
 
 

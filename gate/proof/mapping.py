@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -121,7 +121,8 @@ class _Judge:
         for breakage in self.breakages(piece):
             is_noticed = self._is_noticed(piece, breakage)
             if is_noticed is False:
-                piece.unnoticed = breaking.describe(next(each for each in breakage if self._passes(each)))
+                missed = next(each for each in breakage if self.trials.answers[each].is_noticed is False)
+                piece.unnoticed = breaking.describe(missed)
                 return "untested"
             is_shown = is_shown or is_noticed
         if breaking.hides_a_removal(piece):
@@ -133,9 +134,10 @@ class _Judge:
         return self._like(piece, inside or self.users(piece) or ([head] if head else []))
 
     def _if_not_needed(self, piece: Piece) -> State:
-        """Returns whether a check notices when the piece is broken. For a new one, to take it out is to break it."""
+        """Returns the state of a piece that the checks can do without: `exercised` if they notice it being broken."""
         if piece.is_import and not self.has_turned:
             return self._like(piece, self.users(piece)) if self.users(piece) else "untested"
+        # To take a new piece out is to break it.
         ways = self.breakages(piece) if piece.removed.tokens else [self.taken_out(piece)]
         if any(self._is_noticed(piece, way) for way in ways[:MOST_BREAKAGES_IF_NOT_NEEDED]):
             return "exercised"
@@ -153,11 +155,8 @@ class _Judge:
                 return answer.is_noticed
         return None
 
-    def _passes(self, variant: Variant) -> bool:
-        return self.trials.answers[variant].is_noticed is False
-
     def _like(self, piece: Piece, others: Sequence[Piece]) -> State:
-        """Returns the best state of these others."""
+        """Returns the best state that one of the `others` has, and gives the piece that one's tests if it has none."""
         states: tuple[State, ...] = ("held", "exercised", "untested")
         for state in states:
             if best := next((other for other in others if other.state == state), None):
@@ -227,18 +226,15 @@ def _as_part(piece: Piece) -> Part:
     )
 
 
-def _joined(parts: Iterable[Part]) -> Iterator[Part]:
+def _joined(parts: Iterable[Part]) -> list[Part]:
     """Joins neighbours of one state. Removed lines that need no reading join any neighbour, whose line they share."""
-    last = None
+    joined: list[Part] = []
     for part in parts:
-        if last and (both := _join(last, part)):
-            last = both
-            continue
-        if last:
-            yield last
-        last = part
-    if last:
-        yield last
+        if joined and (both := _join(joined[-1], part)):
+            joined[-1] = both
+        else:
+            joined.append(part)
+    return joined
 
 
 def _join(first: Part, second: Part) -> Part | None:

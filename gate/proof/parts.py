@@ -36,7 +36,7 @@ TEST_FOLDER = re.compile(r"(^|/)(tests?|specs?|__tests__|e2e|test[-_]?data|fixtu
 HAS_A_TEST = re.compile(r"def test|func (Test|Fuzz|Example|Benchmark)|\b(it|test|describe)[ (.]|@\w*Test|test\]|assert")
 PATCHES_A_MODULE = re.compile(r"(?!module\.|exports\.)\w+(\.\w+)+ = |setattr\(")
 CATCHES_ALL = re.compile(r"\bexcept ((Base)?Exception\b|:)|\bcatch \( (Throwable|Exception)\b")
-"""No variant can show what else it swallows."""
+"""A handler for every exception. No variant can show what else it swallows."""
 ADDS_A_TEST = re.compile(
     r"(await )?(it|test|describe|context|expect|(self\.)?assert\w*|require|\w+\.(test|Run)|(s\w?)?t(?=[.\[]))\b"
     r"(?!\.(skip|Skip\w*|end|plan|todo|mock|Parallel)\()"
@@ -53,7 +53,7 @@ class Piece:
     new: Source
     removed: Span
     added: Span
-    """One of the two may have no lines, and then only says where."""
+    """`removed` or `added` may have no lines, and then only marks the place."""
     state: State | None = None
     tests: list[str] = field(default_factory=list)
     unnoticed: str = ""
@@ -79,9 +79,9 @@ class Piece:
 def take_apart(edit: Edit, *, is_harness: bool = False, is_moved: bool = False) -> list[Piece]:
     """Returns the edit's pieces in order. Those that the checks have to judge have no state yet."""
     steers = bool(STEERS_WORK.search(edit.path))
-    old, new = (Source(edit.path, _text(version) or "") for version in (edit.before, edit.after))
-    is_text = None not in (_text(edit.before), _text(edit.after))
-    pieces = list(_pieces(old, new)) if is_text and not is_moved else []
+    texts = _text(edit.before), _text(edit.after)
+    old, new = (Source(edit.path, text or "") for text in texts)
+    pieces = list(_pieces(old, new)) if None not in texts and not is_moved else []
     if not pieces or (edit.before and edit.after and edit.before.mode != edit.after.mode):
         nowhere = Span(range(0), None, ())
         pieces.insert(0, Piece(old, new, nowhere, nowhere, "untried"))
@@ -168,7 +168,8 @@ def _pairs(removed: Sequence[Span], added: Sequence[Span]) -> Iterator[tuple[Spa
     gone, come = [each for each in removed if each.tokens], [each for each in added if each.tokens]
     if len(gone) * len(come) > MOST_PAIRINGS:
         return
-    candidates = [(_likeness(old, new), -i, -j) for i, old in enumerate(gone) for j, new in enumerate(come)]
+    before, after = list(map(_words, gone)), list(map(_words, come))
+    candidates = [(_likeness(old, new), -i, -j) for i, old in enumerate(before) for j, new in enumerate(after)]
     taken: list[tuple[int, int]] = []
     for likeness, i, j in sorted(candidates, reverse=True):
         begins_alike = gone[-i].tokens[0] == come[-j].tokens[0] != "self"
@@ -178,8 +179,11 @@ def _pairs(removed: Sequence[Span], added: Sequence[Span]) -> Iterator[tuple[Spa
             yield gone[-i], come[-j]
 
 
-def _likeness(old: Span, new: Span) -> float:
-    before, after = (set(re.findall(r"\w+|\S", " ".join(lines.tokens))) for lines in (old, new))
+def _words(span: Span) -> set[str]:
+    return set(re.findall(r"\w+|\S", " ".join(span.tokens)))
+
+
+def _likeness(before: set[str], after: set[str]) -> float:
     return len(before & after) / max(len(before | after), 1)
 
 
@@ -199,7 +203,7 @@ def _says_the_same(piece: Piece) -> bool:
 
 def _closes_old(piece: Piece, pieces: Sequence[Piece]) -> bool:
     """Whether nothing else of its statement changed, and no closing bracket has gone from elsewhere."""
-    others = [each for each in pieces if each is not piece]
+    others = (each for each in pieces if each is not piece)
     return not piece.removed.tokens and not any(e.removed.only_closes or e.added.node == piece.node for e in others)
 
 
@@ -211,7 +215,7 @@ def _rewrites_an_example(piece: Piece) -> bool:
 
 
 def _is_in_test_module(piece: Piece) -> bool:
-    """Rust keeps its tests in the file that they test."""
+    """Whether it is part of the tests that Rust keeps in the file which they test."""
     if piece.new.grammar != "rust" or not piece.node:
         return False
     around = [piece.node, *piece.node.ancestors()]
@@ -254,7 +258,7 @@ def _only_adds_tests(piece: Piece, inserted: Container[int]) -> bool:
 
 
 def _is_new(statement: SgNode, source: Source, inserted: Container[int]) -> bool:
-    """A diff may take its blank lines and its closing brackets for old ones."""
+    """Whether all of a statement was inserted, but for blank lines and brackets, which a diff may take for old."""
     return all(number in inserted or not re.search(r"\w", source.lines[number]) for number in lines_of(statement))
 
 

@@ -101,7 +101,7 @@ def emptied(files: Mapping[str, Version]) -> Files:
 
 
 def _rewritten(files: Mapping[str, Version], rewrite: Callable[[str, bytes], bytes]) -> Files:
-    """Leaves out links, and the files that stay as they are."""
+    """Returns the regular files that `rewrite` changes, as it leaves them."""
     texts = {path: content(file) for path, file in files.items() if stat.S_ISREG(file.mode)}
     new = {path: rewrite(path, text) for path, text in texts.items()}
     return {path: file_of(text, files[path].mode) for path, text in new.items() if text != texts[path]}

@@ -183,9 +183,12 @@ def fixed(before: Tests | None, now: Tests | None) -> list[str]:
     """The tests that failed before, and pass now."""
     if not (before and now):
         return []
-    return [
-        name for name in before.failing if now.cases.get(name, "passed") == "passed" and _is_there(name, before, now)
-    ]
+    # A file that loads again, or a test that a summary no longer lists, is fixed only if nothing else fails.
+    absent = {name for name, outcome in before.cases.items() if outcome == "unloaded" or not now.named}
+    fixed = {name for name, outcome in now.cases.items() if outcome == "passed"}
+    if not now.failed:
+        fixed |= absent - now.cases.keys()
+    return [name for name in before.failing if name in fixed]
 
 
 def added(before: Tests, now: Tests) -> list[str]:
@@ -193,14 +196,6 @@ def added(before: Tests, now: Tests) -> list[str]:
     unloaded = tuple(name for name, outcome in before.cases.items() if outcome == "unloaded")
     new = _unmatched(list(now.cases), list(before.cases))
     return [name for name in new if now.cases[name] == "passed" and not name.startswith(unloaded)]
-
-
-def has_more(before: Tests, now: Tests) -> bool:
-    return bool(added(before, now)) if before.named and now.named else now.ran > before.ran
-
-
-def _is_there(name: str, before: Tests, now: Tests) -> bool:
-    return name in now.cases or (not now.failed and (before.cases[name] == "unloaded" or not now.named))
 
 
 def _unmatched(names: list[str], others: list[str]) -> list[str]:

@@ -20,14 +20,15 @@ State = Literal["held", "inert", "exercised", "untested", "harness", "untried"]
 
 def still_failing(before: Run, now: Run) -> list[str]:
     """Returns the tests that fail in both runs."""
-    earlier = set(before.tests.failing if before.tests else ())
-    return [name for name in (now.tests.failing if now.tests else ()) if name in earlier]
+    earlier = set(before.failing)
+    return [name for name in now.failing if name in earlier]
 
 
 def fails_only_in(run: Run, names: Collection[str]) -> bool:
-    """Whether it ran to its end, names every test that failed, and all of those are among these."""
-    failing = run.tests.failing if run.tests and not (run.timed_out or run.tests.partial) else []
-    return bool(run.tests and 0 < run.tests.failed == sum(name in names for name in failing))
+    """Whether a run ended, names every test that failed in it, and has no failure beyond `names`."""
+    if not run.tests or run.timed_out or run.tests.partial:
+        return False
+    return 0 < run.tests.failed == sum(name in names for name in run.failing)
 
 
 class Result(BaseModel):
@@ -120,10 +121,10 @@ class HarnessChange(Result):
     path: str
     status: str
     files: int = 1
-    """More, where `path` is a folder of installed files."""
+    """How many files it stands for: more than one where `path` is a folder of installed files."""
     allowed: bool
     id: str
-    """Of the version that a person would allow."""
+    """A hash of the changed files, so that a permission holds only for the version that a person saw."""
     keeps_tests: bool = False
     """The file gained tests, and those that it had are as they were."""
 
@@ -137,7 +138,7 @@ class Harness(Result):
     needs_permission: bool = False
     """Some check passes only with changes that nobody has allowed."""
     asks: bool = False
-    """And nothing else stands in the way."""
+    """Whether a person is to be asked, since that permission is all that the work still lacks."""
 
     @property
     def to_read(self) -> list[HarnessChange]:
@@ -153,12 +154,12 @@ class Harness(Result):
 
 class NewTests(Result):
     proving: list[str] = []
-    """New or changed, they show what the base's code does not do. Where a runner names none, their files."""
+    """The new or changed tests that show what the old code does not do. Their files, if the runner names none."""
     idle: list[str] = []
-    """They pass on the base's code too."""
+    """The new tests that pass on the old code too."""
     skipped: list[str] = Field(default=[], exclude_if=lambda names: not names)
     unconvincing: bool = Field(default=False, exclude=True)
-    """None is proving, although some do not pass on the base's code."""
+    """Whether some new tests do not pass on the old code, and yet none of them counts as proof."""
 
 
 class Part(Result):
@@ -170,7 +171,7 @@ class Part(Result):
     """Lines of the new file, from 1 and inclusive. A part that only removes lines has the line at which they were."""
     state: State
     tests: list[str] = []
-    """Those that noticed."""
+    """The tests that failed when the part was taken out or broken."""
     unnoticed: str = ""
     """Where the checks need the part, a way to break it that they miss, such as "`n == 13` always false"."""
     added: int = 0
@@ -208,7 +209,7 @@ class Proof(Result):
     reasons: list[str]
     new_tests: NewTests = NewTests()
     hidden_checks: int = 0
-    """How many there are. All of them passed."""
+    """How many hidden checks the goal has. All of them passed."""
     summary: str = ""
     lines: Lines | None = None
     """None if no map was made."""
@@ -219,7 +220,7 @@ class Proof(Result):
 class Judgement(Result):
     checks: list[Check]
     hidden: list[Check] = []
-    """Empty until all the others pass."""
+    """The results of the hidden checks, which run only once all visible ones pass."""
     harness: Harness = Harness()
     proof: Proof | None = None
     """None unless every check passes, and none needs permission."""

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import stat
 import tempfile
 import threading
 import time
@@ -15,7 +14,7 @@ from typing import Any, Self
 from gate.proof import printed, reports, runners, words
 from gate.proof.reports import LARGEST_REPORT, BadReport, Tests
 from gate.proof.runners import Haste as Haste
-from gate.snapshots.disk import closing
+from gate.snapshots.disk import open_file
 
 MOST_ATTEMPTS = 4
 LAST_WORDS_SECONDS = 5  # with no sandbox, a process can outlive its check and keep the pipe open
@@ -37,9 +36,21 @@ class Run:
         return replace(cls(**stored), tests=stored["tests"] and Tests(**stored["tests"]))
 
     @property
+    def cases(self) -> Mapping[str, reports.Outcome]:
+        return self.tests.cases if self.tests else {}
+
+    @property
+    def failing(self) -> list[str]:
+        return self.tests.failing if self.tests else []
+
+    @property
+    def names_tests(self) -> bool:
+        return bool(self.tests and self.tests.named)
+
+    @property
     def did_not_load(self) -> bool:
         """Whether some code did not compile or load, so that a failure says nothing of what the code does."""
-        outcomes = set(self.tests.cases.values() if self.tests else ())
+        outcomes = set(self.cases.values())
         if "unloaded" in outcomes:
             return True
         return self.exit_code != 0 and printed.did_not_load(self.output, names_failures="failed" in outcomes)
@@ -48,7 +59,7 @@ class Run:
         return self.exit_code == 0 and not self.fault(before)
 
     def fault(self, before: "Run | None" = None) -> str:
-        """Why its exit code cannot be believed. `before` is its run on the base."""
+        """Returns why the exit code cannot be believed, or "" if it can. `before` is the run on the base."""
         if self.bad_report:
             return f"Its JUnit report cannot be used: {self.bad_report}."
         if self.exit_code != 0 or before is None:
@@ -103,9 +114,8 @@ def _answers(run: Run, haste: Haste) -> bool:
 
 @contextmanager
 def _collecting(pipe: Path) -> Iterator[bytearray]:
-    """A pipe, because a check may start a runner twice, and the second would overwrite a file."""
+    """Makes a named pipe, and yields all that is written to it. In a file, a second runner would erase the first."""
     collected = bytearray()
-
     os.mkfifo(pipe, 0o600)
     reading = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
     with suppress(AttributeError, OSError):  # Linux mixes no reports that fit
@@ -145,12 +155,10 @@ def _with_tests(run: Run, folder: Path, collected: bytes, output: str) -> Run:
 
 
 def _read(report: Path) -> bytes:
-    """Returns nothing if it is not there. The command could write here, so no link is followed."""
+    """Returns a report's bytes, or none if it is missing. The command could write here, so no link is followed."""
     if not os.path.lexists(report):
         return b""
-    with suppress(OSError):
-        descriptor = os.open(report, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        with closing(descriptor):
-            if stat.S_ISREG(os.fstat(descriptor).st_mode) and report.parent.resolve() == report.parent:
-                return os.read(descriptor, LARGEST_REPORT + 1)
+    with suppress(OSError), open_file(None, str(report)) as file:
+        if report.parent.resolve() == report.parent:
+            return file.read(LARGEST_REPORT + 1)
     raise BadReport("it is not a regular file that can be read")

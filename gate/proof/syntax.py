@@ -43,7 +43,7 @@ class Span:
     """Lines in a row that belong to one statement. A statement's body is made of others."""
 
     numbers: range
-    """From 0."""
+    """The numbers of the lines, counted from 0."""
     node: SgNode | None
     """The statement. None for comments and blank lines, and where there is no grammar."""
     tokens: tuple[str, ...]
@@ -150,7 +150,7 @@ def statement_of(token: SgNode) -> SgNode:
 
 
 def functions_around(node: SgNode) -> list[SgNode]:
-    """Returns the innermost first."""
+    """Returns the functions that hold a node, the innermost first."""
     return [each for each in node.ancestors() if FUNCTION.match(each.kind())]
 
 
@@ -159,7 +159,7 @@ def _is_token(node: SgNode) -> bool:
 
 
 def _is_comment(node: SgNode) -> bool:
-    """Python's docstrings count."""
+    """Whether it is a docstring, or a comment that no tool acts on."""
     if node.kind().endswith("comment"):
         return not DIRECTIVE.search(node.text())
     is_lone_string = node.kind() == "expression_statement" and [each.kind() for each in node.children()] == ["string"]

@@ -37,27 +37,24 @@ class Witness:
 
     command: Command
     usual: Run
+    """Its run on the work as it is."""
     has_turned: bool
+    """Whether it fails without the change."""
     likely: tuple[str, ...] = ()
     can_narrow: bool = True
     """Whether a run of only some tests is shorter than a whole one."""
     distrusted: set[str] = field(default_factory=set)
     """Tests that failed on a harmless edit. They are flaky, depend on others, or read the program's text."""
 
-    @property
-    def names_tests(self) -> bool:
-        return bool(self.usual.tests and self.usual.tests.named)
-
     def answer(self, run: Run) -> Answer:
+        """Returns what a variant's run shows, apart from the tests that fail on the work itself."""
         if run.exit_code is None or run.start_error or run.did_not_load:
             return Answer(None)
-        failing = set(run.tests.failing if run.tests else ()) - set(
-            self.usual.tests.failing if self.usual.tests else ()
-        )
+        failing = set(run.failing) - set(self.usual.failing)
         if self.distrusted.issuperset(failing) and (failing or run.exit_code == self.usual.exit_code):
             return Answer(False)
         telling = sorted(failing.difference(self.distrusted, run.tests.missing_name if run.tests else ()))
-        if not telling and (failing or self.names_tests):  # or a linter objects, or a threshold of coverage
+        if not telling and (failing or self.usual.names_tests):  # or a linter objects, or a threshold of coverage
             return Answer(None)
         return Answer(True, () if self.command.hidden else tuple(telling))
 
@@ -70,7 +67,7 @@ class Trials:
     deadline: float
     answers: dict[Variant, Answer] = field(default_factory=dict)
     _past_likely: dict[Variant, set[str]] = field(default_factory=dict)
-    """With the tests that were likely then."""
+    """The variants that the likely tests did not notice, each with the tests that were likely at the time."""
     _apart: dict[bool, list[Group]] = field(default_factory=lambda: {True: [], False: []})
     """What is left of groups that failed, for narrow runs and for whole ones."""
     _grouped: set[Variant] = field(default_factory=set)
@@ -125,9 +122,13 @@ class Trials:
         """Yields each group with the answer of the first check that notices it."""
         unclear: list[Group] = []
         for witness in (each for each in self.witnesses if each.likely or not is_narrow):
-            command = self._hasty(witness, witness.likely if is_narrow else ())
+            only = witness.likely if is_narrow else ()
+            seconds = math.ceil(max(min(witness.usual.seconds * 3 + 3, self.seconds_left), 1))  # a variant may loop
+            stops_early = is_narrow or not witness.distrusted  # or one of those would hide the rest
+            command = replace(witness.command, haste=Haste(stops_early, only, seconds))
             runs = self.engine.run_all((command, files_of(group, self.engine.change.edits)) for group in groups)
             self.make_likely(witness, [name for run in runs for name in witness.answer(run).tests])
+            # Only now, since that may have shown some of the tests that failed to be untrustworthy.
             answers = list(zip(groups, map(witness.answer, runs), strict=True))
             yield from ((group, answer) for group, answer in answers if answer.is_noticed)
             groups = [group for group, answer in answers if not answer.is_noticed]
@@ -147,17 +148,11 @@ class Trials:
         witness.can_narrow = is_shorter and answer.is_noticed is not None
         witness.likely = tuple(name for name in likely if witness.can_narrow and name not in witness.distrusted)
 
-    def _hasty(self, witness: Witness, only: tuple[str, ...]) -> Command:
-        """A variant may loop, so it gets a few times what the check usually takes."""
-        seconds = math.ceil(max(min(witness.usual.seconds * 3 + 3, self.seconds_left), 1))
-        stops_early = bool(only) or not witness.distrusted  # or one of those would hide the rest
-        return replace(witness.command, haste=Haste(stops_early=stops_early, only=only, seconds=seconds))
-
 
 def begin(
     engine: Engine, commands: Sequence[Command], proving: Sequence[str], harmless_edit: Files, seconds: float | None
 ) -> Trials:
-    """Returns trials under those checks whose failure says something of the code. `proving` are new tests that do."""
+    """Returns trials under the checks whose failure says something of the code. `proving` are the new tests."""
     usual = {command.text: engine.run(command, {}) for command in commands}
     if seconds is None:
         seconds = max(60, 5 * sum(run.seconds for run in usual.values()))
@@ -166,7 +161,7 @@ def begin(
     any_turned = any(witness.has_turned for witness, _turned in found)
     decoys = probes.decoys(as_written(edit for edit in engine.change.program if harness.is_source(edit.path)))
     for witness, turned in sorted(found, key=lambda each: (not each[0].has_turned, each[0].usual.seconds)):
-        if witness.names_tests:
+        if witness.usual.names_tests:
             trials.make_likely(witness, turned)
         elif any_turned and not witness.has_turned:
             continue  # it may be a type checker, which would object to a dropped line whatever that does
@@ -179,15 +174,14 @@ def begin(
 def _witness(engine: Engine, command: Command, proving: Sequence[str]) -> tuple[Witness, list[str]]:
     """Returns a check as a witness, with its tests that fail without the change and its new ones."""
     usual, without = engine.run(command, {}), engine.on_base(command)
-    cases, old_cases = (run.tests.cases if run.tests else {} for run in (usual, without))
+    cases, added = usual.cases, usual.cases.keys() - without.cases
     turned = [*reports.fixed(without.tests, usual.tests), *(name for name in proving if name in cases)]
-    if not turned and (engine.change.harness or cases.keys() - old_cases):
+    if not turned and (engine.change.harness or added):
         without = engine.run(command, reverting(engine.change.program))
         # New tests may not load without the program, or be part of it.
-        absent = cases.keys() - old_cases - (without.tests.cases.keys() if without.tests else set())
-        turned = [*reports.fixed(without.tests, usual.tests), *sorted(absent)]
+        turned = [*reports.fixed(without.tests, usual.tests), *sorted(added.difference(without.cases))]
     has_turned = bool(turned) or not engine.passes(command, without)
-    likely = [*turned, *sorted(cases.keys() - old_cases)] if has_turned else []
+    likely = [*turned, *sorted(added)] if has_turned else []
     return Witness(command, usual, has_turned), [name for name in likely if cases.get(name) == "passed"]
 
 

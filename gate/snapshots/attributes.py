@@ -31,7 +31,8 @@ def of_file(status: os.stat_result) -> Entry | None:
     if not stat.S_ISREG(mode):
         return None
     bits = 0 if mode & 0o777 == git_mode(mode) & 0o777 else HAS_PERMISSIONS | mode & 0o777
-    bits |= HARD_LINKED * (status.st_nlink > 1) | SET_ID * bool(mode & 0o7000) | FOREIGN * (status.st_uid != USER)
+    ties = {HARD_LINKED: status.st_nlink > 1, SET_ID: mode & 0o7000, FOREIGN: status.st_uid != USER}
+    bits |= sum(bit for bit, applies in ties.items() if applies)
     return (NOTE, f"{bits:040x}") if bits else None
 
 
@@ -113,7 +114,7 @@ def unseen(noted: Changes, stored: Collection[str], listed: Changes) -> list[str
 
 
 def lost_pointers(noted: Changes) -> Changes:
-    """Seen from after a round to before it: the submodules that it deleted, whose history lies elsewhere."""
+    """Of the changes that an undo makes, returns those that bring back the `.git` file of a deleted submodule."""
     return {path: (old, new) for path, (old, new) in noted.items() if not old and new and new[0] == FILE}
 
 

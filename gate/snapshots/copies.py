@@ -62,7 +62,7 @@ def discard_copy(copy: Path, *, trash: Path) -> None:
 
 
 def _can_link_objects(source: Path, trial: Path) -> bool:
-    """Trying is the test, since it depends on the mounts and on who owns the files."""
+    """Whether git's objects can be hard-linked. It tries one, since that depends on mounts and owners."""
     remove_tree(trial)
     for found in copier.walk(source, GIT_OBJECTS):
         if found.is_git_object:
@@ -71,7 +71,7 @@ def _can_link_objects(source: Path, trial: Path) -> bool:
 
 
 def _require_room(source: Path, copies: Path, excluded: frozenset[str], large: Sequence[str]) -> None:
-    """Ignored files have no limit in a snapshot, so a data set among them could fill the disk."""
+    """Raises WorkspaceTooLarge if the copy would take half the free disk. Ignored files have no other limit."""
     passed_by = excluded.union(folder for folder in large if was_frozen(copies, folder))
     entries = copier.walk(source, skip=lambda found: found.path in passed_by)
     size, free = sum(found.status.st_size for found in entries), shutil.disk_usage(copies).free

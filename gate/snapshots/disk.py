@@ -126,7 +126,7 @@ def read_start(folder: int | None, name: str, limit: int = 2**18) -> bytes:
 
 
 def draft_name(name: str) -> str:
-    """The same on every try, so that a retry clears what a crash left."""
+    """Returns the name to write a file under first. It never varies, so a retry clears what a crash left."""
     return f".cybernetics-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
 
 
@@ -161,7 +161,7 @@ def remove_empty_parents(root: Path, path: str, *, spare: Iterable[str] = ()) ->
 
 
 def write_atomically(path: Path, content: bytes, *, drafts: Path) -> None:
-    """For the store's own files."""
+    """Replaces one of the store's own files in one step. Unlike `place`, it follows links."""
     draft = drafts / secrets.token_hex()
     draft.write_bytes(content)
     path.parent.mkdir(exist_ok=True)
@@ -169,8 +169,8 @@ def write_atomically(path: Path, content: bytes, *, drafts: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
-    """The kernel holds the lock, so it ends with a killed process."""
+def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    """Holds a lock, which ends with a killed process. Without `wait`, raises BlockingIOError if it is taken."""
     with closing(os.open(path, os.O_RDWR | os.O_CREAT, 0o600)) as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield

@@ -120,7 +120,7 @@ class Search:
 
 
 def _inside(rules: Rules, name: str) -> Rules:
-    """A glob for any depth stays out of packages unless it names them, or installing would count as tampering."""
+    """Returns the rules in a subfolder. `**` enters no packages unnamed, or installing would count as tampering."""
     if name in PACKAGE_FOLDERS:
         reaching = (rule for rule in rules.rules if not rule.floats or not PACKAGE_FOLDERS.isdisjoint(rule.segments))
         rules = compile_rules(tuple(reaching))
@@ -185,7 +185,7 @@ class Restoration:
                     disk.place(folder, name, self.objects.stream(oid), originals[path].mode, exact=True)
         drafts = {disk.join(parent, disk.draft_name(name)) for parent, name in map(disk.split, noted)}
         partly = {path for path in noted & originals.keys() - folders.keys() if not originals[path].is_kept_whole}
-        return sorted(path + NOT_WHOLLY * (path in partly) for path in noted - drafts)
+        return sorted(path + NOT_WHOLLY if path in partly else path for path in noted - drafts)
 
     def _restore_folders(self, folders: dict[str, Original]) -> None:
         filled = {disk.split(path)[0] for path in self.guard.originals}
@@ -236,7 +236,7 @@ class Restoration:
         self.keep_in.mkdir(parents=True, exist_ok=True)
         attempts = count(1)
         place = path
-        while disk.lstat(self.keep_in, place) or any(self._is_kept_file(above) for above in disk.parents(place)):
+        while disk.lstat(self.keep_in, place) or any(map(self._is_kept_file, disk.parents(place))):
             place = f"~{next(attempts)}/{path}"
         os.close(disk.open_folder(self.keep_in, disk.split(place)[0], create=True))
         return self.keep_in / place

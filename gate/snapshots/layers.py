@@ -93,7 +93,7 @@ class Layers:
         return not any(map(self._covers, _steps(path))) and is_marked(self.top / folder, LAYERED)
 
     def _covers(self, path: str) -> bool:
-        """A folder that cannot be listed counts, since it could hide anything."""
+        """Whether the copy hides what is frozen at `path`. A folder that cannot be listed could hide anything."""
         status, upper = disk.lstat(self.top, path), self.top / path
         if not disk.is_folder(status):
             return status is not None

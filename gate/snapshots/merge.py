@@ -99,12 +99,12 @@ class Merge:
         return bool(self._objects.files_at(self._onto, [path]).keys() - self._ours.keys())
 
 
-def with_ours(merged: dict[str, Entry], conflicts: Sequence[str], ours: dict[str, Entry]) -> dict[str, Entry]:
-    """The merged files with each conflict as it is in `ours`, and without the versions that were set aside."""
+def decided(objects: Objects, tree: str, conflicts: Sequence[str], *, by: Snapshot) -> str:
+    """Returns a merged tree with each path that conflicted as it is in `by`, and without the versions set aside."""
     beginnings = tuple(f"{path}{rest}" for path in conflicts for rest in ("/", f"~{OURS}", f"~{THEIRS}"))
 
     def in_conflict(path: str) -> bool:
         return f"{printable(path)}/".startswith(beginnings)
 
-    kept = {path: entry for path, entry in merged.items() if not in_conflict(path)}
-    return kept | {path: entry for path, entry in ours.items() if in_conflict(path)}
+    kept = {path: entry for path, entry in objects.files(tree).items() if not in_conflict(path)}
+    return objects.build(kept | {path: entry for path, entry in objects.files(by.tree).items() if in_conflict(path)})

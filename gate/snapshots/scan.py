@@ -7,7 +7,8 @@ that they have its bytes, and a command in the workspace can rewrite them.
 
 import marshal
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -31,7 +32,7 @@ class Index(NamedTuple):
     stamps: dict[str, disk.Stamp] = {}
     """The stored files that need not be read again while they have these stamps."""
     revealed: dict[str, Entry] = {}
-    """How files were listed until their ignore rule went. If it returns before they change, they are only listed."""
+    """The listing of each file that is stored only since its ignore rule went, in case the rule comes back."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -48,12 +49,12 @@ class Index(NamedTuple):
 class Scan:
     objects: Objects
     root: Path
-    ignoring: Ignoring
-    previous: Index
-    excluded: frozenset[str]
-    include: frozenset[str]
-    kept: set[str]
+    attached: Path | None
+    exclude: Sequence[Path]
+    previous: Index = field(default_factory=Index)
+    kept: Set[str] = frozenset()
     """The files that are stored although they are ignored."""
+    include: Set[str] = frozenset()
 
     def __post_init__(self) -> None:
         try:
@@ -61,6 +62,7 @@ class Scan:
         except MissingObject:  # a power cut took a tree that the last snapshot wrote
             self.previous = Index()
             self._read_last()
+        self.ignoring, self.excluded = Ignoring(self.root, self.attached), disk.relative_paths(self.root, self.exclude)
         self.newly_kept: set[str] = set()
         self._passed_by: list[str] | None = None
         self._stored: dict[str, Entry] = {}
@@ -83,7 +85,7 @@ class Scan:
         return Index(str(self.root), str(snapshot), self._stamps, self._revealed)
 
     def ignored_folders(self) -> list[str]:
-        """Walks as a snapshot does, but reads no file, and returns the folders that are wholly ignored unentered."""
+        """Returns the folders in which everything is ignored. It enters none of them, and reads no file."""
         self._passed_by = []
         self._walk_root()
         return self._passed_by

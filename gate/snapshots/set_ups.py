@@ -4,14 +4,13 @@ A kept set-up is a folder named `KEY-TIME`, beside the copies, and never changes
 folder, which copies use as a layer, and in `files` all else that the command wrote.
 """
 
-import fcntl
 import hashlib
 import json
 import os
 import stat
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,15 +62,15 @@ class SetUp:
 
     @property
     def _draft(self) -> Path:
-        """Its time is long past, so `prune` takes one that a kill left."""
+        """Where it is written first. The time in that name is long past, so `prune` removes what a kill left."""
         key = hashlib.sha256(ascii((self.inputs, len(bytes(self.seen_at)))).encode()).hexdigest()[:32]
         return self.copy.parent / SET_UPS / f"{key}-0"
 
     @contextmanager
     def turn(self, waiting: Callable[[], None]) -> Iterator[None]:
         """Waits while another copy has the same set-up in hand, and keeps calling `waiting`, which may raise."""
-        with _lock_of(self._draft) as take:
-            while not take():
+        with ExitStack() as held:
+            while not _take_lock(self._draft, held):
                 waiting()
                 time.sleep(POLL_SECONDS)
             yield
@@ -127,7 +126,7 @@ class SetUp:
 
 
 def _remove(copy: Path, path: str) -> None:
-    """No link on the way is followed."""
+    """Removes a file or a folder, without following a link on the way."""
     if disk.is_folder(status := disk.lstat(copy, path)):
         remove_tree(copy / path)
     elif status:
@@ -150,8 +149,10 @@ def prune(copies: Path) -> None:
     with suppress(FileNotFoundError):  # another worker is at it
         found = sorted((copies / SET_UPS).glob("*-*"), key=lambda kept: kept.stat().st_mtime_ns)
         for kept in set(found).difference(list(filter(_is_fresh, found))[-MOST_SPARE:]):
-            with _lock_of(kept) as take:
-                if take() and kept.resolve() not in {link.resolve().parent for link in copies.glob("*.layers/*")}:
+            with ExitStack() as held:
+                if not _take_lock(kept, held):
+                    continue
+                if kept.resolve() not in {link.resolve().parent for link in copies.glob("*.layers/*")}:
                     (kept / "record.json").unlink(missing_ok=True)  # so that a kill leaves no half of it in use
                     remove_tree(kept)
 
@@ -160,16 +161,10 @@ def _is_fresh(kept: Path) -> bool:
     return time.time() - int(kept.name.partition("-")[2]) < FRESH_SECONDS and (kept / "record.json").exists()
 
 
-@contextmanager
-def _lock_of(kept: Path) -> Iterator[Callable[[], bool]]:
-    """Yields a function that tries to take it. Keys share 256 lock files, so that none ever has to be removed."""
-
-    def take() -> bool:
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-        return False
-
+def _take_lock(kept: Path, held: ExitStack) -> bool:
+    """Returns whether a set-up's lock was free to take. Keys share 256 lock files, so none has to be removed."""
     kept.parent.mkdir(exist_ok=True)
-    with (kept.parent / f"{kept.name[:2]}.lock").open("a") as lock:
-        yield take
+    with suppress(BlockingIOError):
+        held.enter_context(disk.locked(kept.parent / f"{kept.name[:2]}.lock", wait=False))
+        return True
+    return False

@@ -16,9 +16,8 @@ from gate.snapshots import attributes, diffs, disk, guards, retention, versions
 from gate.snapshots.apply import apply_changes
 from gate.snapshots.diffs import stored_changes
 from gate.snapshots.entries import digest
-from gate.snapshots.ignoring import Ignoring
 from gate.snapshots.layers import GIT_OBJECTS, Layers
-from gate.snapshots.merge import Merge, with_ours
+from gate.snapshots.merge import Merge, decided
 from gate.snapshots.patterns import is_left_out
 from gate.snapshots.scan import Index, Scan
 from gate.snapshots.summaries import folded
@@ -57,14 +56,12 @@ class Store:
         self._drafts = self.git_dir / "drafts"
 
     def snapshot(self, folder: Path, *, include: Iterable[str] = ()) -> Snapshot:
-        """The files at or under `include` are stored even if ignored, from now on and in every copy."""
-        root = folder.resolve()
-        index_path = self.git_dir / "indexes" / _key(root)
+        """Records a folder. The files at or under `include` are stored even if ignored, from now on, in every copy."""
+        index_path = self.git_dir / "indexes" / _key(folder.resolve())
         included = frozenset(posixpath.normpath(path) for path in include if path)
         with self._open() as objects:
             previous = Index.load(index_path)
-            ignoring = Ignoring(root, self._attached)
-            scan = Scan(objects, root, ignoring, previous, self._excluded(root), included, self._kept())
+            scan = Scan(objects, folder.resolve(), self._attached, self._exclude, previous, self._kept(), included)
             index = scan.run()
             objects.finish_blobs()  # before the index says that they are stored
             if scan.newly_kept:
@@ -75,19 +72,14 @@ class Store:
 
     def ignored_among(self, folder: Path, paths: Iterable[str]) -> set[str]:
         """Those of the files that the folder's own rules ignore, whether or not its snapshots store them."""
-        root = folder.resolve()
         with self._open() as objects:
-            scan = Scan(
-                objects, root, Ignoring(root, self._attached), Index(), self._excluded(root), frozenset(), set()
-            )
+            scan = Scan(objects, folder.resolve(), self._attached, self._exclude)
             return set(objects.files_at(Snapshot.parse(scan.run().snapshot).ignored, list(paths)))
 
     def shareable_folders(self, folder: Path) -> list[str]:
         """The folders of which no snapshot stores anything. Raises WorkspaceTooLarge as `snapshot` would."""
-        root = folder.resolve()
         with self._open() as objects:
-            ignoring = Ignoring(root, self._attached)
-            scan = Scan(objects, root, ignoring, Index(), self._excluded(root), frozenset(), self._kept())
+            scan = Scan(objects, folder.resolve(), self._attached, self._exclude, kept=self._kept())
             return sorted([GIT_OBJECTS, *scan.ignored_folders()])
 
     def diff(self, before: Snapshot, after: Snapshot, *, only: str = "") -> Diff:
@@ -109,8 +101,7 @@ class Store:
 
     def files(self, snapshot: Snapshot) -> dict[str, Version]:
         with self._open() as objects:
-            stored = objects.files(snapshot.tree)
-            return {path: version(objects, entry) for path, entry in stored.items()}
+            return {path: version(objects, entry) for path, entry in objects.files(snapshot.tree).items()}
 
     def edits(self, before: Snapshot, after: Snapshot) -> list[Edit]:
         with self._open() as objects:
@@ -133,16 +124,14 @@ class Store:
         """The snapshot with these files as they were before the edits."""
         originals = {edit.path: (edit.before.mode, edit.before.id) if edit.before else None for edit in edits}
         with self._open() as objects:
-            changed = replace(snapshot, tree=objects.build(originals, onto=snapshot.tree))
-            self._hand_out(str(changed))
-            return changed
+            return self._hand_out(replace(snapshot, tree=objects.build(originals, onto=snapshot.tree)))
 
     def ignored_paths(self, snapshot: Snapshot) -> list[str]:
         with self._open() as objects:
             return versions.ignored_paths(objects, snapshot)
 
     def kept_in(self, snapshot: Snapshot) -> list[str]:
-        """The ignored files that a snapshot stores all the same. For a pruned one, those that any has stored."""
+        """Returns the ignored files that a snapshot stores anyway. If it is pruned, all that the store ever kept."""
         kept = self._kept()
         with suppress(SnapshotError), self._open() as objects:
             kept &= objects.files_at(snapshot.tree, kept).keys()
@@ -193,12 +182,15 @@ class Store:
         """
         with self._open() as objects:
             if conflicts and workspace:
-                before = replace(before, tree=_decided(objects, before.tree, conflicts, by=workspace))
+                before = replace(before, tree=decided(objects, before.tree, conflicts, by=workspace))
             merge = Merge(objects, base=after, ours=files, theirs=before, undoing=True)
             return self._planned(objects, merge, files, outcome)
 
     def apply(self, folder: Path, *, current: Snapshot, target: Snapshot) -> None:
-        """Raises MergeConflict first if a path to change is as in neither snapshot. Call it again after a crash."""
+        """Changes a folder from `current` to `target`. It can be called again after a crash.
+
+        If a path to change is as in neither snapshot, it changes nothing and raises MergeConflict.
+        """
         with self._open() as objects, self._writing(folder) as root:
             apply_changes(objects, root, stored_changes(objects, current, target), current=current, target=target)
 
@@ -222,8 +214,9 @@ class Store:
         if not globs:
             return ""
         with self._open() as objects:
+            excluded = disk.relative_paths(folder, self._exclude)
             guards.flatten_protected(Layers.of(folder.resolve()), globs)
-            return self._hand_out(guards.record(objects, folder.resolve(), globs, self._excluded(folder)))
+            return self._hand_out(guards.record(objects, folder.resolve(), globs, excluded))
 
     def restore(self, folder: Path, globs: Sequence[str], guard: str, *, keep_in: Path) -> list[str]:
         """Put the protected paths back, and return all that any call with this `guard` and `keep_in` put back.
@@ -269,7 +262,7 @@ class Store:
             raise MergeConflict(merge.conflicts)
         tree = merge.tree()
         if merge.conflicts and on_conflict:
-            tree = _decided(objects, tree, printable_paths(merge.conflicts), by=on_conflict)
+            tree = decided(objects, tree, printable_paths(merge.conflicts), by=on_conflict)
         return self._hand_out(Snapshot(tree, ours.ignored, merge.attributes))
 
     def _create(self) -> None:
@@ -282,9 +275,6 @@ class Store:
     def _writing(self, folder: Path) -> Iterator[Path]:
         with disk.locked(self.git_dir / "writing.flock"):
             yield folder.resolve()
-
-    def _excluded(self, folder: Path) -> frozenset[str]:
-        return disk.relative_paths(folder, self._exclude)
 
     def _hand_out(self, root: Root) -> Root:
         """Keeps a snapshot or a guard from being pruned for a while, and returns it."""
@@ -303,11 +293,6 @@ class Store:
             for parent, name in map(disk.split, self._kept() | paths):
                 by_folder.setdefault(parent, []).append(name)
             disk.write_atomically(self.git_dir / "kept.json", json.dumps(by_folder).encode(), drafts=self._drafts)
-
-
-def _decided(objects: Objects, tree: str, conflicts: Sequence[str], *, by: Snapshot) -> str:
-    """Returns a merged tree with each path that conflicted as it is in `by`."""
-    return objects.build(with_ours(objects.files(tree), conflicts, objects.files(by.tree)))
 
 
 def _key(path: Path) -> str:

@@ -23,7 +23,7 @@ def prepare(context: RoundContext) -> None:
 
 
 def _inherit(context: RoundContext) -> None:
-    """Until a person confirms, a successor starts where the lineage did. Else revising would launder any cheat."""
+    """Gives a revision the starting point of the unconfirmed goal before it, so that it cannot hide a cheat."""
     earlier = context.earlier_rounds().filter(goal__baseline__isnull=False).exclude(goal=context.goal).last()
     if earlier and not earlier.goal.confirmed_at:
         inherited = ["conventions", "allowed"]

@@ -207,9 +207,7 @@ class Checker:
             change,
             self._execute,
             runs=KeptRuns(context),
-            environment=ascii(
-                (sorted(site.variables.items()), goal.set_up_with, settings.check_timeout_seconds, reach)
-            ),
+            environment=ascii((sorted(site.variables.items()), goal.set_up_with, self._timeout, reach)),
             occasion=_occasion(context, is_sealed=bool(change.base) and not any(reach)),
             check_runs=settings.check_runs,
             guard_harness=settings.guard_harness,
@@ -242,7 +240,7 @@ class Checker:
 
 
 class KeptRuns:
-    """The lineage's runs. One that timed out or could not start says little of its files, and lasts for one round."""
+    """Keeps a lineage's runs in the database. One that timed out or could not start is kept for one round only."""
 
     def __init__(self, context: RoundContext, *, stores: bool = True) -> None:
         """Unless it `stores` them, new runs stay in memory. The map makes hundreds, which nothing needs again."""
@@ -275,7 +273,7 @@ def _occasion(context: RoundContext, *, is_sealed: bool) -> str:
 
 
 def access_for(context: RoundContext, site: Site, command: str, purpose: str) -> Access:
-    """With no sandbox, a person allows each command, for all the runs of it that one round needs."""
+    """Returns the access that a command needs. With no sandbox, it asks a person once for all of a round's runs."""
     access = Access(unsandboxed=site.backend is Backend.NONE)
     is_our_sample = context.board.is_demo and command == script.CHECK and not site.variables
     if access and (not is_our_sample or repository_of(context.board)):

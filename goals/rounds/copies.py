@@ -44,7 +44,7 @@ def provide(context: RoundContext) -> None:
 
 
 def bring_up_to_date(context: RoundContext) -> None:
-    """Before the work. From one round to the next of its own accord, a goal keeps to the files that it knows."""
+    """Takes in others' work before a round, unless the goal merely goes on from its last round."""
     round, delivery = context.round, context.delivery
     was_driven = round.number == context.goal.driven_at_round or round.kind not in OF_ITS_OWN_ACCORD
     is_fresh = context.has_new_copy and not (delivery and delivery.tip)
@@ -54,7 +54,7 @@ def bring_up_to_date(context: RoundContext) -> None:
 
 
 def bring_back_shelved_work(context: RoundContext) -> None:
-    """Merges the work of a copy that was removed into the new one. After the set-up, which must not run that work."""
+    """Merges the work of a removed copy into the new one. Call it after the set-up, which must not run that work."""
     round, lineage, store = context.round, context.goal.lineage, context.store
     if not (lineage.shelved and round.before):
         return

@@ -128,7 +128,7 @@ def _parses(path: str, text: str) -> bool:
 
 
 def _failure(run: Run) -> object:
-    return run.exit_code, (run.tests.failing if run.tests else run.output)
+    return run.exit_code, (run.failing if run.tests else run.output)
 
 
 def _without_quotations(context: RoundContext, exam: Exam) -> str:

@@ -17,7 +17,7 @@ from goals.models import Goal, Round, Status, WorkspaceChange
 from goals.rounds import branches, copies, set_up
 from goals.rounds.context import Parked, RoundContext, RoundFailed
 
-MOST_CATCH_UPS = 3
+MOST_TRIES_TO_LAND = 3
 
 CHANGED_HARNESS = gettext_noop(
     "The work changed existing tests, or how they run, so it lands only when a person confirms it."
@@ -32,7 +32,7 @@ CONFLICTS = "The work has not landed, since it conflicts with the workspace in: 
 
 
 def land(context: RoundContext) -> None:
-    """If the copy has fallen behind, it takes in the others' work instead, and the round is measured again."""
+    """Lands or commits the work. A copy that has fallen behind takes in others' work, and is measured again."""
     round, lineage = context.round, context.goal.lineage
     if round.is_quick or not lineage.copy:
         return
@@ -129,6 +129,6 @@ def _begin_merge(context: RoundContext) -> changes.Change | None:
 
 
 def _catch_up(context: RoundContext) -> bool:
-    if context.round.so_far.catch_ups >= MOST_CATCH_UPS:
+    if context.round.so_far.catch_ups >= MOST_TRIES_TO_LAND:
         return False
     return copies.take_in(context, only_if_clean=True)

@@ -160,7 +160,7 @@ def could_leak_secrets(context: RoundContext) -> bool:
 
 
 def _run_afresh(context: RoundContext, access: Access) -> None:
-    """Starts from no more installs than a new copy has. If the command fails, the earlier ones come back."""
+    """Sets the goal's installs aside, and runs the command with no secrets. If it fails, the installs come back."""
     round, site = context.round, context.site("setup", Mode.WRITE)
     access |= access_for(context, site, context.environment.setup_command, "set-up")
     own, installed_from = _own_installs(context), context.goal.set_up_from
@@ -246,7 +246,7 @@ def _fingerprint(context: RoundContext, snapshot: str) -> str:
 
 
 def _diff_of_manifests(context: RoundContext) -> str:
-    """The shortest patch is first, so that a lock file cannot push the others out."""
+    """Returns the diff of what the set-up depends on, shortest first, so that no lock file crowds the rest out."""
     store, work = context.store, Snapshot.parse(context.round.after)
     edits = {edit.path: edit for edit in store.edits(Snapshot.parse(context.round.base), work)}
     changed = manifests_of(context.environment.setup_command, edits)

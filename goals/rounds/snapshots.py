@@ -74,7 +74,7 @@ def differences(context: RoundContext, after: Snapshot) -> dict[str, Any]:
 
 
 def measure_again(context: RoundContext, files: dict[str, Any]) -> None:
-    """Inside `lease.writing`. A measurement belongs to one tree, so the round goes back to its checks."""
+    """Stores the round's new files, and sends it back to its checks. Call it inside `lease.writing`."""
     round = context.round
     context.record("round.measurement_dropped", before={"snapshot": round.after}, after={"snapshot": files["after"]})
     context.save(**files)
@@ -83,7 +83,7 @@ def measure_again(context: RoundContext, files: dict[str, Any]) -> None:
 
 
 def drop_measurement(context: RoundContext) -> None:
-    """Inside `lease.writing`."""
+    """Forgets what was measured, and sends the round back to its checks. Call it inside `lease.writing`."""
     context.save(checks=[], verdict=None, harness=None, proof=None, triage=None, stage=Round.Stage.CHECKS)
     context.save_progress(set_up_failure="")
     context.round.runs.exclude(agent=AgentRun.Agent.TASK).update(state=AgentRun.State.STOPPED)
@@ -119,6 +119,6 @@ def end_work(context: RoundContext) -> dict[str, Any]:
 
 
 def _artifacts_to_store(context: RoundContext, found: list[dict[str, Any]]) -> list[str]:
-    """An ignored artifact joins the snapshot, and so lands, unless that would replace a person's ignored file."""
+    """Returns the artifacts to store and land even if ignored: those that replace no file in the workspace."""
     paths = (each["path"] for each in found if each["place"] == "workspace" and each["file"])
     return [path for path in paths if not os.path.lexists(context.board.workspace / path)]

@@ -63,9 +63,9 @@ def try_stage(context: RoundContext, stage: Callable[[RoundContext], None]) -> N
 
 
 def _setback(round: Round, earlier: Round) -> str:
-    if round.failing_checks or (
-        round.verdict and (not round.verdict["met"] or round.verdict["goalItselfQuestionable"])
-    ):
+    """Returns why this round is no improvement on the earlier one, or "" if it still may be."""
+    verdict = round.verdict
+    if round.failing_checks or (verdict and (not verdict["met"] or verdict["goalItselfQuestionable"])):
         return UNMET
     if _rewritten(round) - _rewritten(earlier):
         return CHANGED_HARNESS
