@@ -265,9 +265,12 @@ def _summary(lines: Lines, held: int) -> str:
     if not lines.changed:
         return "No line changed."
     inert = lines.changed - lines.to_read - held
-    noun = "line" if lines.changed == 1 else "lines"
-    sentence = f"Your tests hold {held:,} of the {lines.changed:,} changed {noun}"
-    if inert:
+    sentence = f"Your tests hold {held:,} of the {lines.changed:,} changed lines"
+    if lines.changed == 1 and inert:
+        sentence = "The one changed line is a new test, comment or prose"
+    elif lines.changed == 1:
+        sentence = f"Your tests {'hold' if held else 'do not hold'} the one changed line"
+    elif inert:
         sentence += f", and {inert:,} {'is a new test, comment' if inert == 1 else 'are new tests, comments'} or prose"
     asks = {0: "There is nothing else to read.", 1: "Read this one."}
     return f"{sentence}. {asks.get(lines.to_read, f'Read these {lines.to_read:,}.')}"

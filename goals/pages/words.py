@@ -43,7 +43,9 @@ SENTENCES = (
     gettext_noop("It comes after “%(title)s” (%(goal)s), which was cancelled."),
     gettext_noop("It comes after “%(title)s” (%(goal)s), whose branch was closed."),
     # The map's summary
-    gettext_noop("Your tests hold %(held)s of the 1 changed line."),
+    gettext_noop("Your tests hold the one changed line."),
+    gettext_noop("Your tests do not hold the one changed line."),
+    gettext_noop("The one changed line is a new test, comment or prose."),
     gettext_noop("Your tests hold %(held)s of the %(changed)s changed lines, and 1 is a new test, comment or prose."),
     gettext_noop(
         "Your tests hold %(held)s of the %(changed)s changed lines, and %(inert)s are new tests, comments or prose."

@@ -67,10 +67,10 @@ def test_the_board_is_told_once_of_each_goal_and_whether_it_needs_a_person(night
     notices = [each for each in night.items("messages") if each["goalId"]]
     told = {each["goalId"]: each["text"] for each in notices}
     assert len(notices) == 3
-    summary = "Your tests hold 1 of the 1 changed line. There is nothing else to read."
+    summary = "Your tests hold the one changed line. There is nothing else to read."
     assert told[ids["b"]].endswith(f"is confirmed after round 2. The board confirmed it by itself. {summary}")
     waits = f"is met after round 1. A person has to confirm it. {auto_confirm.TOO_WEAK}"
-    assert told[ids["c"]].endswith(f"{waits} Your tests hold 0 of the 1 changed line. Read this one. `c`")
+    assert told[ids["c"]].endswith(f"{waits} Your tests do not hold the one changed line. Read this one. `c`")
 
 
 def test_a_plan_runs_through_and_no_merge_is_unverified(night, model):
