@@ -78,7 +78,7 @@ def test_every_sentence_is_one_that_the_code_writes():
     files.remove(Path(words.__file__))
     source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files))
     in_pieces = r"%\(\w+\)s|[“”`().,]|(?<=^The goal's)|(?<=monthly)| to be "  # where the code may join a sentence
-    sentences = [each for each in words.SENTENCES if not each.startswith("Your tests hold")]  # see the next test
+    sentences = [each for each in words.SENTENCES if not each.startswith("Your tests ")]  # see the next test
     pieces = {piece.strip() for sentence in sentences for piece in re.split(in_pieces, sentence)}
     assert [piece for piece in pieces if piece not in source] == []
 
