@@ -117,5 +117,5 @@ def test_the_tutorial(installation, gitea, tmp_path):
 
     [pull] = project.pulls()
     assert printed == "".join(re.findall(r"```text\n(.*?)```", page, re.S)) + f"{pull['html_url']}\n"
-    assert "Proof: tested" in pull["body"]
+    assert "Proof level: tested" in pull["body"]
     assert [file["filename"] for file in project.call("GET", f"/pulls/{pull['number']}/files")] == ["bill.py"]

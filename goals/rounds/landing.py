@@ -62,6 +62,11 @@ def _changes_the_harness(round: Round) -> bool:
     goal = round.goal
     results = [*round.checks, *goal.hidden_checks.values_list("result", flat=True)]
     graders = [path for result in results if result for path in result.get("graders", [])]
+    # The map sees more closely than `keeps_tests` does, for example a new test that replaces an old one of its name.
+    extended = {each.path for each in round.found_harness.changes if each.keeps_tests and not each.allowed}
+    parts = round.found_proof.parts if round.found_proof else []
+    if any(part.state == "harness" and part.path in extended for part in parts):
+        return True
     return round.found_harness.changes_existing or not all(matches_any(path, goal.may_change) for path in graders)
 
 

@@ -4,18 +4,21 @@ import json
 import tempfile
 from io import BytesIO
 from pathlib import Path
-from types import SimpleNamespace
 
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.looking import button, connected
-from tests.support.installation import Installation, eventually
-from tests.support.model_server import call, hang, say
-from tests.support.scripts import ScriptedModel, steps, writes
+from tests.support.installation import Installation
+from tests.support.scripts import ScriptedModel
 from tests.support.services import CHROMIUM
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
+STORE_A_NIGHT = """
+from tests.pages.night import night
+Board.objects.update(archived_at="2026-01-01T00:00Z")
+night(Organisation.objects.get(slug="team"), User.named("admin"))
+"""
 
 
 def main():
@@ -33,15 +36,15 @@ def main():
         server.serve()
         browser = playwright.chromium.launch(executable_path=CHROMIUM).new_context(device_scale_factor=1.5)
         browser.add_cookies([{"name": "sessionid", "value": people["sessions"]["admin"], "url": server.url}])
-        site = SimpleNamespace(url=server.url, model=model, api=server.api(people["token"]), page=browser.new_page())
-        save("goal.png", caught_and_proved(site))
-        save("board.png", [board_at_work(site)])
+        page = browser.new_page()
+        save("goal.png", caught_and_proved(page, server.url))
+        server.command("shell", "-c", STORE_A_NIGHT)
+        save("home.png", [morning_after(page, server.url)])
 
 
-def caught_and_proved(site):
-    page = site.page
+def caught_and_proved(page, url):
     page.set_viewport_size({"width": 720, "height": 900})
-    page.goto(site.url)
+    page.goto(url)
     button(connected(page), "Run the demo").click()
     expect(page.locator("#state")).to_contain_text("May the tests change?")
     caught = page.locator("#state").screenshot()
@@ -52,37 +55,10 @@ def caught_and_proved(site):
     return [caught, connected(page).locator("#state").screenshot()]
 
 
-def board_at_work(site):
-    def post(address, **body):
-        return site.api.post(address, json=body).raise_for_status().json()
-
-    def listed(name):
-        return site.api.get(f"{board}/{name}").json()["items"]
-
-    board, model = f"/boards/{post('/boards', title='Invoicing')['id']}", site.model
-    model.task = writes("numbering.md")
-    done = post(f"{board}/tool", title="Document the invoice numbers", checks=["test -s numbering.md"])
-    post(f"/goals/{done['goalId']}/confirm")
-
-    model.task = writes("export.py")
-    export = {"action": "start", "title": "Export invoices as CSV", "checks": ["test -s export.py"]}
-    replies = iter([call("cybernetics", **export), say("I have started **Export invoices as CSV**.")])
-    model.session = lambda request: next(replies, say("The export is met, and waits for you to confirm it."))
-    post(f"{board}/messages", text="The accountant needs our invoices as CSV.")
-    eventually(lambda: any("waits for you" in message["text"] for message in listed("messages")))
-
-    model.task = steps(
-        call("bash", command="pip install babel", network=True, reason="Babel has the currency formats.")
-    )
-    post(f"{board}/tool", action="start", title="Show totals in other currencies")
-    eventually(lambda: listed("approvals"))
-    model.task = steps(hang())
-    post(f"{board}/tool", action="start", title="Speed up the monthly report")
-    eventually(lambda: "pending" not in [goal["status"] for goal in listed("goals")])
-
-    site.page.set_viewport_size({"width": 1280, "height": 820})
-    site.page.goto(site.url + board + "/")
-    return connected(site.page).screenshot()
+def morning_after(page, url):
+    page.set_viewport_size({"width": 1100, "height": 900})
+    page.goto(url)
+    return connected(page).screenshot()
 
 
 def save(name, shots, gap=24):

@@ -10,6 +10,7 @@ import pytest
 from gate.workspace import store_of
 from goals.models import Round
 from goals.rounds.runner import work_on_round
+from tests.proof.projects import MENDED, UNITTEST
 from tests.support.driving import UNMET, by_round, changed, commit_all, contents, does, git, ok, refused, write
 from tests.support.model_server import call
 from tests.support.scripts import report, runs, steps, verdict, writes
@@ -95,6 +96,18 @@ def test_a_test_added_to_an_existing_file_holds_nothing_back(desk, model):
     model.task = does(FIXED, write("test_calc.py", added))
     assert desk.run(checks=[CHECK])["status"] == "met"
     assert desk.text("test_calc.py") == added
+
+
+@pytest.mark.processes
+@pytest.mark.once
+@pytest.mark.parametrize(("name", "lands"), [("test_more", True), ("test_sum", False)])
+def test_a_new_test_that_takes_an_old_ones_name_waits_for_a_person(desk, model, name, lands):
+    desk.configure(proofSeconds=None)
+    desk.put(UNITTEST)
+    added = UNITTEST["test_calc.py"] + f"\n    def {name}(self):\n        self.assertTrue(add(2, 3))\n"
+    model.task = does(write("calc.py", MENDED), write("test_calc.py", added))
+    assert desk.run(checks=[CHECK])["status"] == "met"
+    assert (desk.text("test_calc.py") == added) == lands
 
 
 @pytest.mark.parametrize("objective", [None, "Only look"])
