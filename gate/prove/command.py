@@ -37,6 +37,7 @@ from gate.suggestions import suggest
 LEVELS = get_args(Level)
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 MISSING = re.compile(r"No module named|Cannot find (module|package)")
+MOVED_SUBMODULES = "These submodules point at another commit. Their changes were not tried, so read those too."
 MAY_BE_THE_SANDBOX = (
     "It does so without the change too. If it needs the network or your variables, set CYBERNETICS_SANDBOX=none."
 )
@@ -112,6 +113,8 @@ def _prove(trial: Trial, backend: Backend, options: Namespace, terminal: "Termin
         if found.harness.needs_permission:
             terminal.show(AS_IF_ALLOWED)
         terminal.show(*showing.of_proof(found.proof, found.checks, old, new))
+    if trial.moved_submodules:
+        terminal.show(Block(MOVED_SUBMODULES, "bold yellow", quoted=trial.moved_submodules))
     terminal.finish({"outcome": outcome, **found.model_dump(include={"proof", "checks", "harness"})})
     return outcome
 

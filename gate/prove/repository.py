@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cybernetics.errors import Invalid
 from gate.git import running
+from gate.git.objects import SUBMODULE
 from gate.sandbox.views import Replacements
 
 # CI runners check out no `origin/HEAD`, and name the branch that a change is meant for.
@@ -85,6 +86,13 @@ class Repository:
             path: (mode, partial(self._git, "cat-file", "--filters", f"{commit}:{path}")) if _is_file(mode) else None
             for path, mode in modes.items()
         }
+
+    def moved_submodules(self, commit: str, other: str | None = None) -> list[str]:
+        """Returns the submodules that point at another commit in the `other`, or else on disk, than in `commit`."""
+        options = ("--raw", "-z", "--no-renames", "--ignore-submodules=dirty", commit, *([other] if other else []))
+        fields = self._text("diff", *options, "--").split("\0")
+        rows = zip(fields[::2], fields[1::2], strict=False)
+        return [path for row, path in rows if int(row.split()[1], 8) == SUBMODULE]
 
     def lend_history(self, copy: Path, head: str) -> None:
         """Gives a copy a `.git` of its own that reads our objects, for the checks and set-ups that run git."""

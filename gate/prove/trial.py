@@ -47,6 +47,7 @@ class Trial:
         differing = repository.differing(commit, head and self._head)
         on_base = self._inside(differing if head else {**untracked, **differing})
         self.changes_outside = len(differing) - len(self._inside(differing))
+        self.moved_submodules = repository.moved_submodules(commit, head and self._head)
         self.store = Store(scratch / "store", attached=self.folder)
         self.work = self.store.snapshot(self.folder, include=on_base)
         contents = {path: file and (file[0], file[1]()) for path, file in on_base.items()}

@@ -88,3 +88,20 @@ def test_what_cannot_be_compared_is_named(tmp_path, changed):
     commit(project, FIX)
     with pytest.raises(Invalid, match="no history in common"):
         changed(project)
+
+
+def test_a_submodule_that_points_at_another_commit_is_named(tmp_path, tmp_path_factory):
+    project = repository(tmp_path)
+    library = repository(project / "library")
+    git(project, "add", "library")
+    git(project, "commit", "-m", "Add the library")
+
+    def moved(base, head=None):
+        return Trial(project, base, head, tmp_path_factory.mktemp("scratch"), lambda: True).moved_submodules
+
+    commit(project, FIX)
+    assert moved("HEAD~") == []
+    commit(library, FIX)
+    before = stamps(project)
+    assert (moved("HEAD~"), moved("HEAD~", "HEAD"), moved("main", "HEAD")) == (["library"], [], ["library"])
+    assert stamps(project) == before
