@@ -18,37 +18,30 @@ from goals.mcp.server import Assistant
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
-    headers = Headers(scope=scope)
-    if "origin" in headers and not _is_ours(headers["origin"]):
-        await JSONResponse({"detail": "Pages of other sites cannot call this."}, 403)(scope, receive, send)
-        return
     # As for a Django request: its synchronous work has a thread of its own, so a waiting call holds up no other.
     async with ThreadSensitiveContext():
-        try:
-            assistant = await database_sync_to_async(_caller)(headers.get("authorization", ""))
-        except rates.OverRate as refusal:
-            await JSONResponse({"detail": str(refusal)}, refusal.status, refusal.headers)(scope, receive, send)
-            return
-        if assistant is None:
-            detail = "Send a valid token that has not ended, as Authorization: Bearer TOKEN."
-            await JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
-            return
+        caller = await database_sync_to_async(_admit)(Headers(scope=scope))
+        if isinstance(caller, JSONResponse):
+            return await caller(scope, receive, send)
         # daphne sends no lifespan events, which a longer-lived manager would need.
-        manager = StreamableHTTPSessionManager(assistant.server(), stateless=True)
+        manager = StreamableHTTPSessionManager(caller.server, stateless=True)
         async with manager.run():
             await manager.handle_request(scope, receive, send)
 
 
-def _is_ours(origin: str) -> bool:
-    domain, _port = split_domain_port(origin.partition("://")[2])
-    return bool(domain) and validate_host(domain, settings.ALLOWED_HOSTS)
-
-
-def _caller(authorization: str) -> Assistant | None:
-    scheme, _space, secret = authorization.partition(" ")
+def _admit(headers: Headers) -> Assistant | JSONResponse:
+    """Returns the assistant that these headers stand for, or the reply that refuses it."""
+    domain, _port = split_domain_port(headers.get("origin", "").partition("://")[2])
+    if "origin" in headers and not (domain and validate_host(domain, settings.ALLOWED_HOSTS)):
+        return JSONResponse({"detail": "Pages of other sites cannot call this."}, 403)
+    scheme, _space, secret = headers.get("authorization", "").partition(" ")
     actor = Actor.bearing(secret.strip()) if scheme.lower() == "bearer" else None
     if actor is None or actor.token is None:
-        return None
-    rates.limiter.admit(actor.token.pk)
+        detail = "Send a valid token that has not ended, as Authorization: Bearer TOKEN."
+        return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+    try:
+        rates.limiter.admit(actor.token.pk)
+    except rates.OverRate as refusal:
+        return JSONResponse({"detail": str(refusal)}, refusal.status, refusal.headers)
     # Whoever calls is a model, whichever kind of token it was handed.
     return Assistant(replace(actor, kind="token"), settings_of(actor.token.membership.organisation_id).tool_name)

@@ -3,7 +3,6 @@
 import json
 import logging
 import time
-from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -26,7 +25,7 @@ from goals.lookups import get_routine
 from goals.models import AgentRun, Round, Routine
 from goals.projections.shapes import Json
 from goals.routines.actions import run_routine
-from goals.routines.showing import listed, routine_json, run_json
+from goals.routines.showing import RoutineJson, RunJson, listed
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ ROUTINES = (
     "Routines are goals that people have set up to start on a schedule or when called. With no arguments, lists them, "
     "each with its latest run. With run, starts one now; a watch answers `checking`, so list them again later."
 )
-LISTED_FIELDS = ("id", "boardId", "title", "schedule", "watch", "enabled", "nextAt")
+LISTED_FIELDS = {"id", "board_id", "title", "schedule", "watch", "enabled", "next_at", "runs"}
 
 
 class BoardArguments(tool.ToolArguments):
@@ -56,21 +55,13 @@ class RoutineArguments(Input):
     note: str | None = Field(None, description="With run: what the task agent should know.")
 
 
-@dataclass(frozen=True)
 class Assistant:
-    actor: Actor
-    tool_name: str
+    """Answers one request of an outside assistant, as the actor whose token it sent."""
 
-    @property
-    def boards_tool_name(self) -> str:
-        return f"{self.tool_name[:56]}_boards"
-
-    @property
-    def routines_tool_name(self) -> str:
-        return f"{self.tool_name[:55]}_routines"
-
-    def server(self) -> Server[Any]:
-        return Server(
+    def __init__(self, actor: Actor, tool_name: str) -> None:
+        self.actor, self.tool_name = actor, tool_name
+        self.boards_tool_name, self.routines_tool_name = f"{tool_name[:56]}_boards", f"{tool_name[:55]}_routines"
+        self.server: Server[Any] = Server(
             "cybernetics",
             version=VERSION,
             instructions=INSTRUCTIONS,
@@ -152,11 +143,12 @@ def _doing(goal_id: str, number: int) -> str:
     return f"{goal_id}, round {number}: {': '.join(filter(None, words))}"
 
 
-def _use_routines(arguments: RoutineArguments, actor: Actor) -> dict[str, Any]:
+def _use_routines(arguments: RoutineArguments, actor: Actor) -> Json:
     if arguments.run:
-        return dict(run_json(run_routine(get_routine(actor, arguments.run), arguments.note or "", actor=actor)))
-    shown: list[Any] = [routine_json(routine) for routine in listed(_routines_of(actor))[: limits.PAGE_ITEMS]]
-    return {"routines": [{name: each[name] for name in LISTED_FIELDS} | {"runs": each["runs"][:1]} for each in shown]}
+        routine = get_routine(actor, arguments.run)
+        return RunJson.of(run_routine(routine, arguments.note or "", actor=actor)).model_dump()
+    routines = listed(_routines_of(actor), runs=1)[: limits.PAGE_ITEMS]
+    return {"routines": [RoutineJson.read(routine).model_dump(include=LISTED_FIELDS) for routine in routines]}
 
 
 def _routines_of(actor: Actor) -> QuerySet[Routine]:

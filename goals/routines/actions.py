@@ -49,11 +49,11 @@ def create_routine(board: Board, given: RoutineInput, *, actor: Actor) -> Routin
 
 def update_routine(routine: Routine, given: RoutineInput, *, actor: Actor) -> None:
     with _changing(routine, actor, Right.DECIDE):
-        before, hidden, timing = _described(routine), routine.hidden_checks, _timing(routine)
+        before, hidden = _described(routine), routine.hidden_checks
         _apply(routine, given, actor)
         if (after := _described(routine)) == before and hidden == routine.hidden_checks:
             return
-        if _timing(routine) != timing:
+        if any(before[key] != after[key] for key in ("cron", "timezone", "enabled")):
             routine.next_at = firing.next_time(routine, timezone.now())
         routine.save()
         change = {"before": before, "after": after, "hiddenChecksChanged": hidden != routine.hidden_checks}
@@ -80,7 +80,7 @@ def run_routine(routine: Routine, note: str = "", *, actor: Actor) -> RoutineRun
 
 
 def stop_after_access_change(boards: QuerySet[Board], actor: Actor, **_signal: object) -> None:
-    """In the transaction that took the access away, so that giving it back starts nothing."""
+    """Stops the routines that may no longer run. It does so at once, so that giving access back starts nothing."""
     for board in boards.filter(routines__enabled=True).distinct():
         with locked(board):
             for routine in board.routines.filter(enabled=True).select_related("owner"):
@@ -142,12 +142,8 @@ def _valid_goal(routine: Routine, given: RoutineInput) -> GoalInput:
     return goal
 
 
-def _timing(routine: Routine) -> tuple[str, str, bool]:
-    return routine.cron, routine.zone, routine.enabled
-
-
 def _described(routine: Routine) -> dict[str, Any]:
-    """Tokens read the audit log, so hidden checks are only counted."""
+    """Returns the routine as its audit events show it. Tokens read those, so hidden checks are only counted."""
     return {to_camel(name): value for name, value in routine.arguments.items()} | {
         "hiddenChecks": len(routine.hidden_checks),
         "cron": routine.cron or None,

@@ -48,8 +48,9 @@ class Display:
         self.shown: set[tuple[Any, ...]] = set()
         self.last_step = 0
 
-    def say(self, text: str, style: str = "", console: Console | None = None) -> None:
-        (console or self.console).print(Text(CONTROL_CHARACTERS.sub("�", text), style=style))
+    def say(self, text: str, style: str = "", *, aside: bool = False) -> None:
+        """`aside` prints to standard error, where a person sees it even if the output is quiet or goes to a file."""
+        (self.asking_console if aside else self.console).print(Text(CONTROL_CHARACTERS.sub("�", text), style=style))
 
     def catch_up(self, goal_id: str) -> None:
         rounds = Round.objects.filter(goal_id=goal_id).select_related("goal", "board").defer("patch", "goal_diff")
@@ -58,19 +59,19 @@ class Display:
 
     def show_request(self, approval: Approval) -> None:
         wanted = Access.from_json(approval.access).describe(in_full=True)
-        self.say(f"  The {approval.agent} asks to {wanted}: {approval.reason}", "yellow", self.asking_console)
-        self.say(f"    {approval.tool} {json.dumps(approval.args, ensure_ascii=False)}", "", self.asking_console)
+        self.say(f"  The {approval.agent} asks to {wanted}: {approval.reason}", "yellow", aside=True)
+        self.say(f"    {approval.tool} {json.dumps(approval.args, ensure_ascii=False)}", aside=True)
 
     def show_changes_to_allow(self, round: Round) -> None:
-        self.say(harness_gap(round.found_harness, round.results), "yellow", self.asking_console)
+        self.say(harness_gap(round.found_harness, round.results), "yellow", aside=True)
         store, base, work = store_of(round.board), Snapshot.parse(round.base), Snapshot.parse(round.after)
         for change in [each for each in round.found_harness.to_read if not each.allowed][:LISTED_PATHS]:
             patch = masker_of(round.board).clean(store.diff(base, work, only=change.path).patch)
             lines = patch.replace("\r", "␍").splitlines()
             for line in lines[:PATCH_LINES]:
-                self.say(f"  {shortened(line, 200)}", {"+": "green", "-": "red"}.get(line[:1], ""), self.asking_console)
+                self.say(f"  {shortened(line, 200)}", {"+": "green", "-": "red"}.get(line[:1], ""), aside=True)
             if lines[PATCH_LINES:]:
-                self.say(f"  … and {len(lines) - PATCH_LINES:,} more lines", "yellow", self.asking_console)
+                self.say(f"  … and {len(lines) - PATCH_LINES:,} more lines", "yellow", aside=True)
 
     def show_outcome(self, goal: Goal) -> None:
         detail = goal_detail(goal.pk)

@@ -87,10 +87,8 @@ def save_patch(goal: Goal) -> str:
     return f"Your folder is as it was. The work is in a patch, which you can read or apply:\n  {command}"
 
 
-def evidence_destination(file: Path, *, quick: bool) -> Path:
+def evidence_destination(file: Path) -> Path:
     """Returns the resolved path for `--evidence`. It refuses what cannot work, before any tokens are spent."""
-    if quick:
-        raise Invalid("--evidence cannot go with --quick, which measures no files. Leave one of them out.")
     if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
         raise Invalid(f"--evidence: {file} cannot be written. Name a file in a folder that exists.")
     private_key_of(local_organisation(), actor=TERMINAL)

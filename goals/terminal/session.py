@@ -41,25 +41,14 @@ def run_goal(start: Callable[[], Round], display: Display, *, in_place: bool = F
     `in_place` lets it work in a folder that is too large to copy, without asking.
     """
     goal = run_until_it_pauses(start, display)
-    while True:
-        allow: Callable[..., Round]
-        if goal.pause_cause == PauseCause.TOO_LARGE and (in_place or _agrees("Work in the folder itself?", display)):
-            allow = allow_work_in_place
-        elif goal.pause_cause == PauseCause.OLD_FAILURES and _agrees("Accept these failures as known?", display):
-            allow = accept_failures
-        elif _allows_changes(goal, display):
-            allow = allow_changes
-        elif answer := _answer_to_question(goal, display):
-            allow = partial(answer_goal, text=answer)
-        else:
-            break
-        go_on = partial(allow, goal, actor=TERMINAL, seen=Seen(goal.round_number), in_terminal=True)
+    while action := _ask_how_to_go_on(goal, display, in_place=in_place):
+        go_on = partial(action, goal, actor=TERMINAL, seen=Seen(goal.round_number), in_terminal=True)
         goal = run_until_it_pauses(go_on, display)
     if is_held_back(goal) and _agrees("Confirm it, and put the work in the folder?", display):
         try:
             confirm_goal(goal, actor=TERMINAL)
         except Conflict as refusal:
-            display.say(str(refusal), "red", display.asking_console)
+            display.say(str(refusal), "red", aside=True)
     return goal
 
 
@@ -135,21 +124,25 @@ def _ask(approval: Approval, display: Display) -> None:
         approvals.sweep()
 
 
-def _allows_changes(goal: Goal, display: Display) -> bool:
+def _ask_how_to_go_on(goal: Goal, display: Display, *, in_place: bool) -> Callable[..., Round] | None:
+    """Returns the action that ends the goal's pause, if the person here can take one and agrees to."""
+    if goal.pause_cause == PauseCause.TOO_LARGE and (in_place or _agrees("Work in the folder itself?", display)):
+        return allow_work_in_place
+    if goal.pause_cause == PauseCause.OLD_FAILURES and _agrees("Accept these failures as known?", display):
+        return accept_failures
+    if goal.status != Status.PAUSED or not sys.stdin.isatty():
+        return None
     round = goal.rounds.get(number=goal.round_number)
-    has_a_question = (goal.status, goal.pause_reason) == (Status.PAUSED, PauseReason.HUMAN_INPUT)
-    if not (has_a_question and round.found_harness.asks and sys.stdin.isatty()):
-        return False
-    display.show_changes_to_allow(round)
-    return _agrees("Allow these changes?", display)
-
-
-def _answer_to_question(goal: Goal, display: Display) -> str:
-    if goal.status == Status.PAUSED and sys.stdin.isatty() and goal.rounds.get(number=goal.round_number).question:
-        display.say(f"The task agent asks: {goal.pause_note}", "yellow", display.asking_console)
+    if goal.pause_reason == PauseReason.HUMAN_INPUT and round.found_harness.asks:
+        display.show_changes_to_allow(round)
+        if _agrees("Allow these changes?", display):
+            return allow_changes
+    if round.question:
+        display.say(f"The task agent asks: {goal.pause_note}", "yellow", aside=True)
         with suppress(EOFError, KeyboardInterrupt):
-            return Prompt.ask("Your answer, or Enter to stop here", console=display.asking_console).strip()
-    return ""
+            if answer := Prompt.ask("Your answer, or Enter to stop here", console=display.asking_console).strip():
+                return partial(answer_goal, text=answer)
+    return None
 
 
 def _agrees(question: str, display: Display) -> bool:

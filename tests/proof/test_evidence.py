@@ -201,7 +201,7 @@ def test_the_key_is_made_once_and_never_silently_again(desk, settings):
 
 
 def test_run_does_not_save_it_through_a_link_that_the_work_made(desk, model, tmp_path):
-    file = terminal.evidence_destination(desk.folder / "evidence.json", quick=False)
+    file = terminal.evidence_destination(desk.folder / "evidence.json")
     model.task = runs(f"ln -s {tmp_path}/outside evidence.json")
     with pytest.raises(Invalid, match="symbolic link"):
         terminal.save_evidence(Goal.objects.get(pk=desk.run()["goalId"]), file)

@@ -3,6 +3,7 @@ import logging
 import os
 import sys
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,31 +31,18 @@ from goals.terminal.session import is_held_back, run_goal
 
 class Command(ProductCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
+        repeatable = partial(parser.add_argument, action="append", default=[])
         parser.add_argument("objective", help="what must be true in the end")
         parser.add_argument("--workspace", type=Path, default=Path(), metavar="DIR", help="default: this folder")
-        parser.add_argument("--check", action="append", default=[], metavar="CMD", help="a command that must exit 0")
-        parser.add_argument("--protect", action="append", default=[], metavar="GLOB", help="paths that must not change")
-        parser.add_argument("--may-change", action="append", default=[], metavar="GLOB", help="tests that may change")
-        parser.add_argument("--hidden-check", action="append", default=[], metavar="CMD", help="one that no agent sees")
+        repeatable("--check", metavar="CMD", help="a command that must exit 0")
+        repeatable("--protect", metavar="GLOB", help="paths that must not change")
+        repeatable("--may-change", metavar="GLOB", help="tests that may change")
+        repeatable("--hidden-check", metavar="CMD", help="one that no agent sees")
         parser.add_argument("--hidden-files", type=Path, metavar="DIR", help="laid over the workspace for those checks")
-        parser.add_argument(
-            "--setup",
-            action="append",
-            default=[],
-            metavar="CMD",
-            help="installs dependencies first, from any public site",
-        )
-        parser.add_argument("--allow-host", action="append", default=[], metavar="HOST", help="a site it may reach")
-        parser.add_argument(
-            "--env",
-            action="append",
-            default=[],
-            metavar="NAME[=VALUE]",
-            help="a variable; a bare NAME passes yours, as a secret",
-        )
-        parser.add_argument(
-            "--branch", metavar="NAME", help="commit a met result to this new branch, and leave the folder alone"
-        )
+        repeatable("--setup", metavar="CMD", help="installs dependencies first, from any public site")
+        repeatable("--allow-host", metavar="HOST", help="a site it may reach")
+        repeatable("--env", metavar="NAME[=VALUE]", help="a variable; a bare NAME passes yours, as a secret")
+        parser.add_argument("--branch", metavar="NAME", help="commit a met result to this new branch, not the folder")
         parser.add_argument("--in-place", action="store_true", help="if the folder is too large to copy, work in it")
         parser.add_argument("--evidence", type=Path, metavar="FILE", help="where to save signed evidence, if it is met")
         parser.add_argument("--agent", metavar="NAME", help="an outside agent to do the work: see addagent")
@@ -75,15 +63,12 @@ class Command(ProductCommand):
             depth="quick" if options["quick"] else "full",
             isolated=branch is not None,
         )
+        for flag in ("branch", "setup", "evidence", "hidden-check"):
+            if options["quick"] and options[flag.replace("-", "_")]:
+                raise Invalid(f"--{flag} cannot go with --quick, which changes and verifies nothing. Leave one out.")
         if branch is not None:
-            if options["quick"]:
-                raise Invalid("--branch cannot go with --quick, which changes no file. Leave one of them out.")
             local.require_new_branch(folder, branch)
-        if options["setup"] and options["quick"]:
-            raise Invalid("--setup cannot go with --quick, which changes no file. Leave one of them out.")
-        evidence_file = options["evidence"] and evidence_destination(options["evidence"], quick=options["quick"])
-        if options["hidden_check"] and options["quick"]:
-            raise Invalid("--hidden-check cannot go with --quick, which is not verified. Leave one of them out.")
+        evidence_file = options["evidence"] and evidence_destination(options["evidence"])
         if options["hidden_files"] and not options["hidden_check"]:
             raise Invalid("--hidden-files needs a --hidden-check that uses them.")
         hidden = options["hidden_files"] and folders.existing_folder(options["hidden_files"].absolute())
@@ -96,7 +81,7 @@ class Command(ProductCommand):
         if branch:
             display.say(local.leave_branch(goal))
         elif where := save_patch(goal):
-            display.say(where, console=display.asking_console if options["json"] else None)
+            display.say(where, aside=options["json"])
         elif goal.pause_cause == PauseCause.TOO_LARGE:
             display.say("To let it work in the folder itself, run again with --in-place.")
         if options["json"]:
@@ -104,7 +89,7 @@ class Command(ProductCommand):
         if goal.status not in (Status.MET, Status.CONFIRMED) or is_held_back(goal):
             sys.exit(1)
         if evidence_file:
-            display.say(save_evidence(goal, evidence_file), console=display.asking_console if options["json"] else None)
+            display.say(save_evidence(goal, evidence_file), aside=options["json"])
 
 
 def _variables(flags: list[str]) -> dict[str, dict[str, str]]:
