@@ -15,7 +15,7 @@ Row = TypeVar("Row", bound=Model)
 
 
 def get_on_a_board(actor: Actor, rows: QuerySet[Row], key: int | str) -> Row:
-    """For any model with a `board`."""
+    """Returns the row with this key, of any model with a `board`. Raises NotFound unless the actor sees that board."""
     key = storable(key) if isinstance(key, str) else key
     visible = rows.filter(board__in=boards_of(actor)).select_related("board__organisation")
     if row := visible.filter(pk=key).first():

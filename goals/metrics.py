@@ -52,7 +52,7 @@ class Stored(Collector):
     def _counted(
         self, name: str, meaning: str, rows: QuerySet[Any], field: str, values: list[str], by: str = "board"
     ) -> Metric:
-        """With zeros, so that a series does not vanish when its last row moves on."""
+        """Counts the rows by organisation and `field`. Zeros are kept, so that no series vanishes."""
         family = GaugeMetricFamily(f"cybernetics_{name}", meaning, labels=["organisation", field])
         grouped = rows.order_by().values_list(f"{by}__organisation__slug", field).annotate(Count("pk"))
         counts = {(slug, value): count for slug, value, count in grouped}
@@ -73,7 +73,7 @@ def _spending() -> Iterator[Metric]:
 
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
-    """They cover all organisations, so no organisation's token opens them."""
+    """Serves the metrics. They cover all organisations, so they have a token of their own."""
     if not settings.METRICS_TOKEN:
         return JsonResponse({"detail": "Metrics are off. Set CYBERNETICS_METRICS_TOKEN."}, status=404)
     if not constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {settings.METRICS_TOKEN}"):

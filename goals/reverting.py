@@ -82,7 +82,7 @@ def has_changes(round: Round) -> bool:
 
 
 def not_undone(round: Round) -> list[str]:
-    """What an undo of this round cannot give back."""
+    """Returns a warning for each kind of change that an undo of this round cannot give back."""
     if not round.diff:
         return []
     diff = Diff.from_json(round.diff)

@@ -49,7 +49,7 @@ class ToolArguments(GoalInput):
         return ROUND_WAIT_SECONDS if self.action == "round" else 0
 
     def waits_on(self, reply: dict[str, Any]) -> bool:
-        """Unasked, not for the goals that it comes after: the caller may be the one who has to confirm them."""
+        """Whether to go on waiting. For earlier goals it waits only if asked: the caller may have to confirm them."""
         return "pending" in reply and ("waitsFor" not in reply or self.wait_seconds is not None)
 
 

@@ -20,7 +20,7 @@ from goals.models import Goal, Lineage, PauseReason, Round, Status
 
 
 def set_budget(goal: Goal, budget: Budget, *, actor: Actor) -> None:
-    """If the new budget is enough, a suspended round goes on from its last step."""
+    """Sets the goal's own budget. If that is enough, a suspended round goes on from its last step."""
     with changing_goal(goal, actor=actor, right=Right.DECIDE):
         refuse_if_closed(goal)
         if not budget.model_dump(exclude_none=True):
@@ -54,7 +54,7 @@ def wake_affordable(rounds: QuerySet[Round]) -> None:
 
 
 def change_budget(goal: Goal, budget: Budget, settings: Settings, *, actor: Actor) -> None:
-    """Under the lock."""
+    """Under the lock: applies the budget, and records the change."""
     before = own_budget(goal.lineage)
     apply_budget(goal, budget, settings, actor=actor)
     change = {"before": before, "after": own_budget(goal.lineage)}
@@ -84,7 +84,7 @@ def own_budget(lineage: Lineage) -> dict[str, float | None]:
 
 
 def wake(goal: Goal, round: Round, settings: Settings, *, actor: Actor) -> None:
-    """Under the lock."""
+    """Under the lock: lets a suspended round go on, or refuses if a budget still stops it."""
     if shortfall := _obstacle(goal, round, settings):
         raise Conflict(_("%(shortfall)s Raise it to go on.") % {"shortfall": shortfall})
     # The terminal that began it has gone, so a worker takes over.

@@ -51,14 +51,14 @@ def holding(change: Change) -> Iterator[None]:
             raise Conflict(str(error)) from error
         finally:
             if change.row.state == WorkspaceChange.State.PENDING and not change.row.target:
-                with change.writing():
-                    end(change, WorkspaceChange.State.FAILED)
+                end(change, WorkspaceChange.State.FAILED)
 
 
 def end(change: Change, state: WorkspaceChange.State = WorkspaceChange.State.DONE) -> None:
-    """Inside `change.writing`: frees the folder."""
-    change.save(state=state, lease_until=None)
-    advance(change.board)
+    """Frees the folder, and queues the rounds that waited for it."""
+    with change.writing():
+        change.save(state=state, lease_until=None)
+        advance(change.board)
 
 
 def write_files(change: Change) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class Drift:
     copy_is_behind: bool = False
     cannot_be_confirmed: bool = False
     workspace: Snapshot | None = None
-    """As it was read, on a board that follows no repository."""
+    """The workspace as it was compared. None on a board that follows a repository."""
 
     @property
     def warnings(self) -> list[str]:
@@ -147,7 +147,7 @@ def resolve_conflict(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> Rou
 
 
 def discard_copy(goal: Goal, *, actor: Actor, seen: Seen = ANY_STATE) -> None:
-    """The only way in which unmerged work is dropped. Its diffs stay on the rounds."""
+    """Deletes a cancelled goal's copy, which nothing else does to unmerged work. Its diffs stay on the rounds."""
     with changing_goal(goal, actor=actor, right=Right.DECIDE, seen=seen):
         require_status(goal, Status.CANCELLED)
         copy = goal.lineage.copy if goal.lineage.shelved else _require_copy(goal)

@@ -119,7 +119,7 @@ def _changed_ignored_files(round: Round) -> dict[str, str]:
 
 
 def _new_ignored_files(round: Round) -> list[str]:
-    """Those that land with the work, such as a build's output: they replace nothing, and no check rests on them."""
+    """Returns the ignored files that land too, such as a build's: they replace nothing, and decide no check."""
     harness = tuple(change["path"] for change in (round.harness or {}).get("changes", []))
     added = (path for path, status in _changed_ignored_files(round).items() if status == "added")
     free = (path for path in added if not os.path.lexists(round.board.workspace / path))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import Self, TypeVar
+from typing import Self
 
 from django.db.models import F
 from django.utils.translation import gettext as _
@@ -14,11 +14,9 @@ from cybernetics.models import Board
 from gate.workspace import repository_of
 from goals.models import Delivery, Goal, Status
 
-Node = TypeVar("Node")
-
 
 def newest_of(board: Board, goal_ids: Iterable[str]) -> dict[str, Goal]:
-    """For each of these goals: itself, or the successor that stands for it now."""
+    """Maps each of these ids to the newest goal of its lineage: that goal, or the successor that replaced it."""
     named = board.goals.filter(lineage__goals__in=set(goal_ids)).annotate(named=F("lineage__goals"))
     newest = named.exclude(status=Status.SUPERSEDED).select_related("lineage__delivery")
     return {goal.named: goal for goal in newest.defer("baseline", "conventions").order_by()}
@@ -67,7 +65,7 @@ def waits_for(predecessors: Iterable[Predecessor]) -> str:
 
 
 def put_after(goal: Goal, after: list[str], previous: Goal | None = None) -> None:
-    """For a goal that is not yet saved. A successor waits for what `previous` still did, and for whatever is new."""
+    """Sets an unsaved goal's order. A successor waits for the new entries, and those that `previous` still awaited."""
     before, awaited = (previous.after, previous.awaited or []) if previous else ([], [])
     if added := [each for each in after if each not in before]:
         require_possible(goal, added)
@@ -88,7 +86,7 @@ def require_possible(goal: Goal, after: list[str]) -> None:
     in_order({key: [newest[each].pk for each in earlier] for key, earlier in ordered.items()})
 
 
-def in_order(earlier: Mapping[Node, Iterable[Node]], name: Callable[[Node], str] = str) -> list[Node]:
+def in_order(earlier: Mapping[str, Iterable[str]], name: Callable[[str], str] = str) -> list[str]:
     try:
         return list(TopologicalSorter(earlier).static_order())
     except CycleError as error:

@@ -81,7 +81,7 @@ def _shelve(board: Board, lineage: Lineage, before: datetime) -> None:
 
 
 def _remove_released_copies(board: Board, folders: list[Path], before: datetime) -> None:
-    """Those that were shelved, kept for their ignored files, or cut short, each with the folders named after it."""
+    """Removes the copies that were shelved, kept for ignored files or cut short, and the folders named after them."""
     idle = board.lineages.exclude(_used_since(board, before))
     copy_by_goal = dict(board.goals.filter(lineage__in=idle).values_list("pk", "lineage__copy"))
     for folder in folders:

@@ -26,7 +26,7 @@ def open_round(goal: Goal, *, actor: Actor, **how: Any) -> Round:
 def add_round(
     goal: Goal, *, actor: Actor, single: bool = False, in_terminal: bool = False, kind: Round.Kind = Round.Kind.WORK
 ) -> Round:
-    """The round stays blocked until `advance`."""
+    """Saves the goal's next round, which stays blocked until `advance` is called."""
     goal.round_number += 1
     if goal.executor == Executor.PERSISTENT and not goal.member_name:
         goal.member_name = f"teammate-{goal.pk.removeprefix('cyb-')[:6]}-{goal.round_number}"

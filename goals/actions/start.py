@@ -222,7 +222,7 @@ def isolate_if_deepened(goal: Goal, given: GoalInput) -> None:
 
 
 def _count_unprompted_start(board: Board, settings: Settings, actor: Actor) -> None:
-    """Under the lock. Without this bound, notices and the session agent could keep each other going for ever."""
+    """Under the lock. Limits what the session agent starts unasked, or it and notices could go on for ever."""
     if Right.INITIATE not in actor.ceiling:
         allowed = Conversation.objects.filter(board=board, unprompted_starts__lt=settings.rounds_per_subgoal)
         if not allowed.update(unprompted_starts=F("unprompted_starts") + 1):
@@ -234,9 +234,7 @@ def _isolates(board: Board, given: GoalInput) -> bool:
         if given.isolated is False:
             raise Invalid(_("isolated: this board follows a repository, so no goal lands in its workspace."))
         return True
-    if given.isolated is not None:
-        return given.isolated
-    return board.isolate_goals
+    return board.isolate_goals if given.isolated is None else given.isolated
 
 
 def _refuse_fixed_changes(goal: Goal, given: GoalInput) -> None:

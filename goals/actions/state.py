@@ -108,7 +108,4 @@ def open_rounds_of(lineage_id: int) -> QuerySet[Round]:
 
 def focus_on(goal: Goal, actor: Actor) -> None:
     if actor.user:
-        focus = Focus(user=actor.user, lineage_id=goal.lineage_id, driven_at=timezone.now())
-        Focus.objects.bulk_create(
-            [focus], update_conflicts=True, unique_fields=["user", "lineage"], update_fields=["driven_at"]
-        )
+        Focus.objects.update_or_create(user=actor.user, lineage=goal.lineage, defaults={"driven_at": timezone.now()})

@@ -61,9 +61,8 @@ def upload(
     keep_top: bool = False,
     replace: bool = True,
 ) -> StagedFiles:
-    """All of it arrives, or none. `archives` are unpacked, without their one top folder unless `keep_top`."""
-    authorise(actor, board, Right.DECIDE)
-    _require_managed(board)
+    """Adds all the files, or none. `archives` are unpacked, without their one top folder unless `keep_top`."""
+    _authorise_change(board, actor, Right.DECIDE)
     if not files and not archives:
         raise Invalid(_("Choose at least one file."))
     names, inside = incoming.names_of([*files, *archives]), incoming.relative_path(folder)
@@ -80,8 +79,7 @@ def upload(
 
 def delete_file(board: Board, path: str, *, actor: Actor, for_good: bool = False) -> bool:
     """Deletes a file or a folder, and returns whether all of it can be put back. If not, it needs `for_good`."""
-    authorise(actor, board, Right.DECIDE)
-    _require_managed(board)
+    _authorise_change(board, actor, Right.DECIDE)
     with _reserved(board, Kind.DELETE, actor) as change, _staged_files(board) as bin:
         entry = browsing.entry_at(board, path)
         if not entry.path:
@@ -127,8 +125,7 @@ def put_back(board: Board, change_id: int, *, actor: Actor, replace: bool = Fals
 
 def clone(board: Board, url: str, *, actor: Actor) -> None:
     """Clones a repository into an empty managed workspace. Credentials in the URL are used once, and stored nowhere."""
-    authorise(actor, board, Right.MANAGE)
-    _require_managed(board)
+    _authorise_change(board, actor, Right.MANAGE)
     remote = Remote.at(limits.required("url", storable(url), limits.PATH), anywhere=actor.is_operator)
     with _reserved(board, Kind.CLONE, actor, Right.MANAGE) as change, _staged_files(board) as staged:
         if any(board.workspace.iterdir()):
@@ -138,7 +135,8 @@ def clone(board: Board, url: str, *, actor: Actor) -> None:
         _finish(change, "workspace.cloned", {"url": remote.shown}, actor)
 
 
-def _require_managed(board: Board) -> None:
+def _authorise_change(board: Board, actor: Actor, right: Right) -> None:
+    authorise(actor, board, right)
     if not board.is_managed:
         raise Conflict(_("This board works on an attached folder. Attach the files to a message instead."))
     if board.is_demo:
@@ -200,7 +198,7 @@ def _snapshot(board: Board, paths: list[str]) -> str:
 
 
 def _restorable(board: Board, snapshot: str, files: list[browsing.Entry]) -> list[str]:
-    """Those that `put_back` could bring from the snapshot."""
+    """Returns the paths of those files that `put_back` could bring back from the snapshot."""
     stored = store_of(board).files(Snapshot.parse(snapshot)) if snapshot else {}
     kept = [each for each in files if each.path == storable(each.path) and (it := stored.get(each.path)) and it.read]
     fits = len(kept) <= limits.UNPACKED_ITEMS and sum(each.status.st_size for each in kept) <= limits.UNPACKED_BYTES

@@ -27,7 +27,7 @@ class Request(HttpRequest):
 
 class Token(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        """Asked twice for a request with an `Idempotency-Key`, which is counted once."""
+        """Returns the token's actor. A request with an `Idempotency-Key` calls this twice, but is counted once."""
         actor = getattr(request, "auth", None)
         if actor is None and (actor := Actor.bearing(token)) and actor.token:
             rates.limiter.admit(actor.token.pk)

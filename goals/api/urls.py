@@ -7,8 +7,7 @@ from typing import Any
 from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.multipartparser import MultiPartParserError
-from django.urls import path, re_path
-from django.views.decorators.csrf import csrf_exempt
+from django.urls import path
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
@@ -16,7 +15,6 @@ from ninja.openapi.schema import OpenAPISchema
 from cybernetics import limits
 from cybernetics.errors import Refusal, describe
 from cybernetics.web import idempotency
-from cybernetics.web.middleware import DETAILS
 from cybernetics.web.rates import OverRate
 from goals.actions.confirm import Unwarned
 from goals.api import boards, conversation, evidence, goals, history, routines
@@ -107,9 +105,4 @@ def unreadable(request: HttpRequest, raised: Exception) -> HttpResponse:
     return error(422, f"The body cannot be read: {cause}")
 
 
-@csrf_exempt
-def no_such_route(request: HttpRequest) -> HttpResponse:
-    return error(404, DETAILS[404])
-
-
-urlpatterns = [path("", api.urls), re_path("", no_such_route)]
+urlpatterns = [path("", api.urls)]

@@ -111,8 +111,7 @@ class Writing(Tool):
         with changes.holding(change):
             with lasting(site) as own:
                 result = self.inner.run(parsed, own, access=access, alive=alive)
-            with change.writing():
-                changes.end(change)
+            changes.end(change)
         return result
 
 

@@ -144,7 +144,7 @@ def _text(value: Any, indent: int | None = None) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    """By renaming, so that a reader never sees half a file and a link of that name is not followed."""
+    """Writes by renaming, so that a reader never sees half a file and a link of that name is not followed."""
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

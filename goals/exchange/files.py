@@ -47,7 +47,7 @@ class Problems:
 
 
 def text_of(path: Path, limit: int = FILE_BYTES) -> str:
-    """Bytes that are not text are kept as surrogates, so that a torn line does not cost the others."""
+    """Reads a file. Bytes that are not text become surrogates, so that one broken line does not lose the others."""
     try:
         if not path.is_file():
             raise Invalid(_("It is not a file."))
@@ -62,7 +62,7 @@ def text_of(path: Path, limit: int = FILE_BYTES) -> str:
 
 
 def lines_of(path: Path) -> list[tuple[str, str]]:
-    """Each line that is not blank, after its place. `str.splitlines` would also split inside a JSON string."""
+    """Returns the place and text of each line that is not blank. `splitlines` would also split a JSON string."""
     lines = enumerate(text_of(path).replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
     return [(_("%(file)s, line %(line)s") % {"file": path.name, "line": n}, line) for n, line in lines if line.strip()]
 
@@ -92,7 +92,7 @@ def refuse_deep_nesting(value: object, levels: int = NESTING) -> None:
 
 
 def _number(digits: str) -> int | float:
-    """As the plugin's JavaScript reads it: 2.0 is 2, and endless digits spoil one record, not the whole file."""
+    """Reads a number as JavaScript does: 2.0 is 2, and one with too many digits spoils only its own record."""
     number = float(digits)
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 

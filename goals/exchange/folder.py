@@ -4,21 +4,18 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from django.utils.translation import gettext as _
 
 from cybernetics.actions.boards import valid_checks
 from cybernetics.errors import Invalid
 from cybernetics.masking import Masker
-from goals.exchange.files import Problems, checked, lines_of, parsed, text_of
-from goals.exchange.records import BoardRecord, GoalRecord, Record, RelayRecord, RevisionRecord, RoundRecord
+from goals.exchange.files import Problems, R, checked, lines_of, parsed, text_of
+from goals.exchange.records import BoardRecord, GoalRecord, RelayRecord, RevisionRecord, RoundRecord
 from goals.inputs import GoalInput
 
 RELAY_LOG = "relay-log.jsonl"
 ROUND_FILE = re.compile(r"round-(?P<goal>.+)-(?P<number>[0-9]+)\.json")
-
-R = TypeVar("R", bound=Record)
 
 
 @dataclass
@@ -29,7 +26,7 @@ class Entry:
     goal: GoalRecord
     parent_id: str | None = None
     revision: RevisionRecord | None = None
-    """The one that made it."""
+    """The revision that made this goal, if it is a successor."""
     rounds: dict[int, RoundRecord] = field(default_factory=dict)
 
 

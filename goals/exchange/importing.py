@@ -49,7 +49,7 @@ class Imported:
 def import_folder(
     organisation: Organisation, path: Path, *, actor: Actor, patch: Path | None = None, workspace: Path | None = None
 ) -> Imported:
-    """It reads the server's disk, so it is the operator's. `workspace` goes to the board that was saved last."""
+    """Only the operator may, since it reads the server's disk. `workspace` goes to the board that was saved last."""
     authorise(actor, organisation.pk, Right.OPERATE)
     result, masker = Imported(), Masker.of(organisation.pk)
     folder = Folder(path, masker, result.problems)

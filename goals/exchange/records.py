@@ -4,14 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-    StringConstraints,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 from pydantic_core import PydanticCustomError
 
 from cybernetics import limits
@@ -49,7 +42,7 @@ def _fit_for_paths(text: str) -> str:
 
 
 GoalId = Annotated[str, AfterValidator(_fit_for_paths)]
-Moment = Annotated[datetime, BeforeValidator(_moment), PlainSerializer(milliseconds)]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
 Text = Annotated[str, StringConstraints(max_length=limits.TEXT)]
 Username = Annotated[str, StringConstraints(max_length=150)]
 RoleName = Annotated[str, StringConstraints(max_length=limits.NAME)]

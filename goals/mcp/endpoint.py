@@ -22,7 +22,8 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     async with ThreadSensitiveContext():
         caller = await database_sync_to_async(_admit)(Headers(scope=scope))
         if isinstance(caller, JSONResponse):
-            return await caller(scope, receive, send)
+            await caller(scope, receive, send)
+            return
         # daphne sends no lifespan events, which a longer-lived manager would need.
         manager = StreamableHTTPSessionManager(caller.server, stateless=True)
         async with manager.run():

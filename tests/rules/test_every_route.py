@@ -104,7 +104,7 @@ TOOL = {"list": READERS, "collect": READERS, "round": DRIVERS, "start": DRIVERS,
 TOOL |= {"plan": DRIVERS}
 SOCKETS = {"ws/": SIGNED_IN | {"unlisted"}, "ws/boards/<slug:board_id>/": READERS}
 # These need nobody to be signed in, and have tests of their own.
-OPEN = {"healthz", "readyz", "metrics", "set_language", "invitation", "sign_in_link", "no_such_route"}
+OPEN = {"healthz", "readyz", "metrics", "set_language", "invitation", "sign_in_link"}
 OPEN |= {"repository_webhook"}
 OPEN |= {"account_login", "account_logout", "account_inactive", "openid_connect_login", "openid_connect_callback"}
 
