@@ -1,6 +1,8 @@
 import pytest
+from django.test import Client
 
 from cybernetics.models import Board, Event
+from cybernetics.web.middleware import DETAILS
 from goals.models import Goal, Lineage
 from tests.support.driving import ok
 
@@ -112,3 +114,9 @@ def test_null_restores_a_default_and_each_change_is_audited(team, configure):
     configure(maxRounds=5)
     assert configure(maxRounds=None)["maxRounds"] == 30
     assert Event.objects.latest("pk").data == {"before": {"maxRounds": 5}, "after": {"maxRounds": 30}}
+
+
+@pytest.mark.parametrize("method", ["get", "post"])
+def test_an_unknown_route_is_answered_in_json(db, method):
+    response = getattr(Client(enforce_csrf_checks=True), method)("/api/v1/nowhere")
+    assert (response.status_code, response.json()["detail"]) == (404, DETAILS[404])

@@ -66,7 +66,10 @@ def test_flags_add_to_the_board_for_one_run(run, project, monkeypatch):
         (["--env", "1ST=x"], "is not a name"),
         (["--env", "SHORT"], "SHORT=VALUE"),
         (["--allow-host", "https://example.com"], "Give only its name"),
-        (["--setup", "true", "--quick"], "--quick"),
+        (["--setup", "true", "--quick"], "--setup cannot go with --quick"),
+        (["--branch", "work", "--quick"], "--branch cannot go with --quick"),
+        (["--evidence", "evidence.json", "--quick"], "--evidence cannot go with --quick"),
+        (["--hidden-check", "true", "--quick"], "--hidden-check cannot go with --quick"),
     ],
 )
 def test_a_wrong_call_stores_nothing(run, monkeypatch, flags, cause):
