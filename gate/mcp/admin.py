@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from dataclasses import fields, replace
 from typing import Any
 
 from django import forms
@@ -12,7 +11,6 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
-from cybernetics.access import Actor
 from cybernetics.web.admin_base import ActionAdmin, ActionForm, SecretField, actor_of, is_operator, showing_refusal
 from gate.mcp import policies, servers
 from gate.mcp.models import McpServer, McpTool
@@ -71,13 +69,12 @@ class ServerAdmin(ActionAdmin):
         url = reverse("admin:gate_mcptool_changelist", query={"server__id__exact": server.pk})
         return format_html('<a href="{}">{}</a>', url, label)
 
-    def create(self, *, actor: Actor, **values: Any) -> McpServer:
-        setup = _edited(servers.Setup(), values)
-        return servers.add_server(values["organisation"], values["name"], setup, actor=actor, key=values["key"])
+    def create(self, remove_key: bool, refresh: bool, **values: Any) -> McpServer:
+        return servers.add_server(**values)
 
-    def update(self, server: McpServer, *, actor: Actor, **changes: Any) -> None:
-        key = changes.get("key") or ("" if changes.get("remove_key") else None)
-        servers.change_server(server, _edited(servers.Setup.of(server), changes), actor=actor, key=key)
+    def update(self, server: McpServer, remove_key: bool = False, refresh: bool = False, **changes: Any) -> None:
+        changes.setdefault("key", "" if remove_key else None)
+        servers.change_server(server, **changes)
 
     def carry_out(self, request: HttpRequest, form: Any, formsets: Any, *, change: bool) -> None:
         super().carry_out(request, form, formsets, change=change)
@@ -105,10 +102,6 @@ class ServerAdmin(ActionAdmin):
 
 def _is_locked(request: HttpRequest, server: McpServer | None) -> bool:
     return server is not None and server.needs_operator and not is_operator(request)
-
-
-def _edited(setup: servers.Setup, values: dict[str, Any]) -> servers.Setup:
-    return replace(setup, **{field.name: values[field.name] for field in fields(setup) if field.name in values})
 
 
 def _setting(name: str, description: Any, **changes: Any) -> Callable[..., None]:

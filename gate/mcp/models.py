@@ -36,8 +36,12 @@ class McpServer(models.Model):
         return self.name
 
     @property
+    def target(self) -> tuple[str, str]:
+        return self.url, self.command
+
+    @property
     def needs_operator(self) -> bool:
-        """It reaches into the host or its network."""
+        """Whether it reaches into the host or its network."""
         return bool(self.command) or self.allow_private
 
     @property

@@ -18,7 +18,7 @@ from cybernetics.masking import Masker
 from gate.mcp import client
 from gate.mcp.models import McpServer, McpTool
 from gate.mcp.schemas import Offer
-from gate.mcp.servers import Setup, note_health, reload
+from gate.mcp.servers import note_health, reload
 
 # With the built-in ones, this stays under the 128 tools that OpenAI takes in a request.
 OFFERED_TOOLS = 100
@@ -38,10 +38,10 @@ class Refreshed:
 
 
 def refresh_tools(server: McpServer, *, actor: Actor) -> Refreshed:
-    """Asks the server, so call it outside any transaction. A server that is down keeps the tools that it had."""
+    """Stores the tools that the server lists now; if it is down, the old ones stay. Call it outside a transaction."""
     authorise(actor, server.organisation_id, Right.MANAGE)
     reload(server)
-    asked = Setup.of(server)
+    asked = server.target
     try:
         listed = {_offered_name(server.name, tool.name): tool for tool in client.list_tools(server)}
     except client.ServerDown as down:
@@ -53,7 +53,7 @@ def refresh_tools(server: McpServer, *, actor: Actor) -> Refreshed:
     usable = {name: _definition(tool, masker) for name, tool in listed.items() if _is_usable(tool)}
     with changing(server.organisation, actor=actor, right=Right.MANAGE):
         reload(server)
-        if Setup.of(server).target != asked.target:
+        if server.target != asked:
             raise Conflict(_("The server was changed meanwhile. Refresh its tools again."))
         note_health(server, "")
         refreshed = _store(server, usable)
@@ -65,7 +65,7 @@ def refresh_tools(server: McpServer, *, actor: Actor) -> Refreshed:
 
 
 def set_policy(tool: McpTool, *, actor: Actor, policy: str | None = None, read_only: bool | None = None) -> None:
-    """What is not given stays as it is."""
+    """Sets what agents may do with the tool. What is not given stays as it is."""
     organisation = tool.server.organisation
     with changing(organisation, actor=actor, right=Right.MANAGE):
         if policy not in (None, *McpTool.Policy.values):
@@ -108,7 +108,7 @@ def _room(organisation_id: int) -> int:
 
 
 def _offered_name(server: str, tool: str) -> str:
-    """A server's name has no underscore, so two servers never share a name, and no built-in tool has it."""
+    """Returns the name that agents see. It is unique, because a server's name has no underscore."""
     name = f"{server}__{tool}"
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if plain == name and len(name) <= NAME_LENGTH:
@@ -117,7 +117,7 @@ def _offered_name(server: str, tool: str) -> str:
 
 
 def _is_usable(tool: types.Tool) -> bool:
-    """One schema that a provider refuses would fail every round of the organisation."""
+    """Whether providers will take its schema. One that they refuse would fail every round of the organisation."""
     if len(tool.name) + len(json.dumps(tool.input_schema)) > SCHEMA_LENGTH:
         return False
     try:

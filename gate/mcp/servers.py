@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from copy import copy
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.db import transaction
@@ -22,40 +22,17 @@ LONGEST_CALL_SECONDS = 3600
 KEY_LENGTH = 8_000
 
 
-@dataclass(frozen=True)
-class Setup:
-    """What a person says about a server, its name and key aside."""
-
-    url: str = ""
-    allow_private: bool = False
-    command: str = ""
-    key_name: str = ""
-    timeout_seconds: int = 120
-    enabled: bool = True
-
-    @classmethod
-    def of(cls, server: McpServer) -> Self:
-        return cls(**{field.name: getattr(server, field.name) for field in fields(cls)})
-
-    @property
-    def target(self) -> tuple[str, str]:
-        return self.url, self.command
-
-    @property
-    def connection(self) -> tuple[str, str, bool, str]:
-        return *self.target, self.allow_private, self.key_name
-
-
-def add_server(organisation: Organisation, name: str, setup: Setup, *, actor: Actor, key: str = "") -> McpServer:
-    server = McpServer(organisation=organisation, name=name, encrypted_key=encrypt(key), **asdict(setup))
+def add_server(organisation: Organisation, name: str, *, actor: Actor, key: str = "", **values: Any) -> McpServer:
+    """`values` are `url` or `command`, and any of `allow_private`, `key_name`, `timeout_seconds` and `enabled`."""
+    server = McpServer(organisation=organisation, name=name, encrypted_key=encrypt(key), **values)
     right = Right.OPERATE if server.needs_operator else Right.MANAGE
     authorise(actor, organisation.pk, right)
     if not re.fullmatch(r"[a-z][a-z0-9-]{0,23}", name):
         raise Invalid(
             "name: " + _("A server's name has 1 to 24 lower-case letters, digits or hyphens, and starts with a letter.")
         )
-    _check(setup, key)
-    _check_reach(setup)
+    _check(server, key)
+    _check_reach(server)
     with changing(organisation, actor=actor, right=right):
         if organisation.mcp_servers.filter(name=name).exists():
             raise Conflict(_("There is already an MCP server named “%(name)s”.") % {"name": name})
@@ -64,33 +41,31 @@ def add_server(organisation: Organisation, name: str, setup: Setup, *, actor: Ac
     return server
 
 
-def change_server(server: McpServer, setup: Setup, *, actor: Actor, key: str | None = None) -> None:
-    """With no `key` the stored one stays, but it never follows the server to another URL."""
+def change_server(server: McpServer, *, actor: Actor, key: str | None = None, **changes: Any) -> None:
+    """`changes` are as for `add_server`. With no `key` the stored one stays, but it never follows to another URL."""
     authorise(actor, server.organisation_id, Right.MANAGE)
-    _check(setup, key or "")
-    if setup.connection != Setup.of(server).connection:
-        _check_reach(setup)
+    # A trial first, because looking up a name may be slow and must not hold the lock.
+    trial = _changed_copy(server, changes, key)
+    if _connection(trial) != _connection(server):
+        _check_reach(trial)
     with changing(server.organisation, actor=actor, right=Right.MANAGE):
         reload(server)
-        old, before = Setup.of(server), _audited(server)
-        rewired = setup.connection != old.connection or key is not None
-        if rewired and (server.needs_operator or setup.command or setup.allow_private):
+        new = _changed_copy(server, changes, key)
+        rewired = _connection(new) != _connection(server) or key is not None
+        if rewired and (server.needs_operator or new.needs_operator):
             authorise(actor, server.organisation_id, Right.OPERATE)
-        if setup.url != old.url and key is None and server.encrypted_key:
+        if new.url != server.url and key is None and server.encrypted_key:
             raise Invalid(
                 "key: " + _("Enter the key again, or remove it: a stored key is never sent to a new address.")
             )
-        if setup.target != old.target:
+        if new.target != server.target:
             # What was allowed on one server says nothing about another.
-            server.tools.all().delete()
-            server.problem, server.refreshed_at = "", None
-        for name, value in asdict(setup).items():
-            setattr(server, name, value)
-        if key is not None:
-            server.key = key
-        if rewired or setup != old:
-            server.save()
-            change = {"server": server.name, "before": before, "after": _audited(server), "keyChanged": key is not None}
+            new.tools.all().delete()
+            new.problem, new.refreshed_at = "", None
+        before, after = _audited(server), _audited(new)
+        if rewired or after != before:
+            new.save()
+            change = {"server": server.name, "before": before, "after": after, "keyChanged": key is not None}
             record(server.organisation, "mcp_server.changed", change, actor=actor)
 
 
@@ -105,7 +80,7 @@ def remove_server(server: McpServer, *, actor: Actor) -> None:
 
 
 def note_health(server: McpServer, problem: str) -> None:
-    """Going down and coming back are events. Each further failure only updates the cause."""
+    """Stores why the server is down, or "" if it is up. Only going down and coming back are audited."""
     stale = McpServer.objects.filter(pk=server.pk).exclude(problem=problem)
     if stale.exists():
         with locked(server.organisation):
@@ -121,41 +96,49 @@ def reload(server: McpServer) -> None:
     read_again(server, _("This MCP server has been removed."))
 
 
-def _check(setup: Setup, key: str) -> None:
-    if bool(setup.url) == bool(setup.command.strip()) or all(setup.target):
+def _changed_copy(server: McpServer, changes: dict[str, Any], key: str | None) -> McpServer:
+    """Returns a copy with the changes made, checked but not saved."""
+    new = copy(server)
+    vars(new).update(changes)
+    _check(new, key or "")
+    if key is not None:
+        new.key = key
+    return new
+
+
+def _connection(server: McpServer) -> tuple[str, str, bool, str]:
+    return *server.target, server.allow_private, server.key_name
+
+
+def _check(server: McpServer, key: str) -> None:
+    if bool(server.url) == bool(server.command.strip()) or all(server.target):
         raise Invalid("url: " + _("Give either a URL or a command."))
-    if not 1 <= setup.timeout_seconds <= LONGEST_CALL_SECONDS:
+    if not 1 <= server.timeout_seconds <= LONGEST_CALL_SECONDS:
         raise Invalid(
             "timeoutSeconds: " + _("A call may take from 1 to %(most)s seconds.") % {"most": LONGEST_CALL_SECONDS}
         )
     limits.within("key", key, KEY_LENGTH)
     if not (key.isascii() and key.isprintable()):
         raise Invalid("key: " + _("A key is one line of ASCII characters."))
-    if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_-]*)?", setup.key_name):
+    if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_-]*)?", server.key_name):
         raise Invalid("keyName: " + _("A key's name has only letters, digits, hyphens and underscores."))
-    if setup.url:
-        _check_url(setup.url)
-        return
-    if key and not setup.key_name:
+    if server.url and not network.is_http_url(server.url):
+        raise Invalid("url: " + _("The address must be an http:// or https:// URL with a host name."))
+    if "@" in urlsplit(server.url).netloc:
+        raise Invalid("url: " + _("Put the password in the key, not in the URL."))
+    if server.command and key and not server.key_name:
         raise Invalid("keyName: " + _("Name the environment variable that carries the key."))
     try:
-        shlex.split(setup.command)
+        shlex.split(server.command)
     except ValueError as error:
         raise Invalid("command: " + _("The command cannot be read: %(cause)s.") % {"cause": error}) from None
 
 
-def _check_url(url: str) -> None:
-    if not network.is_http_url(url):
-        raise Invalid("url: " + _("The address must be an http:// or https:// URL with a host name."))
-    if "@" in urlsplit(url).netloc:
-        raise Invalid("url: " + _("Put the password in the key, not in the URL."))
-
-
-def _check_reach(setup: Setup) -> None:
-    """For an early, clear refusal. Every request checks again, as a name can change its address."""
-    if setup.url and not setup.allow_private:
+def _check_reach(server: McpServer) -> None:
+    """Refuses a private address early. Every request checks again, as a name can change its address."""
+    if server.url and not server.allow_private:
         try:
-            network.require_public(setup.url)
+            network.require_public(server.url)
         except network.PrivateAddress as error:
             message = _("%(cause)s Only the operator can allow an address that is not public.")
             raise Invalid("url: " + message % {"cause": error}) from None

@@ -36,7 +36,7 @@ class RemoteTool(Tool):
         self.organisation_id = row.server.organisation_id
 
     def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The server checks them: its schema may hold patterns and references that we should not follow."""
+        """Leaves the checking to the server: its schema may hold patterns and references that we should not follow."""
         return arguments
 
     def needs(self, parsed: dict[str, Any], site: Site) -> Access:
@@ -54,10 +54,12 @@ class RemoteTool(Tool):
             outcome = "The call's outcome is unknown." if down.sent else "The call was not made."
             raise ToolError(f"The MCP server {row.server} is down: {down}\n{outcome}") from None
         note_health(row.server, "")
-        text = _capped(Masker.of(self.organisation_id).clean(client.as_text(result)), site)
+        site.resolved.prepare()
+        output = Output(site.resolved.outputs, site.masker)
+        output.write(Masker.of(self.organisation_id).clean(client.as_text(result)).encode())
         if result.is_error:
-            raise ToolError(text)
-        return text
+            raise ToolError(output.text())
+        return output.text()
 
     def _current(self) -> McpTool:
         """The tool as it is stored now, since an admin may have changed it after the model was offered it."""
@@ -77,10 +79,3 @@ class SessionTool(RemoteTool):
         settings = settings_of(self.organisation_id)
         listed = self.name in settings.gate_allowlist + settings.gate_allowlist_extra
         return Access() if listed else super()._approval(row)
-
-
-def _capped(text: str, site: Site) -> str:
-    site.resolved.prepare()
-    output = Output(site.resolved.outputs, site.masker)
-    output.write(text.encode())
-    return output.text()

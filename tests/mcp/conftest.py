@@ -3,7 +3,7 @@ import pytest
 from cybernetics.models import Event
 from gate.catalogue import tools_for_round
 from gate.mcp.policies import refresh_tools, set_policy
-from gate.mcp.servers import Setup, add_server
+from gate.mcp.servers import add_server
 from gate.sandbox import Backend, Mode, Site
 from tests.mcp.servers import OwnServer
 
@@ -26,8 +26,8 @@ def connect(team):
     """Adds a server as the operator, and lists its tools."""
 
     def connect(name="wiki", *, key="", **setup):
-        actor, setup = team.operator.actor, Setup(**{"allow_private": "url" in setup} | setup)
-        server = add_server(team.organisation, name, setup, actor=actor, key=key)
+        actor, setup = team.operator.actor, {"allow_private": "url" in setup} | setup
+        server = add_server(team.organisation, name, actor=actor, key=key, **setup)
         refresh_tools(server, actor=actor)
         return server
 

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 from starlette.responses import JSONResponse
@@ -7,7 +6,7 @@ from starlette.responses import JSONResponse
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
 from gate.mcp.models import McpServer
 from gate.mcp.policies import refresh_tools, set_policy
-from gate.mcp.servers import Setup, add_server, change_server, remove_server
+from gate.mcp.servers import add_server, change_server, remove_server
 from tests.admin.forms import Form, errors_of, list_url
 from tests.mcp.servers import listed
 
@@ -69,22 +68,31 @@ def test_an_admin_can_turn_the_operators_server_off_but_not_point_it_elsewhere(t
     assert "Only the server&#x27;s operator" in post(team.admin, page, key=KEY).text
     post(team.admin, page, url=f"{own.url}/other", command="true", enabled="")
     wiki.refresh_from_db()
-    assert (Setup.of(wiki), wiki.key) == (Setup(url=own.url, allow_private=True, enabled=False), "")
+    assert (wiki.url, wiki.allow_private, wiki.command, wiki.key_name, wiki.key) == (own.url, True, "", "", "")
+    assert (wiki.enabled, wiki.timeout_seconds) == (False, 120)
 
 
 def test_the_actions_keep_commands_and_private_addresses_for_the_operator(team, own, loopback_is_public):
-    public, private, command = Setup(url=own.url), Setup(url=own.url, allow_private=True), Setup(command="true")
+    public = {"url": own.url, "allow_private": False, "command": ""}
+    private, command = public | {"allow_private": True}, public | {"url": "", "command": "true"}
     admin, organisation = team.admin.actor, team.organisation
     for setup in (private, command):
         with pytest.raises(Forbidden, match="operator"):
-            add_server(organisation, "mine", setup, actor=admin)
+            add_server(organisation, "mine", **setup, actor=admin)
     for number, setup in enumerate((public, private, command)):
-        server = add_server(organisation, f"server{number}", setup, actor=team.operator.actor)
-        for other in {public, private, command, Setup(command="false"), replace(command, key_name="PATH")} - {setup}:
-            with pytest.raises(Forbidden, match="operator"):
-                change_server(server, other, actor=admin)
+        server = add_server(organisation, f"server{number}", **setup, actor=team.operator.actor)
+        for other in (public, private, command, command | {"command": "false"}, command | {"key_name": "PATH"}):
+            if other != setup:
+                with pytest.raises(Forbidden, match="operator"):
+                    change_server(server, **other, actor=admin)
     with pytest.raises(Forbidden, match="operator"):
-        change_server(server, command, actor=admin, key="")
+        change_server(server, actor=admin, key="")
+
+
+def test_a_change_does_not_undo_one_made_since_the_server_was_read(team, wiki):
+    change_server(McpServer.objects.get(), enabled=False, actor=team.admin.actor)
+    change_server(wiki, timeout_seconds=5, actor=team.admin.actor)
+    assert McpServer.objects.values_list("enabled", "timeout_seconds").get() == (False, 5)
 
 
 def test_a_new_address_inherits_neither_the_key_nor_the_policies(team, connect, own, decide, loopback_is_public):
@@ -102,8 +110,8 @@ def test_a_new_address_inherits_neither_the_key_nor_the_policies(team, connect, 
 def test_nobody_else_sees_or_changes_a_server(team, wiki, own, who):
     person, tool = getattr(team, who), wiki.tools.first()
     for action in (
-        lambda: add_server(team.organisation, "more", Setup(url=own.url), actor=person.actor),
-        lambda: change_server(wiki, replace(Setup.of(wiki), enabled=False), actor=person.actor),
+        lambda: add_server(team.organisation, "more", url=own.url, actor=person.actor),
+        lambda: change_server(wiki, enabled=False, actor=person.actor),
         lambda: refresh_tools(wiki, actor=person.actor),
         lambda: set_policy(tool, actor=person.actor, policy="allow", read_only=True),
         lambda: remove_server(wiki, actor=person.actor),
@@ -118,21 +126,21 @@ def test_nobody_else_sees_or_changes_a_server(team, wiki, own, who):
 
 def test_bad_input_is_refused_with_its_cause(team, wiki, own):
     for name, setup, key, cause in [
-        ("My_Wiki", Setup(command="true"), "", "lower-case"),
-        ("wiki", Setup(command="true"), "", "already an MCP server"),
-        ("other", Setup(command=" "), "", "either a URL or a command"),
-        ("other", Setup(url=own.url, command="true"), "", "either a URL or a command"),
-        ("other", Setup(command="echo 'open"), "", "No closing quotation"),
-        ("other", Setup(command="true"), KEY, "Name the environment variable"),
-        ("other", Setup(command="true", key_name="A B"), KEY, "only letters"),
-        ("other", Setup(command="true", timeout_seconds=0), "", "from 1 to 3600"),
-        ("other", Setup(url=own.url), "two\nlines", "one line"),
-        ("other", Setup(url="wiki/mcp"), "", "http:// or https://"),
-        ("other", Setup(url="http://[", allow_private=True), "", "http:// or https://"),
-        ("other", Setup(url=own.url.replace("//", "//user:password@")), "", "in the key"),
+        ("My_Wiki", {"command": "true"}, "", "lower-case"),
+        ("wiki", {"command": "true"}, "", "already an MCP server"),
+        ("other", {"command": " "}, "", "either a URL or a command"),
+        ("other", {"url": own.url, "command": "true"}, "", "either a URL or a command"),
+        ("other", {"command": "echo 'open"}, "", "No closing quotation"),
+        ("other", {"command": "true"}, KEY, "Name the environment variable"),
+        ("other", {"command": "true", "key_name": "A B"}, KEY, "only letters"),
+        ("other", {"command": "true", "timeout_seconds": 0}, "", "from 1 to 3600"),
+        ("other", {"url": own.url}, "two\nlines", "one line"),
+        ("other", {"url": "wiki/mcp"}, "", "http:// or https://"),
+        ("other", {"url": "http://[", "allow_private": True}, "", "http:// or https://"),
+        ("other", {"url": own.url.replace("//", "//user:password@")}, "", "in the key"),
     ]:
         with pytest.raises((Invalid, Conflict), match=cause):
-            add_server(team.organisation, name, setup, actor=team.operator.actor, key=key)
+            add_server(team.organisation, name, **setup, actor=team.operator.actor, key=key)
     assert McpServer.objects.count() == 1
 
 

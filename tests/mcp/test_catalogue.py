@@ -10,7 +10,7 @@ from cybernetics.errors import Conflict
 from gate.catalogue import tools_for_round, tools_of
 from gate.mcp import client, policies
 from gate.mcp.policies import refresh_tools
-from gate.mcp.servers import Setup, change_server
+from gate.mcp.servers import change_server
 from gate.sandbox import Access
 from gate.tools import BUILTIN_TOOLS, ToolError
 from tests.mcp.servers import listed
@@ -31,7 +31,7 @@ def test_only_an_admins_mark_makes_a_tool_read_only(team, connect, own, decide):
 
 
 def test_a_server_that_is_turned_off_offers_nothing(team, wiki, own):
-    change_server(wiki, Setup(url=own.url, allow_private=True, enabled=False), actor=team.admin.actor)
+    change_server(wiki, enabled=False, actor=team.admin.actor)
     assert tools_of(team.organisation.pk) == BUILTIN_TOOLS
 
 

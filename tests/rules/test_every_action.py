@@ -66,7 +66,7 @@ def table(scene, team, model, folder):
         organisation, "own", kind="openai-compatible", base_url=model.url, allow_private=True, actor=TERMINAL
     )
     price = providers.add_price(organisation, "own/small", input=Decimal(1), output=Decimal(1), actor=TERMINAL)
-    server = servers.add_server(organisation, "wiki", servers.Setup(**own), actor=TERMINAL)
+    server = servers.add_server(organisation, "wiki", **own, actor=TERMINAL)
     remote_tool = server.tools.create(name="search", remote_name="search", schema={})
     webhook = webhooks.add_webhook(organisation, name="chat", **own, actor=TERMINAL)
     delivery = webhooks.send_test(webhook, actor=TERMINAL)
@@ -101,9 +101,9 @@ def table(scene, team, model, folder):
         (providers.add_price, ADMINS, organisation, "own/small"),
         (providers.update_price, ADMINS, price, {"input": Decimal(2)}),
         (providers.remove_price, ADMINS, price),
-        (servers.add_server, ADMINS, organisation, "not a name", servers.Setup()),
-        (servers.add_server, OPERATORS, organisation, "not a name", servers.Setup(command="true")),
-        (servers.change_server, ADMINS, server, servers.Setup(**own, enabled=False)),
+        (servers.add_server, ADMINS, organisation, "not a name"),
+        (servers.add_server, OPERATORS, organisation, "not a name", {"command": "true"}),
+        (servers.change_server, ADMINS, server, {"enabled": False}),
         (servers.remove_server, ADMINS, server),
         (policies.refresh_tools, ADMINS, server),
         (policies.set_policy, ADMINS, remote_tool, {"policy": "deny"}),
