@@ -125,6 +125,10 @@ def rights_of(actor: Actor, where: Board | int) -> set[Right]:
     return BY_ROLE[Role(role)] & actor.ceiling if role else set()
 
 
+def manages(user: User, where: Board | int) -> bool:
+    return user.is_active and Right.MANAGE in rights_of(Actor.person(user), where)
+
+
 def require_operator(actor: Actor) -> None:
     if not actor.is_operator:
         raise Forbidden(_("Only the server's operator can do this."))

@@ -188,6 +188,8 @@ class ProviderAdmin(ActionAdmin):
     form = ProviderForm
     list_display = ["name", "kind", "url", "key", "allow_private", "organisation"]
     actions = ["test_connection"]
+    readonly_once_saved = ["name", "key"]
+    operator_fields = ["allow_private"]
     update = staticmethod(update_provider)
     remove = staticmethod(remove_provider)
 
@@ -195,9 +197,6 @@ class ProviderAdmin(ActionAdmin):
         stored = ["key", *(["forget_key"] if obj.encrypted_key else [])] if obj else []
         private = ["allow_private"] if obj or is_operator(request) else []
         return ["organisation", "name", "kind", "base_url", *private, "api_key", *stored, "context_tokens"]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        return [*(["organisation", "name", "key"] if obj else []), *([] if is_operator(request) else ["allow_private"])]
 
     @admin.display(description=_("URL"))
     def url(self, provider: Provider) -> str:
@@ -270,9 +269,8 @@ class PriceAdmin(ActionAdmin):
             names = listed_models(endpoint)
         except llm.ModelError:
             names = []
-        if not (
-            {model, f"{model}:latest"} & {*names} if names else llm.known_price(endpoint.kind, model, endpoint.url)
-        ):
+        is_listed = model in names or f"{model}:latest" in names
+        if not (is_listed if names else llm.known_price(endpoint.kind, model, endpoint.url)):
             warning = _("Its provider is not known to have “%(model)s”. If that is mistyped, delete this price.")
             self.message_user(request, warning % {"model": model}, messages.WARNING)
         return super().response_add(request, obj, post_url_continue)

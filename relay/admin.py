@@ -89,6 +89,8 @@ class WebhookAdmin(ActionAdmin):
     form = WebhookForm
     list_display = ["name", "host", "format", "enabled", "log", "organisation"]
     actions = ["send_a_test"]
+    readonly_once_saved = ["host", "signing_secret", "log"]
+    operator_fields = ["allow_private"]
     update = staticmethod(update_webhook)
     remove = staticmethod(remove_webhook)
 
@@ -99,10 +101,6 @@ class WebhookAdmin(ActionAdmin):
             return ["organisation", "name", "url", *private, *content, "secret", "enabled"]
         address = ["host", "url", "allow_private", "seen_host"]
         return ["organisation", "name", *address, *content, "signing_secret", "secret", "enabled", "log"]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
-        stored = ["organisation", "host", "signing_secret", "log"] if obj else []
-        return [*stored, *([] if is_operator(request) else ["allow_private"])]
 
     @admin.display(description=_("signing secret"))
     def signing_secret(self, webhook: Webhook) -> str:
@@ -187,4 +185,4 @@ class WebhookDeliveryAdmin(ReadOnlyAdmin):
 
 
 def _log_url(webhook: Webhook) -> str:
-    return f"{reverse('admin:relay_webhookdelivery_changelist')}?webhook__id__exact={webhook.pk}"
+    return reverse("admin:relay_webhookdelivery_changelist", query={"webhook__id__exact": webhook.pk})

@@ -15,7 +15,7 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import Resolver404, resolve, reverse
+from django.urls import is_valid_path, reverse
 from django.utils.translation import gettext as _
 
 from cybernetics import limits
@@ -34,7 +34,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         return False
 
     def add_message(self, *args: Any, **kwargs: Any) -> None:
-        """The navigation already shows who is signed in."""
+        """Shows no message, since the navigation already shows who is signed in."""
 
     def authenticate(self, request: HttpRequest, **credentials: str) -> User | None:
         if known := User.named(credentials.get("username", "")):
@@ -55,7 +55,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         logger.warning("A sign-in from %s failed.", self.get_client_ip(request))
 
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: str) -> str:
-        """allauth counts per Host header too, which the client chooses."""
+        """Counts failures by name alone. allauth would count by Host header too, which the client chooses."""
         return credentials.get("username", "").lower()
 
 
@@ -96,10 +96,15 @@ def _link_to_account(request: HttpRequest, login: SocialLogin, user: User) -> No
 
 
 def _join(request: HttpRequest, login: SocialLogin) -> None:
-    key = _invitation_key(login.state.get("next", ""))
+    """Makes an account for someone who started from an invitation's page, and so is on their way back to it."""
+    match = is_valid_path(login.state.get("next", ""))
+    if not match or match.url_name != "invitation":
+        raise Forbidden(
+            _("No account here is linked to that identity. Use an invitation, or sign in and link it to your account.")
+        )
     with transaction.atomic():
         login.user.username = _free_name(login.user.username)
-        _link(request, login, accept(key, login.user).user)
+        _link(request, login, accept(match.kwargs["key"], login.user).user)
     login.state["next"] = reverse("home")
 
 
@@ -107,19 +112,6 @@ def _link(request: HttpRequest, login: SocialLogin, user: User) -> None:
     with transaction.atomic():
         login.connect(request, user)
         record_for_account(user, "account.identity_linked", {"issuer": settings.OIDC_ISSUER}, actor=Actor.person(user))
-
-
-def _invitation_key(next_path: str) -> str:
-    """Whoever starts from an invitation's page is on their way back to it."""
-    try:
-        match = resolve(next_path)
-    except Resolver404:
-        match = None
-    if match is None or match.url_name != "invitation":
-        raise Forbidden(
-            _("No account here is linked to that identity. Use an invitation, or sign in and link it to your account.")
-        )
-    return str(match.kwargs["key"])
 
 
 def _free_name(wanted: str) -> str:

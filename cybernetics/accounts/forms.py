@@ -9,12 +9,12 @@ from cybernetics.models import Role, Token, User
 
 
 def is_reserved(username: str) -> bool:
-    """The audit history shows these names for the server itself."""
+    """Whether the audit history shows this name for the server itself."""
     return username.lower() in (CONTROLLER.name, TERMINAL.name)
 
 
 class RoleForm(forms.Form):
-    role = forms.ChoiceField(label=_("Role"), choices=Role, initial=Role.MEMBER)
+    role = forms.TypedChoiceField(label=_("Role"), choices=Role, coerce=Role, initial=Role.MEMBER)
 
 
 class InvitationForm(RoleForm):

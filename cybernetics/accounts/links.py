@@ -25,7 +25,7 @@ FIRST_ORGANISATION = "main"
 
 
 def sign_in_path(user: User) -> str:
-    """Works until it expires, or the user signs in by any means or changes their password."""
+    """Returns a link that works until it expires, or the user signs in by any means or changes their password."""
     user.refresh_from_db(fields=["last_login", "password"])
     return reverse("sign_in_link", args=[signing.TimestampSigner(salt=SALT).sign(f"{user.pk}-{_state(user)}")])
 
@@ -40,6 +40,7 @@ def issue_link(username: str) -> str:
 
 
 def redeem(key: str) -> User:
+    """Uses the link up, and returns its user."""
     spent = NotFound(_("This sign-in link has been used or has expired. The server's operator can make a new one."))
     try:
         user_id, state = signing.TimestampSigner(salt=SALT).unsign(key, max_age=LIFETIME).split("-")

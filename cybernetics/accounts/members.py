@@ -19,7 +19,7 @@ from cybernetics.models import Role
 @require_http_methods(["GET", "POST"])
 @signed_in
 def overview(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
-    """A new link is shown in the reply to the form, so that it is stored nowhere."""
+    """Lists the members, and makes an invitation. Its link is shown in the reply, so that it is stored nowhere."""
     organisation, link = get_organisation(actor, slug), ""
     form = InvitationForm()
     if request.method == "POST":
@@ -27,10 +27,7 @@ def overview(request: HttpRequest, actor: Actor, slug: str) -> HttpResponse:
         form = InvitationForm(request.POST)
         if form.is_valid():
             with refusal_as_message(request):
-                given = form.cleaned_data
-                key = members.invite(
-                    organisation, Role(given["role"]), actor=actor, days=given["days"], note=given["note"]
-                )
+                key = members.invite(organisation, actor=actor, **form.cleaned_data)
                 link, form = public_link(request, reverse("invitation", args=[key])), InvitationForm()
     context = {
         "memberships": organisation.memberships.select_related("user").order_by("user__username"),
@@ -50,7 +47,7 @@ def change_role(request: HttpRequest, actor: Actor, slug: str, user_id: int) -> 
     if not form.is_valid():
         raise Invalid(_("A role is admin, member or reviewer."))
     with refusal_as_message(request):
-        members.set_role(organisation, user_id, Role(form.cleaned_data["role"]), actor=actor)
+        members.set_role(organisation, user_id, form.cleaned_data["role"], actor=actor)
         messages.success(request, _("The role is saved."))
     return redirect("organisation", slug)
 

@@ -25,18 +25,15 @@ from cybernetics.models import Token, User
 @require_http_methods(["GET", "POST"])
 @signed_in
 def account(request: HttpRequest, actor: Actor) -> HttpResponse:
-    """A new token is shown in the reply to the form, so that it is stored nowhere."""
+    """Shows the account, and makes a token. The token is shown in the reply, so that it is stored nowhere."""
     if request.method == "GET":
         return _page(request)
     form = TokenForm(request.POST)
     if not form.is_valid():
         return _page(request, status=422, token_form=form)
-    given = form.cleaned_data
-    membership = members.get_membership(get_organisation(actor, given["organisation"]), _user(request).pk)
-    secret = members.create_token(
-        membership, Token.Kind(given["kind"]), actor=actor, name=given["name"], days=given["days"]
-    )
-    return _page(request, secret=secret)
+    organisation = get_organisation(actor, form.cleaned_data.pop("organisation"))
+    membership = members.get_membership(organisation, _user(request).pk)
+    return _page(request, secret=members.create_token(membership, actor=actor, **form.cleaned_data))
 
 
 @require_POST

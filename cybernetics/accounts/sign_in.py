@@ -58,7 +58,7 @@ def sign_in(request: HttpRequest, user: User, method: str) -> HttpResponse:
 
 
 def came_by_link(request: HttpRequest) -> bool:
-    """Whoever lost their password may set a new one for a while after opening a link."""
+    """Whether a sign-in link was opened lately, which lets whoever lost their password set a new one."""
     return bool(time.time() - request.session.get(LINK_OPENED_AT, 0) < RESET_SECONDS)
 
 
@@ -81,7 +81,7 @@ def open_link(request: HttpRequest, key: str) -> HttpResponse:
 @sensitive_post_parameters()
 @require_http_methods(["GET", "POST"])
 def invitation(request: HttpRequest, key: str) -> HttpResponse:
-    """Opening its link changes nothing, since chat programs open links to preview them."""
+    """Shows an invitation, and accepts it only on POST, since chat programs open links to preview them."""
     try:
         offer = get_invitation(key)
         form = NewUserForm(request.POST if request.method == "POST" else None)

@@ -21,7 +21,7 @@ def record_for_account(user: User, type: str, data: dict[str, Any], *, actor: Ac
 
 
 def set_password(user: User, password: str) -> None:
-    """Ends the user's other sessions, and voids their sign-in links."""
+    """Sets the password, which ends the user's other sessions, and voids their sign-in links."""
     user.set_password(password)
     with transaction.atomic():
         user.save(update_fields=["password"])

@@ -29,7 +29,7 @@ def create_board(
     board_id: str = "",
     configure: Callable[[Board], None] = lambda board: None,
 ) -> Board:
-    """With no `workspace`, the board gets a new managed folder. If `configure` refuses, nothing is made."""
+    """Makes a board on `workspace`, or else on a new managed folder. If `configure` refuses, nothing is made."""
     with transaction.atomic():
         authorise(actor, organisation.pk, Right.MANAGE if workspace else Right.DECIDE)
         board = Board.objects.create(
@@ -71,7 +71,7 @@ def update_board(
 
 
 def set_control_mode(board: Board, override: bool | None, *, actor: Actor) -> None:
-    """`None` inherits the organisation's `allGoalsMode`."""
+    """Overrides the organisation's `allGoalsMode` for this board, or with None inherits it."""
     with changing(board, actor=actor, right=Right.DECIDE):
         if override != board.control_override:
             change = {"before": {"override": board.control_override}, "after": {"override": override}}
@@ -81,7 +81,7 @@ def set_control_mode(board: Board, override: bool | None, *, actor: Actor) -> No
 
 
 def set_privacy(board: Board, *, actor: Actor, private: bool | None = None, members: list[str] | None = None) -> None:
-    """`members` replaces the list, which is kept, with no effect, while the board is not private."""
+    """Sets who sees the board. `members` replaces the list, which has no effect while the board is not private."""
     with changing(board, actor=actor, right=Right.MANAGE):
         before = {"private": board.private, "members": members_of(board)}
         if members is not None:

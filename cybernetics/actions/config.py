@@ -16,7 +16,7 @@ settings_changed = Signal()
 
 
 def update_settings(organisation: Organisation, changes: dict[str, Any], *, actor: Actor) -> Settings:
-    """`changes` has camelCase keys. None restores a key's default."""
+    """Changes the settings, by their camelCase keys. None restores a key's default."""
     with changing(organisation, actor=actor, right=Right.MANAGE):
         stored = stored_values(organisation.pk)
         known = {field.alias for field in Settings.model_fields.values()}
@@ -48,7 +48,7 @@ def update_settings(organisation: Organisation, changes: dict[str, Any], *, acto
 
 
 def _replace_roles(organisation: Organisation, settings: Settings) -> None:
-    """A role keeps its row, which a settings page that is open elsewhere refers to."""
+    """Stores the roles. Each keeps its row, which a settings page that is open elsewhere refers to."""
     ModelRole.objects.filter(config_id=organisation.pk).exclude(name__in=settings.roles).delete()
     for name, role in settings.roles.items():
         ModelRole.objects.update_or_create(config_id=organisation.pk, name=name, defaults=role.model_dump())

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from cybernetics import limits
-from cybernetics.access import Actor, Right, access_changed, rights_of, token_digest
+from cybernetics.access import Actor, Right, access_changed, manages, token_digest
 from cybernetics.audit import changing, locked, record
 from cybernetics.errors import Conflict, Forbidden, Invalid, NotFound
 from cybernetics.masking import storable
@@ -50,11 +50,13 @@ def revoke_invitation(organisation: Organisation, invitation_id: int, *, actor: 
 
 
 def get_invitation(key: str) -> Invitation:
+    """Returns the invitation, unless it has expired or whoever made it is no longer an admin."""
     unexpired = Invitation.objects.select_related("organisation", "created_by").filter(expires_at__gt=timezone.now())
-    invitation = unexpired.filter(digest=token_digest(key)).first()
-    if invitation is None or not _maker_still_manages(invitation):
-        raise NotFound(_("This invitation has been used, revoked or has expired. Ask an admin for a new one."))
-    return invitation
+    if invitation := unexpired.filter(digest=token_digest(key)).first():
+        maker = invitation.created_by
+        if maker is None or manages(maker, invitation.organisation_id):
+            return invitation
+    raise NotFound(_("This invitation has been used, revoked or has expired. Ask an admin for a new one."))
 
 
 def accept(key: str, user: User) -> Membership:
@@ -73,7 +75,7 @@ def accept(key: str, user: User) -> Membership:
 
 
 def add_member(organisation: Organisation, username: str, role: Role, *, actor: Actor) -> Membership:
-    """A new user has no password until they set one."""
+    """Makes the user of that name a member. One who does not exist yet is created, with no password."""
     with changing(organisation, actor=actor, right=Right.OPERATE):
         try:
             User._meta.get_field("username").clean(username, None)
@@ -140,7 +142,7 @@ def set_role(organisation: Organisation, user_id: int, role: Role, *, actor: Act
 
 
 def remove_member(organisation: Organisation, user_id: int, *, actor: Actor) -> None:
-    """Their tokens go too, and their open sockets close on the event."""
+    """Removes the member with their tokens. Their open sockets close on the event."""
     with changing(organisation, actor=actor, right=Right.MANAGE):
         membership = get_membership(organisation, user_id)
         _step_down(membership, actor)
@@ -175,11 +177,6 @@ def _described(token: Token) -> dict[str, str]:
     if token.expires_at:
         described["expiresAt"] = token.expires_at.isoformat()
     return described
-
-
-def _maker_still_manages(invitation: Invitation) -> bool:
-    maker = invitation.created_by
-    return not maker or (maker.is_active and Right.MANAGE in rights_of(Actor.person(maker), invitation.organisation_id))
 
 
 def _offer(invitation: Invitation) -> dict[str, Any]:

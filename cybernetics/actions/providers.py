@@ -79,7 +79,7 @@ def update_provider(provider: Provider, *, actor: Actor, meant_for: str = "", **
 
 
 def uses_of(provider: Provider) -> list[str]:
-    """The settings that name it, in words."""
+    """Returns the settings that name the provider, in words."""
     settings = settings_of(provider.organisation_id)
     models = {
         _("Session model"): settings.session_model,
@@ -95,7 +95,7 @@ def uses_of(provider: Provider) -> list[str]:
 
 
 def remove_provider(provider: Provider, *, actor: Actor) -> None:
-    """Not while a setting names it: `name/model` would then be read as a model of another provider."""
+    """Refuses while a setting names it, since `name/model` would then be read as a model of another provider."""
     with changing(provider.organisation, actor=actor, right=Right.MANAGE):
         provider = _current(provider)
         if uses := uses_of(provider):
@@ -146,7 +146,9 @@ def _apply(provider: Provider, changes: dict[str, Any], actor: Actor) -> bool:
     _validate(provider)
     moved = provider.endpoint.url != old_url
     if "api_key" in changes:
-        provider.api_key = _valid_key(changes["api_key"])
+        if not (changes["api_key"].isascii() and changes["api_key"].isprintable()):
+            raise Invalid("apiKey: " + _("It holds characters that no key has."))
+        provider.api_key = changes["api_key"]
     elif moved and provider.encrypted_key:
         raise Invalid("apiKey: " + _("The stored key is not sent to a new URL. Enter it again, or remove it."))
     if provider.endpoint.is_cloud and not provider.encrypted_key:
@@ -171,14 +173,8 @@ def _validate(provider: Provider) -> None:
         raise Invalid("contextTokens: " + _("The least is %(least)s.") % {"least": SMALLEST_CONTEXT_TOKENS})
 
 
-def _valid_key(key: str) -> str:
-    if not (key.isascii() and key.isprintable()):
-        raise Invalid("apiKey: " + _("It holds characters that no key has."))
-    return key
-
-
 def _require_allowed_address(provider: Provider, actor: Actor) -> None:
-    """An early, clear answer. The HTTP client tests the address again at every connection."""
+    """Refuses a private address early. The HTTP client tests the address again at every connection."""
     at_its_maker = provider.kind != Kind.OLLAMA and provider.endpoint.url == SERVICES[Kind(provider.kind)].url
     if provider.allow_private or at_its_maker:
         return
@@ -192,8 +188,7 @@ def _require_allowed_address(provider: Provider, actor: Actor) -> None:
 
 
 def _save_rates(price: ModelPrice, rates: dict[str, Decimal | None]) -> None:
-    for name, rate in rates.items():
-        setattr(price, name, rate)
+    vars(price).update(rates)
     _clean_fields(price)
     for name in RATES:
         if (getattr(price, name) or 0) < 0:

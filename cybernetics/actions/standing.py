@@ -3,14 +3,14 @@
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from cybernetics.access import CONTROLLER, Actor, Right, rights_of
+from cybernetics.access import CONTROLLER, Actor, Right, manages
 from cybernetics.audit import changing, record
 from cybernetics.errors import Invalid
 from cybernetics.models import Board, User
 
 
 def set_auto_confirm(board: Board, level: str, *, actor: Actor) -> None:
-    """It applies to goals that are met from now on. An empty level ends it."""
+    """Sets the proof level at which goals that are met from now on are confirmed. An empty level ends that."""
     with changing(board, actor=actor, right=Right.MANAGE):
         if level not in ("", *Board.AutoConfirm.values):
             raise Invalid(_("autoConfirm: give examined, tested, held-out or null."))
@@ -20,8 +20,7 @@ def set_auto_confirm(board: Board, level: str, *, actor: Actor) -> None:
 
 def stands(board: Board) -> bool:
     """Whether the admin who turned auto-confirm on could still do so. The decision lasts only that long."""
-    admin = board.auto_confirm_by
-    return bool(admin and admin.is_active and Right.MANAGE in rights_of(Actor.person(admin), board))
+    return bool(board.auto_confirm_by and manages(board.auto_confirm_by, board))
 
 
 def end_if_lapsed(board: Board) -> User | None:

@@ -12,7 +12,8 @@ _limited: WeakSet[object] = WeakSet()
 
 
 def limit_idle_transactions(connection: Any, **signal: Any) -> None:
-    """A frozen worker must not keep a board's lock past its lease. Poolers refuse this as a start-up parameter."""
+    """Makes PostgreSQL end an idle transaction, so that a frozen worker keeps no board's lock past its lease."""
+    # By a statement, since poolers refuse it as a start-up parameter.
     # Django announces a connection each time that it leaves the pool.
     if connection.vendor == "postgresql" and connection.connection not in _limited:
         if "idle_in_transaction" not in connection.settings_dict["OPTIONS"].get("options", ""):
@@ -22,7 +23,7 @@ def limit_idle_transactions(connection: Any, **signal: Any) -> None:
 
 
 def release_connection() -> None:
-    """Call before any wait. Hundreds of threads share a small pool; SQLite has none, so it keeps its handle."""
+    """Returns this thread's connection to the pool, which hundreds of threads share. Call it before any wait."""
     if connection.vendor != "sqlite" and not connection.in_atomic_block:
         connection.close()
 

@@ -39,7 +39,7 @@ class FairLine:
         return [key for _places, _since, key in sorted(line)[:most]]
 
     def share(self, left_out: Key | None) -> None:
-        """Long work never frees its place, so an organisation with more than its share has to hand one over."""
+        """Asks an organisation with more than its share to hand a place over, since long work never frees one."""
         leases.giving_way[self.rows.model] = set() if left_out is None else self._in_the_way_of(left_out)
 
     def _in_the_way_of(self, key: Key) -> set[leases.Lease[Any]]:

@@ -43,7 +43,7 @@ class Lane:
         self._look_now = threading.Event()
 
     def serve(self, concurrency: int) -> None:
-        """Until the process drains. A lane with no number of places of its own has `concurrency`."""
+        """Starts work until the process drains, in `concurrency` places unless the lane has a number of its own."""
         self.places = self.own_places or concurrency
         while not draining.is_set():
             self._look_now.clear()

@@ -29,7 +29,7 @@ from django.utils.translation import gettext as _
 from cybernetics.access import Actor
 from cybernetics.errors import Refusal
 from cybernetics.masking import storable
-from cybernetics.models import Board, Organisation, Role, User
+from cybernetics.models import Organisation, Role, User
 from cybernetics.web.forms import focus_first_error, placed
 
 
@@ -51,7 +51,7 @@ def administered(request: HttpRequest) -> QuerySet[Organisation]:
 
 
 def administers(request: HttpRequest) -> bool:
-    """Remembered for the request, since a page asks several times for each entry of its menu."""
+    """Whether the person may use the admin. It is remembered, since a page asks for each entry of its menu."""
     if "administers" not in vars(request):
         vars(request)["administers"] = is_operator(request) or administered(request).exists()
     return bool(vars(request)["administers"])
@@ -131,6 +131,8 @@ class ActionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     """The lookup from a row to its organisation, such as `board__organisation`."""
     filters_by_organisation = True
     readonly_once_saved: Sequence[str] = ()
+    operator_fields: Sequence[str] = ()
+    """Read-only for everyone but the operator."""
     history_filter: dict[str, str] = {}
     """Narrows the organisation's history to one row's: each parameter, with the attribute that gives its value."""
     view_on_site = False
@@ -149,16 +151,13 @@ class ActionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return [*first, *self.list_filter]
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        """Django would filter on any column, and so let a stored credential be guessed letter by letter."""
+        """Refuses filters on credentials, with which one could be guessed letter by letter."""
         return not lookup.startswith(("encrypted_", "password")) and super().lookup_allowed(lookup, value, request)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> forms.Field | None:
         if db_field.related_model is Organisation:
             mine = administered(request)
             return forms.ModelChoiceField(mine, label=_("Organisation"), empty_label=None if len(mine) == 1 else "")
-        if db_field.related_model is Board:
-            boards = Board.objects.filter(organisation__in=administered(request))
-            return forms.ModelChoiceField(boards, label=_("Board"), required=not db_field.blank)
         if isinstance(db_field, SlugField):
             kwargs["error_messages"] = {"invalid": _("Use only a to z, digits, - and _, with no spaces.")}
         return super().formfield_for_dbfield(db_field, request, **kwargs)
@@ -170,7 +169,7 @@ class ActionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return self.has_view_permission(request)
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
-        """The audit log is the only history."""
+        """Redirects to the audit log, which is the only history."""
         return redirect(self.history_url(self.get_object(request, unquote(object_id))))
 
     def history_url(self, row: Any) -> str:
@@ -189,6 +188,7 @@ class ActionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         fixed = [*self.readonly_fields, *(self.readonly_once_saved if obj else [])]
+        fixed += [] if is_operator(request) else self.operator_fields
         return [*fixed, "organisation"] if hasattr(obj, "organisation") else fixed
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
@@ -216,7 +216,7 @@ class ActionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return respond(request, form.instance)
 
     def save_model(self, request: HttpRequest, obj: Model, form: Any, change: bool) -> None:
-        """Django calls `save_related` next, which has the inline rows too."""
+        """Saves nothing. Django calls `save_related` next, which has the inline rows too."""
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         raise ValidForm(form, formsets, change)
@@ -238,11 +238,11 @@ class ActionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return redirect(request.path)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> tuple[list[str], dict[str, int], set[str], Any]:
-        """What goes with a row is the action's business."""
+        """Lists only the rows themselves, since the action decides what goes with them."""
         return [str(row) for row in objs], {str(self.opts.verbose_name_plural): len(objs)}, set(), []
 
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
-        """The action writes the audit event, and Django's own log would be a second copy."""
+        """Logs nothing, since the action writes the audit event."""
 
 
 class ReadOnlyAdmin(ActionAdmin):

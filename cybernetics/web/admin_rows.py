@@ -1,20 +1,13 @@
 """Inline rows that are known by their `name`, and that an `ActionAdmin` hands to its `update`."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, cast
 
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
 
 from cybernetics.web.admin_base import ActionForm
-
-
-@dataclass(frozen=True)
-class RowEdit:
-    name: str
-    """The name that the page showed. Empty for a new row."""
-    changes: dict[str, Any]
 
 
 class NamedRows(forms.BaseInlineFormSet):  # type: ignore[type-arg]
@@ -26,13 +19,12 @@ class NamedRows(forms.BaseInlineFormSet):  # type: ignore[type-arg]
     def removed(self) -> list[str]:
         return [self._shown_name(form) for form in self.deleted_forms if self._shown_name(form)]
 
-    def edited(self) -> list[RowEdit]:
-        kept = (form for form in self.forms if form not in self.deleted_forms)
-        edits = (RowEdit(self._shown_name(form), self._changes(form)) for form in kept)
-        return [edit for edit in edits if edit.changes]
-
-    def _changes(self, form: Any) -> dict[str, Any]:
-        return {name: value for name, value in form.changes.items() if name not in ("id", self.fk.name)}
+    def edited(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yields each edited row's name as the page showed it, which is empty for a new row, and its changes."""
+        for form in cast("list[ActionForm]", self.forms):
+            changes = {name: value for name, value in form.changes.items() if name not in ("id", self.fk.name)}
+            if changes and form not in self.deleted_forms:
+                yield self._shown_name(form), changes
 
     @staticmethod
     def _shown_name(form: Any) -> str:

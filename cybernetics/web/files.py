@@ -8,7 +8,7 @@ from cybernetics import limits
 
 
 class WholeNames(FileUploadHandler):
-    """Django would cut a long name short without a word, and two names could become one."""
+    """Refuses a long file name. Django would cut it short without a word, and two names could become one."""
 
     def new_file(self, field_name: str, file_name: str, *arguments: Any, **options: Any) -> None:
         if len(file_name.encode()) > limits.FILE_NAME_BYTES:
@@ -22,6 +22,6 @@ class WholeNames(FileUploadHandler):
 
 
 def download(name: str, content: bytes) -> HttpResponse:
-    """Never with a type that a browser would show, since people and agents wrote the content."""
+    """Sends a file under a type that no browser shows, since people and agents wrote the content."""
     disposition = content_disposition_header(True, " ".join(name.split())) or "attachment"
     return HttpResponse(content, "application/octet-stream", headers={"Content-Disposition": disposition})

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections.abc import Callable
 
 from django.conf import settings
 from django.db import connection
@@ -17,16 +18,16 @@ DATABASE_SECONDS = 3
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
-    """The process is up."""
+    """Says that the process is up."""
     return JsonResponse({"status": "ok"})
 
 
 @never_cache
 def readyz(request: HttpRequest) -> JsonResponse:
-    """The process can reach all that it needs."""
-    probes = {"database": _database, "dataDirectory": _data_directory}
+    """Says whether the process can reach all that it needs."""
+    probes: dict[str, Callable[[], object]] = {"database": _database, "dataDirectory": _data_directory}
     if settings.REDIS_URL:
-        probes["redis"] = _redis
+        probes["redis"] = lambda: impatient_redis(settings.REDIS_URL).ping()
     checks = dict.fromkeys(probes, "ok")
     for name, probe in probes.items():
         try:
@@ -49,7 +50,3 @@ def _database() -> None:
 def _data_directory() -> None:
     with tempfile.TemporaryFile(dir=settings.HOME, buffering=0) as file:
         file.write(b"ready")
-
-
-def _redis() -> None:
-    impatient_redis(settings.REDIS_URL).ping()

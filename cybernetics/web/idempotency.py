@@ -12,7 +12,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from cryptography.fernet import Fernet
@@ -90,7 +90,7 @@ def forms_once(get_response: Respond) -> Respond:
 
 def sweep() -> None:
     for model in (KeyedRequest, SentForm):
-        if (expired := model.objects.filter(created_at__lte=_expiry())).exists():
+        if (expired := model.objects.filter(created_at__lte=timezone.now() - KEPT)).exists():
             expired.delete()
 
 
@@ -139,7 +139,7 @@ def _browser(cookies: dict[str, str]) -> list[str]:
 
 
 def _packed(request: HttpRequest, response: HttpResponse) -> dict[str, Any]:
-    """Signing in changes a browser's cookies, and the second click may come before or after it has them."""
+    """Returns the reply as JSON, with the browser's cookies before and after it: a second click may carry either."""
     afterwards = request.COOKIES | {name: cookie.value for name, cookie in response.cookies.items()}
     return {
         "response": {"content": response.text, "status": response.status_code, "headers": dict(response.headers)},
@@ -173,7 +173,7 @@ def _in_flight(keyed: Keyed, *, wait: bool) -> Iterator[Keyed | None]:
                 busy = _("A request with this Idempotency-Key is still in progress. Try again shortly.")
                 raise Conflict(busy) from None
             try:
-                yield type(keyed).objects.filter(pk=keyed.pk, created_at__gt=_expiry()).first()
+                yield type(keyed).objects.filter(pk=keyed.pk, created_at__gt=timezone.now() - KEPT).first()
             finally:
                 path.unlink()
             return
@@ -193,7 +193,3 @@ def _fingerprint(request: HttpRequest) -> str:
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
-def _expiry() -> datetime:
-    return timezone.now() - KEPT

@@ -20,7 +20,7 @@ FRAMING_BYTES = 2**20
 
 
 class BoundedRequest(http_protocol.WebRequest):  # type: ignore[misc]
-    """Daphne would store a body of any size before Django saw the request."""
+    """Refuses a body that is over the limit. Daphne would store one of any size before Django saw the request."""
 
     received = 0
     refused = False
@@ -78,7 +78,7 @@ class Server(server.Server):  # type: ignore[misc]
         super().run()
 
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
-        """Daphne takes a streamed body as fast as it is made, so a slow download would pile up in memory."""
+        """Sends a streamed body only as fast as the client reads, or a slow download would pile up in memory."""
         if not (message.get("more_body") and protocol.channel):
             await super().handle_reply(protocol, message)
             return
@@ -92,7 +92,7 @@ class Server(server.Server):  # type: ignore[misc]
                 protocol.unregisterProducer()
 
     def kill_all_applications(self) -> Deferred[None]:
-        """Daphne's own drops the requests in progress unanswered, and then waits for their threads with no limit."""
+        """Gives requests a short time to finish. Daphne would drop them, and wait for their threads with no limit."""
         self.on_stopping()
         return Deferred.fromFuture(asyncio.ensure_future(self._finish_requests()))
 

@@ -120,8 +120,8 @@ class BoardAdmin(ActionAdmin):
             rows: NamedRows = changes.pop("variables")
             for name in rows.removed():
                 actions.remove_variable(board, name, actor=actor)
-            for edit in rows.edited():
-                name, secret = edit.changes.get("name", edit.name), "secret_value" in edit.changes
-                value = edit.changes.get("secret_value" if secret else "plain_value")
-                actions.set_variable(board, name, value, secret=secret, was=edit.name, actor=actor)
+            for was, edits in rows.edited():
+                secret = "secret_value" in edits
+                value = edits.get("secret_value" if secret else "plain_value")
+                actions.set_variable(board, edits.get("name", was), value, secret=secret, was=was, actor=actor)
         actions.configure_board(board, actor=actor, **changes)

@@ -31,7 +31,7 @@ class Command(ProductCommand):
 
 
 def _piped_text() -> str:
-    """PowerShell writes files as UTF-16."""
+    """Reads standard input as UTF-8, or as the UTF-16 that PowerShell writes."""
     data = sys.stdin.buffer.read(8 * LONGEST)
     try:
         return data.decode(json.detect_encoding(data))

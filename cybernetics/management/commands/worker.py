@@ -42,7 +42,7 @@ class Command(ProductCommand):
 
 
 def _require_the_boards_folders() -> None:
-    """A worker on another data directory would fail every round that it took."""
+    """Refuses a data directory that is not the server's, where the worker would fail every round that it took."""
     newest = Board.objects.filter(attached_folder="").order_by("-created_at")[:20]
     if newest and not any(board.workspace.is_dir() for board in newest):
         raise Conflict(f"The boards' workspaces are not in {settings.HOME}. Set CYBERNETICS_HOME as it is for `serve`.")

@@ -28,7 +28,7 @@ PLAIN_NAME = _("Use up to 64 letters, digits, underscores and hyphens.")
 
 
 def known_tools(organisation_id: int) -> dict[str, bool]:
-    """By name: whether it can change something."""
+    """Maps the name of each tool to whether it can change something."""
     return {name: tool.changes for name, tool in tools_of(organisation_id).items()} | {"ask_user_question": False}
 
 
@@ -71,7 +71,7 @@ def model_input() -> forms.TextInput:
 
 
 def _validators(name: str) -> list[Any]:
-    """The action tests the same rules. Here each fault shows beside its own field, in the reader's language."""
+    """Returns the setting's limits as validators, so that every fault shows beside its own field."""
     schema = SCHEMAS[to_camel(name)]
     rules = schema.get("anyOf", [schema])[0]
     kinds = {"minimum": MinValueValidator, "exclusiveMinimum": _Above, "maximum": MaxValueValidator}

@@ -92,7 +92,7 @@ class SettingsAdmin(ActionAdmin):
         return format_html('<div id="gate-preview" role="status">{}</div>', preview(config.pk, settings_of(config.pk)))
 
     def preview_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        """The gate as it would be if the posted form were saved. Nothing is."""
+        """Shows the gate as it would be if the posted form were saved."""
         config = self.get_object(request, str(pk))
         form = self.get_form(request, config, change=True)(request.POST, instance=config)
         form.full_clean()
@@ -124,7 +124,7 @@ class SettingsAdmin(ActionAdmin):
 def _edited_roles(stored: dict[str, Any], rows: NamedRows) -> dict[str, Any]:
     """The roles as they are now, with only this person's edits made to them."""
     roles = {name: role for name, role in stored.items() if name not in rows.removed()}
-    edited = [roles.pop(edit.name, {}) | {"name": edit.name} | edit.changes for edit in rows.edited()]
+    edited = [roles.pop(was, {}) | {"name": was} | edits for was, edits in rows.edited()]
     for role in edited:
         name = role.pop("name")
         if name in roles:

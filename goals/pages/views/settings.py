@@ -1,6 +1,7 @@
 """What an admin sets for a board: what its project needs, who sees it, and whether it is archived."""
 
 import re
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -27,7 +28,7 @@ from goals.projections.board_view import still_to_suggest
 from goals.projections.records import environment_json
 
 FOLDED = ("title", "isolate_goals", "read_paths", "network")
-PASSED_AS_THEY_ARE = {"title", "isolate_goals", "network", "setup_network", "standing_checks", "auto_confirm"}
+PASSED_AS_THEY_ARE = {*FOLDED, "setup_network", "standing_checks", "auto_confirm", "hosts"}
 
 
 @view("GET", "POST", needs=Right.MANAGE)
@@ -102,6 +103,9 @@ def board_settings(request: HttpRequest, actor: Actor, board: Board) -> HttpResp
     return render(request, "pages/board/settings.html", context, status=422 if form.errors else 200)
 
 
+Lines = partial(LinesField, rows=2, style="mono")
+
+
 class Box(Text):
     def __init__(self, *, rows: int = 2, **options: Any) -> None:
         super().__init__(rows=rows, style="mono", **options)
@@ -123,11 +127,8 @@ class SettingsForm(forms.Form):
         label=_("Install dependencies with"), rows=4, help_text=_("A shell command that runs before each goal.")
     )
     setup_network = forms.BooleanField(label=_("That command may download from any public site"), required=False)
-    standing_checks = LinesField(
-        label=_("Checks"),
-        rows=2,
-        style="mono",
-        help_text=_("Shell commands, one a line. No goal is met while one fails."),
+    standing_checks = Lines(
+        label=_("Checks"), help_text=_("Shell commands, one a line. No goal is met while one fails.")
     )
     auto_confirm = forms.ChoiceField(
         label=_("Confirm goals without a person"),
@@ -143,7 +144,7 @@ class SettingsForm(forms.Form):
             "and a goal with a warning waits. On a repository it delivers the branch, and never merges it."
         ),
     )
-    hosts = Box(
+    hosts = Lines(
         label=_("Sites it may reach"),
         help_text=_("One a line, such as example.com, *.example.com or example.com:8443."),
     )
@@ -159,7 +160,7 @@ class SettingsForm(forms.Form):
     isolate_goals = forms.BooleanField(
         label=_("A goal’s work reaches the workspace only when a person confirms it"), required=False
     )
-    read_paths = Box(
+    read_paths = Lines(
         label=_("Other folders it may read"), help_text=_("Absolute paths within the organisation’s roots, one a line.")
     )
     network = forms.BooleanField(
@@ -173,11 +174,11 @@ class SettingsForm(forms.Form):
             "setup_network": shown.setup_network or not (shown.setup or why_no_proxy(board)),
             "standing_checks": board.standing_checks,
             "auto_confirm": board.auto_confirm,
-            "hosts": "\n".join(shown.hosts),
+            "hosts": shown.hosts,
             "variables": "\n".join(f"{name}={_on_a_line(value)}" for name, value in shown.variables.items()),
             "title": board.title,
             "isolate_goals": board.isolate_goals,
-            "read_paths": "\n".join(shown.read_paths),
+            "read_paths": shown.read_paths,
             "network": shown.network,
         }
         super().__init__(data, initial=initial, label_suffix="")
@@ -211,7 +212,6 @@ class SettingsForm(forms.Form):
     def changes(self) -> dict[str, Any]:
         values, changed = self.cleaned_data, set(self.changed_data)
         changes = {name: values[name] for name in changed & PASSED_AS_THEY_ARE}
-        changes |= {name: _lines(values[name]) for name in changed & {"hosts", "read_paths"}}
         if "setup" in changed:
             changes |= {"setup_command": values["setup"], "setup_network": values["setup_network"]}
         before = _assignments(self.data.get(self.add_initial_prefix("variables"), self.initial["variables"]))
@@ -223,16 +223,13 @@ class SettingsForm(forms.Form):
         return changes
 
 
-def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.split("\n") if line.strip()]
-
-
 def _assignments(text: str) -> dict[str, str]:
-    """As in a .env file, a line may be a comment, or begin with `export`."""
-    pairs = (line.removeprefix("export ").partition("=") for line in _lines(text) if not line.startswith("#"))
+    """Reads NAME=value lines. As in a .env file, a line may be a comment, or begin with `export`."""
+    lines = (line.strip() for line in text.split("\n"))
+    pairs = (line.removeprefix("export ").partition("=") for line in lines if line[:1] not in ("", "#"))
     return {name.strip(): value.strip() for name, _equals, value in pairs}
 
 
 def _on_a_line(value: str) -> str:
-    """The mask stands for a value of several lines, and keeps it."""
+    """Returns the value, or the mask if it has several lines. Sending the mask back keeps the value."""
     return MASK if re.search(r"[\r\n]", value) else value
