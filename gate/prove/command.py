@@ -49,7 +49,7 @@ class CannotRun(Exception):
 
 def main(arguments: Sequence[str]) -> int:
     """Returns the exit code. Whatever happens, its temporary folder is gone by then."""
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopped.set())  # every run then ends by itself, on whichever thread it is
@@ -189,7 +189,7 @@ class Terminal:
             print(showing.as_markdown(self._shown), end="")
 
 
-def _parser() -> ArgumentParser:
+def make_parser() -> ArgumentParser:
     parser = ArgumentParser("cybernetics prove", description=COMMANDS["prove"])
     parser.epilog = "The exit code is 0 for pass, 1 for review or fail, and 2 for a wrong call."
     add = parser.add_argument

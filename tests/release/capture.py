@@ -14,9 +14,10 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from tests.proof.projects import MENDED, UNITTEST
 from tests.support.installation import Installation, eventually
 from tests.support.model_server import call, say
-from tests.support.scripts import ScriptedModel, report, steps, triage, verdict
+from tests.support.scripts import ScriptedModel, exam, report, steps, triage, verdict, writes
 from tests.support.services import Postgres, program
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/openapi.json"))
@@ -94,6 +95,29 @@ def fill_project(api, model):
     return [board, *lists, f"/goals/{proven}", f"/goals/{proven}/evidence", "/orgs/team/key"]
 
 
+def fill_proved(api, model):
+    """A board whose goal has a map, an exam and a note on a line, and a cancelled goal whose work is in its copy."""
+
+    def post(path, **body):
+        return api.post(path, json=body).raise_for_status().json()
+
+    board = f"/boards/{post('/boards', title='Calculator')['id']}"
+    api.post(f"{board}/files", files=[("files", file) for file in UNITTEST.items()]).raise_for_status()
+    tests = {"test_exam.py": UNITTEST["test_calc.py"].replace("2, 3), 5", "4, 4), 8")}
+    model.exam = steps(exam("python3 -m unittest test_exam", tests))
+    model.task = writes("calc.py", f"{MENDED}LIMIT = 5\n")
+    mended = post(f"{board}/tool", title="Mend add", checks=["python3 -m unittest"])["goalId"]
+    model.task = writes("calc.py", MENDED)
+    post(f"/goals/{mended}/answer", notes=[{"path": "calc.py", "line": 3, "text": "Nobody asked for this."}])
+    post(f"{board}/tool", action="collect", goalId=mended, waitSeconds=120)
+    assert api.get(f"/goals/{mended}").json()["proof"]["exam"]["outcome"] == "passed"
+
+    model.task = steps(call("write", path="draft.txt", content="Draft\n"), report(question="Which format?"))
+    unmet = post(f"{board}/tool", title="Write a draft")["goalId"]
+    post(f"{board}/tool", action="cancel", goalId=unmet)
+    return [f"{board}/goals", f"{board}/events", f"/goals/{mended}", f"/goals/{mended}/evidence", f"/goals/{unmet}"]
+
+
 def main():
     kept = Path(__file__).parent / version("cybernetics-server")
     kept.mkdir()
@@ -106,8 +130,9 @@ def main():
         server = made.serve()
         with made.api(token) as api:
             of_the_project = fill_project(api, model)
+            proved = fill_proved(api, model)
             names, paths = fill(api, model)
-            paths += of_the_project
+            paths += of_the_project + proved
             replies = {path: api.get(path).json() for path in paths}
             del replies[of_the_project[0]]["workspace"]  # it moves with the data directory
             _write(kept / "replies.json", {"token": token, **names, "replies": replies})

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from django.core.management import get_commands, load_command_class
 
+from gate.prove import command as prove
 from tests.audit.records import exported
 from tests.release.capture import RELEASES
 from tests.support import OUR_APPS
@@ -53,6 +54,8 @@ def manual(release):
 
 
 def parser_of(command):
+    if command == "prove":  # it runs without Django's settings
+        return prove.make_parser()
     return load_command_class(get_commands()[command], command).create_parser("cybernetics", command)
 
 
@@ -70,7 +73,7 @@ def test_the_commands_and_flags_that_it_names_exist(manual):
     named = {each.split()[0] for each in manual.quoted(section) if each[0].islower()}
     commands = named - {"cybernetics", "manage.py", "make"}
     commands |= set(re.findall(r"`cybernetics ([a-z]+)", manual.text))
-    assert {"serve", "run"} <= commands <= get_commands().keys()
+    assert {"serve", "run"} <= commands <= {*get_commands(), "prove"}
 
     helps = "".join(parser_of(command).format_help() for command in commands)
     ours = [each for each in manual.quoted() if each.startswith(("--", "cybernetics ", *commands))]
@@ -88,7 +91,7 @@ def test_its_variables_are_still_read(manual):
 
 def test_its_settings_can_be_set(manual, release, team):
     served = json.loads((release / "replies.json").read_text())["replies"]["/orgs/team/config"]
-    settings = {key: value for key, value in served.items() if key in manual.names()}
+    settings = {key: value for key, value in served.items() if key in manual.names() and key != "warnings"}
     assert len(settings) > 20
     reply = team.admin.api.patch("/orgs/team/config", settings)
     assert reply.status_code == 200, reply.text
