@@ -21,7 +21,7 @@ from tests.support.scripts import ScriptedModel, exam, report, steps, triage, ve
 from tests.support.services import Postgres, program
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/openapi.json"))
-FOR_MAINTAINERS = ("architecture", "eval", "performance", "reliability")
+FOR_MAINTAINERS = ("architecture", "eval", "performance", "reliability", "replay")
 SECRET_KEY = "the-secret-key-of-the-release-fixtures-and-of-nothing-else"
 PROVIDER_KEY = "the-key-of-a-provider-that-does-not-exist"
 ADD_PROVIDER = f"""

@@ -21,6 +21,7 @@ from tests.support.scripts import writes
 from tests.support.team import Api
 
 CHECKOUT = Path(__file__).parents[2]
+OF_OTHER_PROGRAMS = {"--compile-bytecode", "--nocapture", "--outputFile", "--quiet", "--security-opt"}
 
 
 class Manual:
@@ -79,7 +80,7 @@ def test_the_commands_and_flags_that_it_names_exist(manual):
     ours = [each for each in manual.quoted() if each.startswith(("--", "cybernetics ", *commands))]
     flags = set(re.findall(r"--[a-z][\w-]+", " ".join(ours)))
     assert "--port" in re.findall(r"--[\w-]+", helps)
-    assert flags - set(re.findall(r"--[\w-]+", helps)) == set()
+    assert flags - set(re.findall(r"--[\w-]+", helps)) <= OF_OTHER_PROGRAMS
 
 
 def test_its_variables_are_still_read(manual):
