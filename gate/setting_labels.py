@@ -160,7 +160,7 @@ CHOICES: dict[str, dict[str, StrOrPromise]] = {
         "insert": _("Insert: hand it over at the next step"),
         "queue": _("Queue: keep it for the next turn"),
     },
-    "depth": {"full": _("Full: task, checks, verifier and triage"), "quick": _("Quick: only reads")},
+    "depth": {"full": _("Full: works, and is verified"), "quick": _("Quick: only reads")},
     "task_agent": {},  # those that are registered
     "executor": {"ephemeral": _("A fresh agent each round"), "persistent": _("One agent for all rounds")},
 }

@@ -222,4 +222,6 @@ def _described(provider: Provider) -> dict[str, Any]:
 
 
 def _priced(price: ModelPrice) -> dict[str, Any]:
-    return {"model": price.model} | {to_camel(name): getattr(price, name) for name in RATES}
+    rates = {to_camel(name): getattr(price, name) for name in RATES}  # the database pads them with zeros
+    plain = {name: f"{Decimal(rate).normalize():f}" for name, rate in rates.items() if rate is not None}
+    return {"model": price.model} | rates | plain

@@ -15,9 +15,9 @@ from cybernetics import limits
 from cybernetics.errors import Invalid, describe
 from cybernetics.models import OutsideAgent
 from cybernetics.web.forms import LinesField
+from gate.setting_labels import CHOICES
 from goals.inputs import Budget, GoalInput, LineNote
 from goals.models import Goal
-from goals.pages.words import DEPTHS, EXECUTORS
 from goals.projections.hidden import HiddenCheckJson
 
 Input = TypeVar("Input", bound=BaseModel)
@@ -117,8 +117,8 @@ class GoalForm(InputForm):
         label=_("Protected paths"), rows=2, style="mono", help_text=_("Globs that must not change, one a line.")
     )
     brief = Text(label=_("Brief"), help_text=_("What the task agent needs to know. It does not see the conversation."))
-    depth = forms.ChoiceField(label=_("Depth"), choices=[DEFAULT, *DEPTHS.items()], required=False)
-    executor = forms.ChoiceField(label=_("Executor"), choices=[DEFAULT, *EXECUTORS.items()], required=False)
+    depth = forms.ChoiceField(label=_("Depth"), choices=[DEFAULT, *CHOICES["depth"].items()], required=False)
+    executor = forms.ChoiceField(label=_("Executor"), choices=[DEFAULT, *CHOICES["executor"].items()], required=False)
     role = forms.CharField(label=_("Role"), max_length=limits.NAME, required=False)
     agent = forms.CharField(label=_("Coding agent"), required=False)
     may_change = LinesField(
@@ -182,8 +182,8 @@ class RevisionForm(GoalForm):
             data, files, hidden, initial={**initial, "agent": goal.agent or BUILT_IN, "abort_previous": ""}
         )
         self._offer_agents(goal.agent or BUILT_IN, _("%(agent)s (removed: choose another)") % {"agent": goal.agent})
-        for name, kinds in (("depth", DEPTHS), ("executor", EXECUTORS)):  # a blank would inherit, and is no default
-            cast(forms.ChoiceField, self.fields[name]).choices = list(kinds.items())
+        for name in ("depth", "executor"):  # a blank would inherit, and is no default
+            cast(forms.ChoiceField, self.fields[name]).choices = list(CHOICES[name].items())
         self.fields["objective"].required = "objective" in self.data
 
 

@@ -13,8 +13,6 @@ from django.utils.translation import gettext_lazy as _
 from goals.control.measuring import HIDDEN_FAILED
 from goals.models import PauseReason, Status
 
-DEPTHS = {"full": _("Full: works, and is verified"), "quick": _("Quick: only reads")}
-EXECUTORS = {"ephemeral": _("A fresh agent each round"), "persistent": _("One agent for all rounds")}
 FAILED_NOTICE = gettext_noop("“%(title)s” (%(goal)s) failed in round %(number)s.")
 
 # A fixed sentence needs no entry if it is marked with gettext_noop where it is written. When the wording of a sentence
@@ -145,8 +143,8 @@ ACCESS = (
 )
 _BETWEEN = re.compile(r"\s*(?:- )?")
 _LINE, _SENTENCE = re.compile(r".*"), re.compile(r".*?\.(?= )|.*")
-_GOAL_ID = re.compile(r" ?[(（]%\(goal\)s[)）]")
-_SETTING = re.compile(r" ?[(（][a-z]+[A-Z][A-Za-z]+[)）]")  # its name in the API, which no page uses
+# A goal's id after its title, and a setting's name in the API. No page uses either.
+_FOR_PROGRAMS = re.compile(r" ?[(（](%\(goal\)s|[a-z]+[A-Z][A-Za-z]+)[)）]")
 _OUTPUT = re.compile(r" Its output ends:\n.*?(?=\n- |\Z)", re.DOTALL)
 
 
@@ -187,11 +185,9 @@ def _next_sentence(text: str, position: int) -> tuple[str, int]:
     for sentence in SENTENCES:
         if found := _pattern(sentence).match(text, position):
             values = found.groupdict()
-            if sentence == FAILED_NOTICE or values.get("state") == Status.FAILED:
-                return _GOAL_ID.sub("", gettext(FAILED_NOTICE)) % values, found.end()
-            if "state" in values:
-                return _notice(gettext(sentence), values), found.end()
-            return _SETTING.sub("", gettext(sentence)) % values, found.end()
+            wording = FAILED_NOTICE if values.get("state") == Status.FAILED else sentence
+            values["state"] = _state(values.get("state", ""))
+            return _FOR_PROGRAMS.sub("", gettext(wording)) % values, found.end()
     line, first = _at(_LINE, text, position), _at(_SENTENCE, text, position)
     if line.endswith(".") and gettext(line) != line:
         return gettext(line), position + len(line)
@@ -211,11 +207,6 @@ def _pattern(sentence: str) -> re.Pattern[str]:
         value = r"[^`]+?" if name == "command" else ".+?"
         pattern += f"(?>(?P<{name}>{value}){re.escape(words)}{end if name == rest[-2] else ''})"
     return re.compile(pattern + end)
-
-
-def _notice(wording: str, values: dict[str, str]) -> str:
-    """Without the goal's id, since a notice is shown beside a link to its goal."""
-    return _GOAL_ID.sub("", wording) % (values | {"state": _state(values["state"])})
 
 
 def _state(stored: str) -> str:

@@ -17,6 +17,7 @@ from cybernetics.models import Board
 from gate.models import Repository
 from gate.proof.results import Proof
 from gate.sandbox.hosts import covers
+from gate.setting_labels import CHOICES
 from gate.workspace import environment_of, why_no_proxy
 from goals import reverting
 from goals.actions.deliver import deliverable
@@ -24,6 +25,7 @@ from goals.models import Goal, PauseReason, Proposal, Round, Routine, Status
 from goals.pages import diffs, text, words
 from goals.pages.views.repositories import RepositoryForm
 from goals.projections.goals import proof_json
+from goals.projections.history.labels import field_of
 from goals.projections.shapes import Json
 from goals.projections.standing import PLACE, Place
 from goals.repositories.upstream import webhook_secret
@@ -58,11 +60,6 @@ TONES = {
 }
 # The record keeps these names in English.
 AGENTS = {"session agent": _("session agent"), "task agent": _("task agent"), "verifier": _("verifier")}
-FIELDS = {field.name: field.verbose_name for field in Goal._meta.fields} | {
-    "budget": _("budget"),
-    "mayChange": _("tests that may change"),
-    "hiddenChecks": _("hidden checks"),
-}
 PROOF_LABELS = {
     "none": _("No proof"),
     "weak": _("Weak proof"),
@@ -139,7 +136,7 @@ def proposer(proposal: Proposal) -> str:
 @register.filter
 def manner_label(value: str) -> str:
     """For a depth or an executor."""
-    return str((words.DEPTHS | words.EXECUTORS).get(value, value))
+    return str((CHOICES["depth"] | CHOICES["executor"]).get(value, value))
 
 
 @register.filter
@@ -157,7 +154,7 @@ def gist(stored: str | None, length: int) -> SafeString:
 @register.filter
 def field_label(name: str) -> str:
     """For what a revision changed. An imported one may name anything."""
-    return str(FIELDS.get(name, name))
+    return str(field_of("goal", name).label)
 
 
 @register.filter

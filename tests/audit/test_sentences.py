@@ -66,21 +66,25 @@ def test_a_change_is_told_by_its_labels_on_the_page_in_the_sheet_and_to_a_search
     add_provider(team.organisation, "own", **own, actor=TERMINAL)
     update_price(add_price(team.organisation, "own/small", input=0, output=2, actor=admin), output=3, actor=admin)
     note(team.organisation, "webhook.tested", {"webhookId": 1, "name": "Pager"}, admin)
+    note(team.organisation, "webhook.changed", {"before": {"topics": ["met"]}, "after": {"topics": []}}, admin)
+    note(board, "repository.changed", {"after": {"apiUrl": "/api", "label": "bots", "signOff": True}}, admin)
     call = {"tool": "crm__find", "args": {"who": ["a", "b"], "all": True}}
     note(board, "approval.requested", call, Actor("token", "carol"))
     note(board, "goal.revised", {"changes": {"budget": {"before": {"usd": None}, "after": {"usd": 2}}}})
     told = [
-        "“The hard gate › Allowed tools” gained bash.",
-        "“The hard gate › Allowed tools” lost glob, grep, ask_user_question.",
+        "“The hard gate › Allowed tools” now has bash.",
+        "“The hard gate › Allowed tools” no longer has glob, grep, ask_user_question.",
         "“The hard gate › Allowed tools” changed from read, glob, grep, ask_user_question to read, bash.",
         "the session agent may use these",
-        "“Goals and rounds › Depth” changed from Full: task, checks, verifier and triage to Quick: only reads.",
+        "“Goals and rounds › Depth” changed from Full: works, and is verified to Quick: only reads.",
         "“Goals and rounds › Seconds for the map” changed from automatic to 5.",
         "May be a private address: yes.",
         "set a price for own/small, in US dollars per million tokens.",
         "Input: 0. Output: 2.",
-        "“Output” changed from 2.0000 to 3.",
+        "“Output” changed from 2 to 3.",
         "tested the webhook Pager.",
+        "“Send when” no longer has “A goal is met”.",
+        "API address: /api. Issue label: bots. Add the author’s Signed-off-by line to commits: yes.",
         "An agent with carol’s token asked to run crm__find (who: a, b, all: yes) for",
         "“Budget” changed from nothing to (usd: 2).",
     ]
@@ -88,7 +92,7 @@ def test_a_change_is_told_by_its_labels_on_the_page_in_the_sheet_and_to_a_search
     page, sheet = strip_tags(team.reviewer.web.get(page_of(team, "audit")).text), exported(team, "csv")
 
     assert [line for line in told if line not in page or line not in sheet] == []
-    assert '{"' not in page
+    assert [each for each in ('{"', "own chain", "Head matches") if each in page] == []
     for line in told:
         assert latest(team, q=f'"{line}"'), line
 

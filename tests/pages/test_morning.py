@@ -54,6 +54,23 @@ def test_the_morning_after(team):
     assert rows(team.reviewer.web.get("/"), "met") == []
 
 
+def test_the_home_page_leaves_out_what_says_nothing_or_misleads(team):
+    goals = night(team.organisation, team.member.user)
+    unread, failing = goals["Fix the search for words with accents"], goals["Add a page on being on call"]
+    Delivery.objects.filter(state="open").update(state="pushed")
+    Goal.objects.filter(pk=failing.pk).update(round_number=1, pause_cause="old-failures")
+    Goal.objects.filter(status="running").update(status="paused")
+
+    home = team.admin.web.get("/")
+
+    assert "Merge the branch" in part(home, goals["Keep main green"].pk, "</li>")
+    assert "Merge the branch" not in part(home, unread.pk, "</li>")
+    assert "May these tests go on failing?" in part(home, failing.pk, "</li>")
+    assert "Round 1" not in part(home, "paused", "</section>")
+    assert "Not landed" not in part(home, goals["Import timesheets from the new clock"].pk, "</li>")
+    assert 'id="running"' not in home.text
+
+
 def test_since_i_last_looked_moves_on_only_with_a_new_visit(team):
     def landed(query="", **headers):
         return rows(team.admin.web.get(f"/{query}", headers=headers), "landed")

@@ -44,6 +44,7 @@ def marked(monkeypatch):
             "«“A (b)” is paused (out of rounds) after round 3.» Which one?",
         ),
         ("“A” (cyb-1) is failed after round 1.", "«“A” failed in round 1.»"),
+        ("It comes after “A” (cyb-1), which was cancelled.", "«It comes after “A”, which was cancelled.»"),
         ("Close these gaps:\n- Not met: It is short.\n\n", "«Close these gaps:»\n- «Not met:» It is short.\n\n"),
         ("“A” (cyb-1), “B” (cyb-2) to be confirmed", "«“A” (cyb-1), “B” (cyb-2) to be confirmed»"),
         ("A model's own words. %(name)s", "A model's own words. %(name)s"),

@@ -290,6 +290,7 @@ def test_a_result_whose_branch_was_deleted_does_not_ask_to_be_confirmed(team, mo
     desk.sync()
     page = team.member.web.get(f"/goals/{goal['goalId']}/").text
     assert ("<h2>Its branch was deleted" in page, "Waits for confirmation" in page) == (True, False)
+    assert "a revision delivers it again" not in page
     assert page.index("Send it back") < page.index("Push it again as it is") < page.index(">Confirm<")
 
 

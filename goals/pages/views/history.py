@@ -29,16 +29,13 @@ def events(request: HttpRequest, actor: Actor, organisation: Organisation) -> Ht
     if not form.is_valid():
         return render_tab(request, actor, organisation, "audit/events.html", {"form": form, "narrowed": True}, 422)
     found = form.newest(PAGE + 1, before=request.GET.get("before", ""))
-    rows = form.rows(found[:PAGE])
-    broken = [(chain, form.boards.get(chain.pk)) for chain in form.chains.filter(broken__isnull=False)]
     context = {
         "form": form,
         "narrowed": form.chosen.keys() - {"q"},
-        "rows": rows,
+        "rows": form.rows(found[:PAGE]),
         "older": found[PAGE - 1].pk if len(found) > PAGE else None,
         "chain": verify.with_last_hash(Chain.objects.filter(pk=form.chain_ids[0])).first(),
-        "broken": broken,
-        "in_doubt": broken or any(row.state in ("altered", "after a gap") for row in rows),
+        "broken": [(chain, form.boards.get(chain.pk)) for chain in form.chains.filter(broken__isnull=False)],
         "suggestions": form.suggestions(),
     }
     return render_tab(request, actor, organisation, "audit/events.html", context)

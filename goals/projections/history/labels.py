@@ -5,13 +5,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from django.apps import apps
-from django.utils.text import capfirst
+from django.utils.text import capfirst, format_lazy
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
 from pydantic.alias_generators import to_snake
 
 from gate.setting_labels import BLANKS, CHOICES, SECTIONS
+from relay.models import Topic
 
 # An event's data has the fields of the model that its type begins with, or of these.
 MODELS = {"agent": "outsideagent", "member": "membership", "price": "modelprice", "routine": "goal"}
@@ -19,23 +20,29 @@ MODELS = {"agent": "outsideagent", "member": "membership", "price": "modelprice"
 LABELS = {
     "added": _("Added"),
     "address": _("From the address"),
+    "api_url": _("API address"),
     "auto_confirm": _("Proof at which goals are confirmed with no person"),
     "changed": _("Changed"),
     "cron": _("Schedule, in cron notation"),
     "deliver_on": _("When work is pushed"),
     "expires_at": _("Expires"),
+    "forge": _("Hosted on"),
     "goals": _("Goals"),
     "hosts": _("Sites it may reach"),
+    "isolate_goals": _("A goal’s work reaches the workspace only when a person confirms it"),
     "jobs": _("CI jobs"),
     "key_changed": _("A new key was entered"),
+    "label": _("Issue label"),
     "method": _("Signed in with"),
     "override": _("Control mode, in which even a question becomes a goal"),
     "paths": _("Paths"),
+    "prove_pull_requests": _("Prove every open pull request"),
     "removed": _("Removed"),
     "replaced": _("Replaced"),
     "reviews": _("Reviews"),
     "roots": _("Folders"),
     "secret": _("Kept secret"),
+    "sign_off": _("Add the author’s Signed-off-by line to commits"),
     "tests": _("Tests"),
     "token_changed": _("A new token was entered"),
     "url": _("URL"),
@@ -44,6 +51,7 @@ LABELS = {
     "warnings": _("Warnings"),
     "watch": _("Starts a goal only when its checks fail"),
 }
+TOPICS = {topic: format_lazy("“{}”", label) for topic, label in Topic.choices}
 
 
 class Field(NamedTuple):
@@ -57,9 +65,9 @@ class Field(NamedTuple):
         said = {"label": self.label, "before": spoken(before, self.choices), "after": spoken(after, self.choices)}
         if isinstance(before, list) and isinstance(after, list) and before:
             if added := [each for each in after if each not in before]:
-                yield gettext("“{label}” gained {added}.").format(**said, added=spoken(added, self.choices))
-            if removed := [each for each in before if each not in after]:
-                yield gettext("“{label}” lost {removed}.").format(**said, removed=spoken(removed, self.choices))
+                yield gettext("“{label}” now has {added}.").format(**said, added=spoken(added, self.choices))
+            if lost := [each for each in before if each not in after]:
+                yield gettext("“{label}” no longer has {removed}.").format(**said, removed=spoken(lost, self.choices))
         yield gettext("“{label}” changed from {before} to {after}.").format(**said)
         if self.help:
             yield gettext("About this setting: {help}").format(help=self.help)
@@ -73,7 +81,8 @@ def field_of(event_type: str, name: str) -> Field:
             blanks = dict.fromkeys((None, ""), BLANKS[name]) if name in BLANKS else {}
             return Field(f"{section.title} › {words.label}", {**CHOICES.get(name, {}), **blanks}, words.help)
     if field := _model_fields(family).get(name):
-        return Field(LABELS.get(name) or capfirst(field.verbose_name), dict(field.choices or ()))
+        choices = TOPICS if name == "topics" else dict(field.choices or ())
+        return Field(LABELS.get(name) or capfirst(field.verbose_name), choices)
     return Field(LABELS.get(name) or gettext(capfirst(name.replace("_", " "))), is_known=name in LABELS)
 
 
