@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 TYPES = {key.partition("/")[0] for key in SENTENCES}
 # Types that are put together as they are recorded.
 COMPOSED = {"delivery": Delivery.State.values, "message": Message.Kind.values}
-NOT_EVENTS = {"config.worktree", "core.compression", "user.delegate"}
+NOT_EVENTS = {"config.worktree", "core.compression", "notes.text", "user.delegate"}
 FILES_AND_TASKS = re.compile(r".*\.(py|md|json|jsonl|toml|lock|flock|txt|html)|goals\..*|relay\.send_webhook")
 
 
@@ -76,7 +76,7 @@ def test_a_change_is_told_by_its_labels_on_the_page_in_the_sheet_and_to_a_search
         "“The hard gate › Allowed tools” no longer has glob, grep, ask_user_question.",
         "“The hard gate › Allowed tools” changed from read, glob, grep, ask_user_question to read, bash.",
         "the session agent may use these",
-        "“Goals and rounds › Depth” changed from Full: works, and is verified to Quick: only reads.",
+        "“Goals and rounds › Depth” changed from “Full: works, and is verified” to “Quick: only reads”.",
         "“Goals and rounds › Seconds for the map” changed from automatic to 5.",
         "May be a private address: yes.",
         "set a price for own/small, in US dollars per million tokens.",

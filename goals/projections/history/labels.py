@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from django.apps import apps
-from django.utils.text import capfirst, format_lazy
+from django.utils.text import capfirst
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django_stubs_ext import StrOrPromise
@@ -51,7 +51,6 @@ LABELS = {
     "warnings": _("Warnings"),
     "watch": _("Starts a goal only when its checks fail"),
 }
-TOPICS = {topic: format_lazy("“{}”", label) for topic, label in Topic.choices}
 
 
 class Field(NamedTuple):
@@ -62,12 +61,13 @@ class Field(NamedTuple):
 
     def change(self, before: Any, after: Any) -> Iterator[str]:
         """Yields the lines that tell of a change. What a list gained comes first, so that nothing can bury it."""
-        said = {"label": self.label, "before": spoken(before, self.choices), "after": spoken(after, self.choices)}
+        quoted = {value: f"“{label}”" if value else label for value, label in self.choices.items()}
+        said = {"label": self.label, "before": spoken(before, quoted), "after": spoken(after, quoted)}
         if isinstance(before, list) and isinstance(after, list) and before:
             if added := [each for each in after if each not in before]:
-                yield gettext("“{label}” now has {added}.").format(**said, added=spoken(added, self.choices))
-            if lost := [each for each in before if each not in after]:
-                yield gettext("“{label}” no longer has {removed}.").format(**said, removed=spoken(lost, self.choices))
+                yield gettext("“{label}” now has {added}.").format(**said, added=spoken(added, quoted))
+            if removed := [each for each in before if each not in after]:
+                yield gettext("“{label}” no longer has {removed}.").format(**said, removed=spoken(removed, quoted))
         yield gettext("“{label}” changed from {before} to {after}.").format(**said)
         if self.help:
             yield gettext("About this setting: {help}").format(help=self.help)
@@ -81,7 +81,7 @@ def field_of(event_type: str, name: str) -> Field:
             blanks = dict.fromkeys((None, ""), BLANKS[name]) if name in BLANKS else {}
             return Field(f"{section.title} › {words.label}", {**CHOICES.get(name, {}), **blanks}, words.help)
     if field := _model_fields(family).get(name):
-        choices = TOPICS if name == "topics" else dict(field.choices or ())
+        choices = dict(Topic.choices if name == "topics" else field.choices or ())
         return Field(LABELS.get(name) or capfirst(field.verbose_name), choices)
     return Field(LABELS.get(name) or gettext(capfirst(name.replace("_", " "))), is_known=name in LABELS)
 
