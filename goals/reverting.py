@@ -33,7 +33,9 @@ def is_undone(goal: Goal) -> bool:
 def without(round: Round, files: Snapshot, store: Store, *, outcome: Snapshot | None = None) -> Snapshot:
     """Returns the files less the round's edits. Overlaps raise MergeConflict, unless given its undo's `outcome`."""
     before, after, base = map(Snapshot.parse, (round.before, round.after, round.base))
-    conflicts = round.conflicts or ()
+    conflicts = round.conflicts or []
+    if hasattr(round.goal.lineage, "delivery"):  # `base` lacks a colleague's commits, so it only replaces markers
+        conflicts = [path for path in conflicts if b"<<<<<<< " in (store.read(before, path) or b"")]
     return store.revert(files, before=before, after=after, conflicts=conflicts, workspace=base, outcome=outcome)
 
 

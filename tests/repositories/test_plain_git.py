@@ -7,12 +7,14 @@ import socket
 import pytest
 from django.urls import reverse
 
+from cybernetics.access import TERMINAL
 from cybernetics.masking import Masker
 from cybernetics.models import Board
 from gate.git.mirror import Mirror
 from gate.models import Repository
 from gate.sandbox import Access, Backend, Mode, detect_backend, run_command
 from gate.workspace import mirror_of, site_of
+from goals.actions.undo import undo_round
 from goals.demo import script
 from goals.models import Round
 from goals.repositories import writing
@@ -203,6 +205,19 @@ def test_a_revision_builds_on_the_moved_branch_and_on_other_peoples_commits(team
     origin.git("merge", branch)
     assert desk.sync()["head"] == origin.git("rev-parse", "main")
     assert desk.newest()["delivery"]["state"] == "merged"
+
+
+def test_undoing_a_resolution_brings_back_the_colleagues_version(team, model, origin):
+    origin.commit({"notes.txt": "followed\n"})
+    desk = Following(team, url=str(origin.folder))
+    model.task = by_round(writes("other.txt"), writes("notes.txt", "ours\n"), writes("notes.txt", "both\n"))
+    first = desk.act(desk.run(), "confirm")
+    second = desk.revise(first)
+    origin.commit({"notes.txt": "the colleague's\n"}, first["delivery"]["branch"])
+    resolved = Round.objects.get(goal=desk.revise(second)["goalId"])
+    assert resolved.conflicts == ["notes.txt"]
+    undo_round(resolved, actor=TERMINAL)
+    assert (resolved.folder / "notes.txt").read_text() == "the colleague's\n"
 
 
 def test_a_squash_merge_is_recognised_once_all_of_the_work_is_in(team, model, origin):
