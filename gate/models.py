@@ -79,6 +79,7 @@ class Repository(Leased):
     problem = models.TextField(blank=True, help_text="Why the last poll failed.")
     failures = models.PositiveIntegerField(default=0, help_text="Polls in a row that failed.")
     poll_at = models.DateTimeField(default=timezone.now, db_index=True)
+    asked_at = models.DateTimeField(null=True, blank=True, help_text="When a person or a webhook last asked to look.")
 
     holds_declared_secrets = True
 

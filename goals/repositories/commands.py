@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-ADDRESSED = re.compile(r"\s*/cybernetics(?:[\s:,]+|\Z)(.*)", re.IGNORECASE | re.DOTALL)
+from relay.forges.text import ADDRESSED
+
+COMMIT = re.compile(r"\b[0-9a-f]{40,64}\b")
 GUESSES = ("help", "status", "stop", "retry", "approve", "allow", "accept", "confirm", "continue", "cancel", "prove")
 """What people try as a command, or where it does not apply. None of them is work for an agent."""
 
@@ -33,3 +35,8 @@ def read_command(comment: str, words: Sequence[str]) -> Command | None:
         advice = f"After `/cybernetics`, write only one of {known}, or else a sentence that says what you want."
         return Command(text, mistake=f"That is not a command. {advice}")
     return Command(text)
+
+
+def read_proof_command(comment: str) -> Command | None:
+    """Reads a comment on someone else's pull request, where a command may also name a commit."""
+    return read_command(COMMIT.sub("", comment), ("prove", "fix"))

@@ -14,8 +14,8 @@ from goals.actions.confirm import Unwarned, confirm_goal
 from goals.actions.start import drive_goal
 from goals.actions.state import Seen
 from goals.inputs import GoalInput
-from goals.models import Delivery
-from goals.repositories.commands import Command, read_command
+from goals.models import Delivery, PullProof
+from goals.repositories.commands import Command, read_command, read_proof_command
 from goals.repositories.context import Poll
 from goals.repositories.feedback import Piece, amend, hand_over_again
 from goals.repositories.standing import SEND_BACK, is_stopped, standing_of
@@ -33,15 +33,19 @@ class Thread:
     forge: Forge
     subject: Subject
     number: int
+    is_proved: bool = False
+    """Whether it is someone else's pull request, whose gaps the goal closes."""
 
     def reply(self, text: str, marker: str) -> None:
         self.forge.comment(self.subject, self.number, text, marker=marker)
 
 
 def threads_of(forge: Forge, delivery: Delivery) -> list[Thread]:
-    """Its issue and its pull request, as far as it has them."""
+    """The issue or pull request that it began from, and then its own pull request, as far as it has them."""
+    proofs = PullProof.objects.filter(lineage=delivery.lineage_id)
     numbers: dict[Subject, int | None] = {"issue": delivery.issue, "pull": delivery.number}
-    return [Thread(forge, subject, number) for subject, number in numbers.items() if number]
+    proved = [Thread(forge, "pull", proof.number, is_proved=True) for proof in proofs]
+    return proved + [Thread(forge, subject, number) for subject, number in numbers.items() if number]
 
 
 def hear(poll: Poll, delivery: Delivery, thread: Thread, reviews: Sequence[PullReview] = ()) -> list[Piece]:
@@ -83,6 +87,8 @@ def _in_comments(delivery: Delivery, thread: Thread) -> Iterator[Piece]:
     for comment in thread.forge.comments(thread.subject, thread.number):
         if marker_of(comment.text):
             markers.append(comment.marker)
+        elif thread.is_proved and (command := read_proof_command(comment.text)) and command.word:
+            continue
         elif thread.subject == "pull" or comment.written_at >= delivery.labelled_at:
             yield _piece(comment.id, comment.author, comment.text, follows=tuple(markers))
 

@@ -21,12 +21,12 @@ from goals.repositories.hearing import WORDS, Thread, hear, pass_on_remarks
 from goals.repositories.writing import as_material
 from relay.forges.base import Comment, Forge, Issue
 from relay.forges.errors import Missing
-from relay.forges.text import inert_line, marker_of
+from relay.forges.text import fingerprint, inert_line, marker_of
 
 State = Delivery.State
 
 LONGEST_THREAD = limits.TEXT * 3 // 4
-EDITED = "Nothing was started, since this issue was edited after it was labelled. Read it, and put the label on afresh."
+EDITED = "Nothing was started, as this issue may have been edited after the label. Read it, and label it afresh."
 TOO_LONG = "Nothing was started, since this issue is too long. Shorten it, and put the label on afresh."
 LEFT_OUT = "Comments by {} were left out, since they were edited after the label, or the thread is too long."
 
@@ -60,17 +60,17 @@ def _take(poll: Poll, thread: Thread, issue: Issue, delivery: Delivery | None) -
     """Starts or revises the issue's goal, with the thread as it was labelled. Or says why it cannot."""
     assert issue.labelled_at
     label, comments = issue.labelled_at.timestamp(), thread.forge.comments("issue", issue.number)
-    if any(comment.marker == f"refused:{label}" for comment in comments):
-        return delivery  # on Gitea, our own reply hides the edit
     report = _report(poll, issue)
-    if len(report) > LONGEST_THREAD or _was_changed(poll, issue, issue):
+    notice = f"left-out:{label}:{fingerprint(report)}"  # on Gitea, this reply of ours would pass for an edit
+    is_edited = _was_changed(poll, issue, issue) and not any(comment.marker == notice for comment in comments)
+    if len(report) > LONGEST_THREAD or is_edited:
         thread.reply(TOO_LONG if len(report) > LONGEST_THREAD else EDITED, f"refused:{label}")
         return delivery
     comments = [comment for comment in comments if comment.written_at <= issue.labelled_at]
     told, left_out = _discussion(poll, issue, comments, room=LONGEST_THREAD - len(report))
     if left_out:
         told.append(LEFT_OUT.format(inert_line(", ".join(left_out))))
-        thread.reply(f"{told[-1]} To pass something on, write it in a new comment.", f"left-out:{label}")
+        thread.reply(f"{told[-1]} To pass something on, write it in a new comment.", notice)
     title = title_from(issue.title) or f"Issue {issue.number}"
     given = GoalInput(title=title, objective="\n\n".join([report, *told]), depth="full")
     actor = Actor("forge", issue.labelled_by)

@@ -29,12 +29,18 @@ def due() -> QuerySet[Repository]:
     return free.filter(poll_at__lte=timezone.now()).order_by("poll_at")
 
 
+def poll_afresh(board: Board) -> bool:
+    """Asks for a poll that answers nothing from memory. Returns False if the board follows no repository."""
+    follows = Repository.objects.filter(board=board).update(asked_at=timezone.now())
+    poll_soon(board)
+    return bool(follows)
+
+
 def sync(board: Board, *, actor: Actor) -> None:
     """Polls the repository in this process, or waits for the worker that is polling it."""
     with changing(board, actor=actor, right=Right.DECIDE):
-        if not Repository.objects.filter(board=board).exists():
+        if not poll_afresh(board):
             raise Conflict(_("This board follows no repository."))
-        poll_soon(board)
         asked = timezone.now()
 
     def has_polled() -> bool:
@@ -81,9 +87,10 @@ def _poll(lease: Lease[Repository]) -> Refusal | None:
                 pushing.note_failure(poll, delivery, failure)
             troubles += filter(pushing.is_passing, failures)
         if poll.forge:
-            telling.tell(poll, poll.forge)
             with poll.noting():
                 pulls.follow_open(poll, poll.forge)
+            pulls.hear_for_goals(poll, poll.forge)
+            telling.tell(poll, poll.forge)
     return troubles[0] if troubles else None
 
 

@@ -1,6 +1,6 @@
 """Other people's open pull requests: a poll queues the proof of each head, reads commands, and tells the result."""
 
-import re
+from contextlib import suppress
 from typing import cast
 
 from cybernetics import limits
@@ -13,18 +13,19 @@ from gate.proof.markdown import inert
 from goals.actions.prune import CLOSED
 from goals.actions.start import create_goal
 from goals.inputs import GoalInput
-from goals.models import PullProof
+from goals.models import Delivery, PullProof
 from goals.repositories import upstream, writing
-from goals.repositories.commands import Command, read_command
+from goals.repositories.commands import COMMIT, Command, read_proof_command
 from goals.repositories.context import Poll
+from goals.repositories.feedback import act_on
+from goals.repositories.hearing import Thread, hear
 from goals.repositories.pushing import is_passing
-from goals.repositories.standing import standing_of
 from relay.forges.base import Comment, Forge, Outcome, PullRequest
+from relay.forges.errors import Missing
 
 State = PullProof.State
 
 MARKER = "proof"
-COMMIT = re.compile(r"\b[0-9a-f]{40,64}\b")
 PENDING: dict[str, str] = {
     State.WAITING: "Waits for a writer to ask for the proof.",
     State.RUNNING: "The proof is running.",
@@ -55,6 +56,15 @@ def follow_open(poll: Poll, forge: Forge) -> None:
                 _follow(poll, forge, pull, known.get(number) or PullProof(board=poll.board, number=number))
 
 
+def hear_for_goals(poll: Poll, forge: Forge) -> None:
+    """Hears each pull request that started a goal, while it is open or the goal is unfinished."""
+    proofs, unfinished = poll.board.pull_proofs, poll.board.goals.exclude(status__in=CLOSED).values("lineage")
+    for proof in proofs.wanted().exclude(lineage=None) | proofs.filter(lineage__in=unfinished):
+        with poll.noting(), suppress(Missing):
+            delivery = poll.deliveries.get(lineage=proof.lineage_id)
+            act_on(poll, delivery, hear(poll, delivery, Thread(forge, "pull", proof.number, is_proved=True)))
+
+
 def _follow(poll: Poll, forge: Forge, pull: PullRequest, proof: PullProof) -> None:
     comments = forge.comments("pull", pull.number)
     has_comment = any(comment.marker == MARKER for comment in comments)
@@ -72,8 +82,8 @@ def _follow(poll: Poll, forge: Forge, pull: PullRequest, proof: PullProof) -> No
     _save(poll, proof, url=pull.url, title=poll.masker.clean(pull.title))
 
     for comment in comments:
-        command = read_command(COMMIT.sub("", comment.text), ("prove", "fix"))
-        if not command or comment.id in proof.handled:
+        command = read_proof_command(comment.text)
+        if not command or comment.id in proof.handled or (proof.lineage_id and not command.word):  # the goal hears it
             continue
         if not poll.can_write(comment.author):
             _note_handled(poll, proof, comment, "pull.command_ignored")
@@ -86,7 +96,7 @@ def _follow(poll: Poll, forge: Forge, pull: PullRequest, proof: PullProof) -> No
     _save(poll, proof, is_read=True)
     _set_status(poll, forge, proof)
     if has_comment or not proof.is_under_way:  # only a new comment reaches people's inboxes, so it has to say something
-        forge.keep_comment("pull", proof.number, _comment(poll, proof), marker=MARKER)
+        forge.keep_comment("pull", proof.number, _comment(proof), marker=MARKER)
 
 
 def _fetch(poll: Poll, forge: Forge, pull: PullRequest) -> bool:
@@ -112,7 +122,7 @@ def _obey(poll: Poll, forge: Forge, proof: PullProof, comment: Comment, command:
     try:
         with poll.lease.writing():
             if command.word != "prove":
-                _start_goal(poll, proof, comment.text if not command.word else "", actor)
+                _start_goal(poll, proof, comment.text if not command.word else "", actor).mark_handled(comment.id)
             _note_handled(poll, proof, comment, "pull.command_obeyed")
             if proof.state == State.WAITING or (command.word == "prove" and not proof.is_under_way):
                 _begin(poll, proof, State.QUEUED, actor)
@@ -120,7 +130,7 @@ def _obey(poll: Poll, forge: Forge, proof: PullProof, comment: Comment, command:
         _refuse(poll, forge, proof, comment, f"No goal was started. {inert(poll.masker.clean(str(refusal)))}")
 
 
-def _start_goal(poll: Poll, proof: PullProof, request: str, actor: Actor) -> None:
+def _start_goal(poll: Poll, proof: PullProof, request: str, actor: Actor) -> Delivery:
     """Under the lock. Its branch begins at the pull request's head."""
     if at_work := poll.board.goals.filter(lineage=proof.lineage_id).exclude(status__in=CLOSED).first():
         raise Conflict(f"The goal {at_work.pk} already works on this pull request. Finish or cancel it first.")
@@ -131,8 +141,10 @@ def _start_goal(poll: Poll, proof: PullProof, request: str, actor: Actor) -> Non
     goal = create_goal(poll.board, given, actor=actor, origin=f"pull:{proof.number}").goal
     material = writing.as_material("the pull request's title and proof", f"{proof.title}\n\n{proof.report}")
     poll.board.lineages.filter(pk=goal.lineage_id).update(material=material, from_outside=proof.from_outside)
-    poll.board.deliveries.create(lineage=goal.lineage, branch=BRANCH_PREFIX + goal.pk, tip=proof.head)
+    heard = [key for earlier in poll.deliveries.filter(lineage=proof.lineage_id) for key in earlier.handled]
     _save(poll, proof, lineage_id=goal.lineage_id)
+    fields = {"branch": BRANCH_PREFIX + goal.pk, "tip": proof.head, "handled": heard + proof.handled}
+    return poll.board.deliveries.create(lineage=goal.lineage, told_at=goal.created_at, **fields)
 
 
 def _refuse(poll: Poll, forge: Forge, proof: PullProof, comment: Comment, reply: str) -> None:
@@ -160,16 +172,12 @@ def _set_status(poll: Poll, forge: Forge, proof: PullProof) -> None:
     _save(poll, proof, told=summary)
 
 
-def _comment(poll: Poll, proof: PullProof) -> str:
+def _comment(proof: PullProof) -> str:
     if proof.state == State.WAITING:
         return HOW_TO_ASK.format(proof.head)
     if proof.is_under_way:
         return f"The proof of {proof.head} is under way."
-    parts = [f"The proof of {proof.head}:", proof.report.strip(), "---", HOW_TO_FIX]
-    if delivery := proof.lineage_id and poll.deliveries.get(lineage=proof.lineage_id):
-        goal = poll.newest_goal(delivery)
-        parts.append(f"The agent's goal: {standing_of(delivery, goal).summary}\n\n{writing.link_to(goal.pk)}")
-    return "\n\n".join(parts)
+    return f"The proof of {proof.head}:\n\n{proof.report.strip()}\n\n---\n\n{HOW_TO_FIX}"
 
 
 # The row

@@ -64,7 +64,7 @@ def standing_of(delivery: Delivery, goal: Goal) -> Standing:
         summary = "The pull request needs a person." if delivery.state == State.OPEN else "The work is not delivered."
         advice = f"{_quoted(delivery.error)}\n\n{SEND_BACK}"
         return Standing(summary, advice, request=f"{request}:{delivery.state}")
-    return Standing(f"The work {'was merged' if delivery.state == State.MERGED else 'awaits review'} in {delivery.url}")
+    return Standing(f"The work was {'merged' if delivery.state == State.MERGED else 'delivered'} in {delivery.url}")
 
 
 def is_stopped(delivery: Delivery, goal: Goal) -> bool:
@@ -100,6 +100,7 @@ def _to_confirm(goal: Goal, round: Round) -> str:
         f"{_quoted((round.report or {}).get('summary', ''))}\n\n"
         f"Proof: **{proof['level']}**. {inert_line(proof.get('summary') or '')}\n\n"
         f"Changed files: {inert_line(files, LONGEST_QUOTATION) or 'none'}\n\n"
+        "The pull request will show the diff and the lines to read. "
         f"Nothing is pushed until you write `/cybernetics confirm`. {SEND_BACK}"
     )
 

@@ -39,6 +39,7 @@ from relay.forges.errors import ForgeError
 CHOSEN = ("url", "branch", "forge", "api_url", "deliver_on", "label", "prove_pull_requests", "author", "sign_off")
 OF_THE_TOKEN = ("encrypted_key", "account", "account_author")
 AUTHOR = re.compile(r"[^<>]*\w[^<>]* <[^<>@\s]+@[^<>@\s]+>")
+PLAIN_PATH = r"(/\.?[\w-][\w.-]*)+/?"  # with no `..` and no escape, by which it could lead to another owner
 
 
 class RepositoryInput(CamelModel):
@@ -92,8 +93,8 @@ def test(repository: Repository) -> list[str]:
         lacks.append(_("Without a token, nothing can be pushed and no pull request can be opened."))
     elif repository.forge:
         with forge_of(repository) as forge:
-            access, repository.account_author = forge.access(), forge.author
-        repository.account, lacks = access.user, list(access.lacks)
+            lacks = forge.lacks()
+            repository.account, repository.account_author = forge.user, forge.author
     ref = f"refs/heads/{repository.branch}" if repository.branch else "HEAD"
     repository.branch = _valid_branch(remote_of(repository).find(ref)[0])
     _require_no_twin(repository)
@@ -194,7 +195,8 @@ def _remote_of_submodule(repository: Repository, url: str) -> Remote:
             raise Invalid(_("“%(path)s” is the repository of another board.") % {"path": url})
         return Remote.in_folder(folder)
     if (theirs.scheme, theirs.netloc) == (ours.scheme, ours.netloc):
-        return Remote.at(url, header=repository.token and git_header(repository.token))
+        is_neighbour = re.fullmatch(re.escape(repository.url.rpartition("/")[0]) + PLAIN_PATH, url, re.IGNORECASE)
+        return Remote.at(url, header=git_header(repository.token) if repository.token and is_neighbour else "")
     host, port = theirs.hostname or "", theirs.port or (443 if theirs.scheme == "https" else 80)
     if network.is_listed_private(host, port) and not allows(environment_of(board).hosts, host, port):
         raise Invalid(_("%(host)s is a private address, and not among the board's hosts.") % {"host": host})
@@ -203,7 +205,7 @@ def _remote_of_submodule(repository: Repository, url: str) -> Remote:
 
 def forge_of(repository: Repository) -> Forge:
     address = Address.parse(repository.url, repository.forge, repository.api_url)  # type: ignore[arg-type]
-    return forges.connect(address, repository.token)
+    return forges.connect(address, repository.token, repository.asked_at)
 
 
 def webhook_secret(board_id: str) -> str:

@@ -82,7 +82,7 @@ def description(delivery: Delivery, rounds: list[Round]) -> str:
     """Returns what changed and why, in the task agent's words. If it wrote none, people get the template to fill in."""
     text = _account(rounds, "description")
     if not _latest(rounds, "description"):
-        text = f"> {shortened_at_word(rounds[0].goal.objective, LONGEST_ITEM)}\n\n{text}\n\n{template(delivery)}"
+        text = f"> {shortened_at_word(_asked(rounds[0]), LONGEST_ITEM)}\n\n{text}\n\n{template(delivery)}"
     text = inert(TICK.sub(r"\1[ ]", shortened(HINT.sub("", text).strip(), LONGEST_TEXT)))
     return f"{text}\n\nCloses #{delivery.issue}" if delivery.issue else text
 
@@ -127,12 +127,17 @@ def _background(rounds: list[Round]) -> Iterator[Block]:
     diff, usage = rounds[-1].whole_diff, summed_usage(runs_of_lineage(rounds[-1].goal.lineage_id))
     files = [f"{code(each['path'])} (+{each['added']} -{each['removed']})" for each in diff.get("files", [])]
     yield from _listed("Files", files, diff.get("totalFiles", 0))
-    yield from _listed("What was asked", [each.goal.objective for each in rounds])
+    yield from _listed("What was asked", list(map(_asked, rounds)))
     yield from _listed(
         "What the rounds did, the latest first", [_latest([each], "summary") for each in reversed(rounds)]
     )
     money = "" if usage["usd"] is None else f"{usage['usd']:.2f} US dollars, "
     yield from _listed("Cost", [f"{money}{usage['tokens']:,} tokens, {usage['seconds'] / 60:.1f} minutes of work"])
+
+
+def _asked(round: Round) -> str:
+    """Returns the objective, or the title if that is an issue's whole thread, which is worded for agents."""
+    return round.goal.title if round.goal.lineage.delivery.issue else round.goal.objective
 
 
 def _judgement(round: Round) -> Judgement:

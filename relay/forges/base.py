@@ -37,13 +37,6 @@ LOG_NOISE = re.compile(r"^\d{4}-\S+Z |\x1b\[[\d;]*[A-Za-z]|section_(start|end):\
 
 
 @dataclass(frozen=True)
-class Access:
-    user: str
-    lacks: tuple[str, ...]
-    """A sentence for each needed permission that the token is seen to lack, which names the mend."""
-
-
-@dataclass(frozen=True)
 class PullRequest:
     number: int
     url: str
@@ -53,7 +46,6 @@ class PullRequest:
     merged_by: str = ""
     title: str = ""
     body: str = ""
-    is_draft: bool = False
     author: str = ""
     branch: str = ""
     base: str = ""
@@ -118,14 +110,14 @@ class Issue:
     """Who last put the label on. Empty if the forge does not say."""
     labelled_at: datetime | None = None
     edited_at: datetime | None = None
-    """When its title or text was last changed. Gitea shows a change of the text only until something else happens."""
+    """When its title or text was last changed. Gitea does not say, so there any update after the label counts."""
 
 
 class Forge(ABC):
     """One repository, as one token sees it. Text is sent as it is given: see `text.inert`.
 
     Use it in a `with`, which closes its connections. Once `open_pulls` or `issues` has shown that one is unchanged,
-    its comments, reviews, history and finished CI come from `memory`.
+    its comments, reviews, history and finished CI come from `memory`. A new `read_since` has everything read anew.
     """
 
     STATUS_NAME = "cybernetics"
@@ -143,15 +135,16 @@ class Forge(ABC):
     PULLS, PULL_REF = "/pulls", "refs/pull/{}/head"
     EDIT, OPEN, BODY, BASE = "PATCH", "open", "body", "base"
     """The API's words for changing a thing, for being open, and for a pull request's text and target."""
+    CLOSING: ClassVar[Mapping[str, str]] = {"state": "closed"}
     LINES: ClassVar[str]
     """The page that shows some lines of a file, under the repository's own."""
 
-    def __init__(self, address: Address, token: str) -> None:
+    def __init__(self, address: Address, token: str, read_since: datetime | None = None) -> None:
         self.address = address
         self._api = Api(address.api_url, token, self.HEADERS)
         self._repo = self._path_of(address.project)
         self._home = address.url.removesuffix(".git")
-        self._memory = Memory(self._api.caller + self._repo)
+        self._memory = Memory(f"{self._api.caller} {self._repo} {read_since}")
 
     def __enter__(self) -> Self:
         return self
@@ -197,8 +190,8 @@ class Forge(ABC):
         return self._home + self.LINES.format(commit=commit, path=quote(path, errors="replace"), start=start, end=end)
 
     @abstractmethod
-    def access(self) -> Access:
-        """Tests the token, and changes nothing."""
+    def lacks(self) -> list[str]:
+        """A sentence for each needed permission that the token is seen to lack, naming the mend. Changes nothing."""
 
     @abstractmethod
     def can_write(self, user: str) -> bool:
@@ -276,10 +269,8 @@ class Forge(ABC):
 
     def comments(self, subject: Subject, number: int) -> list[Comment]:
         """The conversation, oldest first. A marker counts only in a comment by the token's user."""
-        comments = []
-        for comment in self._memory.recall(
-            (subject, number), "comments", lambda: list(self._comments(subject, number))
-        ):
+        comments, path = [], self.COMMENTS[subject].format(number)
+        for comment in self._memory.recall((subject, number), "comments", lambda: list(self._comments(path))):
             marker = marker_of(comment.text)
             comments.append(replace(comment, marker=marker) if marker and comment.author == self.user else comment)
         return comments
@@ -322,8 +313,8 @@ class Forge(ABC):
             ("issue", issue.number), f"{label} {issue}", lambda: self._with_history(issue, label)
         )
 
-    @abstractmethod
-    def close_issue(self, number: int) -> None: ...
+    def close_issue(self, number: int) -> None:
+        self._api.send(self.EDIT, f"{self._repo}/issues/{number}", **self.CLOSING)
 
     @abstractmethod
     def _as_pull(self, pull: Any) -> PullRequest: ...
@@ -355,7 +346,7 @@ class Forge(ABC):
     def _reviews(self, number: int) -> Iterator[PullReview]: ...
 
     @abstractmethod
-    def _comments(self, subject: Subject, number: int) -> Iterator[Comment]: ...
+    def _comments(self, path: str) -> Iterator[Comment]: ...
 
     def _each(self, path: str, *, within: str = "", **query: str) -> Iterator[Any]:
         """The items of one of the repository's lists, over all its pages."""

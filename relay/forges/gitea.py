@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from django.utils.translation import gettext as _
 
-from relay.forges.base import Access, Issue, LineComment, PullRequest, time_of
+from relay.forges.base import Issue, LineComment, PullRequest, time_of
 from relay.forges.github import GitHub
 
 CLOSED_PULLS_SEARCHED = 100
@@ -23,7 +23,7 @@ class Gitea(GitHub):
     VERDICTS = {"REQUEST_CHANGES": "changes", "APPROVED": "approved", "COMMENT": "commented"}
     LINES = "/src/commit/{commit}/{path}?display=source#L{start}-L{end}"
 
-    def access(self) -> Access:
+    def lacks(self) -> list[str]:
         user, repository = self.user, self._api.get(self._repo)
         lacks = []
         if not repository["permissions"]["admin"]:
@@ -34,7 +34,7 @@ class Gitea(GitHub):
                 lacks.append(_("Make a token that has the scope %(scope)s.") % {"scope": scope})
         if not repository["has_pull_requests"]:
             lacks.append(_("Turn on pull requests in the repository's settings."))
-        return Access(user, tuple(lacks))
+        return lacks
 
     def find_pull(self, branch: str) -> PullRequest | None:
         """Gitea cannot search by branch, so of the closed ones only the latest are looked at."""
@@ -62,13 +62,10 @@ class Gitea(GitHub):
         return f"{self.user.lower()}@noreply.{urlsplit(self._home).hostname}" if is_hidden else self._account["email"]
 
     def _with_history(self, issue: Issue, label: str) -> Issue:
-        events = list(self._each(f"/issues/{issue.number}/timeline"))
-        for event in events:
+        for event in self._each(f"/issues/{issue.number}/timeline"):
             added = event["type"] == "label" and event["body"] == "1" and event["label"]
             if added and added["name"].casefold() == label.casefold():
                 issue = replace(issue, labelled_by=self._name(event["user"]), labelled_at=time_of(event))
-            elif event["type"] == "change_title":
-                issue = replace(issue, edited_at=time_of(event))
-        # A change of the text is no event. It shows as an update that no event explains.
-        explained = max((time_of(event, "updated_at") for event in events), default=issue.updated_at)
-        return replace(issue, edited_at=issue.updated_at) if issue.updated_at - explained > SAME_MOMENT else issue
+        # An edit of the text leaves only the time of the last update, which whatever happens next overwrites.
+        may_be_edited = issue.labelled_at and issue.updated_at - issue.labelled_at > SAME_MOMENT
+        return replace(issue, edited_at=issue.updated_at) if may_be_edited else issue

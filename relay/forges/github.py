@@ -9,19 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from django.utils.translation import gettext as _
 
-from relay.forges.base import (
-    Access,
-    Comment,
-    Forge,
-    Issue,
-    Job,
-    LineComment,
-    Outcome,
-    PullRequest,
-    PullReview,
-    Subject,
-    time_of,
-)
+from relay.forges.base import Comment, Forge, Issue, Job, LineComment, Outcome, PullRequest, PullReview, time_of
 from relay.forges.errors import Missing, NotPermitted, Rejected
 
 WRITES = {
@@ -58,10 +46,10 @@ class GitHub(Forge):
     def _path_of(self, project: str) -> str:
         return f"/repos/{project}"
 
-    def access(self) -> Access:
+    def lacks(self) -> list[str]:
         user, repository = self.user, self._api.get(self._repo)
         if not repository["permissions"]["push"]:
-            return Access(user, (_("Give %(user)s write access to the repository.") % {"user": user},))
+            return [_("Give %(user)s write access to the repository.") % {"user": user}]
         lacks = [
             _("Give the token the permission “%(name)s: Read and write”, or the scope repo.") % {"name": name}
             for name, path in WRITES.items()
@@ -73,7 +61,7 @@ class GitHub(Forge):
             lacks.append(_("Give the token the permission “Actions: Read-only”, to see whether CI passes."))
         except (Missing, Rejected):
             pass  # there is no commit yet
-        return Access(user, tuple(lacks))
+        return lacks
 
     def can_write(self, user: str) -> bool:
         if not user:
@@ -117,9 +105,6 @@ class GitHub(Forge):
         ids = [run["id"] for run in runs if "run_id" in run and run["html_url"] == job.url]
         return f"/actions/jobs/{ids[0]}/logs" if ids else ""
 
-    def close_issue(self, number: int) -> None:
-        self._api.send("PATCH", f"{self._repo}/issues/{number}", state="closed")
-
     def _email(self) -> str:
         hidden = f"{self._account['id']}+{self.user}@users.noreply.{urlsplit(self._home).hostname}"
         return self._account["email"] or hidden
@@ -148,8 +133,8 @@ class GitHub(Forge):
                 who = self._name(review["user"])
                 yield PullReview(f"review-{review['id']}", who, review["body"], verdict, dismissed, lines)
 
-    def _comments(self, subject: Subject, number: int) -> Iterator[Comment]:
-        for said in self._api.each(self._repo + self.COMMENTS[subject].format(number), self.PAGE_SIZE):
+    def _comments(self, path: str) -> Iterator[Comment]:
+        for said in self._api.each(self._repo + path, self.PAGE_SIZE):
             yield self._comment(said, said["user"], said["body"])
 
     def _as_pull(self, pull: Any) -> PullRequest:
@@ -162,7 +147,6 @@ class GitHub(Forge):
             merged_by=self._name(pull.get("merged_by")),
             title=pull["title"],
             body=pull["body"] or "",
-            is_draft=bool(pull.get("draft")),
             author=self._name(pull["user"]),
             branch=branch,
             base=pull["base"]["ref"],

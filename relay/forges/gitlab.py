@@ -11,21 +11,9 @@ from urllib.parse import quote
 
 from django.utils.translation import gettext as _
 
-from relay.forges.base import (
-    Access,
-    Comment,
-    Forge,
-    Issue,
-    Job,
-    LineComment,
-    Outcome,
-    PullRequest,
-    PullReview,
-    Subject,
-    time_of,
-)
+from relay.forges.base import Comment, Forge, Issue, Job, LineComment, Outcome, PullRequest, PullReview, time_of
 from relay.forges.errors import Rejected
-from relay.forges.text import command_in
+from relay.forges.text import ADDRESSED
 
 DEVELOPER = 30
 OUTCOMES: dict[str, Outcome] = {"success": "success", "failed": "failure"}
@@ -42,12 +30,13 @@ class GitLab(Forge):
     COMMENT = "{comments}/{id}"
     PULLS, PULL_REF = "/merge_requests", "refs/merge-requests/{}/head"
     EDIT, OPEN, BODY, BASE = "PUT", "opened", "description", "target_branch"
+    CLOSING = {"state_event": "close"}
     LINES = "/-/blob/{commit}/{path}?plain=1#L{start}-{end}"
 
     def _path_of(self, project: str) -> str:
         return f"/projects/{quote(project, safe='')}"
 
-    def access(self) -> Access:
+    def lacks(self) -> list[str]:
         user = self.user
         self._api.get(self._repo)  # refuses if the token cannot see the project
         lacks = []
@@ -55,7 +44,7 @@ class GitLab(Forge):
             lacks.append(_("Give %(user)s the role Developer in the project, or a higher one.") % {"user": user})
         if "api" not in self._api.get("/personal_access_tokens/self")["scopes"]:
             lacks.append(_("Make a token that has the scope %(scope)s.") % {"scope": "api"})
-        return Access(user, tuple(lacks))
+        return lacks
 
     def can_write(self, user: str) -> bool:
         return bool(user) and any(
@@ -122,9 +111,6 @@ class GitLab(Forge):
         found = re.search(r"/-(/jobs/\d+)$", job.url)
         return f"{found[1]}/trace" if found else ""
 
-    def close_issue(self, number: int) -> None:
-        self._api.send("PUT", f"{self._repo}/issues/{number}", state_event="close")
-
     def _email(self) -> str:
         return str(self._account["commit_email"])
 
@@ -144,7 +130,8 @@ class GitLab(Forge):
         for event in sorted(self._each(f"/issues/{issue.number}/resource_label_events"), key=time_of):
             if event["action"] == "add" and event["label"] and event["label"]["name"] == label:
                 issue = replace(issue, labelled_by=self._name(event["user"]), labelled_at=time_of(event))
-        edits = (note for note in self._notes("issue", issue.number) if note["system"] and EDITED.match(note["body"]))
+        notes = self._notes(f"/issues/{issue.number}/notes")
+        edits = (note for note in notes if note["system"] and EDITED.match(note["body"]))
         return replace(issue, edited_at=max(map(time_of, edits), default=None))
 
     def _open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
@@ -157,7 +144,7 @@ class GitLab(Forge):
         reviewers = self._each(f"/merge_requests/{number}/reviewers")
         settled = {self._name(listed["user"]) for listed in reviewers if listed["state"] != "requested_changes"}
         written: defaultdict[str, list[Any]] = defaultdict(list)
-        for note in self._notes("pull", number):
+        for note in self._notes(f"/merge_requests/{number}/notes"):
             who, at = self._name(note["author"]), time_of(note)
             if not note["system"]:
                 written[who].append(note)
@@ -170,16 +157,16 @@ class GitLab(Forge):
                 lines = tuple(_lines(notes)) if verdict == "changes" and not dismissed else ()
                 yield PullReview(f"review-{note['id']}", who, "\n\n".join(summary), verdict, dismissed, lines)
 
-    def _comments(self, subject: Subject, number: int) -> Iterator[Comment]:
-        for note in self._notes(subject, number):
+    def _comments(self, path: str) -> Iterator[Comment]:
+        for note in self._notes(path):
             # A note on a line belongs to no review until there is a verdict, and one addressed to us cannot wait.
-            if not note["system"] and (not note.get("position") or command_in(note["body"])):
+            if not note["system"] and (not note.get("position") or ADDRESSED.match(note["body"])):
                 text = "\n".join([note["body"], *(f"({on.path}, line {on.line})" for on in _lines([note]))])
                 yield self._comment(note, note["author"], text)
 
-    def _notes(self, subject: Subject, number: int) -> Iterator[Any]:
+    def _notes(self, path: str) -> Iterator[Any]:
         """Internal notes are left out, since what we are told can end up where everyone reads it."""
-        notes = self._each(self.COMMENTS[subject].format(number), order_by="created_at", sort="asc")
+        notes = self._each(path, order_by="created_at", sort="asc")
         return (note for note in notes if not note.get("internal"))
 
     def _as_pull(self, pull: Any) -> PullRequest:
@@ -191,7 +178,6 @@ class GitLab(Forge):
             merged_by=self._name(pull["merge_user"]) if pull["state"] == "merged" else "",
             title=pull["title"],
             body=pull["description"] or "",
-            is_draft=pull["draft"],
             author=self._name(pull["author"]),
             branch=pull["source_branch"],
             base=pull["target_branch"],

@@ -6,7 +6,7 @@ import re
 from cybernetics.masking import shortened_at_word
 from gate.proof.markdown import inert
 
-_COMMAND = re.compile(r"\s*/cybernetics[\s:,](.*)", re.IGNORECASE | re.DOTALL)
+ADDRESSED = re.compile(r"\s*/cybernetics(?:[\s:,]+|\Z)(.*)", re.IGNORECASE | re.DOTALL)
 _MARKER = re.compile(r"<!-- cybernetics:(\S+) -->\s*\Z")
 _SECTION = re.compile(r"<!-- cybernetics:(\w+):(\w+) -->(.*?)<!-- cybernetics:end:\2 -->", re.DOTALL)
 
@@ -19,11 +19,6 @@ def inert_line(text: str, limit: int = 200) -> str:
 def quoted(text: str) -> str:
     """Inert, and in a block quote, so that it cannot pass for our own words."""
     return "\n".join(f"> {line}".rstrip() for line in inert(text).splitlines())
-
-
-def command_in(text: str) -> str:
-    """What a comment asks of us, if it is addressed to us."""
-    return found[1].strip() if (found := _COMMAND.match(text)) else ""
 
 
 def marked(text: str, marker: str) -> str:

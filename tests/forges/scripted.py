@@ -5,7 +5,9 @@ People act on it through the methods that `tests.support.gitea.Repository` has t
 
 import hashlib
 import json
+import os
 import re
+import subprocess
 import threading
 import traceback
 from dataclasses import dataclass, field
@@ -49,7 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("content-length", 0)))
         request = Record(method=self.command, path=url.path, query=dict(parse_qsl(url.query)), headers=self.headers)
-        request.fields = json.loads(sent or "{}")
+        request.body, request.fields = sent, {} if ".git/" in url.path else json.loads(sent or "{}")
         self.server.requests.append(request)
         try:
             reply = self.server.script.pop(0) if self.server.script else self.server.respond(request)
@@ -90,11 +92,32 @@ class ScriptedForge(Server):
         self.roles, self.ids, self._start = dict(self.ROLES), count(1), datetime.now(UTC) - timedelta(days=1)
         self.branches, self.jobs, self.threads = {"main": "a" * 40}, [], {}
         self.logs = {}
+        self.git = None
+        """An `Origin` to serve to git, whose branches are then the forge's."""
 
     def now(self):
         return f"{self._start + timedelta(seconds=next(self.ids)):%Y-%m-%dT%H:%M:%SZ}"
 
+    def serve_git(self, request):
+        variables = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": self.git.folder,
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "bot",
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": "/" + request.path.partition(".git/")[2],
+            "QUERY_STRING": urlencode(request.query),
+            "CONTENT_TYPE": request.headers.get("content-type", ""),
+        }
+        printed = subprocess.check_output(["git", "http-backend"], input=request.body, env=variables)
+        head, _, body = printed.partition(b"\r\n\r\n")
+        listed = self.git.git("branch", "--format=%(refname:short) %(objectname)")
+        self.branches = dict(map(str.split, listed.splitlines()))
+        return Reply(200, body, dict(line.split(": ") for line in head.decode().splitlines()))
+
     def respond(self, request):
+        if self.git and request.path.startswith(f"/{self.PROJECT}.git/"):
+            return self.serve_git(request)
         if not request.path.startswith(self.API + "/"):
             return Reply(404, b"<html>")
         if self.revoked or request.headers.get("authorization") != f"Bearer {self.token}":
@@ -180,7 +203,8 @@ class ScriptedForge(Server):
         return self._happen(subject, number, "comment", by, text)
 
     def pulls(self):
-        return [{"title": pull.title, "body": pull.text} for pull in self.every("pull")]
+        pulls = self.every("pull")
+        return [{"title": pull.title, "body": pull.text, "draft": pull.title.startswith("Draft:")} for pull in pulls]
 
     def review(self, number, text, lines=(), by="writer", approve=False):
         return self._happen("pull", number, "review", by, text, lines=lines, approve=approve, dismissed=False).id

@@ -4,7 +4,7 @@ import pytest
 
 from relay.forges import connect
 from relay.forges.address import Address, probe
-from relay.forges.base import Access, Job, LineComment
+from relay.forges.base import Job, LineComment
 from relay.forges.errors import Missing, Rejected, TokenRefused
 from tests.support.gitea import PAGE
 
@@ -20,7 +20,7 @@ def pull(site, forge):
 
 def test_a_token_is_tested_and_writers_are_told_from_others(kind, site, forge):
     assert probe(Address.parse(site.url)) == forge.address
-    assert forge.access() == Access("bot", ())
+    assert (forge.user, forge.lacks()) == ("bot", [])
     address = "7+bot@users.noreply.127.0.0.1" if kind == "github" else "bot@example.com"
     assert (forge.author, forge.default_branch) == (f"bot <{address}>", "main")
     people = ["owner", "writer", "stranger", "write", "unknown", "dependabot[bot]", ""]
@@ -28,10 +28,10 @@ def test_a_token_is_tested_and_writers_are_told_from_others(kind, site, forge):
     assert (site.pulls(), forge.issues("cybernetics")) == ([], [])
 
     with connect(Address.parse(site.url + "-gone", kind), site.token) as elsewhere, pytest.raises(Missing):
-        elsewhere.access()
+        elsewhere.lacks()
     site.revoke_token()
     with pytest.raises(TokenRefused, match="give a new one"):
-        forge.access()
+        forge.lacks()
 
 
 def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pull, monkeypatch, kind):
@@ -51,7 +51,7 @@ def test_a_pull_request_opens_once_and_is_followed_to_its_merge(site, forge, pul
     assert forge.pull(pull.number).body == "Body"
     forge.update_pull(pull.number, title="新标题", body="New body")
     [seen] = forge.open_pulls("main")
-    assert (seen.title, seen.body, seen.is_draft) == (mark + "新标题", "New body", True)
+    assert (seen.title, seen.body, site.pulls()[0]["draft"]) == (mark + "新标题", "New body", True)
     assert (seen.author, seen.base, seen.from_fork, forge.open_pulls("other")) == ("bot", "main", False, [])
     assert seen.branch == BRANCH
     assert forge.file_url("c0", "a b#.md", 1, 2).partition("/c0/")[2].startswith("a%20b%23.md?")
@@ -133,7 +133,7 @@ def test_a_comment_is_made_once_whatever_others_write(site, forge, pull):
         assert said[0].written_at <= kept.written_at
 
 
-def test_an_issue_says_who_labelled_it(site, forge):
+def test_an_issue_says_who_labelled_it(site, forge, kind):
     numbers = [site.open_issue(f"Issue {number}", "As labelled.", by="stranger") for number in range(PAGE + 2)]
     assert forge.issues("cybernetics") == []
     unlabelled, changed, *others = numbers
@@ -144,6 +144,7 @@ def test_an_issue_says_who_labelled_it(site, forge):
     site.label(others[0], "later", by="owner")
     site.label(unlabelled, "later")
     site.edit_issue(changed, "Something else.", by="stranger")
+    site.comment(changed, "On Gitea, this overwrites the time of the edit.", by="stranger", subject="issue")
 
     issues = forge.issues("cybernetics")
     assert [(issue.number, issue.text) for issue in issues if issue.number != others[0]] == [
@@ -152,7 +153,8 @@ def test_an_issue_says_who_labelled_it(site, forge):
     ]
     assert {(issue.author, issue.labelled_by) for issue in issues} == {("stranger", "writer")}
     assert issues[0].edited_at > issues[0].labelled_at
-    assert [issue.edited_at for issue in issues[1:]] == [None] * len(others)
+    untouched = issues[2:] if kind == "gitea" else issues[1:]  # there, the later label may have hidden an edit
+    assert {issue.edited_at for issue in untouched} == {None}
 
     forge.close_issue(others[0])
     read = [forge.issue(number, "cybernetics") for number in (unlabelled, others[0])]

@@ -24,14 +24,14 @@ def on(*products):
 @on("gitea")
 def test_gitea_names_what_a_token_lacks(gitea, site, forge):
     with connect(forge.address, gitea.token("writer", ["read:user", "read:repository"])) as weak:
-        role, *scopes = weak.access().lacks
+        role, *scopes = weak.lacks()
         assert role.startswith("Make writer an administrator")
         assert scopes == [f"Make a token that has the scope write:{scope}." for scope in ("repository", "issue")]
         with pytest.raises(NotPermitted):  # which must not pass for "no"
             weak.can_write("owner")
     nameless = connect(forge.address, gitea.token(scopes=["write:repository"]))
     with nameless, pytest.raises(NotPermitted, match="read:user"):
-        nameless.access()
+        nameless.lacks()
 
     def git_reads(header):
         variables = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": header}
@@ -88,14 +88,14 @@ def test_github_reads_check_runs_or_else_workflow_runs(site, forge):
     run = {"name": "CI", "path": "ci.yml", "event": "push", "html_url": LINK}
     site.workflow_runs = [run | {"id": 2, "conclusion": "success"}, run | {"id": 1, "conclusion": "failure"}]
     assert forge.ci(site.head()) == [Job("CI", "success", LINK, "")]
-    assert forge.access().lacks == ()
+    assert forge.lacks() == []
 
     site.denied |= {"list_workflow_runs", "create_status"}
-    statuses, actions = forge.access().lacks
+    statuses, actions = forge.lacks()
     assert "Commit statuses: Read and write" in statuses
     assert "Actions: Read-only" in actions
     site.roles["bot"] = "read"
-    assert forge.access().lacks == ("Give bot write access to the repository.",)
+    assert forge.lacks() == ["Give bot write access to the repository."]
 
 
 @on("gitlab")
@@ -107,7 +107,7 @@ def test_gitlab_reads_a_pipelines_jobs_and_names_what_a_token_lacks(site, forge)
     assert forge.ci(commit) == [Job("tests", "pending", f"{site.url}/-/jobs/{running.id}", "")]
 
     site.roles["bot"], site.scopes = "read", ["read_api"]
-    role, scope = forge.access().lacks
+    role, scope = forge.lacks()
     assert "the role Developer" in role
     assert "the scope api" in scope
 

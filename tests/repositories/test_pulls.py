@@ -5,16 +5,20 @@ from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.urls import reverse
 from django.utils import timezone
 
 from cybernetics.access import TERMINAL
 from cybernetics.jobs.leases import claim_first
+from goals.actions.deliver import poll_soon
 from goals.actions.prune import prune_board
 from goals.repositories import proving
+from goals.repositories.upstream import webhook_secret
 from goals.sweep import sweep
 from relay.forges.http import Api
 from tests.repositories.origins import Following
-from tests.support.driving import ok
+from tests.repositories.test_talking import Talk
+from tests.support.driving import by_round, does, ok
 from tests.support.gitea import Repository
 from tests.support.installation import eventually
 from tests.support.scripts import runs
@@ -104,8 +108,16 @@ def test_a_writers_pull_request_is_proved_once_for_each_head(team, model, reposi
     monkeypatch.setattr("relay.forges.memory.QUIET", timedelta(0))
     desk.sync()
     monkeypatch.setattr(Api, "exchange", lambda *given: asked.append(given[2].path) or exchange(*given))
-    desk.sync()
+    poll_soon(desk.board)
+    desk.work()
+    assert asked
     assert [path for path in asked if path.endswith("/comments") or "/statuses/" in path or "/pulls/" in path] == []
+    hook, secret = reverse("repository_webhook", args=[desk.board.pk]), webhook_secret(desk.board.pk)
+    for ask in (desk.sync, lambda: team.member.web.post(hook, {}, "text/plain", headers={"X-Gitlab-Token": secret})):
+        asked.clear()
+        ask()
+        desk.work()
+        assert any(path.endswith("/comments") for path in asked)
 
     desk.change_board(repository={"provePullRequests": False})
     assert (listed(desk), "pulls-tab" in team.member.web.get(page).text) == ({}, False)
@@ -144,25 +156,29 @@ def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_wit
         "````text\nset up with [] [plain]\nchecked with []\n```\n@owner <img src=x>\n````" in ours(project, number)[0]
     )
 
-    model.task = runs('echo "[$KEY]" | cat - seen > mended')
+    model.task = by_round(does(question="Which check?"), runs('echo "[$KEY]" | cat - seen > mended'))
     project.comment(number, "/cybernetics cancel")
     project.comment(number, "/cybernetics Make the check pass, please.")
     project.comment(number, "/cybernetics fix")
-    desk.sync()
-    assert desk.newest()["status"] == "met", desk.newest()["paused"]
-    assert "an outsider's code" in desk.post(desk.newest(), "confirm").text
-    assert len(project.pulls()) == 1
-    goal = desk.act(desk.newest(), "confirm", acceptWarnings=True)
-    desk.sync()
+    thread = Talk(desk, project, number)
+    mistaken, twice, _progress, question = thread.say()
+    assert ("not a command" in mistaken, "already works" in twice, "Which check?" in question) == (True, True, True)
+    [request] = thread.say("/cybernetics The only one.", "/cybernetics prove")
+    assert "writer: The only one." in model.asked("task")[-1].turns[1].text
+    assert "`/cybernetics confirm`" in request
+    [refusal] = thread.say("/cybernetics confirm", by="stranger")
+    [warning] = thread.say("/cybernetics confirm")
+    assert ("write access" in refusal, "an outsider's code" in warning, len(project.pulls())) == (True, True, 1)
+    assert thread.say("/cybernetics confirm") == []
+    goal, said = desk.newest(), len(ours(project, number))
     assert (desk.board.goals.count(), "check pass, please" in goal["objective"]) == (1, True)
     assert "> checked with []" in model.asked("task")[0].turns[1].text
-    assert ("not a command" in ours(project, number)[-2], "already works" in ours(project, number)[-1]) == (True, True)
     assert project.read("mended", goal["delivery"]["branch"]) == "[]\nset up with [] [plain]\nmore\n"
     assert project.call("GET", f"/git/commits/{goal['delivery']['commit']}")["parents"][0]["sha"] == second
-    assert (goal["delivery"]["url"] in ours(project, number)[0], list(listed(desk))) == (True, [number])
+    assert (goal["delivery"]["url"] in thread.progress, list(listed(desk))) == (True, [number])
     desk.board.pull_proofs.all().delete()  # as on a board that was imported
     desk.sync()
-    assert (desk.board.goals.count(), listed(desk)[number]["state"], len(ours(project, number))) == (1, "waiting", 5)
+    assert (desk.board.goals.count(), listed(desk)[number]["state"], len(ours(project, number))) == (1, "waiting", said)
     assert list((desk.board.data_folder / "copies").rglob("files/seen")) == []  # where set-ups are kept for other goals
 
 

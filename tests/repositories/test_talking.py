@@ -103,10 +103,12 @@ def test_an_issue_gets_merged_with_nobody_opening_our_pages(team, model, reposit
     assert issue.say("/cybernetics confirm") == []
     [opened] = project.pulls()
     pull, commit = Talk(desk, project, opened["number"]), opened["head"]["sha"]
+    assert ("> The answer is wrong" in opened["body"], "material to judge" in opened["body"]) == (True, False)
     assert (opened["html_url"] in issue.progress, project.comments(pull.number)) == (True, [])
 
     project.review(pull.number, "Explain it.", by="bot", event="COMMENT")  # as the owner of a personal token
     assert "In which language?" in pull.say()[-1]
+    assert f"A comment on pull request {pull.number} says" in issue.progress
     assert project.statuses(commit) == {"cybernetics": "pending"}
     assert pull.say("/cybernetics cancel") == []
     assert (project.statuses(commit), "cancelled" in pull.progress) == ({"cybernetics": "failure"}, True)
@@ -143,7 +145,7 @@ def test_withdrawing_stops_it_and_only_a_writer_hands_it_over_again(team, model,
     project.comment(issue.number, "Words. " * 12_000, by="stranger")
     project.label(issue.number)
     project.edit_issue(issue.number, "It is 40.", by="stranger")
-    [refusal] = issue.say()
+    [refusal] = issue.say("Thanks!", by="stranger")
     assert ("edited after" in refusal, desk.board.goals.count()) == (True, 0)
 
     model.task = does(call("bash", command="true", network=True, reason="To look."))
@@ -167,6 +169,7 @@ def test_withdrawing_stops_it_and_only_a_writer_hands_it_over_again(team, model,
     model.task = writes("answer.txt", "43\n")
     issue.say("/cybernetics continue")
     assert ("writer: Not like this." in told(model), project.pulls()[0]["state"]) == (True, "open")
+    assert "closed without a merge" in Talk(desk, project, first).progress
     issue.unlabel()
     issue.say()
     assert (desk.newest()["status"], "put the label on" in issue.progress) == ("cancelled", True)

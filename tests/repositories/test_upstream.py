@@ -2,6 +2,7 @@
 
 import pytest
 
+from goals.repositories.upstream import clone_of
 from tests.repositories.origins import Following
 from tests.support.driving import by_round, ok, refused
 from tests.support.scripts import writes
@@ -41,3 +42,10 @@ def test_a_renamed_repository_keeps_its_work_and_only_ci_that_blocks_revises_it(
     desk.sync()
     told = model.asked("task")[-1].turns[1].text
     assert [words in told for words in ("> CI / tests", "> optional", "CI / broken")] == [True, True, False]
+
+
+def test_the_token_goes_only_to_submodules_of_the_same_owner(team, repository, gitea):
+    reach = clone_of(Following(team, url=repository.url, token=repository.token).board.repository).reach
+    ours = ["owner/library.git", "Owner/.github", "owner/subgroup/library/"]
+    others = ["writer/a.git", "owner2/a.git", "owner/../writer/a.git", "owner/%2e%2e/writer/a", "owner/..%2fwriter/a"]
+    assert [path for path in ours + others if "http.extraHeader" in reach(f"{gitea.url}/{path}").settings] == ours

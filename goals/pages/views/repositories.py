@@ -13,7 +13,6 @@ from cybernetics.actions.boards import create_board
 from cybernetics.models import Board
 from gate.models import Repository
 from gate.workspace import repository_of
-from goals.actions.deliver import poll_soon
 from goals.actions.start import title_from
 from goals.pages.forms import InputForm
 from goals.pages.responses import go, show_in, stay, view
@@ -130,7 +129,7 @@ def webhook(request: HttpRequest, board_id: str) -> HttpResponse:
     if not is_signed(request.headers, body, upstream.webhook_secret(board_id)):
         return HttpResponse("The signature is not that of this board's webhook secret.\n", "text/plain", status=403)
     if board := Board.objects.filter(pk=board_id).first():
-        poll_soon(board)
+        polling.poll_afresh(board)
     return HttpResponse(status=204)
 
 
