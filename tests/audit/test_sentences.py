@@ -93,6 +93,7 @@ def test_a_change_is_told_by_its_labels_on_the_page_in_the_sheet_and_to_a_search
 
     assert [line for line in told if line not in page or line not in sheet] == []
     assert [each for each in ('{"', "own chain", "Head matches") if each in page] == []
+    assert "With an API token" in page
     for line in told:
         assert latest(team, q=f'"{line}"'), line
 

@@ -50,7 +50,7 @@ def night(organisation, owner):
             board=boards[title], organisation=organisation, url=url, branch="main", problem=problem, poll_at=unpolled
         )
     watch = Routine.objects.create(board=boards["Handbook"], owner=owner, arguments={"title": "Watch the links"})
-    watch.runs.create(outcome="failed", detail="The set-up command did not succeed.")
+    watch.runs.create(outcome="failed", detail="The set-up command did not succeed.\n$ make deps")
     goals = {
         title: _goal(boards[board], title, *rest, number, now - timedelta(minutes=25 * (20 - number)))
         for number, (board, title, *rest) in enumerate(GOALS, 1)

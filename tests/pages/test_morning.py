@@ -69,6 +69,7 @@ def test_the_home_page_leaves_out_what_says_nothing_or_misleads(team):
     assert "Round 1" not in part(home, "paused", "</section>")
     assert "Not landed" not in part(home, goals["Import timesheets from the new clock"].pk, "</li>")
     assert 'id="running"' not in home.text
+    assert "did not succeed.\n$ make deps" in home.text
 
 
 def test_since_i_last_looked_moves_on_only_with_a_new_visit(team):
