@@ -170,15 +170,18 @@ def test_a_forks_code_runs_only_when_a_writer_asks_for_that_commit_and_never_wit
     [warning] = thread.say("/cybernetics confirm")
     assert ("write access" in refusal, "an outsider's code" in warning, len(project.pulls())) == (True, True, 1)
     assert thread.say("/cybernetics confirm") == []
-    goal, said = desk.newest(), len(ours(project, number))
+    goal = desk.newest()
     assert (desk.board.goals.count(), "check pass, please" in goal["objective"]) == (1, True)
     assert "> checked with []" in model.asked("task")[0].turns[1].text
     assert project.read("mended", goal["delivery"]["branch"]) == "[]\nset up with [] [plain]\nmore\n"
     assert project.call("GET", f"/git/commits/{goal['delivery']['commit']}")["parents"][0]["sha"] == second
     assert (goal["delivery"]["url"] in thread.progress, list(listed(desk))) == (True, [number])
+    [request] = thread.say("/cybernetics fix")  # the second goal obeys nothing that was said to the first
+    assert ("`/cybernetics confirm`" in request, desk.newest()["status"]) == (True, "met")
+    said = len(ours(project, number))
     desk.board.pull_proofs.all().delete()  # as on a board that was imported
     desk.sync()
-    assert (desk.board.goals.count(), listed(desk)[number]["state"], len(ours(project, number))) == (1, "waiting", said)
+    assert (desk.board.goals.count(), listed(desk)[number]["state"], len(ours(project, number))) == (2, "waiting", said)
     assert list((desk.board.data_folder / "copies").rglob("files/seen")) == []  # where set-ups are kept for other goals
 
 
