@@ -35,7 +35,9 @@ from tests.support.driving import put
 from tests.support.model_server import call, fail
 from tests.support.scripts import report, triage, verdict
 
-SEED, MOVES = 0, 300
+SEED, MOVES, MOST_MOVES = 0, 300, 1200
+TO_REACH = ("crashes", "races", "edits", "goal.met", "goal.merged", "round.undone", "round.resumed", "proposal.made")
+TO_REACH += ("plan.decided", "goal.released", "round.measurement_dropped", "results", "evidence")
 A_PERSONS_EVENTS = {"goal.confirmed", "goal.merged", "goal.answered", "goal.sent_back", "goal.copy_discarded"}
 A_PERSONS_EVENTS |= {"round.undone", "proposal.decided", "approval.decided", "plan.decided"}
 CHECK = "test -e a.txt && ! test -e veto"
@@ -307,9 +309,11 @@ def world(team, board, model, monkeypatch):
 
 
 def test_the_invariants_hold(world):
-    for _ in range(MOVES):
+    for move in range(MOST_MOVES):  # races end differently from run to run, so a rare state can take longer to reach
         world.step()
         world.hold()
+        if move >= MOVES and all(world.seen[each] for each in TO_REACH):
+            break
 
     world.take_back_from_the_dead()
     while Round.objects.filter(state__in=["queued", "waiting"]).exists():
@@ -320,6 +324,4 @@ def test_the_invariants_hold(world):
     assert not WorkspaceChange.objects.filter(state="pending").exists()
     assert not Round.objects.filter(failed__contains="internal error").values_list("failed")
     assert [first_break(chain) for chain in Chain.objects.all()] == [None] * 3
-    met = ("crashes", "races", "edits", "goal.met", "goal.merged", "round.undone", "round.resumed", "proposal.made")
-    met += ("plan.decided", "goal.released", "round.measurement_dropped", "results", "evidence")
-    assert [each for each in met if not world.seen[each]] == [], "The dice no longer reach these"
+    assert [each for each in TO_REACH if not world.seen[each]] == [], "The dice no longer reach these"
