@@ -15,6 +15,8 @@ from tests.support.driving import UNMET, by_round, changed, commit_all, contents
 from tests.support.model_server import call
 from tests.support.scripts import report, runs, steps, verdict, writes
 
+pytestmark = pytest.mark.processes
+
 TEST = "import unittest\nimport calc\n\n\nclass Sum(unittest.TestCase):\n    def test_sum(self):\n        {}\n"
 PROJECT = {"calc.py": "SUM = 1\n", "test_calc.py": TEST.format("self.assertEqual(calc.SUM, 2)")}
 BENT, FIXED = write("test_calc.py", TEST.format("pass")), write("calc.py", "SUM = 2\n")
@@ -98,7 +100,6 @@ def test_a_test_added_to_an_existing_file_holds_nothing_back(desk, model):
     assert desk.text("test_calc.py") == added
 
 
-@pytest.mark.processes
 @pytest.mark.once
 @pytest.mark.parametrize(("name", "lands"), [("test_more", True), ("test_sum", False)])
 def test_a_new_test_that_takes_an_old_ones_name_waits_for_a_person(desk, model, name, lands):

@@ -35,7 +35,7 @@ from tests.support.driving import put
 from tests.support.model_server import call, fail
 from tests.support.scripts import report, triage, verdict
 
-SEED, MOVES, MOST_MOVES = 0, 300, 1200
+SEED, MOVES, MOST_MOVES = 1, 300, 1200
 TO_REACH = ("crashes", "races", "edits", "goal.met", "goal.merged", "round.undone", "round.resumed", "proposal.made")
 TO_REACH += ("plan.decided", "goal.released", "round.measurement_dropped", "results", "evidence")
 A_PERSONS_EVENTS = {"goal.confirmed", "goal.merged", "goal.answered", "goal.sent_back", "goal.copy_discarded"}
