@@ -22,7 +22,7 @@ from tests.support.driving import changed, ok, refused
 from tests.support.model_server import call, fail, in_turn, say
 from tests.support.scripts import exam, steps
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 
 def shell(command):

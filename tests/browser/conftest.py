@@ -44,6 +44,12 @@ class Site:
     def new_board(self):
         return f"/boards/{self.post('/boards', title='Release')['id']}/"
 
+    def hide_boards(self):
+        """So that the members' inboxes are empty for the next test."""
+        for board in self._api.get("/api/v1/boards?limit=500").json()["items"]:
+            if board["members"] or not board["private"]:
+                self.patch(f"/boards/{board['id']}", private=True, members=[])
+
 
 @pytest.fixture(scope="package")
 def served(tmp_path_factory, blank):
@@ -79,4 +85,5 @@ def site(playwright, browser, served):
     yield site
     for context in browser.contexts:
         context.close()
+    site.hide_boards()
     assert [error for error in site.errors if not any(each in error for each in site.expected_errors)] == []

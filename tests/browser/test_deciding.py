@@ -7,7 +7,7 @@ from tests.browser.looking import button
 from tests.support.driving import does, write
 from tests.support.scripts import runs, steps, verdict
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.once, pytest.mark.browser]
 
 
 def middle(locator):

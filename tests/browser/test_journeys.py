@@ -7,7 +7,7 @@ from tests.browser.looking import assert_equals_a_fresh_load, button, connected
 from tests.support.model_server import call, hang, say
 from tests.support.scripts import report, steps, writes
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.once, pytest.mark.browser]
 
 
 def test_the_demo_runs_live_through_to_confirm(site):

@@ -12,6 +12,8 @@ from tests.eval.tasks import TASKS
 from tests.support.driving import by_round, does, write
 from tests.support.scripts import exam, steps
 
+pytestmark = pytest.mark.once
+
 
 def passes(task, program, tests, monkeypatch):
     for name, source in {task.name: program, "cases": tests}.items():

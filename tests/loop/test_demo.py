@@ -5,7 +5,7 @@ from cybernetics.models import Board
 from goals.demo.board import PROJECT, start_demo
 from tests.support.driving import Driver
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from tests.support.driving import by_round, changed, does, write
 from tests.support.model_server import call
 from tests.support.scripts import runs, steps, verdict, writes
 
-pytestmark = pytest.mark.usefixtures("bubblewrap")
+pytestmark = [pytest.mark.once, pytest.mark.usefixtures("bubblewrap")]
 
 
 def passes(results):

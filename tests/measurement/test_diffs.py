@@ -8,6 +8,8 @@ import pytest
 from tests.support.driving import UNMET, by_round, changed, commit_all, contents, does, git, ok, refused, write
 from tests.support.scripts import runs, writes
 
+pytestmark = pytest.mark.once
+
 ODD_WORK = r"""
 echo more >> tracked; rm old; printf '\0\1\2' > image.bin; ln -s tracked link; echo new > vendor/lib
 echo odd > $'-a "b"\n数据'; echo odd > $'\xff'; chmod +x uncommitted

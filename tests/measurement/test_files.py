@@ -13,6 +13,8 @@ from tests.support.driving import Desk, commit_all, contents, does, git, ok, put
 from tests.support.model_server import call, say
 from tests.support.scripts import report, steps, verdict, writes
 
+pytestmark = pytest.mark.once
+
 DATA = b"\xef\xbb\xbfa,b\r\n1,\x002\r\n"
 
 

@@ -8,7 +8,7 @@ from tests.gate.sandbox.conftest import address  # noqa: F401
 from tests.support.driving import by_round, ok
 from tests.support.scripts import runs
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 # It installs a file for each line of requirements.txt, and like pip removes none.
 INSTALL = "mkdir -p .venv; for each in $(cat requirements.txt); do touch .venv/$each; done"

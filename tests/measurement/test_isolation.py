@@ -11,6 +11,8 @@ from tests.support.driving import by_round, changed, contents, does, ok, refused
 from tests.support.model_server import call
 from tests.support.scripts import runs, writes
 
+pytestmark = pytest.mark.processes
+
 
 def test_the_work_stays_in_a_full_copy_until_it_is_confirmed(desk, model, sandbox):
     desk.put({".gitignore": ".venv\n", ".venv/tool": "ignored\n", "old": "old\n"})

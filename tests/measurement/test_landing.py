@@ -15,7 +15,7 @@ from tests.support.driving import UNMET, by_round, changed, commit_all, contents
 from tests.support.model_server import call
 from tests.support.scripts import report, runs, steps, verdict, writes
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 TEST = "import unittest\nimport calc\n\n\nclass Sum(unittest.TestCase):\n    def test_sum(self):\n        {}\n"
 PROJECT = {"calc.py": "SUM = 1\n", "test_calc.py": TEST.format("self.assertEqual(calc.SUM, 2)")}

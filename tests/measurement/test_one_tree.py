@@ -8,6 +8,8 @@ from tests.support.driving import by_round, does, git, ok, put, write
 from tests.support.model_server import call
 from tests.support.scripts import steps, verdict, writes
 
+pytestmark = pytest.mark.once
+
 CHECK = "grep -qx done a && ! test -e broken"
 
 

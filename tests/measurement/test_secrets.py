@@ -9,6 +9,8 @@ from goals.models import Round, Step
 from tests.support.driving import by_round, does, write
 from tests.support.model_server import call
 
+pytestmark = pytest.mark.once
+
 SECRET = "a-real-secret-123"
 
 

@@ -19,6 +19,6 @@ def test_the_overview_gives_each_commands_own_help_and_creates_nothing(tmp_path)
         for name, app in sorted(get_commands().items())
         if app in OUR_APPS
     }
-    parsers["prove"] = prove._parser()
+    parsers["prove"] = prove.make_parser()
     assert listed == [[name, parser.description] for name, parser in sorted(parsers.items())]
     assert not home.exists()

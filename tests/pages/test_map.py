@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from gate.proof.results import Part
 from gate.snapshots.values import MAX_PATCH_BYTES
 from goals.models import Message
@@ -9,6 +11,8 @@ from goals.pages import diffs
 from goals.terminal.files import save_patch
 from tests.pages.test_review import CHEAT, lists, part, ran  # noqa: F401
 from tests.proof.projects import SOLVE, UNITTEST
+
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 # ruff: noqa: F811
 

@@ -13,7 +13,7 @@ from tests.support.driving import UNMET, Driver, by_round, does, ok, refused
 from tests.support.model_server import call, say
 from tests.support.scripts import role_of, runs, steps, verdict
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 CHECK = "python3 -m unittest"
 DOUBLE = "sed -i 's/a + b/a + 2 * b/' calc.py; sed -i 's/, 5/, 8/' test_calc.py"

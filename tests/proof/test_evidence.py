@@ -32,6 +32,8 @@ from tests.support.model_server import call
 from tests.support.scripts import runs, writes
 from tests.support.working import work_until_quiet
 
+pytestmark = [pytest.mark.once, pytest.mark.processes]
+
 CHECK = "python3 -m unittest"
 
 

@@ -20,6 +20,7 @@ from tests.support.model_server import call, fail, say
 from tests.support.scripts import exam, ruling, runs, steps
 
 pytestmark = [
+    pytest.mark.once,
     pytest.mark.processes,
     pytest.mark.skipif(detect_backend() is Backend.NONE, reason="Install bubblewrap."),
 ]

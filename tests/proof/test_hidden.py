@@ -30,7 +30,7 @@ from tests.support.model_server import call
 from tests.support.scripts import runs, steps, verdict
 from tests.webhooks.conftest import deliver, hook, receiver  # noqa: F401
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 # ruff: noqa: F811
 

@@ -14,7 +14,7 @@ from tests.proof.test_evidence import statement_in
 from tests.support.driving import UNMET, does
 from tests.support.scripts import runs
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 CHECK = "python3 -m unittest"
 

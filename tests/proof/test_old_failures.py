@@ -6,7 +6,7 @@ from goals.models import Goal
 from tests.support.driving import UNMET, by_round, refused
 from tests.support.scripts import runs
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 CHECK = "python3 -m unittest -v"
 TESTS = """\

@@ -10,7 +10,7 @@ from tests.proof.projects import SOLVE, UNITTEST
 from tests.support.driving import by_round, does, ok, write
 from tests.support.scripts import runs
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 CHECK = "python3 -m unittest -v"
 FIX_AND_MORE = f"{SOLVE}; echo 'LIMIT = 9' >> calc.py"

@@ -16,6 +16,8 @@ from tests.support.driving import by_round, does, put, write
 from tests.support.model_server import call
 from tests.support.scripts import runs
 
+pytestmark = [pytest.mark.once, pytest.mark.processes]
+
 # ruff: noqa: F811
 
 

@@ -5,6 +5,7 @@ Run `python -m tests.release.capture` once for each release, and commit the new 
 
 import gzip
 import json
+import os
 import re
 import sqlite3
 import subprocess
@@ -124,6 +125,7 @@ def main():
     keep_manual(Path(__file__).parents[2], kept)
     with tempfile.TemporaryDirectory() as scratch, ScriptedModel() as model, Installation(Path(scratch), model) as made:
         made.variables["CYBERNETICS_SECRET_KEY"] = SECRET_KEY
+        made.variables["PATH"] = os.defpath  # or tracebacks would keep the paths of this machine's own Python
         made.command("addorg", "team")
         token = made.token("admin", "admin")
         made.command("shell", "-c", ADD_PROVIDER)

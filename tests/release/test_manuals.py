@@ -20,6 +20,8 @@ from tests.support import OUR_APPS
 from tests.support.scripts import writes
 from tests.support.team import Api
 
+pytestmark = pytest.mark.once
+
 CHECKOUT = Path(__file__).parents[2]
 OF_OTHER_PROGRAMS = {"--compile-bytecode", "--nocapture", "--outputFile", "--quiet", "--security-opt"}
 

@@ -16,6 +16,8 @@ from tests.support.driving import UNMET, ok, put
 from tests.support.installation import eventually
 from tests.support.scripts import writes
 
+pytestmark = pytest.mark.processes
+
 
 def test_it_costs_nothing_until_a_check_fails(routine, desk, model):
     desk.put({"up": ""})

@@ -308,6 +308,7 @@ def world(team, board, model, monkeypatch):
     post_save.disconnect(world.watch, sender=Event)
 
 
+@pytest.mark.processes
 def test_the_invariants_hold(world):
     for move in range(MOST_MOVES):  # races end differently from run to run, so a rare state can take longer to reach
         world.step()

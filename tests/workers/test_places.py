@@ -150,6 +150,7 @@ def test_a_round_that_waits_for_the_database_holds_up_no_other(member, team, boa
     reaches("met", slow)
 
 
+@pytest.mark.processes
 def test_two_hundred_waiting_rounds_hold_no_connection(team, board, model, workers, monkeypatch):
     monkeypatch.setattr("cybernetics.jobs.lanes.LOOK_SECONDS", 1.0)  # as in production: each look reads 200 rows
     model.task = steps(hang())

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from cybernetics.config import settings_of
@@ -23,6 +24,8 @@ def connect(person, **given):
     return person.web.post("/orgs/team/model/", given, headers=IN_PLACE)
 
 
+@pytest.mark.once
+@pytest.mark.processes
 def test_one_step_at_a_time_from_no_model_to_a_met_goal(team, model, settings, work, monkeypatch):
     monkeypatch.setattr(model, "models", ["session"])
     settings.DEFAULT_MODEL, settings.SERVER_PROVIDERS = "", {}

@@ -2,12 +2,16 @@
 
 import re
 
+import pytest
+
 from goals.models import Goal
 from goals.pages import diffs
 from tests.pages.test_goal import GoalPage
 from tests.pages.test_review import part
 from tests.support.driving import UNMET, contents, ok, refused
 from tests.support.scripts import runs
+
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 SECRET = "hunter2-hunter2"
 

@@ -22,6 +22,8 @@ from gate.tools import BUILTIN_TOOLS, ToolError
 from tests.gate.sandbox.fixtures import CANARY, eventually, holder, put
 from tests.gate.snapshots.folders import commit_all, contents, git
 
+pytestmark = pytest.mark.processes
+
 UNCONFINED = Access(unsandboxed=True)
 INSTALLED = {
     "node_modules/runner/cli.js": "cli\n",
