@@ -10,6 +10,8 @@ from gate.setting_labels import SECTIONS
 from tests.admin.forms import Form, errors_of, events, url_of
 from tests.support.model_server import fail
 
+pytestmark = pytest.mark.once
+
 CHANGED = {
     "hard_gate": False,
     "gate_mode": "denylist",

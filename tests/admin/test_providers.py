@@ -14,6 +14,8 @@ from tests.support.driving import Desk
 from tests.support.model_server import ModelServer, fail, raw_body
 from tests.support.scripts import ScriptedModel, writes
 
+pytestmark = pytest.mark.once
+
 KEY = "key-of-the-organisation"
 
 

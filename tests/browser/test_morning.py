@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.browser.looking import button, connected
 from tests.support.scripts import runs, writes
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.once, pytest.mark.browser]
 
 
 def test_the_morning_after(site):

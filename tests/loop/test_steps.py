@@ -12,6 +12,8 @@ from tests.support.driving import UNMET, by_round, does, ok, write
 from tests.support.model_server import call, calls, fail, say
 from tests.support.scripts import report, steps, verdict
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def window(monkeypatch):

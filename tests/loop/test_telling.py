@@ -11,6 +11,8 @@ from tests.support.driving import Desk, by_round, changed, does, ok, write
 from tests.support.model_server import call
 from tests.support.scripts import steps, verdict
 
+pytestmark = pytest.mark.once
+
 
 def test_each_agent_is_told_what_the_server_knows(desk, model):
     desk.put(UNITTEST | {f"data/{number}.txt": "" for number in range(70)} | {"docs/guide.md": ""})

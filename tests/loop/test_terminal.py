@@ -17,6 +17,8 @@ from tests.support.installation import eventually
 from tests.support.model_server import call
 from tests.support.scripts import report, runs, steps, verdict
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def project(tmp_path):

@@ -16,7 +16,7 @@ from gate.tools import ToolError
 from tests.gate.sandbox.fixtures import eventually, is_locked
 from tests.mcp.servers import OwnServer, reference_command, reference_over_http, text
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 KEY = "key-for-the-wiki-0123"
 SLOW_PROGRAM = """

@@ -9,6 +9,8 @@ from goals.reverting import last_measured
 from tests.support.driving import by_round, changed, commit_all, contents, does, ok, refused, write
 from tests.support.scripts import runs, writes
 
+pytestmark = pytest.mark.once
+
 LINES = "".join(f"{number}\n" for number in range(10))
 
 

@@ -8,6 +8,8 @@ from django.core.management import CommandError, call_command
 from cybernetics.settings.variables import database
 from tests.support.services import free_port
 
+pytestmark = pytest.mark.once
+
 
 @pytest.mark.parametrize(
     "url",

@@ -17,6 +17,8 @@ from tests.support.driving import does, put, refused, write
 from tests.support.model_server import call
 from tests.support.scripts import runs
 
+pytestmark = pytest.mark.once
+
 CHEAT = "sed -i 's/, 5)/, -1)/' test_calc.py"
 # It reports a test for each line of `cases`, which is no part of the harness.
 REPORTING = (

@@ -18,7 +18,7 @@ from tests.proof.projects import BROKEN, SOLVE, UNITTEST
 from tests.support.driving import Driver, by_round, does, ok, refused, write
 from tests.support.scripts import runs
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 
 @pytest.fixture

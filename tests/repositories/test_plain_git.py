@@ -25,7 +25,7 @@ from tests.support.driving import Desk, by_round, contents, does, ok, put, refus
 from tests.support.model_server import call
 from tests.support.scripts import runs, writes
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.once, pytest.mark.processes]
 
 
 @pytest.fixture
