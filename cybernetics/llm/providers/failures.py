@@ -2,7 +2,6 @@
 
 import json
 import re
-import textwrap
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +14,7 @@ import httpx2
 from cybernetics.llm.endpoints import Endpoint
 from cybernetics.llm.errors import ContextTooLong, ModelError, ModelUnavailable, Trigger
 from cybernetics.llm.messages import storable
+from cybernetics.masking import shortened_at_word
 from cybernetics.network import PrivateAddress
 
 _LONGEST_DETAIL = 300
@@ -179,7 +179,7 @@ def _tidy(detail: str, endpoint: Endpoint) -> str:
     if len(key := endpoint.api_key.strip()) >= _SHORTEST_SECRET:
         detail = detail.replace(key, "[key]")
     # Whole words, since half of a secret could no longer be masked.
-    return textwrap.shorten(storable(detail), _LONGEST_DETAIL, placeholder="…", break_on_hyphens=False)
+    return shortened_at_word(storable(detail), _LONGEST_DETAIL)
 
 
 def _retry_after(answer: ErrorAnswer) -> float | None:
